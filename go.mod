@@ -26,6 +26,7 @@ require (
 
 require (
 	cyphar.com/go-pathrs v0.2.7 // indirect
+	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/aperturerobotics/protobuf-go-lite v0.19.0 // indirect
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect

@@ -1,0 +1,158 @@
+// Package rmconn connects agents and clients to whichever of a list of RMs leads.
+package rmconn
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+)
+
+// Window is the flow-control window of a stream. A fixed one spares the pings with which gRPC would size it.
+const Window = 1 << 20
+
+// Conn sends each call to the RM that last answered, and moves on to the next when that one is unavailable.
+type Conn struct {
+	rms      []*grpc.ClientConn
+	current  atomic.Int32
+	metadata []string
+}
+
+// IsSocket reports whether an address is a unix socket's path rather than HOST:PORT.
+func IsSocket(address string) bool {
+	return strings.Contains(address, "/") || !strings.Contains(address, ":")
+}
+
+// Dial prepares connections to addresses, which have commas between them. TCP needs tlsConfig.
+// Every call carries the given keys and values as metadata.
+func Dial(addresses string, tlsConfig *tls.Config, pairs ...string) (*Conn, error) {
+	c := &Conn{metadata: append([]string{api.ProtocolKey, strconv.Itoa(api.Protocol)}, pairs...)}
+	for address := range strings.SplitSeq(addresses, ",") {
+		rm, err := dial(strings.TrimSpace(address), tlsConfig)
+		if err != nil {
+			return nil, errors.Join(err, c.Close())
+		}
+		c.rms = append(c.rms, rm)
+	}
+	return c, nil
+}
+
+func dial(address string, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
+	network, authority, security := "unix", "localhost", insecure.NewCredentials()
+	switch {
+	case address == "":
+		return nil, errors.New("an RM's address is empty; give a socket's path or HOST:PORT")
+	case IsSocket(address):
+	case tlsConfig == nil:
+		return nil, fmt.Errorf("%s needs a certificate; get a token from an admin, then use `rung login` or `rungd agent --join`", address)
+	default:
+		network, authority, security = "tcp", address, credentials.NewTLS(tlsConfig)
+	}
+	return grpc.NewClient("passthrough:///"+authority,
+		grpc.WithTransportCredentials(security),
+		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.3, MaxDelay: time.Second},
+			MinConnectTimeout: 5 * time.Second,
+		}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
+		grpc.WithStaticStreamWindowSize(Window), grpc.WithStaticConnWindowSize(16*Window),
+	)
+}
+
+// Close ends all calls.
+func (c *Conn) Close() error {
+	var errs []error
+	for _, rm := range c.rms {
+		errs = append(errs, rm.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// Skip moves on from the current RM, which has fallen silent or proved to be deposed.
+func (c *Conn) Skip() { c.skip(c.current.Load()) }
+
+func (c *Conn) skip(from int32) { c.current.CompareAndSwap(from, (from+1)%int32(len(c.rms))) }
+
+// each offers a call to each RM in turn, until one is available.
+func (c *Conn) each(call func(int32) error) error {
+	var failure error
+	first := c.current.Load()
+	for n := range int32(len(c.rms)) {
+		i := (first + n) % int32(len(c.rms))
+		err := call(i)
+		if !Unavailable(err) {
+			return err
+		}
+		c.skip(i)
+		// An RM's own words, such as that etcd is down, say more than a refused connection does.
+		if failure == nil || !Unreachable(err) {
+			failure = err
+		}
+	}
+	return failure
+}
+
+// Invoke implements grpc.ClientConnInterface.
+func (c *Conn) Invoke(ctx context.Context, method string, request, reply any, opts ...grpc.CallOption) error {
+	ctx = metadata.AppendToOutgoingContext(ctx, c.metadata...)
+	return c.each(func(i int32) error { return c.rms[i].Invoke(ctx, method, request, reply, opts...) })
+}
+
+// NewStream implements grpc.ClientConnInterface. A standby's refusal comes with the first receive, so the caller retries.
+func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
+	ctx = metadata.AppendToOutgoingContext(ctx, c.metadata...)
+	var stream grpc.ClientStream
+	err := c.each(func(i int32) (err error) {
+		moveOn := grpc.OnFinish(func(err error) {
+			if Unavailable(err) {
+				c.skip(i)
+			}
+		})
+		stream, err = c.rms[i].NewStream(ctx, desc, method, append([]grpc.CallOption{moveOn}, opts...)...)
+		return err
+	})
+	return stream, err
+}
+
+// Unavailable reports whether a call failed for want of a leading RM, and so may be made again.
+func Unavailable(err error) bool { return status.Code(err) == codes.Unavailable }
+
+// Unreachable reports whether a call failed because no connection could be made, so that no RM saw it.
+func Unreachable(err error) bool {
+	return Unavailable(err) && strings.Contains(err.Error(), "connection error")
+}
+
+// Backoff spaces out the tries of a call. Its zero value is ready, and the first tries are quick so that a failover is.
+type Backoff struct{ tries int }
+
+// Wait sleeps before the next try, or returns the context's error.
+func (b *Backoff) Wait(ctx context.Context) error {
+	b.tries++
+	pause := min(time.Duration(b.tries)*10*time.Millisecond, time.Second)
+	select {
+	case <-time.After(pause/2 + rand.N(pause/2)):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

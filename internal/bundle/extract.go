@@ -1,0 +1,217 @@
+package bundle
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+)
+
+// Extract unpacks a tar stream into root, for a task to use: whatever the
+// umask, every account can read what it makes, and a script can be run at once.
+//
+// The stream may be hostile. Nothing is written outside root or through a
+// link. Files and links that are in the way are replaced. A stream that stops
+// short of its end marker is an error, and leaves no partial file.
+func Extract(r io.Reader, root *os.Root) error {
+	return (&extractor{root: root, forTask: true}).run(r)
+}
+
+// Save is Extract for a person's own directory, where their umask applies.
+func Save(r io.Reader, root *os.Root) error {
+	return (&extractor{root: root}).run(r)
+}
+
+var errCutShort = errors.New("the stream of files was cut short")
+
+// unending reports the end of its input as an error. archive/tar stops at the
+// end marker, but would also accept a stream that was cut between two files.
+type unending struct{ r io.Reader }
+
+func (u unending) Read(p []byte) (int, error) {
+	n, err := u.r.Read(p)
+	if !errors.Is(err, io.EOF) {
+		return n, err
+	}
+	if n > 0 {
+		return n, nil
+	}
+	return 0, errCutShort
+}
+
+type extractor struct {
+	root    *os.Root
+	forTask bool
+
+	// The directory last written to, which is nearly always the next one too.
+	dir     *os.Root
+	dirName string
+}
+
+func (e *extractor) run(r io.Reader) error {
+	defer e.leave()
+	stream := tar.NewReader(unending{bufio.NewReaderSize(r, 32<<10)})
+	for {
+		header, err := stream.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("receiving files: %w", err)
+		}
+		name := strings.TrimSuffix(header.Name, "/")
+		if err := checkLocal(name); err != nil {
+			return err
+		}
+		// Twice a bundle's bounds leaves room for a prefix.
+		if len(name) > 2*MaxName || strings.Count(name, "/") >= 2*MaxDepth {
+			return fmt.Errorf("the path %.80q... is %w of length or depth", name, ErrLimit)
+		}
+		if err := e.entry(name, header, stream); err != nil {
+			return fileError("write", name, err)
+		}
+	}
+}
+
+func (e *extractor) entry(name string, header *tar.Header, content io.Reader) error {
+	if err := e.enter(path.Dir(name)); err != nil {
+		return err
+	}
+	base := path.Base(name)
+	switch header.Typeflag {
+	case tar.TypeDir:
+		return e.makeDir(e.dir, base)
+	case tar.TypeReg:
+		return e.makeFile(base, fileMode(header.FileInfo().Mode()), content)
+	case tar.TypeSymlink:
+		return e.replacing(base, func() error { return e.dir.Symlink(header.Linkname, base) })
+	default:
+		return errors.New("it is not a file, a directory or a symbolic link")
+	}
+}
+
+// enter opens the named directory, and makes any part of it that is missing.
+func (e *extractor) enter(name string) error {
+	if e.dir != nil && e.dirName == name {
+		return nil
+	}
+	e.leave()
+	e.dir, e.dirName = e.root, name
+	if name == "." {
+		return nil
+	}
+	for part := range strings.SplitSeq(name, "/") {
+		if err := e.makeDir(e.dir, part); err != nil {
+			return err
+		}
+		next, err := e.dir.OpenRoot(part)
+		if err != nil {
+			return err
+		}
+		e.leave()
+		e.dir = next
+	}
+	return nil
+}
+
+func (e *extractor) leave() {
+	if e.dir != nil && e.dir != e.root {
+		_ = e.dir.Close() // Only a handle on a directory.
+	}
+	e.dir = nil
+}
+
+func (e *extractor) makeDir(parent *os.Root, base string) error {
+	if info, err := parent.Lstat(base); err == nil {
+		if !info.IsDir() {
+			return fmt.Errorf("%q is in the way and is not a directory", base)
+		}
+		return nil
+	}
+	if err := parent.Mkdir(base, modeDir.Perm()); err != nil || !e.forTask {
+		return err
+	}
+	return parent.Chmod(base, modeDir.Perm())
+}
+
+// replacing creates something, if need be after removing what had its name.
+// Writing over that instead would write through a link.
+func (e *extractor) replacing(base string, create func() error) error {
+	if err := create(); !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	if err := e.dir.Remove(base); err != nil {
+		return err
+	}
+	return create()
+}
+
+func (e *extractor) makeFile(base string, mode fs.FileMode, content io.Reader) error {
+	var f *os.File
+	err := e.replacing(base, func() (err error) {
+		f, err = e.dir.OpenFile(base, os.O_WRONLY|os.O_CREATE|os.O_EXCL|syscall.O_NONBLOCK, mode)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if err := e.fill(f, base, mode, content); err != nil {
+		_ = e.dir.Remove(base) // The first error is the one to tell.
+		return err
+	}
+	return nil
+}
+
+// fill writes and closes f.
+func (e *extractor) fill(f *os.File, base string, mode fs.FileMode, content io.Reader) error {
+	defer f.Close()
+	buf := chunks.Get().(*chunk)
+	defer chunks.Put(buf)
+	// Hiding the file's ReadFrom keeps it from allocating a buffer of its own.
+	if _, err := io.CopyBuffer(struct{ io.Writer }{f}, content, buf[:]); err != nil {
+		return err
+	}
+	if !e.forTask {
+		return f.Close()
+	}
+	if err := f.Chmod(mode); err != nil {
+		return err
+	}
+	if mode == modeExecutable {
+		return e.closeEverywhere(f, base)
+	}
+	return f.Close()
+}
+
+// closeEverywhere closes f and waits until no copy of its descriptor is left.
+// A child that another goroutine forked holds one until it execs, and until
+// then running the file fails with "text file busy". A lock belongs to all the
+// copies and goes with the last. Unlike syscall.ForkLock, it delays no launch.
+func (e *extractor) closeEverywhere(f *os.File, base string) error {
+	if err := flock(f, syscall.LOCK_EX); err != nil {
+		return err
+	}
+	if err := f.Close(); err != nil {
+		return err
+	}
+	again, err := e.dir.Open(base)
+	if err != nil {
+		return err
+	}
+	defer again.Close()
+	return flock(again, syscall.LOCK_SH)
+}
+
+func flock(f *os.File, how int) error {
+	for {
+		if err := syscall.Flock(int(f.Fd()), how); !errors.Is(err, syscall.EINTR) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,180 @@
+package bundle
+
+import (
+	"archive/tar"
+	"archive/zip"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"path"
+	"strings"
+
+	"github.com/rung/rung/internal/resource"
+)
+
+// A Bundle is an opened bundle whose names are known to be sound. It is safe
+// for concurrent use.
+type Bundle struct {
+	source  *readAhead
+	files   []*zip.File // Each directory comes before what it holds.
+	byName  map[string]*zip.File
+	summary Summary
+}
+
+// Open reads and checks a bundle's index. The bytes may come from anyone.
+// Checksums are verified as content is read.
+func Open(r io.ReaderAt, size int64) (*Bundle, error) {
+	source := &readAhead{r: r, size: size}
+	index := &meteredReader{r: source, left: int64(maxIndex + resource.MiB)}
+	archive, err := zip.NewReader(index, size)
+	if failure := index.failure; failure != nil {
+		return nil, failure
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	index.lifted = true
+
+	b := &Bundle{source: source, files: archive.File, byName: make(map[string]*zip.File, len(archive.File))}
+	ledger := newLedger(Limits{})
+	for _, f := range archive.File {
+		if err := checkEntry(f, size-int64(ledger.total.Bytes)); err != nil {
+			return nil, fmt.Errorf("%w: %.200q %w", ErrDamaged, f.Name, err)
+		}
+		if err := ledger.admit(nameOf(f), f.Mode().IsDir()); err != nil {
+			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
+		}
+		ledger.total.Bytes += resource.Bytes(f.UncompressedSize64)
+		b.byName[nameOf(f)] = f
+	}
+	b.summary = ledger.total
+	return b, nil
+}
+
+// checkEntry is given the bytes that earlier entries have not claimed, so
+// that entries which overlap cannot unpack to more than the bundle's size.
+func checkEntry(f *zip.File, unclaimed int64) error {
+	size, kind := f.UncompressedSize64, f.Mode().Type()
+	switch {
+	case f.Method != zip.Store || f.CompressedSize64 != size:
+		return errors.New("is compressed")
+	case size > uint64(unclaimed):
+		return errors.New("claims more bytes than there are")
+	case kind == fs.ModeSymlink && (size == 0 || size > maxTarget):
+		return errors.New("is a link with an impossible target")
+	case kind != 0 && kind != fs.ModeDir && kind != fs.ModeSymlink:
+		return errors.New("is not a file, a directory or a link")
+	}
+	return nil
+}
+
+func nameOf(f *zip.File) string { return strings.TrimSuffix(f.Name, "/") }
+
+// Summary says how much the bundle holds.
+func (b *Bundle) Summary() Summary { return b.summary }
+
+// Names lists every entry, each directory before what it holds.
+func (b *Bundle) Names() []string {
+	names := make([]string, len(b.files))
+	for i, f := range b.files {
+		names[i] = nameOf(f)
+	}
+	return names
+}
+
+// Entry gives random access to one regular file, and so verifies no checksum.
+// The error for a name that is not one matches fs.ErrNotExist.
+func (b *Bundle) Entry(name string) (*io.SectionReader, error) {
+	f := b.byName[name]
+	if f == nil || !f.Mode().IsRegular() {
+		return nil, fileError("read", name, fs.ErrNotExist)
+	}
+	return b.content(f)
+}
+
+func (b *Bundle) content(f *zip.File) (*io.SectionReader, error) {
+	offset, err := f.DataOffset()
+	if err != nil {
+		return nil, readError(f, err)
+	}
+	return io.NewSectionReader(b.source, offset, int64(f.UncompressedSize64)), nil
+}
+
+// Select writes to tw, under prefix, the entries whose names match, or all of
+// them if match is nil. A directory that matches brings all under it. match is
+// given names without the prefix. Select returns the number of entries written.
+func (b *Bundle) Select(tw *tar.Writer, prefix string, match func(name string) bool) (files int, err error) {
+	chosenDirs := map[string]bool{".": match == nil}
+	for _, f := range b.files {
+		name := nameOf(f)
+		if !chosenDirs[path.Dir(name)] && !match(name) {
+			continue
+		}
+		if f.Mode().IsDir() {
+			chosenDirs[name] = true
+		}
+		if err := b.send(tw, path.Join(prefix, name), f); err != nil {
+			return files, err
+		}
+		files++
+	}
+	return files, nil
+}
+
+func (b *Bundle) send(tw *tar.Writer, name string, f *zip.File) error {
+	header := &tar.Header{Name: name, Mode: int64(fileMode(f.Mode())), Format: tar.FormatGNU}
+	switch f.Mode().Type() {
+	case fs.ModeDir:
+		header.Typeflag, header.Name = tar.TypeDir, name+"/"
+		return tw.WriteHeader(header)
+	case fs.ModeSymlink:
+		var target strings.Builder
+		if err := b.copyVerified(&target, f); err != nil {
+			return err
+		}
+		header.Typeflag, header.Linkname = tar.TypeSymlink, target.String()
+		return tw.WriteHeader(header)
+	default:
+		header.Typeflag, header.Size = tar.TypeReg, int64(f.UncompressedSize64)
+		if err := tw.WriteHeader(header); err != nil {
+			return err
+		}
+		return b.copyVerified(tw, f)
+	}
+}
+
+// copyVerified holds back the last chunk until the checksum is known to be
+// right, so that a receiver never sees a damaged file as complete.
+func (b *Bundle) copyVerified(w io.Writer, f *zip.File) error {
+	content, err := b.content(f)
+	if err != nil {
+		return err
+	}
+	buf := chunks.Get().(*chunk)
+	defer chunks.Put(buf)
+	var sum uint32
+	for left := content.Size(); left > 0; {
+		part := buf[:min(left, int64(len(buf)))]
+		if _, err := io.ReadFull(content, part); err != nil {
+			return readError(f, err)
+		}
+		sum = crc32.Update(sum, crc32.IEEETable, part)
+		if left -= int64(len(part)); left == 0 && sum != f.CRC32 {
+			return fmt.Errorf("%w: %q does not match its checksum", ErrDamaged, f.Name)
+		}
+		if _, err := w.Write(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readError tells a bundle that is wrong from a store that is failing.
+func readError(f *zip.File, err error) error {
+	if errors.Is(err, zip.ErrFormat) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("%w: %q is not where the index says", ErrDamaged, f.Name)
+	}
+	return fileError("read", f.Name, err)
+}

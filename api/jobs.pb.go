@@ -877,7 +877,7 @@ func (x *UsageRow) GetUsage() *Usage {
 type CancelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
-	// Cancels only this added stage, if set.
+	// Cancels only this added stage, or the cleanup, if set.
 	Stage         string `protobuf:"bytes,2,opt,name=stage,proto3" json:"stage,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -62,7 +62,8 @@ type JobsClient interface {
 	WhyJob(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Explanation, error)
 	GetUsage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageReply, error)
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
-	// Reopens a failed or cancelled job: its setup, the tasks that did not succeed, later stages and its cleanup run.
+	// Reopens a failed or cancelled job: the tasks that did not succeed run, then its cleanup.
+	// The setup runs again first if a cleanup has undone it.
 	Retry(ctx context.Context, in *RetryRequest, opts ...grpc.CallOption) (*Job, error)
 	// Adds a stage that starts at once. Adding a name that the job has changes nothing.
 	AddStage(ctx context.Context, in *AddStageRequest, opts ...grpc.CallOption) (*Stage, error)
@@ -318,7 +319,8 @@ type JobsServer interface {
 	WhyJob(context.Context, *JobRef) (*Explanation, error)
 	GetUsage(context.Context, *UsageRequest) (*UsageReply, error)
 	Cancel(context.Context, *CancelRequest) (*emptypb.Empty, error)
-	// Reopens a failed or cancelled job: its setup, the tasks that did not succeed, later stages and its cleanup run.
+	// Reopens a failed or cancelled job: the tasks that did not succeed run, then its cleanup.
+	// The setup runs again first if a cleanup has undone it.
 	Retry(context.Context, *RetryRequest) (*Job, error)
 	// Adds a stage that starts at once. Adding a name that the job has changes nothing.
 	AddStage(context.Context, *AddStageRequest) (*Stage, error)

@@ -228,17 +228,20 @@ func (x *Hello) GetRecordsDamaged() bool {
 
 // Offer is what a node can take now. It is sent whole whenever it changes.
 type Offer struct {
-	state   protoimpl.MessageState `protogen:"open.v1"`
-	Room    *Room                  `protobuf:"bytes,1,opt,name=room,proto3" json:"room,omitempty"`
-	Reserve *Room                  `protobuf:"bytes,2,opt,name=reserve,proto3" json:"reserve,omitempty"`
-	Labels  map[string]string      `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Less what stuck attempts hold.
+	Room    *Room             `protobuf:"bytes,1,opt,name=room,proto3" json:"room,omitempty"`
+	Reserve *Room             `protobuf:"bytes,2,opt,name=reserve,proto3" json:"reserve,omitempty"`
+	Labels  map[string]string `protobuf:"bytes,3,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The allowed paths whose checks pass.
 	Mounts []string `protobuf:"bytes,4,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// Why the node takes no work, or empty when it does.
 	Unhealthy string `protobuf:"bytes,5,opt,name=unhealthy,proto3" json:"unhealthy,omitempty"`
 	// An unhealthy node cannot even run cleanups.
-	NoCleanups    bool     `protobuf:"varint,6,opt,name=no_cleanups,json=noCleanups,proto3" json:"no_cleanups,omitempty"`
-	Checks        []*Check `protobuf:"bytes,7,rep,name=checks,proto3" json:"checks,omitempty"`
+	NoCleanups bool     `protobuf:"varint,6,opt,name=no_cleanups,json=noCleanups,proto3" json:"no_cleanups,omitempty"`
+	Checks     []*Check `protobuf:"bytes,7,rep,name=checks,proto3" json:"checks,omitempty"`
+	// The allowed paths whose checks fail.
+	FailingMounts []string `protobuf:"bytes,8,rep,name=failing_mounts,json=failingMounts,proto3" json:"failing_mounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -318,6 +321,13 @@ func (x *Offer) GetNoCleanups() bool {
 func (x *Offer) GetChecks() []*Check {
 	if x != nil {
 		return x.Checks
+	}
+	return nil
+}
+
+func (x *Offer) GetFailingMounts() []string {
+	if x != nil {
+		return x.FailingMounts
 	}
 	return nil
 }
@@ -1148,7 +1158,7 @@ const file_link_proto_rawDesc = "" +
 	"\x05offer\x18\b \x01(\v2\x0e.rung.v1.OfferR\x05offer\x12!\n" +
 	"\x04held\x18\t \x03(\v2\r.rung.v1.HeldR\x04held\x12'\n" +
 	"\x0frecords_damaged\x18\n" +
-	" \x01(\bR\x0erecordsDamaged\"\xc1\x02\n" +
+	" \x01(\bR\x0erecordsDamaged\"\xe8\x02\n" +
 	"\x05Offer\x12!\n" +
 	"\x04room\x18\x01 \x01(\v2\r.rung.v1.RoomR\x04room\x12'\n" +
 	"\areserve\x18\x02 \x01(\v2\r.rung.v1.RoomR\areserve\x122\n" +
@@ -1157,7 +1167,8 @@ const file_link_proto_rawDesc = "" +
 	"\tunhealthy\x18\x05 \x01(\tR\tunhealthy\x12\x1f\n" +
 	"\vno_cleanups\x18\x06 \x01(\bR\n" +
 	"noCleanups\x12&\n" +
-	"\x06checks\x18\a \x03(\v2\x0e.rung.v1.CheckR\x06checks\x1a9\n" +
+	"\x06checks\x18\a \x03(\v2\x0e.rung.v1.CheckR\x06checks\x12%\n" +
+	"\x0efailing_mounts\x18\b \x03(\tR\rfailingMounts\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"e\n" +

@@ -1,0 +1,107 @@
+package blacklist
+
+// windowHalf is how many successes a window stays current for. It then counts as many more, so that a
+// failure is compared with results from both sides of it. Windows are measured in successes, not time, to
+// suit tasks of any length; and so all the failures of an outage fall in one window.
+const windowHalf = 32
+
+// peers follows how a group of like attempts fares: those of a stage, a user or the cluster.
+type peers struct{ previous, current *window }
+
+type window struct {
+	successes, failures int
+	succeededOn         []*node          // nil once closed
+	shares              map[*node]*share // of the nodes that failed; nil once closed
+}
+
+// share is one node's part of a window.
+type share struct {
+	successes, failures int
+	bursts              int
+}
+
+// sample ties a failure to the window that it fell in, whose counts go on growing for a while.
+type sample struct {
+	window  *window
+	own     *share
+	earlier int // failures of the same node before it in the window
+}
+
+func (p *peers) succeeded(n *node) {
+	p.open().succeeded(n)
+	if p.previous != nil {
+		p.previous.succeeded(n)
+	}
+	if p.current.successes == windowHalf {
+		if p.previous != nil {
+			p.previous.succeededOn, p.previous.shares = nil, nil
+		}
+		p.previous, p.current = p.current, nil
+		if len(p.previous.shares) == 0 {
+			p.previous = nil // No failure refers to it.
+		}
+	}
+}
+
+func (p *peers) failed(f *failure) sample {
+	if p.previous != nil {
+		p.previous.failed(f.node)
+	}
+	own := p.open().failed(f.node)
+	if f.echo == 0 {
+		own.bursts++
+	}
+	return sample{p.current, own, max(own.bursts-1, 0) + f.echo}
+}
+
+func (p *peers) open() *window {
+	if p.current == nil {
+		p.current = &window{}
+	}
+	return p.current
+}
+
+func (w *window) succeeded(n *node) {
+	w.successes++
+	w.succeededOn = append(w.succeededOn, n)
+	if own := w.shares[n]; own != nil {
+		own.successes++
+	}
+}
+
+func (w *window) failed(n *node) *share {
+	own := w.shares[n]
+	if own == nil {
+		own = &share{}
+		for _, other := range w.succeededOn {
+			if other == n {
+				own.successes++
+			}
+		}
+		if w.shares == nil {
+			w.shares = map[*node]*share{}
+		}
+		w.shares[n] = own
+	}
+	own.failures++
+	w.failures++
+	return own
+}
+
+func (s sample) successesElsewhere() int { return s.window.successes - s.own.successes }
+
+// chance estimates how likely a healthy node was to fail such an attempt. The prior stands in while there
+// are few results. The node's own earlier failures count too: if it is healthy, they show a flaky group.
+func (s sample) chance(prior float64) float64 {
+	const priorWeight = 2 // in results
+	failures := float64(s.window.failures - s.own.failures + s.earlier)
+	return (failures + priorWeight*prior) / (failures + float64(s.window.successes) + priorWeight)
+}
+
+// explain takes a barred node's failures out of the window, where they would excuse other bad nodes.
+func (s sample) explain() {
+	if s.window != nil {
+		s.window.failures -= s.own.failures
+		s.own.failures = 0
+	}
+}

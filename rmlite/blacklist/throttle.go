@@ -1,0 +1,99 @@
+package blacklist
+
+import (
+	"slices"
+	"time"
+)
+
+type phase int
+
+const (
+	free    phase = iota
+	paused        // no new attempts
+	probing       // one attempt at a time
+)
+
+// throttle slows a node that fails quickly. Such a node always has room, and would swallow the queue long
+// before any sibling could finish and give evidence. So a throttle needs none, is brief, and is no blame.
+type throttle struct {
+	streak []*failure // the latest quick failures in a row
+	pauses int        // since the streak began
+	phase  phase
+	until  time.Time
+	held   string // if set, only this user's tasks are kept off
+}
+
+// tighten counts a failure towards a pause.
+func (l *List) tighten(n *node, f *failure, ran time.Duration) {
+	t, c := &n.throttle, &l.config
+	if f.excused {
+		l.unthrottle(n)
+		return
+	}
+	if n.standing == Barred || f.kind == NodeLost || ran > c.Quick || f.kind == Failed && f.task.spread {
+		return
+	}
+	if t.pauses == 0 && len(t.streak) > 0 && f.At.Sub(t.streak[len(t.streak)-1].At) > c.Quick {
+		t.streak = nil
+	}
+	t.streak = append(t.streak, f)
+	t.streak = slices.Delete(t.streak, 0, max(0, len(t.streak)-c.ThrottleAfter))
+	if len(t.streak) < c.ThrottleAfter {
+		return
+	}
+	held := ""
+	// It takes two failures of other users to overrule a success: one may be a stray.
+	if user, count := commonest(t.streak); len(t.streak)-count < 2 && l.vouched(n, user, f.At) {
+		held = user
+	}
+	if t.phase == paused && (t.held == held || t.held == "") {
+		return // The attempt was on its way before the pause began.
+	}
+	if t.held != held {
+		t.pauses = 0
+	}
+	pause := c.FirstPause
+	for i := 0; i < t.pauses && pause < c.LongestPause; i++ {
+		pause *= 2
+	}
+	t.phase, t.held, t.until = paused, held, f.At.Add(min(pause, c.LongestPause))
+	t.pauses++
+	l.touch(n)
+}
+
+// relax ends a streak on a success, unless that attempt began before the trouble did.
+func (l *List) relax(n *node, r Result, now time.Time) {
+	t := &n.throttle
+	switch {
+	case len(t.streak) == 0 || now.Add(-r.Ran).Before(t.streak[0].At) && t.pauses > 0 && r.Ran > l.config.Quick:
+	case t.held != "" && t.held != r.User:
+		t.streak = slices.DeleteFunc(t.streak, func(f *failure) bool { return f.User != t.held })
+	default:
+		l.unthrottle(n)
+	}
+}
+
+func (l *List) unthrottle(n *node) {
+	if n.throttle.phase != free {
+		l.touch(n)
+	}
+	n.throttle = throttle{}
+}
+
+func (l *List) ageThrottle(n *node, now time.Time) {
+	t := &n.throttle
+	switch {
+	case t.phase == free:
+		if len(t.streak) == 0 || now.Sub(t.streak[len(t.streak)-1].At) > l.config.LongestPause+l.config.FirstBar {
+			*t = throttle{}
+		}
+	case now.Before(t.until):
+	case t.phase == paused && t.held == "":
+		// A probe that outlives Quick has passed. The streak is kept, so one more quick failure pauses again.
+		t.phase, t.until = probing, now.Add(l.config.Quick)
+		l.touch(n)
+	default:
+		t.phase = free
+		l.touch(n)
+	}
+}

@@ -1,0 +1,117 @@
+version: "2"
+
+formatters:
+  enable: [gofmt]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - durationcheck
+    - errorlint
+    - forbidigo
+    - gocheckcompilerdirectives
+    - gocognit
+    - godox
+    - misspell
+    - nilnesserr
+    - nolintlint
+    - reassign
+    - unconvert
+    - usestdlibvars
+    - wastedassign
+
+  settings:
+    errcheck:
+      exclude-functions:
+        - golang.org/x/sys/unix.Close
+    gocognit:
+      min-complexity: 30
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    staticcheck:
+      # The defaults, with package comments required and rewrites of taste left out.
+      checks: [all, -ST1003, -ST1016, -ST1020, -ST1021, -ST1022, -QF1001, -QF1008]
+
+    # Applies only to the deciding packages: see the exclusions.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: deciding code takes the time as an argument
+
+    # Work flows one way: client -> rmlite -> agent -> launcher -> isolation.
+    # The parts meet only in api and internal, and are wired together in cmd.
+    depguard:
+      rules:
+        rm:
+          files: ["${config-path}/rmlite/**", "!$test"]
+          deny:
+            - {pkg: github.com/rung/rung/agent, desc: the RM reaches nodes only through api}
+            - {pkg: github.com/rung/rung/launcher, desc: the RM reaches nodes only through api}
+            - {pkg: github.com/rung/rung/isolation, desc: the RM reaches nodes only through api}
+            - {pkg: github.com/rung/rung/health, desc: the RM reaches nodes only through api}
+        node:
+          files: ["${config-path}/{agent,launcher,isolation,health}/**", "!$test"]
+          deny:
+            - {pkg: github.com/rung/rung/rmlite, desc: a node reaches the RM only through api}
+            - {pkg: github.com/rung/rung/client, desc: a node reaches the RM only through api}
+        beneath-the-agent:
+          files: ["${config-path}/{launcher,isolation,health}/**", "!$test"]
+          deny:
+            - {pkg: github.com/rung/rung/agent, desc: the agent calls its parts and not the reverse}
+        isolation:
+          files: ["${config-path}/isolation/**", "!$test"]
+          deny:
+            - {pkg: github.com/rung/rung/launcher, desc: isolation runs what it is given}
+            - {pkg: github.com/rung/rung/health, desc: isolation runs what it is given}
+        cli-and-shared:
+          files: ["${config-path}/{api,client,cmd/rung,internal}/**", "!$test"]
+          deny:
+            - {pkg: github.com/rung/rung/rmlite$, desc: &daemon the CLI and shared code do not import the daemons}
+            - {pkg: github.com/rung/rung/rmlite/cluster, desc: *daemon}
+            - {pkg: github.com/rung/rung/rmlite/store, desc: *daemon}
+            - {pkg: github.com/rung/rung/rmlite/election, desc: *daemon}
+            - {pkg: github.com/rung/rung/rmlite/blob, desc: *daemon}
+            - {pkg: github.com/rung/rung/agent, desc: *daemon}
+            - {pkg: github.com/rung/rung/launcher, desc: *daemon}
+            - {pkg: github.com/rung/rung/isolation, desc: *daemon}
+            - {pkg: github.com/rung/rung/health, desc: *daemon}
+        deciding:
+          files: ["${config-path}/{launcher,rmlite/sched,rmlite/blacklist,rmlite/cluster}/**", "!$test"]
+          deny:
+            - {pkg: os, desc: &pure deciding code does no I/O}
+            - {pkg: net$, desc: *pure}
+            - {pkg: net/http, desc: *pure}
+            - {pkg: syscall, desc: *pure}
+            - {pkg: golang.org/x/sys, desc: *pure}
+            - {pkg: github.com/rung/rung/isolation, desc: *pure}
+        # e2e/imports holds a test of all that rung-init links, however indirectly.
+        init:
+          files: ["${config-path}/cmd/rung-init/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - golang.org/x/sys/unix
+            - github.com/rung/rung/isolation/
+            - github.com/rung/rung/internal/
+        tests-only:
+          files: ["!$test", "!${config-path}/{e2e,bench,internal/testenv}/**", "!**/*test/*.go"]
+          deny:
+            - {pkg: testing, desc: it would be linked into the product}
+            - {pkg: github.com/rung/rung/internal/testenv, desc: it would be linked into the product}
+
+  exclusions:
+    presets: [std-error-handling]
+    rules:
+      - linters: [forbidigo]
+        path-except: ^(launcher|rmlite/(sched|blacklist|cluster))/
+      - linters: [forbidigo, gocognit]
+        path: _test\.go$

@@ -1,0 +1,43 @@
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
+TOOLS   := $(CURDIR)/bin/tools
+
+.PHONY: build demo test test-vm lint generate bench clean
+
+# bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
+build:
+	go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+# The word count on an embedded cluster. INPUT=DIR counts a folder of your own.
+demo: build
+	@examples/wordcount/demo.sh "$$INPUT"
+
+# Every test that needs only this host. Go's test cache cannot see a change to
+# the binaries, hence -count=1.
+test: build
+	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -timeout=20m ./...
+
+# Isolation and recovery on cgroup v2 and systemd, in a QEMU guest.
+# PACKAGES=./agent and RUN=REGEXP narrow it.
+test-vm: build
+	e2e/guest/go-test.sh
+
+lint: bin/tools/golangci-lint
+	go vet ./...
+	'$(TOOLS)/golangci-lint' run
+
+# The Go code for api/*.proto, which is committed.
+generate: bin/tools/buf bin/tools/protoc-gen-go bin/tools/protoc-gen-go-grpc
+	cd api && PATH='$(TOOLS)':"$$PATH" buf generate
+
+bench: build
+	RUNG_TEST_BIN='$(CURDIR)/bin' go test -run='^$$' -bench=. -timeout=30m -p=1 ./bench/... ./internal/bundle
+
+clean:
+	rm -rf bin dist bench/out
+
+# Each tool is pinned by a module of its own, so that its dependencies never
+# move the product's.
+bin/tools/%: tools/%/go.mod tools/%/go.sum
+	go build -C tools/$* -buildvcs=false -o '$(TOOLS)/' tool
+	@touch $@

@@ -16,9 +16,27 @@ import (
 // filler copies parsed YAML into Go values, and counts what it has copied so that aliases cannot multiply it.
 type filler struct {
 	source *Source
+	bangs  map[position]bool
 	values int
 	text   resource.Bytes
 	depth  int
+}
+
+type position struct{ line, column int }
+
+// findBangs finds each "! ". The parser leaves no trace of one that starts a value, and
+// "command: ! grep x log" would silently mean its opposite.
+func findBangs(text string) map[position]bool {
+	bangs, at := map[position]bool{}, position{1, 0}
+	for i, r := range text {
+		at.column++
+		if r == '\n' {
+			at = position{at.line + 1, 0}
+		} else if strings.HasPrefix(text[i:], "! ") {
+			bangs[at] = true
+		}
+	}
+	return bangs
 }
 
 func (f *filler) fault(node *yaml.Node, path string, err error) error {
@@ -56,8 +74,8 @@ func (f *filler) fill(node *yaml.Node, into reflect.Value, path string) error {
 	if err != nil || isNull(node) {
 		return err
 	}
-	if tag := node.ShortTag(); !strings.HasPrefix(tag, "!!") || tag == "!" {
-		return f.fault(node, path, fmt.Errorf("YAML reads %q as a tag; put the value in quotes", tag))
+	if !strings.HasPrefix(node.ShortTag(), "!!") || f.bangs[position{node.Line, node.Column}] {
+		return f.fault(node, path, errors.New(`YAML drops a leading "!" as a tag; put the value in quotes`))
 	}
 	for into.Kind() == reflect.Pointer {
 		fresh := reflect.New(into.Type().Elem()) // A default may be shared, so it is copied and never written through.

@@ -23,7 +23,7 @@ const (
 	MaxSize  = 4 * resource.MiB
 	maxDepth = 32
 	// maxValues and maxText bound what a file can grow to through aliases.
-	maxValues = 1 << 20
+	maxValues = 1 << 19
 	maxText   = 4 * MaxSize
 )
 
@@ -46,7 +46,7 @@ func Parse[T any](name, text string, into *T) (*Source, error) {
 	if err != nil || root == nil {
 		return source, err
 	}
-	filler := filler{source: source}
+	filler := filler{source: source, bangs: findBangs(text)}
 	return source, filler.fill(root, reflect.ValueOf(into).Elem(), "")
 }
 

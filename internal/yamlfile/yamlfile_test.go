@@ -81,7 +81,7 @@ func TestFaultsNameTheLineAndTheWayOut(t *testing.T) {
 		"files:\n- a\n-\n":               `f:3: files.1: the item is empty`,
 		"just text":                      `f:1: expected "key: value" lines but found "just text"`,
 		"command:\n- echo a: b":          `f:2: command: expected a string or a list of words`,
-		"command: ! grep x y":            `f:1: command: YAML reads "!" as a tag`,
+		"command: ! grep x y":            `f:1: command: YAML drops a leading "!"`,
 		"name: a\n---\nname: b":          `f:2: a second document starts here`,
 		"env:\n\tA: b":                   `f:2: the line is indented with a tab`,
 		"name: a\ncommand: echo a: b":    `f:2: a ":" is out of place`,

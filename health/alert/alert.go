@@ -1,0 +1,155 @@
+// Package alert tells people of a change of state, through a webhook and a command.
+// Alerts are retried, are not repeated, and never hold up their sender.
+package alert
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"net/url"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/rung/rung/health/report"
+	"github.com/rung/rung/internal/yamlfile"
+)
+
+// Config says where alerts go. With neither set, they go nowhere.
+type Config struct {
+	// Webhook gets each alert as JSON in a POST.
+	Webhook string `yaml:"webhook"`
+	// Command gets each alert as text on its standard input, and in RUNG_ALERT_ variables.
+	Command yamlfile.Command `yaml:"command"`
+}
+
+// Validate reports the first setting that cannot work.
+func (c Config) Validate() error {
+	if c.Webhook == "" {
+		return nil
+	}
+	if to, err := url.Parse(c.Webhook); err != nil || to.Host == "" || (to.Scheme != "http" && to.Scheme != "https") {
+		return &yamlfile.Invalid{Path: "webhook", Reason: "expected a URL that starts with https:// or http://"}
+	}
+	return nil
+}
+
+// Kind is what an alert is about.
+type Kind string
+
+// The kinds of alert.
+const (
+	// Health is a daemon's own verdict on itself.
+	Health Kind = "health"
+	// Node is the RM's verdict on a node, such as lost, blacklisted or ready.
+	Node Kind = "node"
+	// Job is the end of a job that asked to be told. A job ends once, so these are not remembered.
+	Job Kind = "job"
+)
+
+// Alert is one change of state. Send fills in ID, Source, Time and Text.
+type Alert struct {
+	// ID is the same on each try, so that a receiver can drop what it has seen.
+	ID   string `json:"id"`
+	Kind Kind   `json:"kind"`
+	// Subject is the node's name or the job's number.
+	Subject string `json:"subject"`
+	State   string `json:"state"`
+	// Codes are the checks that fail.
+	Codes []string `json:"codes,omitempty"`
+	// Summary is one line, fit for the subject of a mail. Details are further lines.
+	Summary string   `json:"summary"`
+	Details []string `json:"details,omitempty"`
+	// Notify is whom a job's owner asked to be told. It is a user's text, and only ever passed on as data.
+	Notify string    `json:"notify,omitempty"`
+	Source string    `json:"source"`
+	Time   time.Time `json:"time"`
+	// Text is Summary and Details together, under the key that Slack and Mattermost show.
+	Text string `json:"text"`
+}
+
+type topic struct {
+	kind    Kind
+	subject string
+}
+
+func (a Alert) topic() topic { return topic{a.Kind, a.Subject} }
+
+// Sender delivers alerts in the background. Each destination has a queue of its own.
+type Sender struct {
+	source  string
+	config  atomic.Pointer[Config]
+	webhook *courier
+	command *courier
+	stop    context.CancelFunc
+	running sync.WaitGroup
+
+	mu   sync.Mutex
+	last map[topic]string
+}
+
+// Start returns a Sender whose alerts name source as where they come from.
+func Start(config Config, source string, log *slog.Logger) *Sender {
+	ctx, stop := context.WithCancel(context.Background())
+	s := &Sender{source: source, stop: stop, last: map[topic]string{}}
+	s.Reconfigure(config)
+	s.webhook = newCourier(log.With("to", "webhook"), func(ctx context.Context, a Alert) error {
+		return post(ctx, s.config.Load().Webhook, a)
+	})
+	s.command = newCourier(log.With("to", "command"), func(ctx context.Context, a Alert) error {
+		return run(ctx, s.config.Load().Command, a)
+	})
+	s.running.Go(func() { s.webhook.run(ctx) })
+	s.running.Go(func() { s.command.run(ctx) })
+	return s
+}
+
+// Reconfigure changes the destinations, for alerts that still wait as well.
+func (s *Sender) Reconfigure(config Config) { s.config.Store(&config) }
+
+// Send queues an alert and returns at once. It drops one whose State and Codes are those
+// of the last alert on the same subject.
+func (s *Sender) Send(a Alert) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if a.Kind != Job {
+		state := fmt.Sprint(a.State, a.Codes)
+		if s.last[a.topic()] == state {
+			return
+		}
+		s.last[a.topic()] = state
+	}
+	a.ID, a.Source, a.Time = rand.Text(), s.source, time.Now()
+	a.Subject, a.Summary, a.Notify, a.Details = oneLine(a.Subject), oneLine(a.Summary), oneLine(a.Notify), slices.Clone(a.Details)
+	a.Text = a.Summary
+	for i, line := range a.Details {
+		a.Details[i] = oneLine(line)
+		a.Text += "\n" + a.Details[i]
+	}
+	config := s.config.Load()
+	if config.Webhook != "" {
+		s.webhook.add(a)
+	}
+	if len(config.Command) > 0 {
+		s.command.add(a)
+	}
+}
+
+// oneLine also bounds the text, because the kernel refuses to run a command with a huge variable.
+func oneLine(text string) string { return report.Printable(fmt.Sprintf("%.1000s", text)) }
+
+// Dropped counts the deliveries that were given up.
+func (s *Sender) Dropped() int64 { return s.webhook.dropped.Load() + s.command.dropped.Load() }
+
+// Close gives the alerts that are due a moment to leave, and stops.
+func (s *Sender) Close() {
+	const grace = 2 * time.Second
+	giveUp := time.AfterFunc(grace, s.stop)
+	defer giveUp.Stop()
+	close(s.webhook.closing)
+	close(s.command.closing)
+	s.running.Wait()
+	s.stop()
+}

@@ -1,0 +1,93 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rung/rung/health/alert"
+	"github.com/rung/rung/health/report"
+)
+
+// follow calls tell whenever the set of failing checks differs from the one that it last told,
+// once it has had the time to settle.
+func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, tell func(Status)) {
+	var told []string
+	for {
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-wake:
+		}
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-time.After(settle):
+		}
+		if status := m.Status(); !slices.Equal(status.titles(), told) {
+			told = status.titles()
+			tell(status)
+		}
+	}
+}
+
+func (m *Monitor) callOwner() {
+	if m.options.OnChange != nil {
+		m.follow(m.tellOwner, 0, m.options.OnChange)
+	}
+}
+
+// alertPeople waits a moment, because one full disk fails several checks in a round and is worth one mail.
+func (m *Monitor) alertPeople() {
+	const settle = 500 * time.Millisecond
+	m.follow(m.tellPeople, settle, func(status Status) {
+		a := alertFor(m.options, status)
+		if len(status.Failing) == 0 {
+			m.options.Log.Info(a.Summary)
+		} else {
+			m.options.Log.Warn(a.Summary, "details", strings.Join(a.Details, " "))
+		}
+		m.alerts.Send(a)
+	})
+}
+
+func alertFor(options Options, status Status) alert.Alert {
+	a := alert.Alert{Kind: alert.Health, Subject: options.Name, Codes: status.titles()}
+	who := "node " + options.Name
+	if options.Daemon == RM {
+		who = "the RM " + options.Name
+	}
+	switch {
+	case !status.Healthy():
+		a.State, a.Summary = "unhealthy", fmt.Sprintf("%s is unhealthy: %s", who, status.Reason())
+	case len(status.Failing) > 0:
+		a.State, a.Summary = "degraded", fmt.Sprintf("%s takes no task that needs %s", who, strings.Join(status.BadMounts(), " or "))
+	default:
+		a.State, a.Summary = "healthy", who+" is healthy again"
+	}
+	for _, check := range status.Failing {
+		if line := fmt.Sprintf("What to do, as %s: %s", check.Message, check.Advice); !slices.Contains(a.Details, line) {
+			a.Details = append(a.Details, line)
+		}
+	}
+	aboutDisk := func(check report.Check) bool { return strings.HasPrefix(check.Code, "disk.") }
+	if options.LargestTasks != nil && slices.ContainsFunc(status.Failing, aboutDisk) {
+		a.Details = append(a.Details, nameLargest(options.LargestTasks()))
+	}
+	return a
+}
+
+func nameLargest(tasks []TaskUsage) string {
+	const most = 5
+	if len(tasks) == 0 {
+		return "No running task holds any disk."
+	}
+	tasks = slices.SortedFunc(slices.Values(tasks), func(a, b TaskUsage) int { return cmp.Compare(b.Bytes, a.Bytes) })
+	var names []string
+	for _, task := range tasks[:min(len(tasks), most)] {
+		names = append(names, fmt.Sprintf("%s (%s)", task.Task, task.Bytes))
+	}
+	return "The largest tasks: " + strings.Join(names, ", ") + "."
+}

@@ -1,0 +1,167 @@
+package health
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/rung/rung/health/alert"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/yamlfile"
+)
+
+// Off as an address means no listener.
+const Off = "off"
+
+// Config is the "health" section of either daemon's configuration. Start from DefaultConfig.
+type Config struct {
+	// Listen is the endpoint's loopback address, or Off. Empty means the daemon's default.
+	Listen string `yaml:"listen"`
+	// MetricsListen is a second address, on any network, that serves only /metrics.
+	MetricsListen string        `yaml:"metrics_listen"`
+	Interval      time.Duration `yaml:"interval"`
+	Timeout       time.Duration `yaml:"timeout"`
+	Disk          DiskLimits    `yaml:"disk"`
+	Memory        MemoryLimits  `yaml:"memory"`
+	MinFreePids   int64         `yaml:"min_free_pids"`
+	// WarnOnly lists the codes of checks that may warn but never stop work.
+	WarnOnly []string     `yaml:"warn_only"`
+	Scripts  []Script     `yaml:"scripts"`
+	Alerts   alert.Config `yaml:"alerts"`
+}
+
+// DiskLimits say when a disk is too full.
+type DiskLimits struct {
+	UnhealthyAbove Percent `yaml:"unhealthy_above"`
+	HealthyBelow   Percent `yaml:"healthy_below"`
+	// MinFree is the floor. Unset, it is 1GiB on a disk of 4GiB or more, since a smaller one could hardly meet that.
+	MinFree *resource.Bytes `yaml:"min_free"`
+	// AmpleFree is enough, however small a share of the disk it is.
+	AmpleFree resource.Bytes `yaml:"ample_free"`
+}
+
+// MemoryLimits say when the host is short of memory.
+type MemoryLimits struct {
+	MinAvailable resource.Bytes `yaml:"min_available"`
+	// MaxPressure is the share of the last ten seconds in which every busy process was stalled on memory.
+	MaxPressure Percent `yaml:"max_pressure"`
+}
+
+// Script is an admin's own check.
+type Script struct {
+	Name    string           `yaml:"name"`
+	Command yamlfile.Command `yaml:"command"`
+	// Style is "hadoop" or "nagios". Empty heeds both an ERROR line and the exit code.
+	Style string `yaml:"style"`
+	// Interval and Timeout are 30s if they are 0.
+	Interval time.Duration `yaml:"interval"`
+	Timeout  time.Duration `yaml:"timeout"`
+}
+
+// DefaultConfig suits both daemons.
+func DefaultConfig() Config {
+	return Config{
+		MetricsListen: Off,
+		Interval:      2 * time.Second,
+		Timeout:       10 * time.Second,
+		Disk:          DiskLimits{UnhealthyAbove: 90, HealthyBelow: 85, AmpleFree: 50 * resource.GiB},
+		Memory:        MemoryLimits{MinAvailable: 128 * resource.MiB, MaxPressure: 20},
+		MinFreePids:   1000,
+	}
+}
+
+// Validate reports the first setting that cannot work, as a yamlfile.Invalid.
+func (c Config) Validate() error {
+	const shortest = 10 * time.Millisecond
+	return cmp.Or(
+		yamlfile.Under("listen", validateAddr(c.Listen, true)),
+		yamlfile.Under("metrics_listen", validateAddr(c.MetricsListen, false)),
+		require(c.Interval >= shortest, "interval", "must be at least "+shortest.String()),
+		require(c.Timeout >= shortest, "timeout", "must be at least "+shortest.String()),
+		require(c.Disk.HealthyBelow > 0, "disk.healthy_below", "must be more than 0%, or a node could never return"),
+		require(c.Disk.HealthyBelow < c.Disk.UnhealthyAbove, "disk.healthy_below",
+			fmt.Sprintf("%s must be less than unhealthy_above (%s), or the state would flap", c.Disk.HealthyBelow, c.Disk.UnhealthyAbove)),
+		require(c.Disk.AmpleFree > 0, "disk.ample_free", "must be more than 0, or a full disk would pass"),
+		require(c.Memory.MaxPressure > 0, "memory.max_pressure", "must be more than 0%; 100% turns it off"),
+		require(c.MinFreePids >= 0, "min_free_pids", "must be 0 or more"),
+		c.validateScripts(),
+		yamlfile.Under("alerts", c.Alerts.Validate()),
+	)
+}
+
+var scriptName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+
+func (c Config) validateScripts() error {
+	for i, script := range c.Scripts {
+		err := cmp.Or(
+			require(scriptName.MatchString(script.Name), "name", "a script needs a name of letters, digits, - and _, such as gpu"),
+			require(!slices.ContainsFunc(c.Scripts[:i], func(s Script) bool { return s.Name == script.Name }),
+				"name", fmt.Sprintf("two scripts are named %q; rename one", script.Name)),
+			require(len(script.Command) > 0, "command", "a script needs a command"),
+			require(slices.Contains([]string{"", hadoop, nagios}, strings.ToLower(script.Style)),
+				"style", fmt.Sprintf("expected %s or %s but found %q", hadoop, nagios, script.Style)),
+		)
+		if err != nil {
+			return yamlfile.Under(fmt.Sprint("scripts.", i), err)
+		}
+	}
+	return nil
+}
+
+func require(holds bool, path, reason string) error {
+	if holds {
+		return nil
+	}
+	return &yamlfile.Invalid{Path: path, Reason: reason}
+}
+
+func validateAddr(addr string, local bool) error {
+	if addr == "" || strings.EqualFold(addr, Off) {
+		return nil
+	}
+	host, port, err := net.SplitHostPort(addr)
+	if _, badPort := strconv.ParseUint(port, 10, 16); err != nil || badPort != nil {
+		return fmt.Errorf("cannot read %q as an address; write HOST:PORT, such as 127.0.0.1:9042, or off", addr)
+	}
+	if local && !isLoopback(host) {
+		return fmt.Errorf("%q is not on loopback; write 127.0.0.1:%s, and use metrics_listen to serve /metrics to the network", addr, port)
+	}
+	return nil
+}
+
+func isLoopback(host string) bool {
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || (err == nil && ip.IsLoopback())
+}
+
+// Percent is a share from 0 to 100.
+type Percent float64
+
+func (p Percent) String() string {
+	return strconv.FormatFloat(math.Round(float64(p)*10)/10, 'f', -1, 64) + "%"
+}
+
+// of returns that share of a whole.
+func (p Percent) of(whole int64) int64 { return int64(float64(whole) * float64(p) / 100) }
+
+// UnmarshalText reads "90%" or "90". It refuses "0.9", which could mean either.
+func (p *Percent) UnmarshalText(text []byte) error {
+	number, marked := strings.CutSuffix(string(text), "%")
+	value, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	switch {
+	case err != nil || math.IsNaN(value) || value < 0 || value > 100:
+		return errors.New("expected a share from 0% to 100%")
+	case !marked && value > 0 && value <= 1:
+		return fmt.Errorf("%s is ambiguous; write %s or %s%%", text, Percent(value*100), text)
+	}
+	*p = Percent(value)
+	return nil
+}

@@ -1,0 +1,199 @@
+package health
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/health/janitor"
+	"github.com/rung/rung/internal/resource"
+)
+
+// disk is a directory whose file system is watched.
+type disk struct {
+	name, dir string
+	// system is the root disk, which the daemon does not write to.
+	system bool
+	free   func(ctx context.Context, want, need janitor.Space)
+	all    []*disk
+	latest atomic.Pointer[diskUsage]
+	// synced is when a write last reached the device. Only the write probe touches it.
+	synced time.Time
+}
+
+type diskUsage struct {
+	device        uint64
+	top           string
+	space, inodes supply
+	readOnly      bool
+}
+
+func disksOf(options Options) []*disk {
+	var disks []*disk
+	if options.Daemon == Agent {
+		disks = append(disks, &disk{name: "root", dir: "/", system: true})
+	}
+	for _, given := range options.Disks {
+		d := &disk{name: given.Name, dir: given.Dir}
+		if given.Free != nil {
+			d.free = func(ctx context.Context, want, _ janitor.Space) {
+				if want.Bytes > 0 {
+					given.Free(ctx, want.Bytes)
+				}
+			}
+		}
+		disks = append(disks, d)
+	}
+	if options.Janitor != nil {
+		disks = append(disks, &disk{name: "logs", dir: options.Janitor.Dir(), free: options.Janitor.Free})
+	}
+	for _, d := range disks {
+		d.all = disks
+	}
+	return disks
+}
+
+func (d *disk) checks(config Config) []check {
+	limits := config.Disk
+	checks := []check{
+		d.supplyCheck("space", func(u diskUsage, failing bool) (reading, janitor.Space, janitor.Space) {
+			want, need := limits.spaceBand(u.space.total).shortfall(u.space.free, failing)
+			return limits.judgeSpace(u.top, u.space, failing),
+				janitor.Space{Bytes: resource.Bytes(min(want, u.space.total))}, janitor.Space{Bytes: resource.Bytes(min(need, u.space.total))}
+		}),
+		d.supplyCheck("inodes", func(u diskUsage, failing bool) (reading, janitor.Space, janitor.Space) {
+			want, need := limits.inodeBand(u.inodes.total).shortfall(u.inodes.free, failing)
+			return limits.judgeInodes(u.top, u.inodes, failing),
+				janitor.Space{Inodes: min(want, u.inodes.total)}, janitor.Space{Inodes: min(need, u.inodes.total)}
+		}),
+	}
+	if d.system {
+		return checks
+	}
+	// A sound disk that is busy can take many seconds over an fsync.
+	const writePatience = 6
+	return append(checks, check{
+		code: "disk." + d.name + ".write", subject: "a write to " + d.dir, hungAdvice: hungDiskAdvice,
+		deadline: writePatience * config.Timeout, probe: d.probeWrite,
+	})
+}
+
+// supplyCheck frees what it can on the same file system before it gives its verdict.
+func (d *disk) supplyCheck(what string, judge func(diskUsage, bool) (r reading, want, need janitor.Space)) check {
+	probe := func(ctx context.Context, failing bool) reading {
+		ctx, cancel := context.WithTimeout(ctx, pruneTime)
+		defer cancel()
+		for others := d.all; ; others = others[1:] {
+			usage, err := d.measure()
+			if err != nil {
+				return passed("unknown", "").fail(fmt.Sprintf("cannot look at %s: %v", d.dir, err),
+					"See that the directory exists and that its disk is mounted.")
+			}
+			if d.system && usage.readOnly { // An immutable system's image is always full.
+				return passed("read-only", "")
+			}
+			r, want, need := judge(usage, failing)
+			if len(others) == 0 || (want.Bytes <= 0 && want.Inodes <= 0) {
+				return r
+			}
+			if theirs := others[0].latest.Load(); others[0].free != nil && theirs != nil && theirs.device == usage.device {
+				others[0].free(ctx, want, need)
+			}
+		}
+	}
+	return check{code: "disk." + d.name + "." + what, subject: "the disk under " + d.dir, hungAdvice: hungDiskAdvice, probe: probe}
+}
+
+func (d *disk) measure() (diskUsage, error) {
+	usage, err := statDisk(d.dir)
+	if err != nil {
+		return usage, err
+	}
+	if last := d.latest.Load(); last != nil && last.device == usage.device {
+		usage.top = last.top
+	} else {
+		usage.top = topOf(d.dir, usage.device)
+	}
+	d.latest.Store(&usage)
+	return usage, nil
+}
+
+func statDisk(path string) (diskUsage, error) {
+	var stats unix.Statfs_t
+	if err := unix.Statfs(path, &stats); err != nil {
+		return diskUsage{}, err
+	}
+	device, err := deviceOf(path)
+	block := cmp.Or(stats.Frsize, stats.Bsize)
+	return diskUsage{
+		device:   device,
+		space:    supply{int64(stats.Blocks-stats.Bfree+stats.Bavail) * block, int64(stats.Bavail) * block},
+		inodes:   supply{max(int64(stats.Files), 0), max(int64(stats.Ffree), 0)},
+		readOnly: stats.Flags&unix.ST_RDONLY != 0,
+	}, err
+}
+
+func deviceOf(path string) (uint64, error) {
+	var stat unix.Stat_t
+	err := unix.Stat(path, &stat)
+	return stat.Dev, err
+}
+
+// topOf returns the highest directory above dir that is on the same device.
+func topOf(dir string, device uint64) string {
+	for parent := filepath.Dir(dir); parent != dir; dir, parent = parent, filepath.Dir(parent) {
+		if above, err := deviceOf(parent); err != nil || above != device {
+			break
+		}
+	}
+	return dir
+}
+
+// probeWrite writes a block each time. It waits for the device only now and then, because
+// an fsync makes the file system commit every task's writes as well.
+func (d *disk) probeWrite(_ context.Context, failing bool) reading {
+	const syncEvery = 30 * time.Second
+	sync := failing || time.Since(d.synced) >= syncEvery
+	err := writeBlock(d.dir, sync)
+	if err == nil {
+		if sync {
+			d.synced = time.Now()
+		}
+		return passed("takes writes", "a write fails")
+	}
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		err = cause.Err
+	}
+	advice := "Look for a failing disk (dmesg), and see that the directory exists and is mounted for writing."
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		advice = "Free space on its disk."
+	}
+	return passed(err.Error(), "a write fails").fail(fmt.Sprintf("cannot write to %s: %v", d.dir, err), advice)
+}
+
+var block [4 * resource.KiB]byte
+
+// writeBlock uses a file with no name where it can, so that it never adds to the directory's entries.
+func writeBlock(dir string, sync bool) error {
+	file, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o600)
+	if errors.Is(err, unix.EOPNOTSUPP) {
+		if file, err = os.CreateTemp(dir, ".probe"); err == nil {
+			defer os.Remove(file.Name())
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if _, err = file.Write(block[:]); err == nil && sync {
+		err = file.Sync()
+	}
+	return cmp.Or(err, file.Close())
+}

@@ -1,0 +1,28 @@
+// Package child runs an admin's program so that nothing it starts outlives its time limit.
+package child
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// Command returns a command whose whole process group is killed when ctx ends.
+func Command(ctx context.Context, words []string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	cmd.WaitDelay = time.Second
+	return cmd
+}
+
+// Run runs cmd. A program that succeeds but leaves a child holding its output open, as sendmail does, has succeeded.
+func Run(cmd *exec.Cmd) error {
+	if err := cmd.Run(); !errors.Is(err, exec.ErrWaitDelay) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package janitor
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/rung/rung/internal/resource"
+)
+
+type entry struct {
+	key    string
+	bytes  resource.Bytes
+	ended  time.Time // Zero while the attempt runs.
+	copied bool
+}
+
+// onDisk is about what removing the entry frees, since a file takes whole blocks.
+func (e entry) onDisk() resource.Bytes {
+	const block = 4 * resource.KiB
+	return (e.bytes + block - 1) / block * block
+}
+
+// index decides which entry goes next. It does no I/O.
+type index struct {
+	entries map[string]entry
+	// copied and uncopied hold the finished entries, oldest first. A running one is in neither, so it cannot be chosen.
+	copied, uncopied *btree.BTreeG[entry]
+	running          map[string]bool
+	bytes            resource.Bytes
+}
+
+func newIndex() *index {
+	const degree = 16
+	older := func(a, b entry) bool { return cmp.Or(a.ended.Compare(b.ended), cmp.Compare(a.key, b.key)) < 0 }
+	return &index{
+		entries: map[string]entry{}, running: map[string]bool{},
+		copied: btree.NewG(degree, older), uncopied: btree.NewG(degree, older),
+	}
+}
+
+func (x *index) queue(e entry) *btree.BTreeG[entry] {
+	if e.copied {
+		return x.copied
+	}
+	return x.uncopied
+}
+
+func (x *index) put(e entry) {
+	x.drop(e.key)
+	x.entries[e.key] = e
+	x.bytes += e.bytes
+	if e.ended.IsZero() {
+		x.running[e.key] = true
+	} else {
+		x.queue(e).ReplaceOrInsert(e)
+	}
+}
+
+func (x *index) drop(key string) {
+	if e, ok := x.entries[key]; ok {
+		delete(x.entries, key)
+		delete(x.running, key)
+		x.queue(e).Delete(e)
+		x.bytes -= e.bytes
+	}
+}
+
+// excess returns the next entry that must go for the limits to hold with extra entries more.
+func (x *index) excess(limits Limits, extra int, now time.Time) (entry, bool) {
+	over := len(x.entries)+extra > limits.MaxEntries || x.bytes > limits.MaxBytes
+	for _, queue := range []*btree.BTreeG[entry]{x.copied, x.uncopied} {
+		if oldest, ok := queue.Min(); ok && (over || now.Sub(oldest.ended) > limits.MaxAge) {
+			return oldest, true
+		}
+	}
+	return entry{}, false
+}
+
+// uncopiedCovers reports whether removing uncopied entries could free need.
+func (x *index) uncopiedCovers(need Space) bool {
+	x.uncopied.Ascend(func(e entry) bool {
+		need = need.less(e)
+		return need.wanted()
+	})
+	return !need.wanted()
+}
+
+// Space is room on a disk.
+type Space struct {
+	Bytes  resource.Bytes
+	Inodes int64
+}
+
+func (s Space) wanted() bool { return s.Bytes > 0 || s.Inodes > 0 }
+
+// less counts an entry as a directory and one file, which is the least that it holds.
+func (s Space) less(e entry) Space { return Space{s.Bytes - e.onDisk(), s.Inodes - 2} }

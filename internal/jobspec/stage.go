@@ -144,6 +144,8 @@ func checkPaths(c checker, stage *api.StageSpec) {
 		switch {
 		case !path.IsAbs(dir) || path.Clean(dir) != dir || dir == "/":
 			c.fail(fmt.Sprintf("the mount %.200q must be an absolute path beneath /, without . or .. in it", dir))
+		case strings.Contains(dir, ":/"):
+			c.fail(fmt.Sprintf("the mount %.200q names two paths; a task sees a mount at its own path, so write PATH or PATH:rw", dir))
 		case slices.ContainsFunc(stage.Mounts[:i], func(m *api.Mount) bool { return m.GetPath() == dir }):
 			c.fail(fmt.Sprintf("%.200q is mounted twice; remove one", dir))
 		}
@@ -210,4 +212,12 @@ func checkInputs(c checker, stage *api.StageSpec, earlier []*api.StageSpec) {
 			c.fail(fmt.Sprintf("the input %q needs task %d of a stage whose last task is %d", text, index, tasks-1))
 		}
 	}
+}
+
+// CheckShared checks the variables and mounts that a job file gives to all of its tasks.
+func CheckShared(shared *api.StageSpec) error {
+	c := newChecker()
+	checkEnv(c, shared.Env)
+	checkPaths(c, shared)
+	return c.err()
 }

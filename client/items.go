@@ -1,0 +1,180 @@
+package client
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/textfile"
+)
+
+// ItemVariable holds a task's line, or a summary of its row.
+const ItemVariable = "RUNG_ITEM"
+
+// The limits of a list of items.
+const (
+	MaxItemsFile = 256 * resource.MiB
+	MaxColumns   = 1000
+	// maxItemsBytes bounds what a table grows to when each row repeats the names of its columns.
+	maxItemsBytes = 2 * resource.GiB
+)
+
+// Items gives each task of a stage variables of its own. The zero value is an empty list.
+type Items struct {
+	lines bytes.Buffer
+	count int
+}
+
+// Add adds a task with these variables.
+func (items *Items) Add(variables map[string]string) error {
+	size := 0
+	for name, value := range variables {
+		length := len(name) + len("=") + len(value)
+		if size += length; resource.Bytes(length) > jobspec.MaxWordBytes || resource.Bytes(size) > jobspec.MaxEnvBytes {
+			return fmt.Errorf("the item is too long for a task's environment, where a value holds at most %s", jobspec.MaxWordBytes)
+		}
+	}
+	if items.count++; items.count > jobspec.MaxTasks || resource.Bytes(items.lines.Len()) > maxItemsBytes {
+		return fmt.Errorf("the list passes the limit of %d items or %s; split it", jobspec.MaxTasks, maxItemsBytes)
+	}
+	return json.NewEncoder(&items.lines).Encode(variables)
+}
+
+// SetItems gives a stage of the job one task for each item.
+func (s *Submission) SetItems(stage *api.StageSpec, items *Items) (err error) {
+	if items.count == 0 {
+		return fmt.Errorf("stage %q has no items", stage.Name)
+	}
+	stage.Count = uint32(items.count)
+	stage.Items, err = s.add(upload{"the list of items", func(w io.Writer) error {
+		out := bundle.NewWriter(w, bundle.Limits{})
+		if err := out.Add("items", bytes.NewReader(items.lines.Bytes())); err != nil {
+			return err
+		}
+		_, err := out.Close()
+		return err
+	}})
+	return err
+}
+
+func readItemsFile(path string) (name, text string, err error) {
+	if path != "-" {
+		text, err = textfile.Read(path, MaxItemsFile)
+		return path, text, err
+	}
+	if text, err = textfile.Decode(os.Stdin, MaxItemsFile); err != nil {
+		err = fmt.Errorf("standard input: %w", err)
+	}
+	return "standard input", text, err
+}
+
+// ReadLines makes an item of each line of a file that is not blank. The path "-" is standard input.
+func ReadLines(path string) (*Items, error) {
+	name, text, err := readItemsFile(path)
+	if err != nil {
+		return nil, err
+	}
+	items, number := &Items{}, 0
+	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+		if number++; strings.TrimSpace(line) == "" {
+			continue
+		}
+		if err := items.Add(map[string]string{ItemVariable: strings.TrimSpace(line)}); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
+		}
+	}
+	if items.count == 0 {
+		return nil, fmt.Errorf("%s has no lines, so there would be no tasks", name)
+	}
+	return items, nil
+}
+
+// ReadRows makes an item of each row of a CSV file, whose first row names the variables. The path "-" is standard input.
+func ReadRows(path string) (*Items, error) {
+	name, text, err := readItemsFile(path)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := textfile.ParseTable(name, text)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) < 2 {
+		return nil, fmt.Errorf("%s needs a first row that names the columns, and then a row for each task", name)
+	}
+	columns, err := readHeader(rows[0].Cells)
+	if err != nil {
+		return nil, fmt.Errorf("%s:%d: %w", name, rows[0].Line, err)
+	}
+	items := &Items{}
+	for _, row := range rows[1:] {
+		variables, err := columns.variables(row.Cells)
+		if err == nil {
+			err = items.Add(variables)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", name, row.Line, err)
+		}
+	}
+	return items, nil
+}
+
+// A header has each column's name as written, with _ for what a variable's name cannot hold. It may be empty.
+type header []string
+
+var (
+	notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+	// A column called PATH is far likelier to hold a file than a search path.
+	ownVariable = regexp.MustCompile(`^(PATH|HOME|USER|SHELL|LANG|TMPDIR|PWD|ENV|IFS|RUNG_.*)$`)
+)
+
+func readHeader(cells []string) (header, error) {
+	if len(cells) > MaxColumns {
+		return nil, fmt.Errorf("the table has %d columns; the limit is %d", len(cells), MaxColumns)
+	}
+	columns := make(header, len(cells))
+	for i, cell := range cells {
+		name := strings.Trim(notInName.ReplaceAllString(cell, "_"), "_")
+		switch {
+		case cell == "":
+		case name == "" || name[0] <= '9' || strings.ContainsFunc(cell, func(r rune) bool { return r > '~' && r != '\u00a0' }):
+			return nil, fmt.Errorf("%.60q cannot name a variable; the first row must name the columns, in ASCII and with a letter first", cell)
+		case slices.ContainsFunc(columns[:i], func(earlier string) bool { return strings.EqualFold(earlier, name) }):
+			return nil, fmt.Errorf("two columns are named %.60q; rename one", name)
+		}
+		columns[i] = name
+	}
+	return columns, nil
+}
+
+// variables sets each column's name in lower case, so that a change of case in the file breaks no script, and as written.
+func (columns header) variables(cells []string) (map[string]string, error) {
+	variables := make(map[string]string, len(columns)+1)
+	var summary []string
+	for i := range max(len(cells), len(columns)) {
+		switch named := i < len(columns) && columns[i] != ""; {
+		case named && i < len(cells):
+			name := strings.ToLower(columns[i])
+			variables[name], summary = cells[i], append(summary, name+"="+cells[i])
+			if !ownVariable.MatchString(columns[i]) {
+				variables[columns[i]] = cells[i]
+			}
+		case named:
+			return nil, fmt.Errorf("the row ends before the column %s; give it a cell for each column, or remove it", columns[i])
+		case i < len(cells) && cells[i] != "":
+			return nil, fmt.Errorf("the value %.60q is in column %d, which has no name; the first row must name every column, "+
+				"and a value that holds a separator needs quotes", cells[i], i+1)
+		}
+	}
+	variables[ItemVariable] = fmt.Sprintf("%.1000s", strings.Join(summary, " "))
+	return variables, nil
+}

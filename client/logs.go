@@ -1,0 +1,180 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"os"
+	"time"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/tasklog"
+)
+
+// Output is where one of an attempt's streams goes.
+type Output struct {
+	// To is nil to leave the stream out.
+	To io.Writer
+	// Offset is how much of the stream has been delivered or is to be skipped. Reading moves it on.
+	Offset int64
+}
+
+func (o *Output) from() int64 {
+	if o.To == nil {
+		return -1
+	}
+	return o.Offset
+}
+
+// deliver writes what is new of data, and marks what the log cap dropped before it.
+func (o *Output) deliver(data *api.Data) error {
+	if o.To == nil {
+		return nil
+	}
+	if dropped := data.Offset - o.Offset; dropped > 0 {
+		if _, err := io.WriteString(o.To, tasklog.GapMark(dropped)); err != nil {
+			return err
+		}
+		o.Offset = data.Offset
+	}
+	fresh := data.Bytes[min(o.Offset-data.Offset, int64(len(data.Bytes))):]
+	if len(fresh) == 0 {
+		return nil
+	}
+	n, err := o.To.Write(fresh)
+	o.Offset += int64(n)
+	return err
+}
+
+// Outputs is where both of an attempt's streams go.
+type Outputs struct{ Stdout, Stderr Output }
+
+// Of returns the output of one stream.
+func (o *Outputs) Of(stream api.Stream) *Output {
+	if stream == api.Stream_STREAM_STDERR {
+		return &o.Stderr
+	}
+	return &o.Stdout
+}
+
+func (o *Outputs) request(attempt *api.AttemptID, follow bool) *api.LogRequest {
+	return &api.LogRequest{Attempt: attempt, StdoutOffset: o.Stdout.from(), StderrOffset: o.Stderr.from(), Follow: follow}
+}
+
+// Logs copies an attempt's logs, and with follow goes on until it ends. A broken stream is resumed
+// with no gap and no repeated bytes.
+func (c *Client) Logs(ctx context.Context, attempt *api.AttemptID, out *Outputs, follow bool) error {
+	patience := shortPatience
+	if follow {
+		patience = longPatience
+	}
+	return c.readLog(ctx, patience,
+		func() *api.LogRequest { return out.request(attempt, follow) },
+		func(data *api.Data) error { return out.Of(data.Stream).deliver(data) })
+}
+
+func (c *Client) readLog(ctx context.Context, patience time.Duration, request func() *api.LogRequest, take func(*api.Data) error) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return c.retry(ctx, patience, func(heard func()) error {
+		stream, err := c.ReadLog(ctx, request())
+		if err != nil {
+			return err
+		}
+		for {
+			frame, err := stream.Recv()
+			if err != nil || frame.GetEnd() != nil {
+				return cut(err)
+			}
+			if data := frame.GetData(); data != nil {
+				if err := take(data); err != nil {
+					return err
+				}
+				heard()
+			}
+		}
+	})
+}
+
+// Tail returns the last lines of one of an attempt's streams, from at most its last most bytes,
+// and the offset at which they end.
+func (c *Client) Tail(ctx context.Context, attempt *api.AttemptID, stream api.Stream, lines int, most int64) ([]byte, int64, error) {
+	for span := min(most, 16<<10); ; span = min(most, span*16) {
+		var (
+			text  bytes.Buffer
+			out   Outputs
+			start int64
+		)
+		output := out.Of(stream)
+		begin := func() *api.LogRequest {
+			text.Reset()
+			*output = Output{To: &text}
+			request := out.request(attempt, false)
+			request.TailBytes = span
+			return request
+		}
+		err := c.readLog(ctx, shortPatience, begin, func(data *api.Data) error {
+			if text.Len() == 0 {
+				start, output.Offset = data.Offset, data.Offset
+			}
+			return output.deliver(data)
+		})
+		if last, enough := lastLines(text.Bytes(), lines); err != nil || enough || start == 0 || span == most {
+			return last, output.Offset, err
+		}
+	}
+}
+
+// lastLines also reports whether text reaches back beyond those lines.
+func lastLines(text []byte, lines int) ([]byte, bool) {
+	if lines == 0 {
+		return nil, true
+	}
+	start := len(bytes.TrimSuffix(text, []byte("\n")))
+	for range lines {
+		if start = bytes.LastIndexByte(text[:start], '\n'); start < 0 {
+			return text, false
+		}
+	}
+	return text[start+1:], true
+}
+
+// Get writes a job's committed outputs to dir/STAGE/INDEX/. Globs have the form STAGE/INDEX/PATH, and none means all.
+func (c *Client) Get(ctx context.Context, job uint64, dir string, globs ...string) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return c.retry(ctx, longPatience, func(func()) error {
+		stream, err := c.Download(ctx, &api.DownloadRequest{Job: job, Globs: globs})
+		if err != nil {
+			return err
+		}
+		// A refusal comes first, and should leave no empty directory.
+		first, err := stream.Recv()
+		if err != nil {
+			return cut(err)
+		}
+		c.reached.Store(true)
+		var broken error
+		err = save(dir, api.NewChunkReader(first.Bytes, func() (chunk *api.Chunk, _ error) {
+			chunk, broken = stream.Recv()
+			return chunk, broken
+		}))
+		if err != nil && broken != nil {
+			return cut(broken)
+		}
+		return err
+	})
+}
+
+func save(dir string, tar io.Reader) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return bundle.Save(tar, root)
+}

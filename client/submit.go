@@ -1,0 +1,229 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/yamlfile"
+)
+
+const parallelUploads = 4
+
+// Submission is a job with the files that go with it. Submitting one twice makes one job.
+type Submission struct {
+	Spec *api.JobSpec
+
+	request string
+	// uploads holds the bundles that the RM may lack, by hash.
+	uploads map[string]upload
+	source  *yamlfile.Source
+}
+
+// An upload can write its bundle again and again, so that it need not be held in memory.
+type upload struct {
+	what string
+	pack func(io.Writer) error
+}
+
+// NewSubmission returns a submission of spec, with no files yet.
+func NewSubmission(spec *api.JobSpec) *Submission {
+	return &Submission{Spec: spec, request: rand.Text(), uploads: map[string]upload{}}
+}
+
+// add reads a bundle through, to learn its hash.
+func (s *Submission) add(u upload) (string, error) {
+	hash, err := u.write(io.Discard)
+	if err == nil {
+		s.uploads[hash] = u
+	}
+	return hash, err
+}
+
+func (u upload) write(to io.Writer) (hash string, err error) {
+	sum := sha256.New()
+	err = u.pack(io.MultiWriter(sum, to))
+	return hex.EncodeToString(sum.Sum(nil)), err
+}
+
+// AddFile sends a file or folder with the job. Tasks find it in their work directory under its own name.
+// "." stands for all that the current folder holds, and a glob for all that it matches.
+func (s *Submission) AddFile(path string) error { return s.addFiles(".", path) }
+
+func (s *Submission) addFiles(dir, pattern string) error {
+	paths, err := expand(dir, pattern)
+	if err != nil {
+		return err
+	}
+	if len(s.Spec.Files)+len(paths) > jobspec.MaxFiles {
+		return fmt.Errorf("the job has more than %d files at its top level; send the folder that holds them", jobspec.MaxFiles)
+	}
+	for _, path := range paths {
+		absolute, err := filepath.Abs(path)
+		if err != nil {
+			return err
+		}
+		file := &api.File{Name: filepath.Base(absolute)}
+		file.Hash, err = s.add(upload{path, func(w io.Writer) error {
+			_, err := bundle.PackPaths(w, []bundle.Source{{Path: path, Name: file.Name}}, bundle.Limits{Bytes: jobspec.MaxUploadBytes})
+			return err
+		}})
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(s.Spec.Files, func(f *api.File) bool { return f.Hash == file.Hash }) {
+			s.Spec.Files = append(s.Spec.Files, file)
+		}
+	}
+	return nil
+}
+
+func within(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+func expand(dir, pattern string) ([]string, error) {
+	if pattern == "" {
+		return nil, errors.New("a file's name is empty")
+	}
+	path := within(dir, pattern)
+	if filepath.Clean(pattern) == "." {
+		pattern = "*"
+	} else if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+		return []string{path}, nil
+	}
+	// The folder's own name is no pattern.
+	escaped := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(dir)
+	if paths, err := filepath.Glob(within(escaped, pattern)); err == nil && len(paths) > 0 {
+		return paths, nil
+	}
+	return nil, fmt.Errorf("no such file or folder: %q; check the path", path)
+}
+
+// Check fills in the job's defaults and checks all that can be checked without a cluster.
+func (s *Submission) Check() error { return s.locate(jobspec.Normalize(s.Spec)) }
+
+// locate begins a fault with the job file and its line.
+func (s *Submission) locate(err error) error {
+	if fault, ok := errors.AsType[*jobspec.Fault](err); ok {
+		return s.source.Cite(strings.Join(fault.Path, "."), err)
+	}
+	if refusal, ok := errors.AsType[*Error](err); ok && len(refusal.Path) > 0 {
+		return s.source.Cite(strings.Join(refusal.Path, "."), err)
+	}
+	return err
+}
+
+// Submit checks a job, uploads what the RM lacks of its files, and submits it. The reply means that it is durable.
+func (c *Client) Submit(ctx context.Context, s *Submission) (*api.SubmitReply, error) {
+	if err := s.Check(); err != nil {
+		return nil, err
+	}
+	if err := c.UploadFiles(ctx, s); err != nil {
+		return nil, err
+	}
+	reply, err := c.JobsClient.Submit(ctx, &api.SubmitRequest{RequestId: s.request, Spec: s.Spec})
+	return reply, s.locate(err)
+}
+
+// Start submits a job that has no files, and returns its number.
+func (c *Client) Start(ctx context.Context, spec *api.JobSpec) (uint64, error) {
+	reply, err := c.Submit(ctx, NewSubmission(spec))
+	return reply.GetJob(), err
+}
+
+// Add adds a stage to a master's job. items may be nil. Adding a name that the job has changes nothing,
+// and returns that stage as it stands.
+func (c *Client) Add(ctx context.Context, job uint64, stage *api.StageSpec, items *Items) (*api.Stage, error) {
+	s := NewSubmission(nil)
+	if items != nil {
+		if err := s.SetItems(stage, items); err != nil {
+			return nil, err
+		}
+	}
+	if err := jobspec.NormalizeStage(stage); err != nil {
+		return nil, err
+	}
+	if err := c.UploadFiles(ctx, s); err != nil {
+		return nil, err
+	}
+	return c.AddStage(ctx, &api.AddStageRequest{Job: job, Stage: stage})
+}
+
+// Rerun reopens a failed or cancelled job, so that what did not succeed runs again.
+func (c *Client) Rerun(ctx context.Context, job uint64) (*api.Job, error) {
+	return c.Retry(ctx, &api.RetryRequest{Job: job, RequestId: rand.Text()})
+}
+
+// UploadFiles sends the files that the RM lacks. Submit does so itself.
+func (c *Client) UploadFiles(ctx context.Context, s *Submission) error {
+	if len(s.uploads) == 0 {
+		return nil
+	}
+	missing, err := c.MissingFiles(ctx, &api.Hashes{Hashes: slices.Collect(maps.Keys(s.uploads))})
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelUploads)
+	for hash, u := range s.uploads {
+		if slices.Contains(missing.Hashes, hash) {
+			group.Go(func() error {
+				return c.retry(ctx, longPatience, func(func()) error { return c.send(ctx, hash, u) })
+			})
+		}
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	clear(s.uploads)
+	return nil
+}
+
+func (c *Client) send(ctx context.Context, hash string, u upload) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	stream, err := c.Upload(ctx)
+	if err != nil {
+		return err
+	}
+	part := &api.UploadPart{Hash: hash}
+	var refused error
+	out := api.NewChunkWriter(func(bytes []byte) error {
+		part.Bytes = bytes
+		refused = stream.Send(part)
+		part = &api.UploadPart{}
+		return refused
+	})
+	sent, err := u.write(out)
+	if err == nil {
+		err = out.Flush()
+	}
+	switch {
+	case refused != nil: // The receive below says why.
+	case err != nil:
+		return err
+	case sent != hash:
+		return fmt.Errorf("%q changed while it was being sent; submit again when nothing writes to it", u.what)
+	}
+	_, err = stream.CloseAndRecv()
+	return err
+}

@@ -1,0 +1,111 @@
+// Package blob keeps the RM's large, unchanging data, such as jobs' files,
+// outputs and old logs, in a directory or in S3.
+package blob
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+)
+
+// ErrNotFound is the error for a blob that does not exist.
+var ErrNotFound = errors.New("no such blob")
+
+// These leave room for a location's own prefix in an S3 key, which may have 1024
+// bytes, and fit a file's name.
+const (
+	maxName = 768
+	maxPart = 255
+)
+
+// Store holds blobs by name, and is safe for use by many goroutines.
+//
+// A name is parts with slashes between, such as "out/7/map/0.zip". No part is
+// empty or starts with a dot, and no blob's name may be the leading parts of
+// another's. A prefix is any start of a name: "out/7" covers "out/70/x" too, and
+// "out/7/" does not.
+type Store interface {
+	// Put stores all that r yields, in place of any blob of that name, and
+	// returns its size. The blob is whole and durable on return. If r fails,
+	// Put returns its error and changes nothing.
+	Put(ctx context.Context, name string, r io.Reader) (int64, error)
+	// Get opens a blob, which can be read for as long as ctx lasts.
+	Get(ctx context.Context, name string) (Blob, error)
+	Stat(ctx context.Context, name string) (Info, error)
+	// List calls visit for each blob under prefix, in no set order, until it
+	// returns false. It may delete them as they come.
+	List(ctx context.Context, prefix string, visit func(name string, size int64, modified time.Time) bool) error
+	// Delete removes a blob. One that does not exist is no error.
+	Delete(ctx context.Context, name string) error
+	// DeletePrefix removes every blob under a prefix, which must not be empty.
+	DeletePrefix(ctx context.Context, prefix string) error
+}
+
+// Blob is an open blob.
+type Blob interface {
+	io.ReaderAt
+	io.Closer
+	Size() int64
+}
+
+// Info describes a blob.
+type Info struct {
+	Size     int64
+	Modified time.Time
+}
+
+// Open returns the store at a location: a directory, which it creates if need
+// be, or s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME].
+func Open(location string) (Store, error) {
+	scheme, _, isURL := strings.Cut(location, "://")
+	switch {
+	case location == "":
+		return nil, errors.New("the blob store has no location: give a directory or s3://BUCKET/PREFIX")
+	case !isURL:
+		return openDir(location)
+	case strings.EqualFold(scheme, "s3"):
+		return openS3(location)
+	}
+	return nil, fmt.Errorf("a blob store cannot be at %s://: give a directory or s3://BUCKET/PREFIX", scheme)
+}
+
+func checkName(name string) error {
+	if len(name) > maxName || !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return fmt.Errorf("the blob name %.80q is not printable text of at most %d bytes", name, maxName)
+	}
+	for part := range strings.SplitSeq(name, "/") {
+		if part == "" || part[0] == '.' || len(part) > maxPart {
+			return fmt.Errorf("the blob name %.80q has a part that is empty, starts with a dot or is over %d bytes", name, maxPart)
+		}
+	}
+	return nil
+}
+
+func checkPrefix(prefix string) error {
+	if prefix == "" {
+		return nil
+	}
+	return checkName(strings.TrimSuffix(prefix, "/"))
+}
+
+var errEmptyPrefix = errors.New("refusing to delete every blob: the prefix is empty")
+
+func notFound(name string) error { return fmt.Errorf("%w: %s", ErrNotFound, name) }
+
+// contextReader ends a long copy when its context does.
+type contextReader struct {
+	ctx context.Context
+	r   io.Reader
+}
+
+func (c contextReader) Read(p []byte) (int, error) {
+	if err := c.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return c.r.Read(p)
+}

@@ -48,11 +48,11 @@ install "$1" "$tmp/guest/script"
 mke2fs -q -t ext4 -d "$tmp/guest" "$tmp/disk" 4G >/dev/null
 rm -rf "$tmp/guest"
 
-accel=tcg
-[[ -w /dev/kvm && $(uname -m) == x86_64 ]] && accel=kvm
+# Always emulated: on a host that is itself virtual, /dev/kvm may open and then
+# hang the guest.
 # With snapshot=on the image's changes outlast a reboot, but not QEMU.
 TMPDIR=$tmp timeout --foreground --kill-after=10 "$seconds" qemu-system-x86_64 \
-	-nodefaults -display none -nic none -accel $accel -smp 1 -m "$memory" \
+	-nodefaults -display none -nic none -accel tcg -smp 1 -m "$memory" \
 	-kernel "$image/kernel" -initrd "$image/initrd" \
 	-append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off fsck.mode=skip systemd.getty_auto=no' \
 	-drive "file=$image/disk,format=raw,if=virtio,snapshot=on" \

@@ -92,9 +92,22 @@ func (c Config) Validate() error {
 		require(c.Disk.AmpleFree > 0, "disk.ample_free", "must be more than 0, or a full disk would pass"),
 		require(c.Memory.MaxPressure > 0, "memory.max_pressure", "must be more than 0%; 100% turns it off"),
 		require(c.MinFreePids >= 0, "min_free_pids", "must be 0 or more"),
+		c.validateWarnOnly(),
 		c.validateScripts(),
 		yamlfile.Under("alerts", c.Alerts.Validate()),
 	)
+}
+
+var checkCode = regexp.MustCompile(`^(disk\.\w+\.(space|inodes|write)|logs\.(entries|bytes)|script\..+|mount|memory|pids|sandbox|store|rm)$`)
+
+func (c Config) validateWarnOnly() error {
+	for i, code := range c.WarnOnly {
+		reason := fmt.Sprintf("no check has the code %q; rung health lists the codes", code)
+		if err := require(checkCode.MatchString(code), fmt.Sprint("warn_only.", i), reason); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 var scriptName = regexp.MustCompile(`^[\w.-]{1,64}$`)

@@ -1,11 +1,15 @@
 package isolation
 
 import (
+	"fmt"
 	"syscall"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/tasklog"
+	"github.com/rung/rung/isolation/internal/wire"
 )
 
 // Cause says why an attempt ended.
@@ -15,7 +19,7 @@ type Cause string
 const (
 	// Exited means that the command ended by itself, with any code or signal.
 	Exited Cause = "exited"
-	// OutOfMemory means that the kernel killed a process at the task's own limit, and the command failed.
+	// OutOfMemory means that the kernel killed a process at the task's own limit.
 	OutOfMemory Cause = "out-of-memory"
 	// HostOutOfMemory is the same below the task's limit: the node's room or the host itself ran out.
 	HostOutOfMemory Cause = "host-out-of-memory"
@@ -52,3 +56,59 @@ type Outcome struct {
 
 // Succeeded reports whether the command ended by itself with code 0.
 func (o Outcome) Succeeded() bool { return o.Cause == Exited && o.ExitCode == 0 }
+
+// explain turns the facts of an attempt's end into its cause, and a sentence.
+func explain(record wire.Record, result wire.Result) Outcome {
+	o := Outcome{
+		Started: result.Started, Ended: result.Ended, Written: result.Written, LogError: result.LogError,
+		CPU: result.Usage.CPU, Throttled: result.Usage.Throttled, PeakMemory: resource.Bytes(result.Usage.PeakMemory),
+	}
+	o.ExitCode, o.Signal = exitCode(result.Status)
+	if result.Failure != nil {
+		o.ExitCode = max(result.Failure.Code, -1)
+	}
+	o.Cause, o.Reason = cause(record, result, o)
+	if o.ExitCode == 0 && (o.Cause == OutOfMemory || o.Cause == HostOutOfMemory) {
+		// A pipeline can exit with 0 after losing a part, and its result is then wrong.
+		o.ExitCode = 128 + int(syscall.SIGKILL)
+	}
+	return o
+}
+
+func exitCode(status syscall.WaitStatus) (int, syscall.Signal) {
+	if status.Signaled() {
+		return 128 + int(status.Signal()), status.Signal()
+	}
+	return status.ExitStatus(), 0
+}
+
+func cause(record wire.Record, result wire.Result, o Outcome) (Cause, string) {
+	limit, failure := resource.Bytes(record.Limits.Memory), result.Failure
+	switch {
+	case result.Stopped != nil:
+		return Stopped, *result.Stopped
+	case result.TimedOut:
+		return TimeLimit, fmt.Sprintf("ran past its time limit of %s; ask for more with --time", record.TimeLimit)
+	case result.Usage.OOMKilled && result.Usage.AtOwnLimit:
+		return OutOfMemory, fmt.Sprintf("out of memory: it reached its limit of %s (peak %s); ask for more with --memory", limit, o.PeakMemory)
+	case result.Usage.OOMKilled:
+		return HostOutOfMemory, fmt.Sprintf("killed because the host ran out of memory, within its own limit of %s (peak %s); "+
+			"the node offers more memory than it can spare", limit, o.PeakMemory)
+	case failure != nil && failure.Code == wire.Lost:
+		return Lost, failure.Why
+	case failure != nil && failure.Code == wire.NodeFault:
+		return NodeFault, "the node could not run it: " + failure.Why
+	case failure != nil:
+		return CannotStart, failure.Why
+	case o.ExitCode == 0:
+		return Exited, ""
+	}
+	ending := fmt.Sprintf("exited with code %d", o.ExitCode)
+	if o.Signal != 0 {
+		ending = fmt.Sprintf("killed by signal %d (%s)", int(o.Signal), unix.SignalName(o.Signal))
+	}
+	if result.ForkRefused {
+		return PidsLimit, fmt.Sprintf("%s after reaching its limit of %d processes and threads; start fewer at a time", ending, record.Limits.Pids)
+	}
+	return Exited, ending
+}

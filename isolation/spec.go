@@ -6,18 +6,28 @@
 package isolation
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation/internal/cgroup"
+	"github.com/rung/rung/isolation/internal/wire"
 )
 
 // Paths that are the same inside every sandbox.
 const (
-	WorkDir   = "/run/task/work"
-	InDir     = "/run/task/in"
-	OutDir    = "/run/task/out"
-	TempDir   = "/tmp"
-	SharedDir = "/run/rung"
+	WorkDir   = wire.WorkDir
+	InDir     = wire.InDir
+	OutDir    = wire.OutDir
+	TempDir   = wire.TempDir
+	SharedDir = wire.SharedDir
 )
 
 // Spec describes an attempt.
@@ -91,4 +101,86 @@ type Image struct {
 	Root string
 	// Env is the image's own environment. Spec.Env overrides it.
 	Env []string
+}
+
+func (s Spec) check() error {
+	switch {
+	case s.Key == "" || strings.HasPrefix(s.Key, wire.Draft) || strings.ContainsRune(s.Key, '/'):
+		return fmt.Errorf("the key %q is not a plain file name", s.Key)
+	case len(s.Argv) == 0:
+		return errors.New("there is no command")
+	case s.Room.CPU <= 0 || s.Room.Memory <= 0:
+		return fmt.Errorf("%s is no room to run in", s.Room)
+	}
+	for _, file := range s.Files {
+		if !filepath.IsLocal(file.Name) || path.Clean(file.Name) != file.Name || file.Name == "." {
+			return fmt.Errorf("the file %q does not lie in the work directory", file.Name)
+		}
+	}
+	for _, mount := range s.Mounts {
+		if !path.IsAbs(mount.Path) {
+			return fmt.Errorf("the mount %q is not an absolute path", mount.Path)
+		}
+	}
+	return nil
+}
+
+func (s Spec) limits() cgroup.Limits {
+	return cgroup.Limits{
+		Millicores: int64(s.Room.CPU), Burst: s.Burst, Memory: int64(s.Room.Memory), Pids: cmp.Or(s.Pids, DefaultPids),
+	}
+}
+
+func (s Spec) dir() string {
+	if path.IsAbs(s.Dir) {
+		return s.Dir
+	}
+	return path.Join(WorkDir, s.Dir)
+}
+
+// view is what the attempt adds to its sandbox. Init has a current directory of its own, so paths are made absolute.
+func (s Spec) view() (*wire.View, error) {
+	var failed error
+	absolute := func(name string) string {
+		name, err := filepath.Abs(name)
+		failed = errors.Join(failed, err)
+		return name
+	}
+	view := &wire.View{}
+	if s.In != "" {
+		view.In = absolute(s.In)
+	}
+	for _, file := range s.Files {
+		view.Files = append(view.Files, wire.File{Source: absolute(file.Source), Name: file.Name})
+	}
+	for _, mount := range s.Mounts {
+		mount.Path, mount.Allowed = path.Clean(mount.Path), path.Clean(cmp.Or(mount.Allowed, mount.Path))
+		view.Mounts = append(view.Mounts, wire.Mount(mount))
+	}
+	if s.Image != nil {
+		view.Image = &wire.Image{Root: absolute(s.Image.Root)}
+	}
+	return view, failed
+}
+
+// shape is equal for attempts that may use one sandbox in turn, and empty for one that may not. It holds inode
+// numbers because a mount keeps showing a file that has since been replaced.
+func (s Spec) shape() string {
+	if s.Job == "" || s.Image != nil {
+		return ""
+	}
+	shape := fmt.Sprintf("%q %#v", s.Job, s.Mounts)
+	for _, file := range append([]File{{Source: s.In}}, s.Files...) {
+		if file.Source == "" {
+			continue
+		}
+		info, err := os.Stat(file.Source)
+		if err != nil || strings.ContainsRune(file.Name, '/') {
+			return ""
+		}
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+			shape += fmt.Sprintf(" %q %d %d", file.Name, stat.Dev, stat.Ino)
+		}
+	}
+	return shape
 }

@@ -1,0 +1,277 @@
+package isolation
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// Config describes a Host.
+type Config struct {
+	// Dir holds records and sandboxes. It is made with mode 0700, and locked against a second Host.
+	Dir string
+	// LogDir gets one entry for each attempt that writes anything, named by its key. It is made with mode 0700.
+	LogDir string
+	// SharedDir, if set, is shown read-only at /run/rung in every sandbox.
+	SharedDir string
+	// Hide lists further directories that tasks must not see.
+	Hide []string
+	// Account is a name or a numeric uid. Empty means rung-task, or nobody where that does not exist.
+	Account string
+	// Room is for work, and Reserve for cleanups beside it. A cgroup enforces each.
+	Room, Reserve resource.Room
+	// InitPath is rung-init. Empty means beside this executable, or else on PATH.
+	InitPath string
+	// CgroupParent is a delegated group, such as /system.slice/rung-tasks.service. Empty means this process's own.
+	CgroupParent string
+	// StuckAfter is how long a process must survive KILL to be called stuck. Zero means a minute.
+	StuckAfter time.Duration
+	// Log defaults to slog.Default.
+	Log *slog.Logger
+}
+
+// patience bounds a wait for an init that should answer or end at once.
+const patience = 30 * time.Second
+
+// ErrClosed is returned by a Host that is closed, and by its attempts.
+var ErrClosed = errors.New("the agent is stopping")
+
+// Host runs one node's attempts. It is safe for concurrent use.
+type Host struct {
+	cfg     Config
+	dirs    stateDir
+	boot    string
+	account Account
+	node    node
+	setup   wire.Setup
+	unlock  func()
+
+	// open is held shared by whatever may start a sandbox or a goroutine, so that Close sees them all.
+	open   sync.RWMutex
+	closed chan struct{}
+	tasks  sync.WaitGroup
+	pool   pool
+
+	// inherited holds the attempts from before a restart that still run.
+	inheritedMu sync.Mutex
+	inherited   []*Attempt
+}
+
+// Open prepares the host and recovers what an earlier agent left in cfg.Dir.
+func Open(cfg Config) (*Host, Recovery, error) {
+	if os.Geteuid() != 0 {
+		return nil, Recovery{}, errors.New("running tasks needs root, to make their cgroups and namespaces; try again with sudo")
+	}
+	if errors.Is(unix.MountSetattr(-1, "", 0, &unix.MountAttr{}), unix.ENOSYS) {
+		return nil, Recovery{}, errors.New("this kernel cannot make a whole tree of mounts read-only; Rung needs Linux 5.12 or later")
+	}
+	cfg.Log, cfg.StuckAfter = cmp.Or(cfg.Log, slog.Default()), cmp.Or(cfg.StuckAfter, time.Minute)
+	h := &Host{cfg: cfg, closed: make(chan struct{})}
+	err := h.prepare()
+	if err == nil {
+		h.unlock, err = h.dirs.lock()
+	}
+	if err != nil {
+		return nil, Recovery{}, err
+	}
+	recovery, err := h.recover()
+	if err == nil {
+		err = h.pool.start()
+	}
+	if err != nil {
+		return nil, Recovery{}, errors.Join(err, h.Close())
+	}
+	h.refill()
+	return h, recovery, nil
+}
+
+func (h *Host) prepare() (err error) {
+	cfg := &h.cfg
+	if h.boot, err = bootID(); err != nil {
+		return err
+	}
+	if h.account, err = findAccount(cfg.Account); err != nil {
+		return err
+	}
+	h.setup.Account = wire.Account{Name: h.account.Name, UID: h.account.UID, GID: h.account.GID}
+	if h.setup.Filter, err = hostFilter(); err != nil {
+		return err
+	}
+	if cfg.InitPath, err = findInitProgram(cfg.InitPath); err != nil {
+		return err
+	}
+	if cfg.Dir, err = privateDir(cfg.Dir); err != nil {
+		return err
+	}
+	if cfg.LogDir, err = privateDir(cfg.LogDir); err != nil {
+		return err
+	}
+	h.dirs = stateDir(cfg.Dir)
+	if cfg.SharedDir != "" {
+		if h.setup.Shared, err = realPath(cfg.SharedDir); err != nil {
+			return err
+		}
+	}
+	for _, dir := range slices.Concat(cfg.Hide, []string{cfg.Dir, cfg.LogDir}) {
+		if dir, err = realPath(dir); err != nil {
+			return err
+		} else if dir != "/" {
+			h.setup.Hide = append(h.setup.Hide, dir)
+		}
+	}
+	// A parent comes first, and then its children need no hiding.
+	slices.Sort(h.setup.Hide)
+	return errors.Join(os.MkdirAll(h.dirs.records(), 0o700), os.MkdirAll(h.dirs.sandboxes(), 0o700))
+}
+
+func findInitProgram(given string) (string, error) {
+	const name = "rung-init"
+	candidates := []string{given}
+	if given == "" {
+		self, _ := os.Executable() // Without it, PATH is left.
+		candidates = []string{filepath.Join(filepath.Dir(self), name), name}
+	}
+	for _, candidate := range candidates {
+		if found, err := exec.LookPath(candidate); err == nil {
+			return filepath.Abs(found)
+		}
+	}
+	return "", fmt.Errorf("cannot find %s at %s or on PATH; install it beside rungd", name, candidates[0])
+}
+
+var nodeName = regexp.MustCompile(`^rung-[0-9a-f]{16}$`)
+
+// makeNode keeps the cgroup of an earlier agent while attempts run in it, and otherwise starts afresh.
+func (h *Host) makeNode(keep bool) error {
+	if !keep {
+		parent, err := findParent(h.cfg.CgroupParent)
+		if err != nil {
+			return err
+		}
+		// Two directories may have one path in different mount namespaces, but then not one inode.
+		var stat unix.Stat_t
+		if err := unix.Stat(h.cfg.Dir, &stat); err != nil {
+			return err
+		}
+		hash := fnv.New64a()
+		fmt.Fprint(hash, h.cfg.Dir, stat.Dev, stat.Ino)
+		h.node = node{parent.Child(fmt.Sprintf("rung-%016x", hash.Sum64()))}
+		if err := h.dirs.saveNode(h.node, h.boot); err != nil {
+			return err
+		}
+	}
+	h.setup.Home = h.node.inits()
+	return h.node.make()
+}
+
+// limitRoom enforces the configured room. An agent that restarts with less than is running keeps the larger
+// limit for as long as it is needed, for to lower it would kill tasks.
+func (h *Host) limitRoom() error {
+	h.inheritedMu.Lock()
+	defer h.inheritedMu.Unlock()
+	h.inherited = slices.DeleteFunc(h.inherited, (*Attempt).ended)
+	var err error
+	for reserve, room := range map[bool]resource.Room{false: h.cfg.Room, true: h.cfg.Reserve} {
+		var held resource.Room
+		for _, a := range h.inherited {
+			if limits := a.record.Limits; a.record.Reserve == reserve {
+				held = held.Add(resource.Room{CPU: resource.Millicores(limits.Millicores), Memory: resource.Bytes(limits.Memory)})
+			}
+		}
+		err = errors.Join(err, h.node.limit(reserve, resource.Room{CPU: max(room.CPU, held.CPU), Memory: max(room.Memory, held.Memory)}))
+	}
+	return err
+}
+
+// Account returns who tasks run as.
+func (h *Host) Account() Account { return h.account }
+
+// Probe runs a trivial command in a new sandbox.
+func (h *Host) Probe(ctx context.Context) error {
+	a, err := h.Start(Spec{
+		Key: probePrefix + rand.Text(), Argv: []string{"/bin/sh", "-c", ":"}, TimeLimit: patience,
+		Room: resource.Room{CPU: resource.Core / 4, Memory: 16 * resource.MiB}, Reserve: true,
+	})
+	if err != nil {
+		return err
+	}
+	select {
+	case <-a.Done():
+	case <-ctx.Done():
+		a.Kill("the probe took too long")
+		return errors.Join(fmt.Errorf("a trivial command has not ended: %w", ctx.Err()), a.Forget())
+	}
+	if outcome := a.Outcome(); !outcome.Succeeded() {
+		err = errors.New(outcome.Reason)
+	}
+	return errors.Join(err, a.Forget())
+}
+
+// probePrefix marks the keys of probes, which recovery does not return.
+const probePrefix = "+probe-"
+
+// whileOpen calls do unless the host is closed, and holds off Close meanwhile. It must not be nested.
+func (h *Host) whileOpen(do func()) bool {
+	h.open.RLock()
+	defer h.open.RUnlock()
+	if h.isClosed() {
+		return false
+	}
+	do()
+	return true
+}
+
+func (h *Host) isClosed() bool { return isDone(h.closed) }
+
+func isDone(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// Close removes the warm sandboxes, and leaves attempts running for the next Host to find. Their Done never closes.
+func (h *Host) Close() error {
+	h.open.Lock()
+	already := h.isClosed()
+	if !already {
+		close(h.closed)
+	}
+	h.open.Unlock()
+	if already {
+		return nil
+	}
+	for _, sb := range h.pool.close() {
+		sb.leave()
+	}
+	h.tasks.Wait()
+	h.unlock()
+	return nil
+}
+
+// Destroy closes the host and wipes it.
+func (h *Host) Destroy() error { return errors.Join(h.Close(), Wipe(h.cfg.Dir)) }
+
+func (h *Host) warn(what string, err error) {
+	if err != nil {
+		h.cfg.Log.Warn("cannot "+what, "err", err)
+	}
+}

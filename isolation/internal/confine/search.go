@@ -1,0 +1,96 @@
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// Search calls run with each program that argv[0] may mean, as execvp does, until one starts. The caller's root
+// must be the sandbox's. It returns a *wire.Failure when the command is to blame.
+func Search(argv, env []string, dir string, run func(program string, argv []string) error) error {
+	name := argv[0]
+	var denied error
+	for _, program := range candidates(name, env) {
+		full := program
+		if !filepath.IsAbs(program) {
+			full = dir + "/" + program
+		}
+		// Any other error may be root's alone, as on NFS, so the launch is the judge of it.
+		looked := unix.Access(full, unix.F_OK)
+		if errors.Is(looked, unix.ENOENT) || errors.Is(looked, unix.ENOTDIR) {
+			continue
+		}
+		err := runPatiently(program, argv, run)
+		switch {
+		case errors.Is(err, unix.EACCES):
+			denied = cannotRun(wire.NotExecutable, program, "permission denied; it must be a file that everyone may execute (chmod a+rx)")
+		case errors.Is(err, unix.ENOENT) && looked == nil:
+			return cannotRun(wire.NotFound, program, "the interpreter that it names does not exist; check its #! line, and that its lines do not end in CRLF")
+		case !errors.Is(err, unix.ENOENT):
+			return blame(program, err)
+		}
+	}
+	if denied != nil {
+		return denied
+	}
+	if strings.Contains(name, "/") {
+		return cannotRun(wire.NotFound, name, "no such file in the sandbox; check the path, or ship it with --file")
+	}
+	return cannotRun(wire.NotFound, name, "command not found in PATH; check the name, or write ./NAME for a file of the job's")
+}
+
+func candidates(name string, env []string) []string {
+	if strings.Contains(name, "/") {
+		return []string{name}
+	}
+	var programs []string
+	for _, variable := range env {
+		if dirs, ok := strings.CutPrefix(variable, "PATH="); ok && name != "" {
+			for dir := range strings.SplitSeq(dirs, ":") {
+				programs = append(programs, filepath.Join(dir, name))
+			}
+		}
+	}
+	return programs
+}
+
+// runPatiently gives a script without a #! line to sh. It also waits out "text file busy": a child that the
+// agent forked holds the agent's descriptors until its exec, and so may hold a file that was just written.
+func runPatiently(program string, argv []string, run func(string, []string) error) error {
+	err := run(program, argv)
+	for delay := time.Millisecond; errors.Is(err, unix.ETXTBSY) && delay < 2*time.Second; delay *= 2 {
+		time.Sleep(delay)
+		err = run(program, argv)
+	}
+	if errors.Is(err, unix.ENOEXEC) {
+		return run("/bin/sh", slices.Concat([]string{"sh", program}, argv[1:]))
+	}
+	return err
+}
+
+func blame(program string, err error) error {
+	errno, _ := errors.AsType[unix.Errno](err)
+	switch errno {
+	case unix.E2BIG, unix.ELOOP, unix.ENAMETOOLONG, unix.EISDIR, unix.ENOTDIR, unix.ELIBBAD, unix.ETXTBSY:
+		return cannotRun(wire.NotExecutable, program, errno.Error())
+	default:
+		return err
+	}
+}
+
+func cannotRun(code int, program, why string) error {
+	return &wire.Failure{Code: code, Why: fmt.Sprintf("cannot run %q: %s", program, why)}
+}
+
+// BadDir is the failure for a directory that the command cannot start in.
+func BadDir(dir string, err error) error {
+	return &wire.Failure{Code: wire.NotExecutable, Why: fmt.Sprintf("cannot start in %q: %v; check --workdir and --mount", dir, err)}
+}

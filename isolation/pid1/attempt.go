@@ -1,0 +1,197 @@
+package pid1
+
+import (
+	"errors"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/tasklog"
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// attempt is the one that init is running.
+type attempt struct {
+	wire.Start
+	key     string
+	pid     int
+	outputs [2]*output
+	input   *input
+	// execs holds the connection of each further command, by pid.
+	execs  map[int]*wire.Conn
+	result wire.Result
+	// ending is set once the attempt is being stopped or its command has ended.
+	ending bool
+	// timer is for the next step: the time limit, the end of the grace period, or another KILL.
+	timer *time.Timer
+}
+
+func (s *server) start(key string, start wire.Start) {
+	a := &attempt{Start: start, key: key}
+	s.attempt = a
+	if err := s.launch(a); err != nil {
+		a.result.Failure, a.ending = failure(err), true
+		s.reap()
+	} else if a.TimeLimit > 0 {
+		s.after(a.TimeLimit, func() { s.stop(false, func() { a.result.TimedOut = true }) })
+	}
+}
+
+// failure blames the node for any error that is not the command's own.
+func failure(err error) *wire.Failure {
+	if known, ok := errors.AsType[*wire.Failure](err); ok {
+		return known
+	}
+	return &wire.Failure{Code: wire.NodeFault, Why: err.Error()}
+}
+
+func (s *server) launch(a *attempt) error {
+	for stream := range a.outputs {
+		a.outputs[stream] = newOutput(a.Start, tasklog.Stream(stream))
+	}
+	if s.broken != nil {
+		return s.broken
+	}
+	if a.View != nil {
+		if err := s.sandbox.show(*a.View); err != nil {
+			return err
+		}
+	}
+	if err := a.Cgroup.Make(); err != nil {
+		return err
+	}
+	if err := errors.Join(a.Cgroup.Limit(a.Limits), a.Cgroup.KillTogether()); err != nil {
+		return err
+	}
+	streams, err := s.sandbox.pipes(a.Attached)
+	if err != nil {
+		return err
+	}
+	started := time.Now()
+	a.pid, err = s.sandbox.start(command{argv: a.Argv, env: a.Env, dir: a.Dir, stdio: streams.theirs, group: a.Cgroup})
+	closeAll(streams.theirs[:])
+	if err != nil {
+		closeAll(streams.ours[:])
+		return err
+	}
+	a.result.Started = started
+	if a.Attached {
+		a.input = newInput(streams.ours[0])
+	}
+	for stream, output := range a.outputs {
+		output.pump(streams.ours[1+stream])
+	}
+	return nil
+}
+
+// after replaces the attempt's next timed step.
+func (s *server) after(delay time.Duration, step func()) {
+	a := s.attempt
+	a.stopTimer()
+	var timer *time.Timer
+	timer = time.AfterFunc(delay, func() {
+		s.calls <- func() {
+			if a.timer == timer {
+				step()
+			}
+		}
+	})
+	a.timer = timer
+}
+
+func (a *attempt) stopTimer() {
+	if a.timer != nil {
+		a.timer.Stop()
+		a.timer = nil
+	}
+}
+
+// stop gives every process TERM and the whole grace period, even if the command itself ends sooner.
+func (s *server) stop(now bool, noteWhy func()) {
+	a := s.attempt
+	if s.reap(); s.attempt == nil {
+		return
+	}
+	first := !a.ending
+	if a.ending = true; first {
+		noteWhy()
+	}
+	if now {
+		s.kill(time.Millisecond)
+	} else if first {
+		a.Cgroup.Signal(unix.SIGTERM, unix.SIGCONT)
+		s.after(a.Grace, func() { s.kill(time.Millisecond) })
+	}
+}
+
+// kill repeats, ever more slowly, until reap finds no process.
+func (s *server) kill(delay time.Duration) {
+	s.attempt.Cgroup.Kill()
+	if delay == time.Second {
+		s.tell(wire.Event{Key: s.attempt.key, Killing: true})
+	}
+	s.after(delay, func() { s.kill(min(2*delay, time.Second)) })
+}
+
+// reap collects every child that has ended. Every process of the sandbox descends from init, so to have
+// no child is to have no process left.
+func (s *server) reap() {
+	a := s.attempt
+	for ended := false; a != nil; {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, unix.WNOHANG|unix.WALL, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
+			s.finish()
+			return
+		case err != nil: // It was interrupted.
+		case pid == 0:
+			if ended && !a.ending {
+				a.ending = true
+				s.kill(time.Millisecond)
+			}
+			return
+		case pid == a.pid:
+			a.result.Status, a.pid, ended = status, 0, true
+		case a.execs[pid] != nil:
+			a.endExec(pid, status)
+		}
+	}
+}
+
+// finish records the outcome, and then tells the agent.
+func (s *server) finish() {
+	a := s.attempt
+	s.attempt = nil
+	a.stopTimer()
+	result := &a.result
+	result.Ended = time.Now()
+	if a.input != nil {
+		a.input.close()
+	}
+	for stream, output := range a.outputs {
+		var err error
+		if result.Written[stream], err = output.finish(); err != nil {
+			result.LogError = err.Error()
+		}
+	}
+	result.Usage = a.Cgroup.Usage(a.Limits.Memory)
+	result.ForkRefused = result.Status != 0 && a.Cgroup.ForkRefused()
+	removed := a.Cgroup.Remove() == nil
+	if result.Failure == nil {
+		s.sandbox.inspect(result)
+		result.Reusable = result.Reusable && removed
+	}
+	event := wire.Event{Key: a.key, Result: result}
+	if err := wire.Append(a.Record, wire.Entry{Result: result}); err != nil && exists(filepath.Dir(a.Record)) {
+		result.Reusable, s.unsaved = false, &event
+	}
+	s.tell(event)
+}
+
+func exists(path string) bool { return !errors.Is(unix.Access(path, unix.F_OK), unix.ENOENT) }
+
+// pause keeps a retry from spinning.
+func pause() { time.Sleep(10 * time.Millisecond) }

@@ -1,0 +1,121 @@
+package pid1
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/cgroup"
+	"github.com/rung/rung/isolation/internal/confine"
+)
+
+// hostRuntime starts commands from one thread that already has the task's root, seccomp filter and empty
+// bounding set. A child inherits these, so a launch costs little more than a fork and an exec.
+type hostRuntime struct {
+	sandbox *sandbox
+	work    chan func()
+	// home is where the thread returns to on cgroup v1.
+	home cgroup.Door
+}
+
+func newHostRuntime(sb *sandbox) (*hostRuntime, error) {
+	r := &hostRuntime{sandbox: sb, work: make(chan func())}
+	var err error
+	if !sb.Home.Unified {
+		if r.home, err = sb.Home.OpenDoor(); err != nil {
+			return nil, err
+		}
+	}
+	go func() {
+		runtime.LockOSThread()
+		for do := range r.work {
+			do()
+		}
+	}()
+	return r, r.onThread(r.confineThread)
+}
+
+func (r *hostRuntime) onThread(do func() error) error {
+	result := make(chan error, 1)
+	r.work <- func() { result <- do() }
+	return <-result
+}
+
+// confineThread uses chroot and not pivot_root for two reasons. Init keeps its way to the logs, and the kernel
+// refuses a new user namespace to a process under chroot, even through clone3, whose flags seccomp cannot see.
+// The root's parent is closed to the account, so there is no way up from it.
+func (r *hostRuntime) confineThread() error {
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Fchdir(r.sandbox.root); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	if err := unix.Chroot("."); err != nil {
+		return os.NewSyscallError("chroot", err)
+	}
+	return errors.Join(confine.DropBoundingSet(), confine.Filter(r.sandbox.Filter))
+}
+
+func (r *hostRuntime) start(cmd command) (pid int, err error) {
+	door, err := cmd.group.OpenDoor()
+	if err != nil {
+		return 0, err
+	}
+	defer door.Close()
+	account := r.sandbox.Account
+	attr := &syscall.ProcAttr{
+		Dir: cmd.dir, Env: cmd.env,
+		Files: []uintptr{uintptr(cmd.stdio[0]), uintptr(cmd.stdio[1]), uintptr(cmd.stdio[2])},
+		Sys: &syscall.SysProcAttr{
+			Credential: &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: cmd.groups},
+			Setsid:     true, Setctty: cmd.terminal,
+			UseCgroupFD: cmd.group.Unified, CgroupFD: door[0],
+		},
+	}
+	err = r.onThread(func() error {
+		return confine.Search(cmd.argv, cmd.env, cmd.dir, func(program string, argv []string) (err error) {
+			pid, err = r.fork(door, program, argv, attr)
+			return err
+		})
+	})
+	if err != nil {
+		if dirErr := r.sandbox.checkDir(cmd.dir); dirErr != nil {
+			return 0, dirErr
+		}
+	}
+	return pid, err
+}
+
+// fork lends the thread to the task's cgroup on v1, where a child is born in its parent thread's.
+func (r *hostRuntime) fork(door cgroup.Door, program string, argv []string, attr *syscall.ProcAttr) (int, error) {
+	if !attr.Sys.UseCgroupFD {
+		defer func() {
+			if err := r.home.Enter(); err != nil {
+				// The task's limits would bind init from now on. Its exit ends the task, as the node's fault.
+				panic(err)
+			}
+		}()
+		if err := door.Enter(); err != nil {
+			return 0, err
+		}
+	}
+	pid, err := syscall.ForkExec(program, argv, attr)
+	// The child changed its user while it shared init's memory, which resets this flag. It cannot fail now.
+	_ = forbidDumps()
+	return pid, err
+}
+
+// checkDir tells a bad directory from a bad command, which a failed launch does not.
+func (sb *sandbox) checkDir(dir string) error {
+	return sb.asAccount(func() error {
+		fd, err := sb.find(dir+"/.", unix.O_DIRECTORY)
+		if err != nil {
+			return confine.BadDir(dir, err)
+		}
+		return unix.Close(fd)
+	})
+}

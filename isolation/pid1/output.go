@@ -1,0 +1,153 @@
+package pid1
+
+import (
+	"errors"
+	"io"
+	"math"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/tasklog"
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+const (
+	// window is how far an attached task may run ahead of its reader.
+	window = 4 << 20
+	// minAttachedCap gives each ring room for the window, and for what a pipe holds when the task ends.
+	minAttachedCap = 8 * window
+
+	smallBuffer, largeBuffer = 4 << 10, 64 << 10
+)
+
+// output copies one of the task's streams into its log.
+type output struct {
+	pipe *os.File
+	// These belong to the pump until done is closed.
+	log    *tasklog.Writer
+	buffer []byte
+	err    error
+	done   chan struct{}
+
+	mu      sync.Mutex
+	allowed sync.Cond
+	// The pump waits while size has reached limit.
+	size, limit int64
+	notify      func()
+}
+
+func newOutput(start wire.Start, stream tasklog.Stream) *output {
+	o := &output{limit: math.MaxInt64}
+	o.allowed.L = &o.mu
+	if start.Attached {
+		o.limit, start.LogCap = window, max(start.LogCap, minAttachedCap)
+	}
+	o.log = tasklog.NewWriter(start.LogDir, stream, start.LogCap)
+	return o
+}
+
+func (o *output) pump(fd int) {
+	o.pipe, o.done = os.NewFile(uintptr(fd), "output"), make(chan struct{})
+	go func() {
+		defer close(o.done)
+		var err error
+		for err == nil {
+			o.awaitRoom()
+			err = wire.WhenReady(o.pipe, o.copy)
+		}
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			o.drain(fd)
+		}
+	}()
+}
+
+func (o *output) awaitRoom() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for o.size >= o.limit {
+		o.allowed.Wait()
+	}
+}
+
+// copy moves one read into the log. The buffer grows with the task's output, so a silent task costs none.
+// After a failed write the rest is discarded, for the task must not hang on a full disk.
+func (o *output) copy(fd int) error {
+	var first [64]byte
+	buffer := o.buffer
+	if buffer == nil {
+		buffer = first[:]
+	}
+	n, err := unix.Read(fd, buffer)
+	if err != nil {
+		return err
+	} else if n == 0 {
+		return io.EOF
+	}
+	if o.err == nil {
+		_, o.err = o.log.Write(buffer[:n])
+		o.grew()
+	}
+	if n == len(first) && o.buffer == nil {
+		o.buffer = make([]byte, smallBuffer)
+	} else if n == smallBuffer && len(o.buffer) == smallBuffer {
+		o.buffer = make([]byte, largeBuffer)
+	}
+	return nil
+}
+
+// drain takes what the pipe holds now. It does not wait for the end, since a task can pass its
+// descriptor to a process outside the sandbox.
+func (o *output) drain(fd int) {
+	held, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
+	for end := o.log.Size() + int64(held); o.log.Size() < end && o.err == nil; {
+		if o.copy(fd) != nil {
+			return
+		}
+	}
+}
+
+func (o *output) grew() {
+	o.mu.Lock()
+	notify := o.notify
+	o.size, o.notify = o.log.Size(), nil
+	o.mu.Unlock()
+	if notify != nil {
+		// An agent that does not read must not hold up the task.
+		go notify()
+	}
+}
+
+// watch calls notify once, when the stream may have passed offset.
+func (o *output) watch(offset int64, notify func()) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.size > offset {
+		go notify()
+	} else {
+		o.notify = notify
+	}
+}
+
+func (o *output) ack(offset int64) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.limit = max(o.limit, min(offset, o.size)+window)
+	o.allowed.Signal()
+}
+
+// finish stores what is left once the task has no process, and returns the stream's size.
+func (o *output) finish() (int64, error) {
+	if o.pipe == nil {
+		return 0, nil
+	}
+	err := o.pipe.SetReadDeadline(time.Unix(1, 0))
+	o.mu.Lock()
+	o.limit = math.MaxInt64
+	o.allowed.Signal()
+	o.mu.Unlock()
+	<-o.done
+	return o.log.Size(), errors.Join(o.err, err, o.log.Close(), o.pipe.Close())
+}

@@ -1,0 +1,138 @@
+package pid1
+
+import (
+	"errors"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// buildHostRoot makes the host runtime's file system: the host's own, read-only, with private parts on top.
+func (sb *sandbox) buildHostRoot() error {
+	host, err := resolve(unix.AT_FDCWD, "/", 0, 0)
+	if err != nil {
+		return pathError("open", "/", err)
+	}
+	defer unix.Close(host)
+	if sb.root, err = cloneTree(host, readOnly|noDevices); err == nil {
+		err = unix.MoveMount(sb.root, "", unix.AT_FDCWD, wire.Root, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	}
+	if err != nil {
+		return pathError("mount", "/", err)
+	}
+	for _, dir := range sb.Hide {
+		if !within(dir, "/run") && !within(dir, wire.TempDir) {
+			if err := sb.hide(dir); err != nil {
+				return err
+			}
+		}
+	}
+	if err := sb.furnish(); err != nil {
+		return err
+	}
+	return sb.keepResolver()
+}
+
+func within(name, dir string) bool {
+	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// hide covers a directory, if the sandbox has it.
+func (sb *sandbox) hide(dir string) error {
+	fd, err := sb.find(dir, unix.O_DIRECTORY)
+	if errors.Is(err, unix.ENOENT) {
+		return nil
+	} else if err != nil {
+		return pathError("hide", dir, err)
+	}
+	unix.Close(fd)
+	return sb.mountNew("tmpfs", dir, unix.MS_NODEV, smallAndRoots)
+}
+
+// smallAndRoots is a tmpfs in which a task can write nothing.
+const smallAndRoots = "mode=755,size=32m"
+
+// furnish gives a root the parts that every sandbox has of its own.
+func (sb *sandbox) furnish() error {
+	const inert = unix.MS_NODEV | unix.MS_NOEXEC
+	for _, m := range []struct {
+		kind, target string
+		flags        uintptr
+		options      string
+	}{
+		{"proc", "/proc", inert, "hidepid=invisible"},
+		{"tmpfs", "/run", inert, smallAndRoots},
+		{"tmpfs", "/dev", unix.MS_NOEXEC, smallAndRoots},
+		{"devpts", "/dev/pts", unix.MS_NOEXEC, "ptmxmode=666,mode=620,max=256"},
+		// Its pages count against the task's memory limit, so it needs no size of its own.
+		{"tmpfs", "/dev/shm", unix.MS_NODEV, "mode=1777,size=100%"},
+		{"mqueue", "/dev/mqueue", inert, ""},
+	} {
+		if err := sb.mountNew(m.kind, m.target, m.flags, m.options); err != nil {
+			return err
+		}
+	}
+	in, err := sb.mountPoint(wire.InDir, true)
+	if err != nil {
+		return err
+	}
+	unix.Close(in)
+	err = errors.Join(sb.makeDevices(), sb.maskKeys(), sb.listAccount(),
+		sb.bind(wire.Work, wire.WorkDir, noDevices),
+		sb.bind(wire.Out, wire.OutDir, noDevices),
+		sb.bind(wire.Temp, wire.TempDir, noDevices))
+	if err != nil || sb.Shared == "" {
+		return err
+	}
+	return sb.bind(sb.Shared, wire.SharedDir, readOnly|noDevices)
+}
+
+func (sb *sandbox) makeDevices() error {
+	dev, err := sb.mountPoint("/dev", true)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(dev)
+	defer unix.Umask(unix.Umask(0))
+	for name, number := range map[string][2]uint32{
+		"null": {1, 3}, "zero": {1, 5}, "full": {1, 7}, "random": {1, 8}, "urandom": {1, 9}, "tty": {5, 0},
+	} {
+		device := int(unix.Mkdev(number[0], number[1]))
+		err = errors.Join(err, pathError("mknod", name, unix.Mknodat(dev, name, unix.S_IFCHR|0o666, device)))
+	}
+	for name, target := range map[string]string{
+		"ptmx": "pts/ptmx", "fd": "/proc/self/fd",
+		"stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
+	} {
+		err = errors.Join(err, pathError("symlink", name, unix.Symlinkat(target, dev, name)))
+	}
+	return err
+}
+
+// maskKeys hides the kernel's keyrings, which belong to the account and not to a namespace.
+func (sb *sandbox) maskKeys() error {
+	if !exists("/proc/keys") {
+		return nil
+	}
+	return sb.bind("/dev/null", "/proc/keys", readOnly)
+}
+
+// keepResolver brings back the part of /run that /etc/resolv.conf points into. It shows the directory
+// where it can, because resolvers replace the file.
+func (sb *sandbox) keepResolver() error {
+	target, err := filepath.EvalSymlinks("/etc/resolv.conf")
+	if errors.Is(err, os.ErrNotExist) || (err == nil && !within(target, "/run")) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if dir := path.Dir(target); dir != "/run" {
+		target = dir
+	}
+	return sb.bind(target, target, readOnly|noDevices)
+}

@@ -1,0 +1,101 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/cgroup"
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// sandbox is what outlasts one attempt: the file system that tasks see, and the means to start them in it.
+// Init itself keeps the host's view, with the sandbox's directory as its current one.
+type sandbox struct {
+	wire.Setup
+	root    int
+	runtime starter
+	view    wire.View
+	// groups are the supplementary groups of the view's mounts.
+	groups []uint32
+}
+
+// starter is a runtime: the host's or OCI's. The command that it starts is a child of init.
+type starter interface {
+	start(command) (pid int, err error)
+}
+
+// command is a process to start as the account.
+type command struct {
+	argv, env []string
+	dir       string
+	stdio     [3]int
+	terminal  bool
+	group     cgroup.Group
+	groups    []uint32
+}
+
+func newSandbox(setup wire.Setup) (*sandbox, error) {
+	sb := &sandbox{Setup: setup}
+	// No mount of the sandbox's may reach the host, but init still needs those that the host makes later.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return nil, os.NewSyscallError("mount", err)
+	}
+	if err := sb.buildHostRoot(); err != nil {
+		return nil, fmt.Errorf("build the sandbox's file system: %w", err)
+	}
+	var err error
+	sb.runtime, err = newHostRuntime(sb)
+	return sb, err
+}
+
+func (sb *sandbox) start(cmd command) (int, error) {
+	cmd.env, cmd.groups = lastOfEach(cmd.env), sb.groups
+	return sb.runtime.start(cmd)
+}
+
+// lastOfEach drops variables that are set again later, since programs disagree on which would count.
+func lastOfEach(env []string) []string {
+	seen := make(map[string]bool, len(env))
+	kept := make([]string, 0, len(env))
+	for _, variable := range slices.Backward(env) {
+		if name, _, _ := strings.Cut(variable, "="); !seen[name] {
+			seen[name], kept = true, append(kept, variable)
+		}
+	}
+	slices.Reverse(kept)
+	return kept
+}
+
+// show adds a job's files and mounts to the sandbox.
+func (sb *sandbox) show(view wire.View) error {
+	sb.view = view
+	for _, mount := range view.Mounts {
+		if mount.Group != 0 {
+			sb.groups = append(sb.groups, mount.Group)
+		}
+	}
+	if view.Image != nil {
+		return errors.New("this rung-init cannot run images")
+	}
+	for _, file := range view.Files {
+		if err := sb.showFile(file); err != nil {
+			return fmt.Errorf("show the file %s: %w", file.Name, err)
+		}
+	}
+	if view.In != "" {
+		if err := sb.bind(view.In, wire.InDir, readOnly|noDevices); err != nil {
+			return fmt.Errorf("show the inputs: %w", err)
+		}
+	}
+	for _, mount := range view.Mounts {
+		if err := sb.showMount(mount); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,188 @@
+package isolation
+
+import (
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// spares is how many unused sandboxes are kept ready.
+	spares = 2
+	// A job's sandbox waits this long for its next attempt, and at most maxIdle wait at once.
+	idleLife = 2 * time.Second
+	maxIdle  = 64
+)
+
+// pool knows every sandbox whose init lives, and which of them wait for an attempt.
+type pool struct {
+	mu sync.Mutex
+	// all is false for a sandbox that is withdrawn.
+	all map[*sandbox]bool
+	// idle is in order of arrival. One that has had no attempt has no shape.
+	idle      []*sandbox
+	refilling bool
+	closed    bool
+
+	// mounts signals a change to the host's mounts, after which a sandbox's copy of them is out of date.
+	// It is kept from Go's poller, which would take the signal.
+	mounts     int
+	watching   bool
+	generation int
+}
+
+func (p *pool) start() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	var err error
+	p.mounts, err = unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	p.watching = err == nil
+	return os.NewSyscallError("open /proc/self/mountinfo", err)
+}
+
+// currentGeneration counts the changes to the host's mounts. The caller holds mu.
+func (p *pool) currentGeneration() int {
+	if p.watching {
+		if changed, _ := unix.Poll([]unix.PollFd{{Fd: int32(p.mounts), Events: unix.POLLPRI}}, 0); changed > 0 {
+			p.generation++
+		}
+	}
+	return p.generation
+}
+
+func (p *pool) stamp() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.currentGeneration()
+}
+
+// add reports false once the pool is closed.
+func (p *pool) add(sb *sandbox) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.all == nil {
+		p.all = map[*sandbox]bool{}
+	}
+	p.all[sb] = true
+	return !p.closed
+}
+
+func (p *pool) drop(sb *sandbox) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.all, sb)
+}
+
+// withdraw keeps a sandbox whose init is exiting from any new attempt.
+func (p *pool) withdraw(sb *sandbox) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.all[sb] = false
+	p.removeIdle(sb)
+}
+
+func (p *pool) removeIdle(sb *sandbox) bool {
+	i := slices.Index(p.idle, sb)
+	if i >= 0 {
+		p.idle = slices.Delete(p.idle, i, i+1)
+		if sb.expiry != nil {
+			sb.expiry.Stop()
+		}
+	}
+	return i >= 0
+}
+
+// take returns the latest idle sandbox of that shape, or else an unused one, or nil.
+func (p *pool) take(shape string) *sandbox {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	generation := p.currentGeneration()
+	var best *sandbox
+	for _, sb := range p.idle {
+		switch {
+		case sb.generation != generation:
+			sb.process.kill()
+		case sb.shape == "" && best == nil, sb.shape != "" && sb.shape == shape:
+			best = sb
+		}
+	}
+	p.removeIdle(best)
+	return best
+}
+
+// put offers a sandbox to the next attempt, or ends it if it cannot be kept.
+func (p *pool) put(sb *sandbox) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.all[sb] || p.closed || len(p.idle) >= maxIdle {
+		sb.process.kill()
+		return
+	}
+	p.idle = append(p.idle, sb)
+	if sb.shape != "" {
+		sb.expiry = time.AfterFunc(idleLife, func() {
+			p.mu.Lock()
+			defer p.mu.Unlock()
+			if p.removeIdle(sb) {
+				sb.process.kill()
+			}
+		})
+	}
+}
+
+// wantsSpare reports whether the caller should make one. The first to be told so is the only one until it is told no.
+func (p *pool) wantsSpare(first bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if first && p.refilling {
+		return false
+	}
+	ready := 0
+	for _, sb := range p.idle {
+		if sb.shape == "" && sb.generation == p.generation {
+			ready++
+		}
+	}
+	p.refilling = !p.closed && ready < spares && len(p.idle) < maxIdle
+	return p.refilling
+}
+
+func (p *pool) stopRefilling() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refilling = false
+}
+
+func (p *pool) close() []*sandbox {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.watching {
+		unix.Close(p.mounts)
+	}
+	p.closed, p.watching = true, false
+	return slices.Collect(maps.Keys(p.all))
+}
+
+// refill makes spare sandboxes in the background. It makes no more than a full set for each call,
+// so inits that die at once cannot make it spin. An error is left for a launch to meet and report.
+func (h *Host) refill() {
+	if !h.pool.wantsSpare(true) {
+		return
+	}
+	h.tasks.Go(func() {
+		for range spares {
+			sb, err := h.newSandbox()
+			if err != nil {
+				break
+			}
+			if h.pool.put(sb); !h.pool.wantsSpare(false) {
+				return
+			}
+		}
+		h.pool.stopRefilling()
+	})
+}

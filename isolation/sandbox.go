@@ -1,0 +1,248 @@
+package isolation
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// sandbox is the agent's hold on one init. To be rid of it, kill the init: watch clears up the rest.
+type sandbox struct {
+	host    *Host
+	id      string
+	process initProcess
+	conn    *wire.Conn
+
+	// These belong to whoever has taken the sandbox from the pool, and otherwise to the pool.
+	shape      string
+	files      map[string]bool
+	generation int
+	expiry     *time.Timer
+
+	mu sync.Mutex
+	// attempt owns the sandbox's directory from its start to its release.
+	attempt *Attempt
+	// gone means that init has exited, and left that the host has closed on its running attempt.
+	gone, left bool
+}
+
+func (sb *sandbox) dir() string { return sb.host.dirs.sandbox(sb.id) }
+
+// initEnv keeps init small. One processor spares it idle threads, and a small heap is quick to collect.
+var initEnv = []string{"GOMAXPROCS=1", "GOGC=25"}
+
+// newSandbox starts an init, and does not wait for it to be ready.
+func (h *Host) newSandbox() (*sandbox, error) {
+	sb := &sandbox{host: h, id: rand.Text(), generation: h.pool.stamp()}
+	if err := sb.create(); err != nil {
+		if sb.conn != nil {
+			sb.conn.Close()
+		}
+		return nil, fmt.Errorf("make a sandbox: %w", errors.Join(err, removeTree(sb.dir())))
+	}
+	sb.run()
+	return sb, nil
+}
+
+func (sb *sandbox) create() error {
+	h, dir := sb.host, sb.dir()
+	if err := sb.makeDirs(); err != nil {
+		return err
+	}
+	listener, err := wire.Listen(dir)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(listener)
+	// The connection waits for init from the start, so init sees it end if the agent dies at any moment.
+	if sb.conn, err = wire.Dial(dir, wire.Hello{Setup: &h.setup}); err != nil {
+		return err
+	}
+	pid, pidfd, err := h.forkInit(dir, listener)
+	if err != nil {
+		return fmt.Errorf("start %s: %w", h.cfg.InitPath, err)
+	}
+	if sb.process, err = holdProcess(pidfd); err == nil {
+		err = saveIdentity(dir, pid, h.boot)
+	}
+	if err != nil {
+		return errors.Join(err, sb.process.end())
+	}
+	return nil
+}
+
+func (sb *sandbox) makeDirs() error {
+	dir, account := sb.dir(), sb.host.account
+	for _, name := range []string{"", wire.Root, wire.Work, wire.Out, wire.Temp} {
+		if err := os.Mkdir(filepath.Join(dir, name), 0o700); err != nil {
+			return err
+		}
+	}
+	err := os.Chmod(filepath.Join(dir, wire.Temp), os.ModeSticky|0o777)
+	for _, name := range []string{wire.Work, wire.Out} {
+		name = filepath.Join(dir, name)
+		err = errors.Join(err, os.Chmod(name, wire.TaskDirMode), os.Chown(name, int(account.UID), int(account.GID)))
+	}
+	return err
+}
+
+func (h *Host) forkInit(dir string, listener int) (pid, pidfd int, err error) {
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer unix.Close(null)
+	log, err := unix.Open(h.dirs.initLog(), unix.O_WRONLY|unix.O_CREAT|unix.O_APPEND|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return 0, 0, err
+	}
+	defer unix.Close(log)
+	sys := &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC, Setsid: true, PidFD: &pidfd,
+	}
+	if h.node.Unified {
+		door, err := h.node.inits().OpenDoor()
+		if err != nil {
+			return 0, 0, err
+		}
+		defer door.Close()
+		sys.UseCgroupFD, sys.CgroupFD = true, door[0]
+	}
+	pid, err = syscall.ForkExec(h.cfg.InitPath, []string{"rung-init"}, &syscall.ProcAttr{
+		Dir: dir, Env: initEnv, Sys: sys,
+		Files: []uintptr{uintptr(null), uintptr(null), uintptr(log), wire.ListenerFD: uintptr(listener)},
+	})
+	return pid, pidfd, err
+}
+
+func (sb *sandbox) run() {
+	open := sb.host.pool.add(sb)
+	sb.host.tasks.Go(sb.watch)
+	if !open {
+		sb.leave()
+	}
+}
+
+// watch passes on init's events until it exits, and then clears up after it.
+func (sb *sandbox) watch() {
+	defer sb.process.close()
+	defer sb.host.pool.drop(sb)
+	for {
+		event, err := wire.Receive[wire.Event](sb.conn)
+		if err != nil {
+			break
+		}
+		if a := sb.current(); a != nil && a.Key == event.Key {
+			a.hear(event)
+		}
+	}
+	sb.conn.Close()
+	sb.host.pool.withdraw(sb)
+	sb.mu.Lock()
+	left, a := sb.left, sb.attempt
+	sb.mu.Unlock()
+	if left {
+		return
+	}
+	if a != nil {
+		a.expectEnd(0)
+	}
+	if sb.process.kill(); sb.process.wait() != nil {
+		return
+	}
+	sb.mu.Lock()
+	sb.gone, a = true, sb.attempt
+	sb.mu.Unlock()
+	if a == nil {
+		sb.host.removeSandbox(sb.id)
+	} else if !a.ended() {
+		a.settle()
+	}
+}
+
+func (sb *sandbox) current() *Attempt {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	return sb.attempt
+}
+
+// assign reports false if init has exited meanwhile.
+func (sb *sandbox) assign(a *Attempt) bool {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	if !sb.gone {
+		sb.attempt = a
+	}
+	return !sb.gone
+}
+
+// send needs no error: an init that cannot be told is killed, and watch reports that.
+func (sb *sandbox) send(request wire.Request) {
+	err := sb.conn.SetWriteDeadline(time.Now().Add(patience))
+	if err == nil {
+		err = wire.Send(sb.conn, request)
+	}
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		sb.process.kill()
+	}
+}
+
+// vacate takes the directory back from the attempt, and reports whether init still lives.
+func (sb *sandbox) vacate() bool {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	sb.attempt = nil
+	if sb.gone {
+		sb.host.tasks.Go(func() { sb.host.removeSandbox(sb.id) })
+	}
+	return !sb.gone
+}
+
+// recycle frees a sandbox whose attempt has ended. Only one that needs no scrubbing is ready on return.
+func (sb *sandbox) recycle(result wire.Result) {
+	switch {
+	case !result.Reusable || sb.shape == "":
+		sb.vacate()
+		sb.process.kill()
+	case !result.Litter && !result.Output:
+		if sb.vacate() {
+			sb.host.pool.put(sb)
+		}
+	default:
+		sb.host.tasks.Go(func() {
+			dir := sb.dir() + "/"
+			err := errors.Join(emptyDir(dir+wire.Out, nil), emptyDir(dir+wire.Temp, nil), emptyDir(dir+wire.Work, sb.files))
+			sb.recycle(wire.Result{Reusable: err == nil})
+		})
+	}
+}
+
+// leave lets go of a running attempt's init, and ends any other.
+func (sb *sandbox) leave() {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	if sb.left = sb.attempt != nil && !sb.attempt.ended(); sb.left {
+		sb.conn.Close()
+		sb.process.close()
+	} else {
+		sb.process.kill()
+	}
+}
+
+// removeSandbox deletes what is left of a sandbox whose init has exited.
+func (h *Host) removeSandbox(id string) {
+	h.warn("remove a sandbox", errors.Join(h.clearGroups(id), removeTree(h.dirs.sandbox(id))))
+}
+
+func (h *Host) clearGroups(id string) error {
+	return errors.Join(clearGroup(h.node.pool(false).Child(id)), clearGroup(h.node.pool(true).Child(id)))
+}

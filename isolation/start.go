@@ -1,0 +1,91 @@
+package isolation
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// imagePath serves an image that sets no PATH.
+const imagePath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Start saves the attempt's record and hands it to a sandbox. It does not wait for the command to start:
+// one that cannot is an Outcome. After an error nothing has run, and nothing is kept.
+func (h *Host) Start(spec Spec) (a *Attempt, err error) {
+	if !h.whileOpen(func() { a, err = h.start(spec) }) {
+		err = ErrClosed
+	}
+	if err != nil {
+		return nil, fmt.Errorf("start %s: %w", spec.Key, err)
+	}
+	return a, nil
+}
+
+func (h *Host) start(spec Spec) (*Attempt, error) {
+	request, err := h.request(spec)
+	if err != nil {
+		return nil, err
+	}
+	a := h.newAttempt(spec.Key, wire.Record{
+		Boot: h.boot, Reserve: spec.Reserve, Note: spec.Note, Launched: time.Now(),
+		Limits: request.Limits, TimeLimit: spec.TimeLimit, Grace: spec.Grace,
+	})
+	shape := spec.shape()
+	sb := h.pool.take(shape)
+	if sb == nil {
+		if sb, err = h.newSandbox(); err != nil {
+			return nil, err
+		}
+	}
+	if sb.shape != "" {
+		request.View = nil
+	} else {
+		defer h.refill()
+		sb.shape, sb.files = shape, map[string]bool{}
+		for _, file := range spec.Files {
+			sb.files[file.Name] = true
+		}
+	}
+	a.sandbox, a.record.Sandbox, request.Record = sb, sb.id, h.dirs.record(a.Key)
+	request.Cgroup = a.group()
+	if err := wire.CreateRecord(request.Record, a.record); err != nil {
+		sb.process.kill()
+		return nil, fmt.Errorf("save its record: %w", err)
+	}
+	if !sb.assign(a) {
+		return nil, errors.Join(errors.New(h.initDied()), a.removeRecord())
+	}
+	sb.send(wire.Request{Key: a.Key, Start: request})
+	a.watchTimeLimit()
+	return a, nil
+}
+
+func (h *Host) request(spec Spec) (*wire.Start, error) {
+	if err := spec.check(); err != nil {
+		return nil, err
+	}
+	view, err := spec.view()
+	if err != nil {
+		return nil, err
+	}
+	if spec.Image != nil {
+		spec.Env = slices.Concat([]string{imagePath}, spec.Image.Env, spec.Env)
+		if view.Image.Filter, err = imageFilter(); err != nil {
+			return nil, err
+		}
+	}
+	return &wire.Start{
+		Argv: spec.Argv, Env: spec.Env, Dir: spec.dir(), Limits: spec.limits(), View: view,
+		TimeLimit: spec.TimeLimit, Grace: spec.Grace, Attached: spec.Attached,
+		LogDir: filepath.Join(h.cfg.LogDir, spec.Key), LogCap: int64(cmp.Or(spec.LogCap, DefaultLogCap)),
+	}, nil
+}
+
+func (h *Host) initDied() string {
+	return "its init process was killed; if nobody did that, see " + h.dirs.initLog()
+}

@@ -1,0 +1,214 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation"
+)
+
+type phase int
+
+const (
+	queued phase = iota
+	launching
+	running
+	storing
+	ended
+)
+
+const (
+	stopReason = "the RM asked for it to stop"
+	killReason = "the RM had replaced it, or no longer knew it"
+)
+
+// attempt is one attempt that the node holds.
+type attempt struct {
+	// These never change. An adopted attempt has no assignment, order or mounts.
+	id         *api.AttemptID
+	key        string
+	note       note
+	assignment *api.Assignment
+	order      *api.Order
+	mounts     []isolation.Mount
+
+	// The loop owns these.
+	phase            phase
+	inReserve, stuck bool
+	startedAt        *timestamppb.Timestamp
+	end              *api.Ended
+
+	// With these the loop steers the attempt's goroutine. ctx covers its fetches and its upload.
+	ctx          context.Context
+	cancel       context.CancelFunc
+	turn         chan bool // It may launch, in the reserve or not.
+	halts        chan struct{}
+	killed       atomic.Bool
+	acknowledged chan struct{}
+
+	// The goroutine owns these. Others may read process once launched is closed. It is nil if there was no launch.
+	process  *isolation.Attempt
+	launched chan struct{}
+	item     string
+	releases []func()
+
+	disk diskSample
+}
+
+func (n *node) hold(id *api.AttemptID, note note) *attempt {
+	t := &attempt{
+		id: id, key: id.Key(), note: note, item: note.Item,
+		turn: make(chan bool, 1), halts: make(chan struct{}, 1), acknowledged: make(chan struct{}), launched: make(chan struct{}),
+	}
+	t.ctx, t.cancel = context.WithCancel(n.ctx)
+	n.attempts[keyOf(id)] = t
+	return t
+}
+
+func (t *attempt) stage() *api.StageSpec { return t.assignment.GetStage() }
+
+func (t *attempt) name() string {
+	return fmt.Sprintf("job %d task %s/%d", t.id.GetJob(), t.note.Stage, t.id.GetIndex())
+}
+
+func (a *Agent) logOf(t *attempt) *slog.Logger {
+	return a.log.With("job", t.id.GetJob(), "task", fmt.Sprintf("%s/%d", t.note.Stage, t.id.GetIndex()))
+}
+
+// release gives up the files, inputs and image that the attempt held.
+func (t *attempt) release() {
+	for _, release := range t.releases {
+		release()
+	}
+}
+
+// live is the life of a new attempt.
+func (a *Agent) live(t *attempt) {
+	err := a.launch(t)
+	close(t.launched)
+	if err == nil {
+		at := t.process.Launched()
+		a.post(func(n *node) { n.started(t, at) })
+		a.see(t)
+		return
+	}
+	if t.ctx.Err() != nil {
+		err = notStarted(stoppedEarly)
+	}
+	a.report(t, t.failed(err))
+	t.release()
+}
+
+const stoppedEarly = "it was stopped before it started"
+
+func (a *Agent) launch(t *attempt) error {
+	spec, err := a.prepare(t)
+	if err != nil {
+		return err
+	}
+	select {
+	case spec.Reserve = <-t.turn:
+	case <-t.ctx.Done():
+		return t.ctx.Err()
+	}
+	note := t.note
+	note.InReserve, note.Item = spec.Reserve, t.item
+	if spec.Note, err = json.Marshal(note); err != nil {
+		return err
+	}
+	a.janitor.Begin(t.key)
+	if t.process, err = a.host.Start(spec); err != nil {
+		a.janitor.End(t.key, 0)
+		return fmt.Errorf("the node could not launch the task: %w", err)
+	}
+	return nil
+}
+
+// see sees a launched attempt through, unless the agent stops first.
+func (a *Agent) see(t *attempt) {
+	if !a.awaitExit(t) {
+		return
+	}
+	outcome := t.process.Outcome()
+	end := t.endOf(outcome)
+	if err := a.keepOutput(t, end.GetResult()); err != nil {
+		end.Result.Cause, end.Result.Reason = causeOf(err), clip(err.Error(), maxReason)
+	}
+	if a.ctx.Err() != nil {
+		return
+	}
+	a.report(t, end)
+
+	t.release()
+	a.janitor.End(t.key, min(resource.Bytes(end.Result.StdoutBytes+end.Result.StderrBytes), t.note.LogCap))
+	if outcome.LogError != "" {
+		a.logOf(t).Warn("the task's log is incomplete", "error", outcome.LogError)
+	}
+	select {
+	case <-t.acknowledged:
+	case <-a.ctx.Done():
+		return
+	}
+	if err := t.process.Forget(); err != nil {
+		a.logOf(t).Warn("cannot remove the record of a finished attempt", "error", err)
+	}
+	if wroteLogs(end.GetResult()) {
+		a.copier.more()
+	}
+}
+
+func (a *Agent) awaitExit(t *attempt) bool {
+	for stuck := t.process.Stuck(); ; {
+		select {
+		case <-t.process.Done():
+			return true
+		case <-t.halts:
+			if t.killed.Load() {
+				t.process.Stop(killReason)
+			} else {
+				t.process.Stop(stopReason)
+			}
+		case <-stuck:
+			stuck = nil
+			a.logOf(t).Warn("the task has survived SIGKILL, and keeps its room; look for a dead mount")
+			a.post(func(n *node) { n.setStuck(t, true) })
+		case <-a.ctx.Done():
+			return false
+		}
+	}
+}
+
+// keepOutput stores what a successful task left in $RUNG_OUT. The attempt's room is handed on first.
+func (a *Agent) keepOutput(t *attempt, result *api.Result) (err error) {
+	var out *os.Root
+	if result.Succeeded() {
+		if out, err = t.process.Out(); err != nil {
+			return fmt.Errorf("the node cannot read what the task wrote to $RUNG_OUT: %w", err)
+		}
+	}
+	if out == nil {
+		// The next attempt of the job gets this sandbox, if it is free by the time that the room is.
+		t.process.Release()
+		return nil
+	}
+	// The sandbox stays until the result is acknowledged, so that a restarted agent can store the output again.
+	defer out.Close()
+	a.post(func(n *node) { n.exited(t) })
+	result.OutputBytes, err = a.storeOutput(t, out)
+	return err
+}
+
+func (a *Agent) report(t *attempt, end *api.Ended) {
+	a.post(func(n *node) { n.finish(t, end) })
+	if end.GetResult().GetCause() == api.Cause_CAUSE_NODE_FAULT {
+		a.logOf(t).Warn("an attempt failed through the node's fault", "reason", end.GetResult().GetReason())
+	}
+}

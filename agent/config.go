@@ -1,0 +1,155 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/health"
+	"github.com/rung/rung/health/janitor"
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/yamlfile"
+	"github.com/rung/rung/isolation"
+)
+
+// Config is an agent's configuration file. Start from DefaultConfig. docs/agent.md explains each setting.
+type Config struct {
+	Name string `yaml:"name"`
+	// RM holds one or more addresses, with commas between.
+	RM string `yaml:"rm"`
+	// CPU and Memory are the room for work. Zero means the host's, less the reserve and headroom for the system.
+	CPU     resource.Millicores `yaml:"cpu"`
+	Memory  resource.Bytes      `yaml:"memory"`
+	Reserve Reserve             `yaml:"reserve"`
+	Labels  map[string]string   `yaml:"labels"`
+	// Address is where peers reach the node's tasks. Empty means this host's own on the way to the RM.
+	Address string `yaml:"address"`
+	// Account is a name or a numeric uid. Empty means rung-task, or nobody where that does not exist.
+	Account        string            `yaml:"account"`
+	Mounts         []Mount           `yaml:"mounts"`
+	Env            map[string]string `yaml:"env"`
+	LogDir         string            `yaml:"log_dir"`
+	LogCap         resource.Bytes    `yaml:"log_cap"`
+	Logs           janitor.Limits    `yaml:"logs"`
+	FileCacheSize  resource.Bytes    `yaml:"file_cache_size"`
+	ImageCacheSize resource.Bytes    `yaml:"image_cache_size"`
+	CgroupParent   string            `yaml:"cgroup_parent"`
+	Health         health.Config     `yaml:"health"`
+}
+
+// Reserve is the room that only cleanups take.
+type Reserve struct {
+	CPU    resource.Millicores `yaml:"cpu"`
+	Memory resource.Bytes      `yaml:"memory"`
+}
+
+// Mount is a host path, with all that is under it, that tasks may ask for.
+type Mount struct {
+	Path string `yaml:"path"`
+	// Users may mount it. "*" stands for everyone.
+	Users    []string `yaml:"users"`
+	Writable bool     `yaml:"writable"`
+	// Group is a name or a gid that tasks with this mount get as a supplementary group.
+	Group string `yaml:"group"`
+}
+
+// DefaultConfig is the configuration of an agent that has no file.
+func DefaultConfig() Config {
+	name, _ := os.Hostname() // Validate asks for a name if there is none.
+	return Config{
+		Name: name, RM: api.DefaultSocket, Reserve: Reserve(lane.DefaultReserve),
+		LogCap: isolation.DefaultLogCap, Logs: janitor.DefaultLimits(),
+		FileCacheSize: 10 * resource.GiB, ImageCacheSize: 20 * resource.GiB,
+		Health: health.DefaultConfig(),
+	}
+}
+
+// LoadConfig reads and validates a file. What it leaves out has its default.
+func LoadConfig(path string) (Config, error) {
+	config := DefaultConfig()
+	source, err := yamlfile.Load(path, &config)
+	if err != nil {
+		return Config{}, err
+	}
+	return config, source.Locate(config.Validate())
+}
+
+const (
+	minLogCap = 4 * resource.KiB
+	minCPU    = 10
+	minMemory = 4 * resource.MiB
+)
+
+var (
+	namePattern     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
+	addressPattern  = regexp.MustCompile(`^([A-Za-z0-9._-]{0,253}|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$`)
+	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
+)
+
+// require returns a fault of the setting at path, unless ok.
+func require(ok bool, path, reason string) error {
+	if ok {
+		return nil
+	}
+	return &yamlfile.Invalid{Path: path, Reason: reason}
+}
+
+// Validate reports the first setting that cannot work.
+func (c Config) Validate() error {
+	tooLittleCPU := fmt.Sprintf("must be at least %s", resource.Millicores(minCPU))
+	tooLittleMemory := fmt.Sprintf("must be at least %s", minMemory)
+	_, mountErr := resolveMounts(c.Mounts)
+	return cmp.Or(
+		require(namePattern.MatchString(c.Name), "name",
+			fmt.Sprintf("%.60q cannot name a node; use letters, digits, dots, dashes and underscores, as in a host's name", c.Name)),
+		require(strings.TrimSpace(c.RM) != "", "rm", "must give the RM's socket or HOST:PORT"),
+		require(c.CPU == 0 || c.CPU >= minCPU, "cpu", tooLittleCPU),
+		require(c.Memory == 0 || c.Memory >= minMemory, "memory", tooLittleMemory),
+		require(c.Reserve.CPU >= minCPU, "reserve.cpu", tooLittleCPU),
+		require(c.Reserve.Memory >= minMemory, "reserve.memory", tooLittleMemory),
+		require(addressPattern.MatchString(c.Address), "address", "must be a host's name or IP address, with no port"),
+		require(c.LogDir == "" || filepath.IsAbs(c.LogDir), "log_dir", "must be an absolute path"),
+		require(c.LogCap >= minLogCap, "log_cap", fmt.Sprintf("must be at least %s", minLogCap)),
+		validateEnv(c.Env),
+		mountErr,
+		yamlfile.Under("logs", c.Logs.Validate()),
+		yamlfile.Under("health", c.Health.Validate()),
+	)
+}
+
+func validateEnv(env map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		path := "env." + name
+		if err := cmp.Or(
+			require(variablePattern.MatchString(name), path, "cannot name a variable; use letters, digits and underscores"),
+			require(!strings.HasPrefix(name, "RUNG_"), path, "begins with RUNG_, which is kept for Rung's own variables; rename it"),
+			require(!strings.Contains(env[name], "\x00"), path, "holds a NUL byte, which no variable can"),
+		); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// needRestart names the settings in which next differs from c, and which hold for the life of an agent.
+func (c Config) needRestart(next Config) []string {
+	var names []string
+	for name, same := range map[string]bool{
+		"name": c.Name == next.Name, "rm": c.RM == next.RM, "cpu": c.CPU == next.CPU, "memory": c.Memory == next.Memory,
+		"reserve": c.Reserve == next.Reserve, "address": c.Address == next.Address, "account": c.Account == next.Account,
+		"log_dir": c.LogDir == next.LogDir, "cgroup_parent": c.CgroupParent == next.CgroupParent,
+	} {
+		if !same {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}

@@ -1,0 +1,231 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"sync/atomic"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/tasklog"
+)
+
+const (
+	// gatherTime lets the logs of many short tasks share a bundle, each of which costs the RM a sync.
+	gatherTime = 2 * time.Second
+	retryTime  = 30 * time.Second
+	// The most that a bundle takes, but for one large log.
+	bundleAttempts = 1000
+	bundleBytes    = 64 << 20
+)
+
+// copier copies finished attempts' logs to the RM, so that they outlive the node.
+type copier struct {
+	*Agent
+	fresh atomic.Int64
+	// some is signalled for each new log, and many when the janitor might reach them before gatherTime is over.
+	some, many chan struct{}
+	buf        []byte
+}
+
+func newCopier(a *Agent) *copier {
+	return &copier{Agent: a, some: make(chan struct{}, 1), many: make(chan struct{}, 1)}
+}
+
+// more says that the RM has acknowledged an attempt that wrote a log.
+func (c *copier) more() {
+	signal(c.some)
+	if c.fresh.Add(1) >= int64(min(bundleAttempts, c.settings.Load().Logs.MaxEntries/4)) {
+		signal(c.many)
+	}
+}
+
+func (c *copier) run(ctx context.Context) {
+	signal(c.some) // An earlier agent may have left logs.
+	for failing := false; ; {
+		select {
+		case <-c.some:
+		case <-ctx.Done():
+			return
+		}
+		pause, many := gatherTime, c.many
+		if failing {
+			pause, many = retryTime, nil
+		}
+		select {
+		case <-time.After(pause):
+		case <-many:
+		case <-ctx.Done():
+			return
+		}
+		c.fresh.Store(0)
+		err := c.copyAll(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			c.log.Warn("cannot copy logs to the RM; they stay on the node, and the agent keeps trying", "error", err)
+		}
+		if failing = err != nil; failing {
+			signal(c.some)
+		}
+	}
+}
+
+// finishedLog is the log of an attempt that the RM knows to have ended.
+type finishedLog struct {
+	id    *api.AttemptID
+	sizes tasklog.Sizes
+}
+
+type jobKey struct {
+	cluster uint32
+	job     uint64
+}
+
+func (c *copier) copyAll(ctx context.Context) error {
+	defer func() { c.buf = nil }()
+	for {
+		keys := c.janitor.Uncopied(bundleAttempts)
+		jobs, err := c.byJob(ctx, keys)
+		for _, ids := range jobs {
+			err = errors.Join(err, c.copyJob(ctx, ids))
+		}
+		if err != nil || len(jobs) == 0 || len(keys) < bundleAttempts {
+			return err
+		}
+	}
+}
+
+// byJob leaves out the attempts whose results are not acknowledged yet.
+func (c *copier) byJob(ctx context.Context, keys []string) (map[jobKey][]*api.AttemptID, error) {
+	var ids []*api.AttemptID
+	for _, key := range keys {
+		if id, err := api.ParseKey(key); err == nil {
+			ids = append(ids, id)
+		}
+	}
+	jobs := map[jobKey][]*api.AttemptID{}
+	if err := c.ask(ctx, func(n *node) {
+		for _, id := range ids {
+			if job := (jobKey{id.GetCluster(), id.GetJob()}); n.attempts[keyOf(id)] == nil {
+				jobs[job] = append(jobs[job], id)
+			}
+		}
+	}); err != nil {
+		return nil, err
+	}
+	return jobs, nil
+}
+
+func (c *copier) copyJob(ctx context.Context, ids []*api.AttemptID) error {
+	var logs []finishedLog
+	var total int64
+	for _, id := range ids {
+		log, err := c.measure(id)
+		if err != nil || log.sizes == (tasklog.Sizes{}) {
+			// It is empty, pruned or damaged. Nothing is lost if it goes first.
+			c.janitor.Copied(id.Key())
+			continue
+		}
+		logs = append(logs, log)
+		if total += log.sizes[tasklog.Stdout] + log.sizes[tasklog.Stderr]; total >= bundleBytes {
+			if err := c.store(ctx, logs); err != nil {
+				return err
+			}
+			logs, total = nil, 0
+		}
+	}
+	if len(logs) == 0 {
+		return nil
+	}
+	return c.store(ctx, logs)
+}
+
+func (c *copier) dirOf(id *api.AttemptID) string { return filepath.Join(c.dirs.logs, id.Key()) }
+
+func (c *copier) measure(id *api.AttemptID) (log finishedLog, err error) {
+	log.id = id
+	for stream := range log.sizes {
+		if log.sizes[stream], err = tasklog.Size(c.dirOf(id), tasklog.Stream(stream)); err != nil {
+			break
+		}
+	}
+	return log, err
+}
+
+func (c *copier) store(ctx context.Context, logs []finishedLog) error {
+	first := &api.LogsPart{}
+	for _, log := range logs {
+		first.Attempts = append(first.Attempts, log.id)
+	}
+	err := c.rms.persist(ctx, func(ctx context.Context, rm api.NodesClient) error {
+		stream, err := rm.StoreLogs(ctx)
+		if err == nil {
+			_, err = upload(stream, first,
+				func(bytes []byte) *api.LogsPart { return &api.LogsPart{Bytes: bytes} },
+				func(w io.Writer) error { return c.pack(w, logs) })
+		}
+		return err
+	})
+	// The RM has no use for the logs of a job that it does not know.
+	if code := status.Code(err); err != nil && code != codes.NotFound && code != codes.FailedPrecondition {
+		return err
+	}
+	for _, log := range logs {
+		c.janitor.Copied(log.id.Key())
+	}
+	return nil
+}
+
+func (c *copier) pack(w io.Writer, logs []finishedLog) error {
+	if c.buf == nil {
+		c.buf = make([]byte, frameSize)
+	}
+	packed := bundle.NewWriter(w, bundle.Limits{})
+	for _, log := range logs {
+		for stream, size := range log.sizes {
+			r := &runReader{dir: c.dirOf(log.id), stream: tasklog.Stream(stream), size: size, buf: c.buf}
+			for r.load(); len(r.chunk.Data) > 0; {
+				r.chunk.Dropped = 0
+				if err := packed.Add(fmt.Sprintf("%d/%s/%d", log.id.GetSerial(), r.stream, r.chunk.Offset), r); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	_, err := packed.Close()
+	return err
+}
+
+// runReader reads a stream up to its next gap. One that is pruned or damaged meanwhile just ends early.
+type runReader struct {
+	dir    string
+	stream tasklog.Stream
+	size   int64
+	buf    []byte
+	chunk  tasklog.Chunk
+}
+
+func (r *runReader) load() {
+	if next := r.chunk.Next(); next < r.size {
+		if chunk, err := tasklog.Read(r.dir, r.stream, next, r.buf); err == nil {
+			r.chunk = chunk
+		}
+	}
+}
+
+func (r *runReader) Read(p []byte) (int, error) {
+	if len(r.chunk.Data) == 0 || r.chunk.Dropped > 0 {
+		return 0, io.EOF
+	}
+	n := copy(p, r.chunk.Data)
+	if r.chunk.Data, r.chunk.Offset = r.chunk.Data[n:], r.chunk.Offset+int64(n); len(r.chunk.Data) == 0 {
+		r.load()
+	}
+	return n, nil
+}

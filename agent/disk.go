@@ -1,0 +1,134 @@
+package agent
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/resource"
+)
+
+// diskReason begins the reason of every attempt that is stopped for its use of the disk.
+const diskReason = "the task's files reached "
+
+const (
+	sampleTick = time.Second
+	// An attempt that is far from any limit is sampled less often: as if it wrote fastestWrite each tick.
+	fastestWrite = resource.GiB
+	longestPause = 10 * time.Second
+	// A sample walks the attempt's files, and is followed by a pause this many times as long.
+	pauseFactor = 20
+	// freeingTime is how long the disk is given to get a stopped task's room back, before another may be stopped.
+	freeingTime = 10 * time.Second
+)
+
+// diskSample is the latest measure of an attempt's files. All but bytes belong to watchDisks.
+type diskSample struct {
+	bytes atomic.Int64
+	at    time.Time
+	took  time.Duration
+}
+
+func (s *diskSample) used() resource.Bytes { return resource.Bytes(s.bytes.Load()) }
+
+func (s *diskSample) due(now time.Time, headroom resource.Bytes) bool {
+	pause := time.Duration(min(headroom/fastestWrite, resource.Bytes(longestPause/sampleTick))) * sampleTick
+	return now.Sub(s.at) >= max(pause, pauseFactor*s.took)
+}
+
+// watchDisks stops an attempt that passes its disk limit, and one that is about to fill the disk for everyone.
+func (a *Agent) watchDisks() {
+	ticker := time.NewTicker(sampleTick)
+	defer ticker.Stop()
+	var lastStop time.Time
+	for {
+		select {
+		case <-ticker.C:
+		case <-a.ctx.Done():
+			return
+		}
+		attempts := a.running()
+		if len(attempts) == 0 {
+			continue
+		}
+		free, floor := spaceOf(a.dirs.tasks)
+		grower := a.sampleDisks(attempts, free-floor)
+		// A disk that something else has filled is no reason to stop a task.
+		if free < floor && grower != nil && grower.disk.used() > floor && time.Since(lastStop) > freeingTime {
+			lastStop = time.Now()
+			a.stopForDisk(grower, fmt.Sprintf("and left %s free on the node's disk, so it was stopped to spare its neighbours; "+
+				"write less, or write to a mount", free))
+		}
+	}
+}
+
+// sampleDisks returns the largest of the attempts that have grown within their limits.
+func (a *Agent) sampleDisks(attempts []*attempt, spare resource.Bytes) (grower *attempt) {
+	for _, t := range attempts {
+		before, limit, headroom, began := t.disk.used(), t.note.Disk, spare, time.Now()
+		if limit > 0 {
+			headroom = min(spare, limit-before)
+		}
+		if a.ctx.Err() != nil || !t.disk.due(began, headroom) {
+			continue
+		}
+		used, err := t.process.DiskUsage()
+		t.disk.at, t.disk.took = began, time.Since(began)
+		if err != nil {
+			continue // It has ended meanwhile, or the health checks will find the disk's fault.
+		}
+		t.disk.bytes.Store(int64(used))
+		if limit > 0 && used > limit {
+			a.stopForDisk(t, fmt.Sprintf("and passed its disk limit of %s; raise `disk:`, or write to a mount", limit))
+		} else if used > before && (grower == nil || used > grower.disk.used()) {
+			grower = t
+		}
+	}
+	return grower
+}
+
+func (a *Agent) stopForDisk(t *attempt, why string) {
+	reason := diskReason + t.disk.used().String() + " " + why
+	a.logOf(t).Warn("stopping a task", "reason", reason)
+	t.process.Stop(reason)
+}
+
+// spaceOf returns the bytes that tasks can still write in dir, and the floor below which the disk is as good as full.
+func spaceOf(dir string) (free, floor resource.Bytes) {
+	var fs unix.Statfs_t
+	if unix.Statfs(dir, &fs) != nil {
+		return 0, 0
+	}
+	block := resource.Bytes(fs.Bsize)
+	return resource.Bytes(fs.Bavail) * block, min(resource.Bytes(fs.Blocks)*block/20, resource.GiB)
+}
+
+func (a *Agent) running() []*attempt {
+	var attempts []*attempt
+	if a.ask(a.ctx, func(n *node) {
+		for _, t := range n.attempts {
+			if t.phase == running {
+				attempts = append(attempts, t)
+			}
+		}
+	}) != nil {
+		return nil
+	}
+	return attempts
+}
+
+// diskUsers names the running tasks in an alert about a disk.
+func (a *Agent) diskUsers() []health.TaskUsage {
+	var users []health.TaskUsage
+	for _, t := range a.running() {
+		used := t.disk.used()
+		if used == 0 {
+			used, _ = t.process.DiskUsage() // It may have filled the disk before its first sample.
+		}
+		users = append(users, health.TaskUsage{Task: t.name(), Bytes: used})
+	}
+	return users
+}

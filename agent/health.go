@@ -1,0 +1,120 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/agent/filecache"
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/health"
+	"github.com/rung/rung/health/report"
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+)
+
+const sandboxCheck = "sandbox"
+
+// fatalChecks are those whose failure leaves the node unable to run even a cleanup.
+var fatalChecks = []string{sandboxCheck, "disk.work.write"}
+
+func (a *Agent) startMonitor() error {
+	monitor, err := health.Start(a.opened.Health, health.Options{
+		Daemon: health.Agent, Name: a.name, Log: a.log,
+		Disks:   []health.Disk{{Name: "work", Dir: a.dirs.top, Free: a.freeCaches}},
+		Janitor: a.janitor,
+		Mounts:  a.settings.Load().allowed.checks(),
+		Checks: []health.Check{{
+			Code: sandboxCheck, Probe: a.host.Probe, Every: time.Minute, Deadline: 30 * time.Second,
+			Advice: "Look in the agent's log and in dmesg for why cgroups, namespaces or mounts cannot be made.",
+		}, {
+			Code: "rm", Probe: func(context.Context) error { return a.rms.check() }, WarnOnly: true, Every: 2 * time.Second,
+			Advice: "The agent's log gives the reason. Tasks go on meanwhile, and their results are kept.",
+		}},
+		OnChange: func(status health.Status) {
+			fitness := fitnessOf(status)
+			a.post(func(n *node) { n.checked(fitness) })
+		},
+		LargestTasks: a.diskUsers,
+		Lanes:        a.laneReport,
+		Metrics:      a.metrics.registry,
+	})
+	if err != nil {
+		return err
+	}
+	a.monitor = monitor
+	a.post(func(n *node) { n.probeSandbox = func() { monitor.CheckNow(sandboxCheck) } })
+	return nil
+}
+
+func (a *Agent) freeCaches(ctx context.Context, want resource.Bytes) { a.files.Free(ctx, want) }
+
+func fitnessOf(status health.Status) *api.Offer {
+	offer := &api.Offer{Unhealthy: clip(status.Reason(), maxReason), FailingMounts: status.BadMounts()}
+	for _, check := range status.Failing {
+		offer.NoCleanups = offer.NoCleanups || slices.Contains(fatalChecks, check.Code)
+		offer.Checks = append(offer.Checks, &api.Check{
+			Code: check.Code, Failing: true, Since: timestamppb.New(check.Since),
+			Text: clip(check.Message, maxReason), Advice: clip(check.Advice, maxReason),
+		})
+	}
+	return offer
+}
+
+func (a *Agent) laneReport() []report.Lane {
+	var lanes []report.Lane
+	if a.ask(a.ctx, func(n *node) {
+		for i, stats := range n.lanes.Stats(time.Now()) {
+			lanes = append(lanes, report.Lane{
+				Name: lane.Lane(i).String(), Depth: stats.Queued, Running: stats.Running, WaitSeconds: stats.Oldest.Seconds(),
+			})
+		}
+	}) != nil {
+		return nil
+	}
+	return lanes
+}
+
+type metrics struct {
+	registry *prometheus.Registry
+	waits    [lane.Count]prometheus.Observer
+	ends     map[api.Cause]prometheus.Counter
+	failures prometheus.Counter
+}
+
+func newMetrics(files *filecache.Cache) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry(), ends: map[api.Cause]prometheus.Counter{}}
+	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	with := promauto.With(m.registry)
+	waits := with.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "rung_lane_wait_seconds", Help: "Time from an attempt's arrival on the node to its launch.",
+		Buckets: prometheus.ExponentialBuckets(0.001, 4, 10),
+	}, []string{"lane"})
+	for l := range lane.Lane(lane.Count) {
+		m.waits[l] = waits.WithLabelValues(l.String())
+	}
+	ends := with.NewCounterVec(prometheus.CounterOpts{Name: "rung_node_attempts_ended_total", Help: "Attempts that ended, by cause."}, []string{"cause"})
+	for number := range api.Cause_name {
+		if cause := api.Cause(number); cause != api.Cause_CAUSE_UNSPECIFIED {
+			m.ends[cause] = ends.WithLabelValues(cause.Word())
+		}
+	}
+	m.failures = with.NewCounter(prometheus.CounterOpts{Name: "rung_node_attempts_failed_total", Help: "Attempts that started and did not succeed."})
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "rung_file_cache_bytes", Help: "The size of the cache of jobs' files."},
+		func() float64 { return float64(files.Size()) })
+	return m
+}
+
+func (m *metrics) launched(l lane.Lane, waited time.Duration) { m.waits[l].Observe(waited.Seconds()) }
+
+func (m *metrics) ended(end *api.Ended) {
+	m.ends[end.GetResult().GetCause()].Inc()
+	if end.GetStartedAt() != nil && !end.GetResult().Succeeded() {
+		m.failures.Inc()
+	}
+}

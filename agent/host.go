@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"net"
+	"os"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/shirou/gopsutil/v3/mem"
+
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/rmconn"
+)
+
+func readBootID() (string, error) {
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id)), err
+}
+
+func hostSize() (resource.Room, error) {
+	memory, err := mem.VirtualMemory()
+	if err != nil {
+		return resource.Room{}, err
+	}
+	return resource.Room{CPU: resource.Millicores(runtime.NumCPU()) * resource.Core, Memory: resource.Bytes(memory.Total)}, nil
+}
+
+// roomOn is the room for work on a host of the given size.
+func (c Config) roomOn(host resource.Room) (resource.Room, error) {
+	headroom := resource.Room{Memory: max(resource.GiB, host.Memory/20)}
+	spare := host.Sub(resource.Room(c.Reserve)).Sub(headroom)
+	spare.Memory -= spare.Memory % resource.MiB
+	if c.CPU == 0 && spare.CPU < minCPU || c.Memory == 0 && spare.Memory < minMemory {
+		return resource.Room{}, fmt.Errorf("this host has %s, which leaves no room for work beside the cleanup reserve (%s) and %s for the system; "+
+			"give --cpu and --memory, or a smaller `reserve`", host, resource.Room(c.Reserve), headroom.Memory)
+	}
+	return resource.Room{CPU: cmp.Or(c.CPU, spare.CPU), Memory: cmp.Or(c.Memory, spare.Memory)}, nil
+}
+
+// ownAddress is this host's address on the way to an RM, or else its first that others could reach.
+// Its name would not do: many hosts resolve their own to loopback.
+func ownAddress(rms []*rm) string {
+	for _, rm := range rms {
+		if rmconn.IsSocket(rm.address) {
+			continue
+		}
+		// Connecting a UDP socket picks a route, and sends nothing.
+		if conn, err := net.DialTimeout("udp", rm.address, time.Second); err == nil {
+			local, _ := conn.LocalAddr().(*net.UDPAddr)
+			if conn.Close() == nil && local != nil && local.IP.IsGlobalUnicast() {
+				return local.IP.String()
+			}
+		}
+	}
+	addresses, _ := net.InterfaceAddrs() // Without them, loopback still serves a cluster of one host.
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return network.IP.String()
+		}
+	}
+	return "127.0.0.1"
+}

@@ -1,0 +1,104 @@
+package agent
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+)
+
+// formatVersion is that of the identity file and of the notes in attempts' records.
+const formatVersion = 1
+
+// identity is what the node remembers of itself and of its RMs.
+type identity struct {
+	path string
+	// saving keeps writes in order, and is apart from mu so that a slow disk holds up no reader.
+	saving sync.Mutex
+	mu     sync.Mutex
+	saved  savedIdentity
+}
+
+type savedIdentity struct {
+	Version  int    `json:"version"`
+	Instance string `json:"instance"`
+	// Epochs holds the highest that was seen in each cluster.
+	Epochs map[uint32]uint64 `json:"epochs"`
+	// RecordsLost is set until an RM has been told.
+	RecordsLost bool `json:"records_lost"`
+}
+
+func loadIdentity(path string) (*identity, error) {
+	id := &identity{path: path, saved: savedIdentity{Version: formatVersion, Epochs: map[uint32]uint64{}}}
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return id, nil
+	} else if err != nil {
+		return nil, err
+	}
+	err = json.Unmarshal(data, &id.saved)
+	switch {
+	case id.saved.Version > formatVersion:
+		return nil, fmt.Errorf("%s has format %d, and this Rung reads %d; upgrade it", path, id.saved.Version, formatVersion)
+	case err != nil || id.saved.Instance == "" || id.saved.Epochs == nil:
+		return nil, fmt.Errorf("%s is damaged; remove it, and the RM takes this node back once it has declared the old one lost", path)
+	}
+	return id, nil
+}
+
+// establish names a new directory's instance, and notes whether records were lost.
+func (id *identity) establish(recordsLost bool) error {
+	id.mu.Lock()
+	isNew := id.saved.Instance == ""
+	if isNew {
+		id.saved.Instance = rand.Text()
+	}
+	id.saved.RecordsLost = id.saved.RecordsLost || recordsLost
+	id.mu.Unlock()
+	if !isNew && !recordsLost {
+		return nil
+	}
+	return id.save()
+}
+
+func (id *identity) introduce() (instance string, recordsLost bool) {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	return id.saved.Instance, id.saved.RecordsLost
+}
+
+// accept refuses a deposed RM. It reports whether there is something new to save.
+func (id *identity) accept(cluster uint32, epoch uint64) (changed bool, err error) {
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	highest := id.saved.Epochs[cluster]
+	if epoch < highest {
+		return false, fmt.Errorf("the RM leads epoch %d, and this node has seen epoch %d, so it has been replaced", epoch, highest)
+	}
+	changed = epoch > highest || id.saved.RecordsLost
+	id.saved.Epochs[cluster], id.saved.RecordsLost = epoch, false
+	return changed, nil
+}
+
+func (id *identity) save() error {
+	id.saving.Lock()
+	defer id.saving.Unlock()
+	id.mu.Lock()
+	data, err := json.Marshal(id.saved)
+	id.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(id.path+".new", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), id.path)
+}

@@ -1,0 +1,78 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+
+	"google.golang.org/grpc"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+)
+
+// storeOutput sends what the task left in $RUNG_OUT to the RM, and returns the size of the bundle.
+func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
+	err = a.rms.persist(t.ctx, func(ctx context.Context, rm api.NodesClient) error {
+		stream, err := rm.StoreOutput(ctx)
+		if err != nil {
+			return err
+		}
+		size, err = upload(stream, &api.OutputPart{Attempt: t.id},
+			func(bytes []byte) *api.OutputPart { return &api.OutputPart{Bytes: bytes} },
+			func(w io.Writer) error {
+				// A sparse file takes no disk, and all its length in a bundle.
+				_, err := bundle.Pack(w, out, []string{"."}, bundle.Limits{Bytes: t.note.Disk})
+				return blamePacking(err)
+			})
+		return err
+	})
+	if t.killed.Load() {
+		return 0, &fault{api.Cause_CAUSE_STOPPED, killReason}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("cannot keep what the task wrote to $RUNG_OUT: %w", refusal(err, api.Cause_CAUSE_STOPPED))
+	}
+	return size, nil
+}
+
+// blamePacking blames the task for what it left, unless the host itself failed.
+func blamePacking(err error) error {
+	for _, hosts := range []error{nil, syscall.EIO, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM} {
+		if errors.Is(err, hosts) {
+			return err
+		}
+	}
+	return badJob(err.Error())
+}
+
+// upload sends first, then all that write gives, and returns how many bytes that was.
+func upload[Part api.OutputPart | api.LogsPart](
+	stream grpc.ClientStreamingClient[Part, emptypb.Empty], first *Part, part func([]byte) *Part, write func(io.Writer) error,
+) (size int64, err error) {
+	sendErr := stream.Send(first)
+	w := api.NewChunkWriter(func(bytes []byte) error {
+		if sendErr == nil {
+			size += int64(len(bytes))
+			sendErr = stream.Send(part(bytes))
+		}
+		return sendErr
+	})
+	if err = write(w); err == nil {
+		err = w.Flush()
+	}
+	switch {
+	case errors.Is(sendErr, io.EOF):
+		// The RM has ended the call, and its answer says why.
+	case sendErr != nil:
+		return 0, sendErr
+	case err != nil:
+		return 0, err
+	}
+	_, err = stream.CloseAndRecv()
+	return size, err
+}

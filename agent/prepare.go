@@ -1,0 +1,167 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation"
+)
+
+func (t *attempt) needsPreparing() bool {
+	stage := t.stage()
+	return len(t.assignment.GetFiles())+len(stage.GetInputs())+len(t.assignment.GetPeers()) > 0 || stage.GetItems() != "" || stage.GetImage() != ""
+}
+
+// prepare fetches all that the attempt needs, while it waits in its lane.
+func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
+	stage := t.stage()
+	spec = isolation.Spec{
+		Key: t.key, Job: strconv.FormatUint(uint64(t.id.GetCluster()), 16) + "-" + strconv.FormatUint(t.id.GetJob(), 10),
+		Argv: stage.GetCommand(), Dir: stage.GetWorkdir(), Mounts: t.mounts,
+		Room: t.note.Size, Burst: stage.GetBurst(), Pids: int(stage.GetPids()),
+		TimeLimit: stage.GetTimeLimit().AsDuration(), Grace: stage.GetGrace().AsDuration(),
+		LogCap: t.note.LogCap, Attached: t.assignment.GetAttached(),
+	}
+	var item map[string]string
+	if t.needsPreparing() {
+		if item, err = a.item(t); err != nil {
+			return spec, fmt.Errorf("cannot read the task's item: %w", err)
+		}
+		for _, step := range []func(*attempt, *isolation.Spec) error{a.addFiles, a.addInputs, a.addHosts, a.addImage} {
+			if err := step(t, &spec); err != nil {
+				return spec, err
+			}
+		}
+		a.post(func(n *node) { n.lanes.Prepared(t) })
+	}
+	spec.Env = a.environment(t, item, spec.Image)
+	return spec, nil
+}
+
+func (a *Agent) addImage(t *attempt, _ *isolation.Spec) error {
+	if t.stage().GetImage() != "" {
+		return badJob("this agent cannot run images")
+	}
+	return nil
+}
+
+var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+
+func (a *Agent) addFiles(t *attempt, spec *isolation.Spec) error {
+	for _, file := range t.assignment.GetFiles() {
+		source, err := a.file(t, file)
+		if err != nil {
+			return fmt.Errorf("cannot fetch the job's file %q: %w", file.GetName(), err)
+		}
+		spec.Files = append(spec.Files, isolation.File{Source: source, Name: file.GetName()})
+	}
+	return nil
+}
+
+func (a *Agent) file(t *attempt, file *api.File) (string, error) {
+	name := file.GetName()
+	if !hashPattern.MatchString(file.GetHash()) || !filepath.IsLocal(name) || name == "." || strings.Contains(name, "/") {
+		return "", badJob("its name or hash is not valid")
+	}
+	dir, release, err := a.files.Get(t.ctx, file.GetHash(), func(dir string) (resource.Bytes, error) {
+		return a.fetch(t, file.GetHash(), dir)
+	})
+	if err != nil {
+		return "", err
+	}
+	t.releases = append(t.releases, release)
+	source := filepath.Join(dir, name)
+	return source, checkShipped(source)
+}
+
+// checkShipped refuses a link, which root would follow to whatever the user named on the host.
+func checkShipped(path string) error {
+	info, err := os.Lstat(path)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Mode()&fs.ModeSymlink != 0 {
+		return badJob("what was uploaded has no file or folder of that name; submit the job again")
+	}
+	return err
+}
+
+// scratch makes a directory for the attempt alone, which goes when the attempt does.
+func (a *Agent) scratch(t *attempt) (string, error) {
+	t.releases = append(t.releases, func() { a.removeInputs(t.key) })
+	dir := filepath.Join(a.dirs.inputs, t.key)
+	return dir, os.MkdirAll(dir, 0o700)
+}
+
+func (a *Agent) addInputs(t *attempt, spec *isolation.Spec) error {
+	if len(t.stage().GetInputs()) == 0 {
+		return nil
+	}
+	dir, err := a.scratch(t)
+	if err == nil {
+		spec.In = filepath.Join(dir, "in")
+		_, err = a.fetch(t, "", spec.In)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot fetch the task's inputs: %w", err)
+	}
+	return nil
+}
+
+func (a *Agent) addHosts(t *attempt, spec *isolation.Spec) error {
+	peers := t.assignment.GetPeers()
+	if len(peers) == 0 {
+		return nil
+	}
+	dir, err := a.scratch(t)
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(dir, "hosts")
+	spec.Files = append(spec.Files, isolation.File{Source: path, Name: hostsFile})
+	if err := os.WriteFile(path, hosts(t.id.GetJob(), peers), 0o600); err != nil {
+		return fmt.Errorf("cannot write the gang's hosts file: %w", err)
+	}
+	return os.Chmod(path, 0o644)
+}
+
+// fetch makes dir and unpacks into it a file of the job or, with no hash, the attempt's inputs. It returns their size.
+func (a *Agent) fetch(t *attempt, hash, dir string) (size resource.Bytes, err error) {
+	if err := errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755)); err != nil {
+		return 0, err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return 0, err
+	}
+	defer root.Close()
+	err = a.rms.persist(t.ctx, func(ctx context.Context, rm api.NodesClient) error {
+		stream, err := rm.Fetch(ctx, &api.FetchRequest{Attempt: t.id, Hash: hash})
+		if err != nil {
+			return err
+		}
+		size = 0
+		var broken error
+		err = bundle.Extract(api.NewChunkReader(nil, func() (chunk *api.Chunk, _ error) {
+			chunk, broken = stream.Recv()
+			size += resource.Bytes(len(chunk.GetBytes()))
+			return chunk, broken
+		}), root)
+		switch {
+		case broken != nil && !errors.Is(broken, io.EOF):
+			return broken
+		case errors.Is(err, bundle.ErrLimit):
+			return badJob(err.Error())
+		}
+		return err
+	})
+	return size, refusal(err, api.Cause_CAUSE_NOT_STARTED)
+}

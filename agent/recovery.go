@@ -1,0 +1,101 @@
+package agent
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/health/janitor"
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation"
+)
+
+// note is what a restarted agent needs to know of an attempt. It is saved with the attempt's record.
+type note struct {
+	Version      int
+	Stage, User  string
+	Lane         lane.Lane
+	Size         resource.Room
+	Disk, LogCap resource.Bytes
+	InReserve    bool   `json:",omitempty"`
+	Item         string `json:",omitempty"`
+	// Files and Image name what the caches must keep.
+	Files []string `json:",omitempty"`
+	Image string   `json:",omitempty"`
+}
+
+func noteOf(assignment *api.Assignment, logCap resource.Bytes) note {
+	stage := assignment.GetStage()
+	n := note{
+		Version: formatVersion, Stage: stage.GetName(), User: assignment.GetUser(), Lane: api.LaneOf(assignment.GetKind(), stage),
+		Size: stage.GetSize().Value(), Disk: resource.Bytes(stage.GetDiskBytes()), LogCap: logCap,
+	}
+	for _, file := range assignment.GetFiles() {
+		n.Files = append(n.Files, file.GetHash())
+	}
+	return n
+}
+
+// adopt takes up the attempts of an earlier agent, and removes what it left of those that it never launched.
+func (n *node) adopt(recovery isolation.Recovery) (err error) {
+	var keys []string
+	for _, process := range recovery.Attempts {
+		if err := n.adoptOne(process); err != nil {
+			return err
+		}
+		keys = append(keys, process.Key)
+	}
+	if n.janitor, err = janitor.Open(n.dirs.logs, n.opened.Logs, keys); err != nil {
+		return err
+	}
+	entries, err := os.ReadDir(n.dirs.inputs)
+	if err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !slices.Contains(keys, entry.Name()) {
+			n.workers.Go(func() { n.removeInputs(entry.Name()) })
+		}
+	}
+	for _, t := range n.attempts {
+		n.workers.Go(func() { n.see(t) })
+	}
+	return nil
+}
+
+func (n *node) adoptOne(process *isolation.Attempt) error {
+	var saved note
+	id, err := api.ParseKey(process.Key)
+	if err = errors.Join(err, json.Unmarshal(process.Note, &saved)); saved.Version > formatVersion {
+		return fmt.Errorf("the attempt %s in %s has format %d, and this Rung reads %d; upgrade it", process.Key, n.dirs.tasks, saved.Version, formatVersion)
+	}
+	if id == nil {
+		return fmt.Errorf("%s holds a record that no agent made: %w", n.dirs.tasks, err)
+	}
+	if err != nil || saved.Lane < 0 || saved.Lane >= lane.Count {
+		n.log.Warn("part of an attempt's record is damaged; it runs on, with no room counted and no disk limit", "attempt", process.Key)
+		saved = note{Lane: lane.Work}
+	}
+	t := n.hold(id, saved)
+	t.process, t.phase, t.inReserve, t.startedAt = process, running, saved.InReserve, timestamppb.New(process.Launched())
+	close(t.launched)
+	n.lanes.Adopt(t, t.request(), saved.InReserve)
+	for _, hash := range saved.Files {
+		t.releases = append(t.releases, n.files.Pin(hash))
+	}
+	t.releases = append(t.releases, func() { n.removeInputs(t.key) })
+	return nil
+}
+
+func (a *Agent) removeInputs(key string) {
+	if err := os.RemoveAll(filepath.Join(a.dirs.inputs, key)); err != nil {
+		a.log.Warn("cannot remove an attempt's inputs", "error", err)
+	}
+}

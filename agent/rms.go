@@ -1,0 +1,143 @@
+package agent
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/rmconn"
+)
+
+// rm is one RM. Bulk data has a connection of its own, so that it never delays control.
+type rm struct {
+	address       string
+	control, bulk *rmconn.Conn
+}
+
+// rms sends bulk calls to the RM that holds the link, and ends them with it, so that none hangs on a frozen RM.
+type rms struct {
+	node string
+	all  []*rm
+
+	mu      sync.Mutex
+	current *rm
+	link    context.Context
+	// relinked is closed and replaced at each welcome.
+	relinked chan struct{}
+}
+
+func dialRMs(addresses string, tlsConfig *tls.Config, node string) (*rms, error) {
+	r := &rms{node: node, relinked: make(chan struct{})}
+	for address := range strings.SplitSeq(addresses, ",") {
+		control, err := rmconn.Dial(address, tlsConfig, api.NodeKey, node)
+		if err != nil {
+			return nil, errors.Join(err, r.close())
+		}
+		bulk, err := rmconn.Dial(address, tlsConfig)
+		if err != nil {
+			return nil, errors.Join(err, control.Close(), r.close())
+		}
+		r.all = append(r.all, &rm{address: strings.TrimSpace(address), control: control, bulk: bulk})
+	}
+	return r, nil
+}
+
+func (r *rms) close() error {
+	var errs []error
+	for _, rm := range r.all {
+		errs = append(errs, rm.control.Close(), rm.bulk.Close())
+	}
+	return errors.Join(errs...)
+}
+
+// use makes rm the one to call for as long as link lasts.
+func (r *rms) use(link context.Context, rm *rm) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current, r.link = rm, link
+	close(r.relinked)
+	r.relinked = make(chan struct{})
+}
+
+const unlinked = "the node has no link to the RM"
+
+var errUnlinked = status.Error(codes.Unavailable, unlinked)
+
+// check fails while there is no link.
+func (r *rms) check() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.current == nil || r.link.Err() != nil {
+		return errors.New(unlinked)
+	}
+	return nil
+}
+
+// call makes one call, which fails as unavailable if there is no link or the link ends.
+func (r *rms) call(ctx context.Context, call func(context.Context, *rmconn.Conn) error) error {
+	r.mu.Lock()
+	rm, link := r.current, r.link
+	r.mu.Unlock()
+	if rm == nil || link.Err() != nil {
+		return errUnlinked
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(link, cancel)()
+	err := call(ctx, rm.bulk)
+	if err != nil && link.Err() != nil {
+		return errUnlinked
+	}
+	return err
+}
+
+// nodeCall is a bulk call that the node makes in its own name.
+type nodeCall func(context.Context, api.NodesClient) error
+
+func (r *rms) callAsNode(ctx context.Context, call nodeCall) error {
+	return r.call(metadata.AppendToOutgoingContext(ctx, api.NodeKey, r.node), func(ctx context.Context, conn *rmconn.Conn) error {
+		return call(ctx, api.NewNodesClient(conn))
+	})
+}
+
+// triesOnRMFault lasts about two minutes, in which the RM's own disk or blob store may come back.
+const triesOnRMFault = 200
+
+// persist repeats a call for as long as the RM is away, and for a while if the RM fails it.
+func (r *rms) persist(ctx context.Context, call nodeCall) error {
+	var backoff rmconn.Backoff
+	for faults := 0; ; {
+		r.mu.Lock()
+		relinked := r.relinked
+		r.mu.Unlock()
+		err := r.callAsNode(ctx, call)
+		if errors.Is(err, errUnlinked) {
+			select {
+			case <-relinked:
+				continue
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		if !rmconn.Unavailable(err) {
+			if faults++; !isRMFault(err) || faults == triesOnRMFault {
+				return err
+			}
+		}
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func isRMFault(err error) bool {
+	s, fromRM := status.FromError(err)
+	return fromRM && (s.Code() == codes.Internal || s.Code() == codes.Unknown || s.Code() == codes.Aborted || s.Code() == codes.DeadlineExceeded)
+}

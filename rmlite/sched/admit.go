@@ -1,0 +1,108 @@
+package sched
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+)
+
+// CouldFit says why the ask could not run even on an idle cluster, in words that follow the name of a stage.
+// While no node is known, only the queue's cap is checked.
+func (s *Scheduler) CouldFit(ask Ask) error {
+	if err := s.fitsCap(ask); err != nil || len(s.nodes) == 0 {
+		return err
+	}
+	wanted, members := needsOf(ask), max(1, ask.Gang)
+	places, total := 0, resource.Room{}
+	for _, n := range s.nodes {
+		total = total.Add(n.Room)
+		if wanted.metBy(n) {
+			places += howMany(ask.Size, n.Room)
+			if ask.Lane == lane.Cleanup && lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) {
+				places++
+			}
+		}
+		if places >= members && (!ask.Master || leavesRoom(ask.Size, total)) {
+			return nil
+		}
+	}
+	switch {
+	case places == 0:
+		return s.whyNoNode(wanted, ask.Size)
+	case places < members:
+		return fmt.Errorf("is a gang of %d tasks of %s; the nodes that it may use have room for %d", members, ask.Size, places)
+	}
+	return fmt.Errorf("is an application master of %s, which leaves its tasks none of the cluster's %s; ask for less", ask.Size, total)
+}
+
+// NeedsOrdinaryRoom reports whether the ask is a cleanup that no node's reserve can ever admit.
+func (s *Scheduler) NeedsOrdinaryRoom(ask Ask) bool {
+	if ask.Lane != lane.Cleanup {
+		return false
+	}
+	if len(s.nodes) == 0 {
+		return !lane.SuitsReserve(ask.Size, ask.TimeLimit, lane.DefaultReserve)
+	}
+	wanted := needsOf(ask)
+	return !slices.ContainsFunc(s.nodes, func(n *node) bool {
+		return lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) && wanted.metBy(n)
+	})
+}
+
+func (s *Scheduler) fitsCap(ask Ask) error {
+	q, members := s.findQueue(ask.Queue), max(1, ask.Gang)
+	if q == nil || ask.Lane == lane.Cleanup {
+		return nil
+	}
+	switch each := (resource.Room{CPU: q.Cap.CPU / resource.Millicores(members), Memory: q.Cap.Memory / resource.Bytes(members)}); {
+	case ask.Gang > 0 && !within(ask.Size, each):
+		return fmt.Errorf("is a gang of %d tasks of %s; queue %q is capped at %s", members, ask.Size, q.Name, stated(q.Cap))
+	case !within(ask.Size, q.Cap):
+		return fmt.Errorf("asks for %s; queue %q is capped at %s", ask.Size, q.Name, stated(q.Cap))
+	case ask.Master && !leavesRoom(ask.Size, q.Cap):
+		return fmt.Errorf("is an application master of %s, which leaves its tasks nothing under queue %q's cap of %s; ask for less",
+			ask.Size, q.Name, stated(q.Cap))
+	}
+	return nil
+}
+
+// whyNoNode narrows the nodes down by one need after another, and names the one that leaves none.
+func (s *Scheduler) whyNoNode(wanted needs, size resource.Room) error {
+	nodes := slices.Clone(s.nodes)
+	noneLeft := func(keep func(*node) bool) bool {
+		nodes = slices.DeleteFunc(nodes, func(n *node) bool { return !keep(n) })
+		return len(nodes) == 0
+	}
+	switch {
+	case noneLeft(wanted.allows):
+		return fmt.Errorf("asks for node %q, which is not in the cluster; `rung nodes` lists them", wanted.pin)
+	case noneLeft(wanted.labelled):
+		var labels []string
+		for _, key := range slices.Sorted(maps.Keys(wanted.labels)) {
+			labels = append(labels, key+"="+wanted.labels[key])
+		}
+		return fmt.Errorf("asks for the labels %q; no node that it may use has them", strings.Join(labels, ","))
+	case noneLeft(wanted.mounted):
+		return fmt.Errorf("mounts %q; no node that it may use allows that and finds it healthy, so ask an admin to add it to the agents' mounts",
+			strings.Join(wanted.mounts, ","))
+	}
+	var most resource.Room
+	for _, n := range nodes {
+		most = resource.Room{CPU: max(most.CPU, n.Room.CPU), Memory: max(most.Memory, n.Room.Memory)}
+	}
+	largest := "the largest node"
+	if len(nodes) < len(s.nodes) {
+		largest += " that it may use"
+	}
+	switch {
+	case size.Memory > most.Memory:
+		return fmt.Errorf("asks for %s; %s offers %s", size.Memory, largest, most.Memory)
+	case size.CPU > most.CPU:
+		return fmt.Errorf("asks for %s CPU; %s offers %s", size.CPU, largest, most.CPU)
+	}
+	return fmt.Errorf("asks for %s; no one node offers both", size)
+}

@@ -1,0 +1,159 @@
+package sched
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/rung/rung/internal/resource"
+)
+
+// DefaultQueue names the queue that exists when none is configured.
+const DefaultQueue = "default"
+
+const maxBacklog = 1024
+
+// Config is the scheduler's part of the RM's configuration. Start from DefaultConfig.
+type Config struct {
+	Queues []QueueConfig `yaml:"queues"`
+	// PreemptAfter is how long a queue waits below its guarantee before it takes room back.
+	PreemptAfter time.Duration `yaml:"preempt_after"`
+	// GatherAfter is how long a large task or a gang waits before room is held for it.
+	GatherAfter time.Duration `yaml:"gather_after"`
+	// HostWait and then RackWait are how long a stage declines other nodes for the ones that it prefers.
+	HostWait time.Duration `yaml:"host_wait"`
+	RackWait time.Duration `yaml:"rack_wait"`
+	// RetryWait is how long a retry declines the nodes on which it failed.
+	RetryWait time.Duration `yaml:"retry_wait"`
+	// MasterShare is the part of the cluster, of a node and of a queue's cap that application masters may hold.
+	MasterShare float64 `yaml:"master_share"`
+	// Backlog is the most tasks that a full node is sent ahead of time.
+	Backlog int `yaml:"backlog"`
+}
+
+// QueueConfig describes one queue. In Guarantee and Cap, a resource that is zero is not stated.
+type QueueConfig struct {
+	Name string `yaml:"name"`
+	// Weight is 1 if it is left out.
+	Weight    float64       `yaml:"weight"`
+	Guarantee resource.Room `yaml:"guarantee"`
+	Cap       resource.Room `yaml:"cap"`
+	// Users may submit to the queue. If there are none, anyone may.
+	Users []string `yaml:"users"`
+}
+
+// DefaultConfig has one queue that is open to everyone.
+func DefaultConfig() Config {
+	return Config{
+		Queues:       []QueueConfig{{Name: DefaultQueue, Weight: 1}},
+		PreemptAfter: 15 * time.Second,
+		GatherAfter:  10 * time.Second,
+		HostWait:     2 * time.Second,
+		RackWait:     2 * time.Second,
+		RetryWait:    5 * time.Second,
+		MasterShare:  0.5,
+		Backlog:      64,
+	}
+}
+
+// Validate reports the first setting that cannot be used.
+func (c Config) Validate() error {
+	waits := []time.Duration{c.PreemptAfter, c.GatherAfter, c.HostWait, c.RackWait, c.RetryWait}
+	for i, name := range []string{"preempt_after", "gather_after", "host_wait", "rack_wait", "retry_wait"} {
+		if waits[i] < 0 {
+			return fmt.Errorf("%s is %s; write a duration of 0s or more", name, waits[i])
+		}
+	}
+	if !(c.MasterShare > 0 && c.MasterShare < 1) {
+		return fmt.Errorf("master_share is %v; write a fraction above 0 and below 1, such as 0.5", c.MasterShare)
+	}
+	if c.Backlog < 0 || c.Backlog > maxBacklog {
+		return fmt.Errorf("backlog is %d; write a number from 0 to %d", c.Backlog, maxBacklog)
+	}
+	seen := map[string]bool{}
+	for _, q := range c.Queues {
+		if err := q.validate(); err != nil {
+			return err
+		}
+		if seen[q.Name] {
+			return fmt.Errorf("two queues are named %q; rename or remove one", q.Name)
+		}
+		seen[q.Name] = true
+	}
+	return nil
+}
+
+func (q QueueConfig) validate() error {
+	switch {
+	case strings.TrimSpace(q.Name) == "":
+		return errors.New("a queue has no name; give each queue a name")
+	case !(q.Weight >= 0) || math.IsInf(q.Weight, 0):
+		return fmt.Errorf("queue %q has the weight %v; write a number above 0", q.Name, q.Weight)
+	case !(resource.Room{}).Fits(q.Guarantee) || !(resource.Room{}).Fits(q.Cap):
+		return fmt.Errorf("queue %q has a negative guarantee or cap; leave out what you do not limit", q.Name)
+	case !within(q.Guarantee, q.Cap):
+		return fmt.Errorf("queue %q is guaranteed %s but capped at %s; lower the guarantee or raise the cap",
+			q.Name, stated(q.Guarantee), stated(q.Cap))
+	}
+	return nil
+}
+
+func (q QueueConfig) admits(user string) bool {
+	return len(q.Users) == 0 || slices.Contains(q.Users, user)
+}
+
+// Configure puts a valid configuration in force. The jobs of a queue that it leaves out run on, under that
+// queue's last weight and cap but with no guarantee.
+func (s *Scheduler) Configure(config Config) {
+	if len(config.Queues) == 0 {
+		config.Queues = DefaultConfig().Queues
+	}
+	s.config, s.changed = config, true
+	for _, q := range s.queues {
+		q.removed, q.Guarantee = true, resource.Room{}
+	}
+	for _, wanted := range config.Queues {
+		if wanted.Weight == 0 {
+			wanted.Weight = 1
+		}
+		q := s.queue(wanted.Name)
+		q.QueueConfig, q.removed = wanted, false
+	}
+	s.queues = slices.DeleteFunc(s.queues, (*queue).gone)
+	for _, q := range s.queues {
+		s.rankQueue(q)
+	}
+	for _, c := range s.classes {
+		c.rewind()
+		s.reviewBy(c, s.now)
+	}
+}
+
+// QueueFor returns the queue for a user's job. If none was asked for, that is the queue named "default", or else
+// the first one to which the user may submit.
+func (s *Scheduler) QueueFor(user, asked string) (string, error) {
+	var open []string
+	exists := false
+	for _, q := range s.config.Queues {
+		exists = exists || q.Name == asked
+		if q.admits(user) {
+			open = append(open, q.Name)
+		}
+	}
+	switch {
+	case len(open) == 0:
+		return "", fmt.Errorf("user %q may not submit to any queue; ask an admin to add you to a queue's users", user)
+	case slices.Contains(open, asked):
+		return asked, nil
+	case asked == "" && slices.Contains(open, DefaultQueue):
+		return DefaultQueue, nil
+	case asked == "":
+		return open[0], nil
+	case exists:
+		return "", fmt.Errorf("user %q may not submit to queue %q; use one of: %s", user, asked, strings.Join(open, ", "))
+	}
+	return "", fmt.Errorf("there is no queue %q; use one of: %s", asked, strings.Join(open, ", "))
+}

@@ -1,0 +1,148 @@
+package sched
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+)
+
+// needs is what a node must have, apart from room.
+type needs struct {
+	pin    string
+	labels map[string]string
+	mounts []string
+}
+
+func needsOf(ask Ask) needs { return needs{ask.Node, ask.Labels, ask.Mounts} }
+
+func (w *needs) metBy(n *node) bool  { return w.allows(n) && w.labelled(n) && w.mounted(n) }
+func (w *needs) allows(n *node) bool { return w.pin == "" || w.pin == n.Name }
+
+func (w *needs) labelled(n *node) bool {
+	if len(w.labels) == 0 {
+		return true
+	}
+	for key, want := range w.labels {
+		if value, ok := n.Labels[key]; !ok || value != want {
+			return false
+		}
+	}
+	return true
+}
+
+func (w *needs) mounted(n *node) bool {
+	for _, wanted := range w.mounts {
+		if !slices.ContainsFunc(n.Mounts, func(allowed string) bool { return under(wanted, allowed) }) {
+			return false
+		}
+	}
+	return true
+}
+
+func under(wanted, allowed string) bool {
+	allowed = path.Clean(allowed)
+	rest, ok := strings.CutPrefix(path.Clean(wanted), allowed)
+	return ok && (rest == "" || rest[0] == '/' || allowed == "/")
+}
+
+func (n *node) takes(l lane.Lane) bool {
+	return n.Accepts == AcceptsAll || n.Accepts == AcceptsCleanup && l == lane.Cleanup
+}
+
+// couldRun reports whether the node's ordinary room would take a task of the class if the work on it ended.
+func (s *Scheduler) couldRun(c *class, n *node) bool {
+	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) {
+		return false
+	}
+	return !c.master || n.masters == resource.Room{} || s.mastersFit(n.masters, c.size, n.Room)
+}
+
+// fitsReserve reports whether the node's reserve admits a task of the class now.
+func (c *class) fitsReserve(n *node) bool {
+	if c.lane != lane.Cleanup || !lane.SuitsReserve(c.size, c.timeLimit, n.Reserve) {
+		return false
+	}
+	all, own := c.size, c.size
+	for _, slot := range n.reserved {
+		all = all.Add(slot.size())
+		if slot.Demand.ask.User == c.cleanupUser {
+			own = own.Add(slot.size())
+		}
+	}
+	return all.Fits(n.Reserve) && own.Fits(lane.UserShare(n.Reserve))
+}
+
+// places is how many tasks of the class the node can start now, at least.
+func (s *Scheduler) places(c *class, n *node) int {
+	if n == nil {
+		return 0
+	}
+	if c.lane == lane.Cleanup && n.takes(c.lane) && c.metBy(n) && c.fitsReserve(n) && s.welcome(c.only, n) {
+		return 1
+	}
+	free := n.free()
+	if !c.size.Fits(free) || len(n.backlog) > 0 && c.lane == lane.Work {
+		return 0
+	}
+	if n.hold != nil && !s.mayUse(c, n.hold) {
+		free = free.Sub(times(n.hold.class.size, n.hold.tasks))
+	}
+	if !c.size.Fits(free) || !s.couldRun(c, n) || !s.welcome(c.only, n) {
+		return 0
+	}
+	count := 1
+	if !c.master {
+		count = howMany(c.size, free)
+	}
+	if n.Limit > 0 && c.lane != lane.Cleanup {
+		count = min(count, max(0, n.Limit-len(n.slots)-len(n.backlog)))
+	}
+	return count
+}
+
+// hasPlace moves the class's cursor to the first node that can start one of its tasks, if there is one.
+func (s *Scheduler) hasPlace(c *class) bool {
+	for ; c.cursor < len(s.log); c.cursor++ {
+		if n := s.log[c.cursor]; n != nil && s.places(c, n) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// ready reports whether the class may start a task, or a whole gang, and there is room for it.
+func (s *Scheduler) ready(c *class) bool {
+	if !s.hasPlace(c) || !s.mayGrow(c, c.unit()) {
+		return false
+	}
+	if c.gang == 0 {
+		return true
+	}
+	// Only nodes that changed since the last count can have made up what was lacking.
+	for ; c.lacked > 0 && c.counted < len(s.log); c.counted++ {
+		c.lacked -= s.places(c, s.log[c.counted])
+	}
+	if c.lacked <= 0 {
+		c.lacked, c.counted = s.lacking(c, nil), len(s.log)
+	}
+	return c.lacked == 0
+}
+
+// lacking is the number of a gang's members for which there is no place that d welcomes.
+func (s *Scheduler) lacking(c *class, d *Demand) int {
+	return c.gang - s.countPlaces(c, d, c.gang)
+}
+
+// countPlaces counts, up to most, the places for the class on nodes that d welcomes.
+func (s *Scheduler) countPlaces(c *class, d *Demand, most int) int {
+	count := 0
+	for i := c.cursor; i < len(s.log) && count < most; i++ {
+		if places := s.places(c, s.log[i]); places > 0 && s.welcome(d, s.log[i]) {
+			count += places
+		}
+	}
+	return min(count, most)
+}

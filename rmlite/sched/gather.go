@@ -1,0 +1,148 @@
+package sched
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/rung/rung/internal/lane"
+)
+
+// findAged lists the classes that have waited long enough to gather room. A cleanup need not wait at all.
+func (s *Scheduler) findAged() {
+	s.aged = s.aged[:0]
+	cutoff := s.now.Add(-s.config.GatherAfter)
+	for c := range s.wanting {
+		if c.lane == lane.Cleanup || !c.head().waitingSince.After(cutoff) {
+			s.aged = append(s.aged, c)
+		}
+	}
+}
+
+// gatherInstead is asked before a task of class next is put on a node. If that would overtake a class that has
+// waited and finds no room, it holds room for that class and returns true. So room is only ever held back at the
+// moment when it would otherwise be lost.
+func (s *Scheduler) gatherInstead(next *class, n *node) bool {
+	if n.hold != nil && n.hold.class == next {
+		return false
+	}
+	var first *class
+	for _, c := range s.aged {
+		if c != next && c.wants > 0 && (first == nil || c.before(first)) && s.mayGather(c, next, n) {
+			first = c
+		}
+	}
+	switch {
+	case first == nil:
+		return false
+	case first.gang > 0:
+		s.gatherForGang(first)
+	default:
+		s.addHold(&hold{class: first, node: n, tasks: 1, since: first.head().servedAt})
+	}
+	return true
+}
+
+func (s *Scheduler) mayGather(c, next *class, n *node) bool {
+	if c.gang > 0 {
+		if len(c.holds) > 0 || s.now.Before(c.replanAt) {
+			return false
+		}
+	} else if c.heldFor >= c.mayHold() || n.hold != nil && !n.hold.yieldsTo(c) {
+		return false
+	}
+	if s.ready(c) || !s.outranks(c, next) || !s.mayGrow(c, c.heldFor+c.unit()) || !s.holdable(c, n) {
+		return false
+	}
+	return c.gang > 0 || s.gatherable(c, n, c.head().servedAt) > 0
+}
+
+// yieldsTo reports whether the class may take over the hold's node: its lane goes first, or it is a gang, which
+// needs many nodes at once, and has waited longer.
+func (h *hold) yieldsTo(c *class) bool {
+	if c.lane != h.class.lane {
+		return c.lane < h.class.lane && (!h.firm || c.lane == lane.Cleanup)
+	}
+	return !h.firm && c.gang > 0 && c.head().servedAt.Before(h.since)
+}
+
+// outranks reports whether c would still go before next if it had the room that is already held for it.
+func (s *Scheduler) outranks(c, next *class) bool {
+	switch {
+	case c.lane != next.lane || c.lane == lane.Cleanup:
+		return c.before(next)
+	case c.queue != next.queue:
+		return s.standingWith(c.queue, c.queue.held).before(next.queue.standing)
+	case c.head().user == next.head().user:
+		return c.before(next) || s.overdue(c, next)
+	}
+	u := c.head().user
+	at := u.standing
+	at.share = dominant(u.used.Add(times(c.size, c.heldFor/len(c.lines))), s.scale)
+	return at.before(next.lines[0].standing)
+}
+
+// overdue reports whether c is a larger task that is only behind its own user's older stream of small ones, and has
+// had no turn for GatherAfter. It then gets one.
+func (s *Scheduler) overdue(c, next *class) bool {
+	d, other := c.head(), next.head()
+	return d.user == other.user && d.ask.Priority >= other.ask.Priority && len(c.holds) == 0 &&
+		!times(c.size, c.unit()).Fits(next.size) && s.now.Sub(d.servedAt) >= s.config.GatherAfter
+}
+
+// gatherable is how many tasks of a class that has waited since some time would fit on the node, once all has
+// ended that is worth waiting for.
+func (s *Scheduler) gatherable(c *class, n *node, since time.Time) int {
+	patience := max(s.now.Sub(since), s.config.GatherAfter, reviewEvery)
+	if c.lane == lane.Cleanup {
+		patience = max(patience, lane.ReserveTimeLimit)
+	}
+	room := n.Room
+	for _, slot := range n.slots {
+		if slot.outlasts(patience, s.now) {
+			room = room.Sub(slot.size())
+		}
+	}
+	return howMany(c.size, room)
+}
+
+// outlasts reports whether the task is not worth waiting for. Nothing tells a service from a long task, so it is
+// judged by its age against the waiting task's patience, which grows as that waits. A service is soon older than
+// half of it and stays so; in a stream of tasks that take T, none is once the wait has reached 2T.
+func (slot *Slot) outlasts(patience time.Duration, now time.Time) bool {
+	d, age := slot.Demand, now.Sub(slot.since)
+	switch {
+	case d.ask.Master:
+		return true // it may be waiting for the very tasks that a hold keeps out
+	case age < 2*d.longest, d.ask.TimeLimit > 0 && d.ask.TimeLimit-age <= patience:
+		return false
+	}
+	return 2*age > patience
+}
+
+// gatherForGang holds room for every member, on the nodes that have most of it free, or holds none.
+func (s *Scheduler) gatherForGang(c *class) {
+	c.replanAt = s.now.Add(reviewEvery)
+	since := c.head().servedAt
+	var holds []*hold
+	for _, n := range s.nodes {
+		if s.holdable(c, n) && (n.hold == nil || n.hold.yieldsTo(c)) {
+			if tasks := s.gatherable(c, n, since); tasks > 0 {
+				holds = append(holds, &hold{class: c, node: n, tasks: tasks, since: since})
+			}
+		}
+	}
+	slices.SortStableFunc(holds, func(a, b *hold) int {
+		return cmp.Compare(dominant(a.node.used, a.node.Room), dominant(b.node.used, b.node.Room))
+	})
+	left := c.gang
+	for i, h := range holds {
+		h.tasks = min(h.tasks, left)
+		if left -= h.tasks; left == 0 {
+			for _, h := range holds[:i+1] {
+				s.addHold(h)
+			}
+			return
+		}
+	}
+}

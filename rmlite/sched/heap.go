@@ -1,0 +1,42 @@
+package sched
+
+import "container/heap"
+
+// ranked is an element that knows its order and keeps its own position in a heap.
+type ranked[T comparable] interface {
+	before(other T) bool
+	position() *int
+}
+
+// ranking is a heap whose first element is the one whose turn it is.
+type ranking[T interface {
+	comparable
+	ranked[T]
+}] []T
+
+func (r *ranking[T]) add(element T)    { heap.Push(r, element) }
+func (r *ranking[T]) remove(element T) { heap.Remove(r, *element.position()) }
+func (r *ranking[T]) fix(element T)    { heap.Fix(r, *element.position()) }
+
+func (r *ranking[T]) Len() int           { return len(*r) }
+func (r *ranking[T]) Less(i, j int) bool { return (*r)[i].before((*r)[j]) }
+
+func (r *ranking[T]) Swap(i, j int) {
+	all := *r
+	all[i], all[j] = all[j], all[i]
+	*all[i].position(), *all[j].position() = i, j
+}
+
+func (r *ranking[T]) Push(element any) {
+	added, _ := element.(T)
+	*added.position() = len(*r)
+	*r = append(*r, added)
+}
+
+func (r *ranking[T]) Pop() any {
+	var none T
+	last := len(*r) - 1
+	element := (*r)[last]
+	(*r)[last], *r = none, (*r)[:last]
+	return element
+}

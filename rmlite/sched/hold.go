@@ -1,0 +1,166 @@
+package sched
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rung/rung/internal/lane"
+)
+
+// cleanupHolds is on how many nodes room is held for each waiting cleanup. The first to come free serves.
+const cleanupHolds = 8
+
+// hold keeps room on one node for tasks of one class as it comes free. A node has at most one.
+type hold struct {
+	class *class
+	node  *node
+	tasks int
+	at    int       // its position in class.holds
+	firm  bool      // the room is being freed by preemption
+	since time.Time // when the wait began that it is to end
+	ready time.Time // when the room is expected to be free
+}
+
+// mayHold is for how many tasks the class may hold room.
+func (c *class) mayHold() int {
+	if c.lane == lane.Cleanup {
+		return cleanupHolds * c.wants
+	}
+	return c.wants
+}
+
+// mayUse reports whether a task of the class may go into held room: it is held for it, or the task's lane goes
+// first, or the task's time limit ends it before the room is needed.
+func (s *Scheduler) mayUse(c *class, h *hold) bool {
+	switch {
+	case c == h.class:
+		return true
+	case c.lane < h.class.lane && (!h.firm || c.lane == lane.Cleanup):
+		return true
+	case h.firm || c.timeLimit <= 0 || h.class.lane == lane.Cleanup:
+		return false
+	}
+	return c.timeLimit <= h.ready.Sub(s.now) || c.timeLimit <= h.class.gathered.Sub(s.now)
+}
+
+func (s *Scheduler) addHold(h *hold) {
+	c, n := h.class, h.node
+	if n.hold != nil {
+		s.abandon(n.hold)
+	}
+	n.hold, h.at = h, len(c.holds)
+	c.holds = append(c.holds, h)
+	c.heldFor += h.tasks
+	c.holdInQueue(h.tasks)
+	for _, slot := range n.backlog {
+		s.recall(slot)
+	}
+	s.estimate(h)
+	s.reviewBy(c, s.now.Add(reviewEvery))
+}
+
+func (c *class) holdInQueue(tasks int) {
+	if c.lane != lane.Cleanup {
+		c.queue.held = c.queue.held.Add(times(c.size, tasks))
+	}
+}
+
+// shrink gives up the hold's room for some of its tasks.
+func (s *Scheduler) shrink(h *hold, tasks int) {
+	c := h.class
+	h.tasks -= tasks
+	c.heldFor -= tasks
+	c.holdInQueue(-tasks)
+	if h.tasks == 0 {
+		h.node.hold = nil
+		c.holds = swapOut(c.holds, h.at, func(moved *hold) { moved.at = h.at })
+	}
+	s.touch(h.node)
+}
+
+// abandon ends a hold. A gang holds all of its room or none, which is why two gangs cannot deadlock.
+func (s *Scheduler) abandon(h *hold) {
+	if h.class.gang > 0 {
+		s.dropHolds(h.class)
+	} else {
+		s.shrink(h, h.tasks)
+	}
+}
+
+func (s *Scheduler) dropHolds(c *class) {
+	for len(c.holds) > 0 {
+		s.shrink(c.holds[0], c.holds[0].tasks)
+	}
+	c.gathered = time.Time{}
+}
+
+// holdable reports whether room on the node may be held for the class at all.
+func (s *Scheduler) holdable(c *class, n *node) bool {
+	return s.couldRun(c, n) && (n.Limit == 0 || c.lane == lane.Cleanup) && !c.head().barred(n)
+}
+
+// canHold reports whether the hold can still be expected to come free and be used.
+func (s *Scheduler) canHold(h *hold) bool {
+	c, n := h.class, h.node
+	if !s.holdable(c, n) || !s.mayGrow(c, c.unit()) {
+		return false
+	}
+	if h.firm {
+		return howMany(c.size, n.freeAfterPreemption()) >= h.tasks
+	}
+	return s.gatherable(c, n, h.since) >= h.tasks
+}
+
+func (s *Scheduler) reviewHolds(c *class) {
+	for _, h := range slices.Clone(c.holds) {
+		if h.tasks > 0 && !s.canHold(h) {
+			s.abandon(h)
+		}
+	}
+	for _, h := range c.holds {
+		s.estimate(h)
+		s.touch(h.node)
+		s.reviewBy(c, s.now.Add(reviewEvery))
+	}
+}
+
+// estimate works out when the hold's room will be free, which is how long others may borrow it.
+func (s *Scheduler) estimate(h *hold) {
+	type ending struct {
+		slot *Slot
+		left time.Duration
+	}
+	endings := make([]ending, 0, 64)
+	for _, slot := range h.node.slots {
+		endings = append(endings, ending{slot, slot.expectedLeft(s.now)})
+	}
+	c, free, left := h.class, h.node.free(), time.Duration(0)
+	for len(endings) > 0 && !times(c.size, h.tasks).Fits(free) {
+		first := 0
+		for i, e := range endings {
+			if e.left < endings[first].left {
+				first = i
+			}
+		}
+		free, left = free.Add(endings[first].slot.size()), endings[first].left
+		endings[first] = endings[len(endings)-1]
+		endings = endings[:len(endings)-1]
+	}
+	h.ready = s.now.Add(left)
+	if c.gang > 0 {
+		c.gathered = slices.MaxFunc(c.holds, func(a, b *hold) int { return a.ready.Compare(b.ready) }).ready
+	}
+}
+
+// expectedLeft is the rest of the slot's time limit. Without one it goes by the task's siblings, and without
+// those it supposes that the task is half done.
+func (slot *Slot) expectedLeft(now time.Time) time.Duration {
+	d, age := slot.Demand, now.Sub(slot.since)
+	switch {
+	case d.ask.TimeLimit > 0:
+		return max(0, d.ask.TimeLimit-age)
+	case age < 2*d.longest:
+		return max(0, d.mean-age)
+	}
+	return age
+}

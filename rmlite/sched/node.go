@@ -1,0 +1,182 @@
+package sched
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/rung/rung/internal/resource"
+)
+
+// Accepts says which new tasks a node takes.
+type Accepts int
+
+// What a node may accept.
+const (
+	AcceptsAll Accepts = iota
+	AcceptsCleanup
+	AcceptsNothing
+)
+
+// Node is what the scheduler is told of a node.
+type Node struct {
+	Name, Rack    string
+	Labels        map[string]string
+	Room, Reserve resource.Room
+	// Mounts are the allowed paths that are healthy. A demand's paths must each be at or under one.
+	Mounts  []string
+	Accepts Accepts
+	// Limit is the most slots at once, from a throttle or probation; 0 is no limit. It does not hold up a cleanup.
+	Limit int
+}
+
+type node struct {
+	used    resource.Room // by slots; the backlog and the reserve are apart
+	hold    *hold
+	backlog []*Slot // in the order in which the node will start them
+	Node
+
+	slots    []*Slot
+	reserved []*Slot
+	masters  resource.Room
+	brief    resource.Room // the part of used that short tasks hold
+	logged   int           // its position in the log, or -1
+	hungry   bool
+	known    bool // false while it has only been named by Adopt
+}
+
+type rack struct {
+	name  string
+	nodes []*node
+	next  int // where the next search starts, so that the nodes take turns
+}
+
+// SetNode adds a node or changes it. Its room may shrink below what is in use.
+func (s *Scheduler) SetNode(to Node) {
+	n := s.node(to.Name)
+	if !n.known {
+		s.nodes = append(s.nodes, n)
+	}
+	if !n.known || n.Rack != to.Rack {
+		s.leaveRack(n)
+		s.joinRack(n, to.Rack)
+	}
+	s.total = s.total.Sub(n.offered())
+	n.Node, n.known = to, true
+	s.total = s.total.Add(n.offered())
+	if h := n.hold; h != nil && !s.canHold(h) {
+		s.abandon(h)
+	}
+	s.promote(n)
+	s.touch(n)
+}
+
+// RemoveNode forgets a node. The caller releases its slots first.
+func (s *Scheduler) RemoveNode(name string) {
+	n := s.byName[name]
+	if n == nil {
+		return
+	}
+	if n.hold != nil {
+		s.abandon(n.hold)
+	}
+	s.total = s.total.Sub(n.offered())
+	s.leaveRack(n)
+	s.unlog(n)
+	s.nodes = without(s.nodes, n)
+	delete(s.byName, name)
+	n.Accepts, n.known, s.changed = AcceptsNothing, false, true
+}
+
+// Used returns the ordinary room that a node's tasks hold, and the number of its slots, with those in its reserve
+// and its backlog.
+func (s *Scheduler) Used(name string) (room resource.Room, slots int) {
+	if n := s.byName[name]; n != nil {
+		return n.used, n.count()
+	}
+	return resource.Room{}, 0
+}
+
+func (s *Scheduler) node(name string) *node {
+	n := s.byName[name]
+	if n == nil {
+		n = &node{Node: Node{Name: name, Accepts: AcceptsNothing}, logged: -1}
+		s.byName[name] = n
+	}
+	return n
+}
+
+func (n *node) free() resource.Room { return n.Room.Sub(n.used) }
+func (n *node) count() int          { return len(n.slots) + len(n.backlog) + len(n.reserved) }
+
+func (n *node) offered() resource.Room {
+	if n.Accepts != AcceptsAll {
+		return resource.Room{}
+	}
+	return n.Room
+}
+
+func (s *Scheduler) findRack(name string) (int, bool) {
+	return slices.BinarySearchFunc(s.racks, name, func(r *rack, name string) int { return strings.Compare(r.name, name) })
+}
+
+func (s *Scheduler) joinRack(n *node, name string) {
+	i, found := s.findRack(name)
+	if !found {
+		s.racks = slices.Insert(s.racks, i, &rack{name: name})
+	}
+	s.racks[i].nodes = append(s.racks[i].nodes, n)
+}
+
+func (s *Scheduler) leaveRack(n *node) {
+	if i, found := s.findRack(n.Rack); found && n.known {
+		if s.racks[i].nodes = without(s.racks[i].nodes, n); len(s.racks[i].nodes) == 0 {
+			s.racks = slices.Delete(s.racks, i, i+1)
+		}
+	}
+}
+
+// touch moves a node to the end of the log, where every class will look at it again. It must follow anything
+// that may let the node take a task that it could not take before.
+func (s *Scheduler) touch(n *node) {
+	s.changed = true
+	if !n.known {
+		return
+	}
+	s.unlog(n)
+	if len(s.log) > 2*len(s.nodes)+64 {
+		s.compactLog()
+	}
+	n.logged = len(s.log)
+	s.log = append(s.log, n)
+}
+
+func (s *Scheduler) unlog(n *node) {
+	if n.logged >= 0 {
+		s.log[n.logged], n.logged = nil, -1
+	}
+}
+
+func (s *Scheduler) compactLog() {
+	moved := make([]int, len(s.log)+1)
+	kept := 0
+	for i, n := range s.log {
+		if n != nil {
+			s.log[kept], n.logged = n, kept
+			kept++
+		}
+		moved[i+1] = kept
+	}
+	clear(s.log[kept:])
+	s.log = s.log[:kept]
+	for _, c := range s.classes {
+		c.cursor, c.counted = moved[c.cursor], moved[c.counted]
+	}
+}
+
+// without removes an element and keeps the order of the rest.
+func without[T comparable](list []T, element T) []T {
+	if i := slices.Index(list, element); i >= 0 {
+		return slices.Delete(list, i, i+1)
+	}
+	return list
+}

@@ -1,0 +1,160 @@
+package sched
+
+import (
+	"time"
+
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+)
+
+// Slot is one task's place on a node, from its placement until it is released.
+type Slot struct {
+	Demand *Demand
+	Index  int
+	Node   string
+	// Reserved is set for a slot in the cleanup reserve.
+	Reserved bool
+	// Backlog is set while the slot waits on its node for room.
+	Backlog bool
+
+	started, brief, recalled, preempted, released bool
+
+	node     *node
+	rack     string
+	turn     uint64
+	placedAt time.Time
+	since    time.Time // when it started, or else when it got its room
+	at       int       // its position in node.slots
+	recallAt int       // its position in its class's recallable slots, or -1
+}
+
+func (slot *Slot) size() resource.Room { return slot.Demand.ask.Size }
+
+// Adopt records a task that was placed before the RM restarted. Its index must not be waiting.
+func (s *Scheduler) Adopt(d *Demand, index int, node string, placedAt time.Time, started bool) *Slot {
+	n := s.node(node)
+	slot := &Slot{Demand: d, Index: index, started: started, placedAt: placedAt}
+	slot.Backlog = !started && d.ask.Lane == lane.Work && d.ask.Gang == 0 && !d.ask.Size.Fits(n.free())
+	s.occupy(slot, n)
+	s.refresh(d)
+	s.changed = true
+	return slot
+}
+
+// Started records that the slot's task runs, which also answers a recall.
+func (s *Scheduler) Started(slot *Slot, now time.Time) {
+	if slot.released || slot.started {
+		return
+	}
+	s.endRecall(slot)
+	slot.started, slot.since = true, now
+}
+
+// Release frees the slot's room, and learns from it how long the demand's tasks run.
+func (s *Scheduler) Release(slot *Slot, now time.Time) {
+	if slot.released {
+		return
+	}
+	s.now, slot.released = now, true
+	d, n := slot.Demand, slot.node
+	ran := !slot.recalled && !slot.preempted && (slot.started || !slot.Backlog)
+	if ran {
+		d.learn(max(0, now.Sub(slot.since)))
+	}
+	if slot.preempted {
+		d.user.queue.preempted = d.user.queue.preempted.Sub(slot.size())
+	}
+	if d.ask.Spread {
+		d.perRack[slot.rack]--
+	}
+	s.endRecall(slot)
+	n.vacate(slot)
+	s.promote(n)
+	if ran {
+		s.offerBacklog(n)
+	}
+	if n.hold != nil {
+		s.estimate(n.hold)
+	}
+	s.touch(n)
+	s.charge(d, -1)
+	s.refresh(d)
+	d.user.forgetIfIdle()
+}
+
+// place gives the demand's next task to the node. The caller refreshes the demand.
+func (s *Scheduler) place(d *Demand, n *node, backlog bool) {
+	slot := &Slot{Demand: d, Index: d.take(n, s.now), Backlog: backlog, brief: d.short(), placedAt: s.now}
+	s.addWaiting(d, -1)
+	d.servedAt = s.now
+	s.occupy(slot, n)
+	s.plan.Place = append(s.plan.Place, slot)
+	if backlog {
+		return
+	}
+	if h := n.hold; h != nil && h.class == d.class && !slot.Reserved {
+		s.shrink(h, 1)
+	}
+	s.offerBacklog(n)
+	if slot.Reserved || d.ask.Size.Fits(n.free()) {
+		s.touch(n) // so that the next task goes to another node
+	}
+}
+
+func (s *Scheduler) occupy(slot *Slot, n *node) {
+	d := slot.Demand
+	s.turn++
+	slot.node, slot.Node, slot.rack = n, n.Name, n.Rack
+	slot.turn, slot.since, slot.recallAt = s.turn, slot.placedAt, -1
+	slot.Reserved = d.home.fitsReserve(n)
+	switch {
+	case slot.Reserved:
+		n.reserved = append(n.reserved, slot)
+	case slot.Backlog:
+		s.addToBacklog(slot)
+	default:
+		n.admit(slot)
+	}
+	if d.ask.Spread {
+		d.perRack[slot.rack]++
+	}
+	s.charge(d, 1)
+}
+
+// admit gives a slot ordinary room.
+func (n *node) admit(slot *Slot) {
+	slot.at = len(n.slots)
+	n.slots = append(n.slots, slot)
+	n.tally(slot, slot.size())
+}
+
+func (n *node) vacate(slot *Slot) {
+	switch {
+	case slot.Reserved:
+		n.reserved = without(n.reserved, slot)
+	case slot.Backlog:
+		n.backlog = without(n.backlog, slot)
+	default:
+		n.slots = swapOut(n.slots, slot.at, func(moved *Slot) { moved.at = slot.at })
+		n.tally(slot, times(slot.size(), -1))
+	}
+}
+
+func (n *node) tally(slot *Slot, room resource.Room) {
+	n.used = n.used.Add(room)
+	if slot.brief {
+		n.brief = n.brief.Add(room)
+	}
+	if slot.Demand.ask.Master {
+		n.masters = n.masters.Add(room)
+	}
+}
+
+// swapOut removes the element at i by moving the last one there.
+func swapOut[T Slot | hold](list []*T, i int, moved func(*T)) []*T {
+	last := len(list) - 1
+	list[i] = list[last]
+	moved(list[i])
+	list[last] = nil
+	return list[:last]
+}

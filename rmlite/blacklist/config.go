@@ -55,7 +55,7 @@ type Config struct {
 	ThrottleAfter int `yaml:"throttle_after"`
 	// Quick is the longest that a quick failure runs, and the longest gap between two in a row.
 	Quick time.Duration `yaml:"quick"`
-	// FirstPause doubles with each further failure, up to LongestPause.
+	// FirstPause grows fourfold with each further failure, up to LongestPause.
 	FirstPause   time.Duration `yaml:"first_pause"`
 	LongestPause time.Duration `yaml:"longest_pause"`
 }
@@ -64,11 +64,11 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		Mode:   Enforce,
-		Faults: 4, Odds: 1e6, HalfLife: 6 * time.Hour, Vouch: 10 * time.Minute,
+		Faults: 4, Odds: 1e6, HalfLife: 6 * time.Hour, Vouch: 24 * time.Hour,
 		ClusterCap: 0.5, JobCap: 0.25,
-		FirstBar: 10 * time.Minute, BarGrowth: 4, LongestBar: 24 * time.Hour, Forgive: 24 * time.Hour,
-		ProbationTasks: 1, ProbationSuccesses: 10, ProbationOdds: 1000,
-		ThrottleAfter: 4, Quick: 10 * time.Second, FirstPause: time.Second, LongestPause: 2 * time.Minute,
+		FirstBar: 10 * time.Minute, BarGrowth: 6, LongestBar: 24 * time.Hour, Forgive: 24 * time.Hour,
+		ProbationTasks: 1, ProbationSuccesses: 10, ProbationOdds: 20,
+		ThrottleAfter: 4, Quick: 10 * time.Second, FirstPause: time.Second, LongestPause: 5 * time.Minute,
 	}
 }
 

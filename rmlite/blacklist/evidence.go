@@ -24,6 +24,7 @@ type failure struct {
 	task       *task
 	visit      *visit
 	stageIndex int
+	started    time.Time
 
 	successes    int // of the node, when it failed
 	jobSuccesses int // of the visit, when it failed
@@ -83,10 +84,10 @@ func (c charge) rate() float64 {
 	return float64(len(c.faults)) / float64(max(1, len(c.faults)+c.successes))
 }
 
-func faultsAmong(failures []*failure, keep func(*failure) bool) []*failure {
+func (l *List) faultsAmong(failures []*failure, keep func(*failure) bool) []*failure {
 	var faults []*failure
 	for _, f := range failures {
-		if keep(f) && f.isFault() {
+		if keep(f) && f.isFault() && !f.started.After(l.workedAt) {
 			faults = append(faults, f)
 		}
 	}

@@ -25,7 +25,7 @@ func (l *List) judgeForJobs(n *node, now time.Time) []accusation {
 			continue
 		}
 		seen = append(seen, f.job)
-		faults := faultsAmong(n.failures, func(other *failure) bool { return other.job == f.job })
+		faults := l.faultsAmong(n.failures, func(other *failure) bool { return other.job == f.job })
 		found := l.weigh(faults, jobSuccessesSince, now)
 		// Only a recent fault starts a bar, so that the same faults cannot renew it when it ends.
 		if found.score >= score && len(found.faults) >= count && now.Sub(faults[len(faults)-1].At) < l.config.FirstBar {

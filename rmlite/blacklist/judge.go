@@ -9,8 +9,6 @@ import (
 )
 
 const (
-	// outageLead is how long before an outage is seen its first failures may have come.
-	outageLead = 5 * time.Second
 	// failingLife is how long an idle node's last failure speaks for an outage.
 	failingLife = time.Minute
 	// A failure no longer matters after this many successes, or half lives.
@@ -26,6 +24,7 @@ type sentence struct {
 	rate         float64
 	grounds      string
 	evidence     []Evidence
+	successes    int // of the node, when its probation began
 	// While the node is barred: the faults that did it and the score that they needed.
 	proof  []*failure
 	needed float64
@@ -46,8 +45,8 @@ func (l *List) Tick(now time.Time) {
 		l.age(n, now)
 	}
 	for n := range l.watched {
-		if !n.failingAt.IsZero() && l.outage(n) {
-			l.excuse(n, now)
+		if len(n.failures) > 0 && l.outage(n) {
+			l.excuse(n)
 		}
 		if now.Before(n.judgeAt) || n.standing == Barred {
 			continue
@@ -95,9 +94,9 @@ func (l *List) age(n *node, now time.Time) {
 }
 
 // excuse lets n off its latest failures, which turn out to be the start of an outage.
-func (l *List) excuse(n *node, now time.Time) {
+func (l *List) excuse(n *node) {
 	for _, f := range slices.Backward(n.failures) {
-		if now.Sub(f.At) > outageLead {
+		if !f.started.After(l.workedAt) {
 			break
 		}
 		f.excused = true
@@ -116,8 +115,12 @@ func (l *List) needed(standing Standing) (score float64, faults int) {
 // judge brings n's charge up to date, and reports whether it is enough to bar n for everyone.
 func (l *List) judge(n *node, now time.Time) bool {
 	l.dropStale(n, now)
-	faults := faultsAmong(n.failures, every)
-	found := l.weigh(faults, nodeSuccessesSince, now)
+	faults := l.faultsAmong(n.failures, every)
+	successesSince := nodeSuccessesSince
+	if n.standing == Probation { // The odds are low, so every success since it began speaks for the node.
+		successesSince = func(*failure) int { return n.successes - n.sentence.successes }
+	}
+	found := l.weigh(faults, successesSince, now)
 	score, count := l.needed(n.standing)
 	if found.score < score/3 {
 		found = charge{} // Most nodes have a stray fault, which is not worth a write to the store.
@@ -130,9 +133,13 @@ func (l *List) judge(n *node, now time.Time) bool {
 		l.spare(n, "")
 		return false
 	}
-	if user, _ := commonest(found.faults); l.vouched(n, user, now) {
-		rest := faultsAmong(faults, func(f *failure) bool { return f.User != user })
-		if l.weigh(rest, nodeSuccessesSince, now).score < score/2 {
+	user, _ := commonest(found.faults)
+	if vouchedAt := l.vouchedAt(n, user, now); !vouchedAt.IsZero() {
+		if vouchedAt.Before(found.faults[0].At) {
+			score *= 2.0 / 3 // Nobody else has succeeded since the trouble began.
+		}
+		rest := l.faultsAmong(faults, func(f *failure) bool { return f.User != user })
+		if l.weigh(rest, successesSince, now).score < score {
 			l.spare(n, fmt.Sprintf("the evidence rests on the tasks of %s, and other users' tasks succeed here", user))
 			return false
 		}
@@ -245,7 +252,7 @@ func (l *List) bar(n *node, now time.Time) {
 func (l *List) review(n *node, now time.Time) {
 	s := &n.sentence
 	n.judgeAgain(s.since, now)
-	if l.weigh(faultsAmong(s.proof, every), func(*failure) int { return 0 }, s.since).score >= s.needed/2 {
+	if l.weigh(l.faultsAmong(s.proof, every), func(*failure) int { return 0 }, s.since).score >= s.needed/2 {
 		return
 	}
 	if s.bars--; s.bars > 0 {
@@ -260,7 +267,8 @@ func (l *List) review(n *node, now time.Time) {
 // startProbation ends a bar. Its faults stay in the sentence, and the probation is judged on new ones.
 func (l *List) startProbation(n *node, now time.Time) {
 	n.dropFailures(len(n.failures))
-	n.sentence.until, n.sentence.proof, n.passes, n.throttle = now, nil, 0, throttle{}
+	n.sentence.until, n.sentence.proof, n.sentence.successes = now, nil, n.successes
+	n.passes, n.throttle = 0, throttle{}
 	l.alter(n, func() { n.standing, n.failingAt = Probation, time.Time{} })
 	l.touch(n)
 }

@@ -24,7 +24,9 @@ type List struct {
 	cluster peers // every result
 	faults  peers // successes, and the faults that nodes reported
 	census  census
-	sweepAt time.Time
+	// workedAt is the latest start of an attempt that succeeded. A later failure may be the start of an outage.
+	workedAt time.Time
+	sweepAt  time.Time
 }
 
 // census counts the nodes that are not away.
@@ -174,11 +176,14 @@ func (l *List) outage(n *node) bool {
 	return working == 0 || 2*others.failing > working
 }
 
-// vouched reports whether a task of any user but this one has lately succeeded on n.
-func (l *List) vouched(n *node, against string, now time.Time) bool {
+// vouchedAt returns when a task of any user but this one last succeeded on n, or zero if that is too long ago.
+func (l *List) vouchedAt(n *node, against string, now time.Time) time.Time {
 	latest := n.vouchers[0]
 	if latest.user == against {
 		latest = n.vouchers[1]
 	}
-	return !latest.at.IsZero() && now.Sub(latest.at) < l.config.Vouch
+	if now.Sub(latest.at) >= l.config.Vouch || n.standing == Probation && latest.at.Before(n.sentence.until) {
+		return time.Time{}
+	}
+	return latest.at
 }

@@ -90,6 +90,11 @@ func (w *window) failed(n *node) *share {
 
 func (s sample) successesElsewhere() int { return s.window.successes - s.own.successes }
 
+// failsOnMost reports whether the group mostly fails, and on most of the other nodes. The window must be open.
+func (s sample) failsOnMost(nodes int) bool {
+	return 2*(len(s.window.shares)-1) > nodes-1 && s.window.failures-s.own.failures > s.window.successes
+}
+
 // chance estimates how likely a healthy node was to fail such an attempt. The prior stands in while there
 // are few results. The node's own earlier failures count too: if it is healthy, they show a flaky group.
 func (s sample) chance(prior float64) float64 {

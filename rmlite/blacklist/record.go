@@ -92,8 +92,15 @@ func (l *List) Record(r Result, now time.Time) {
 		l.failed(n, j, stage, &u.peers, r, now)
 		return
 	}
-	for _, group := range [...]*peers{stage, &u.peers, &l.cluster, &l.faults} {
-		group.succeeded(n)
+	l.faults.succeeded(n)
+	// A retry is not like a first attempt: some tasks always fail once, and retries go to other nodes.
+	if j.tasks[taskID{r.Stage, r.Index}] == nil {
+		for _, group := range [...]*peers{stage, &u.peers, &l.cluster} {
+			group.succeeded(n)
+		}
+	}
+	if started := now.Add(-r.Ran); started.After(l.workedAt) {
+		l.workedAt = started
 	}
 	l.succeeded(n, j, r, now)
 }
@@ -143,7 +150,7 @@ func (l *List) succeeded(n *node, j *job, r Result, now time.Time) {
 func (l *List) failed(n *node, j *job, stage, sameUser *peers, r Result, now time.Time) {
 	f := &failure{
 		Evidence: Evidence{r.Job, r.Task, r.User, shorten(r.Reason), now},
-		kind:     r.Kind, node: n, burstAt: now, job: j, stageIndex: r.Stage, successes: n.successes, excused: l.outage(n),
+		kind:     r.Kind, node: n, burstAt: now, started: now.Add(-r.Ran), job: j, stageIndex: r.Stage, successes: n.successes, excused: l.outage(n),
 	}
 	if len(n.failures) > 0 {
 		f.follow(n.failures[len(n.failures)-1])

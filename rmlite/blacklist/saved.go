@@ -78,6 +78,7 @@ func (l *List) Load(name string, data []byte) error {
 	l.alter(n, func() { n.standing = s.Standing })
 	n.passes = s.Passes
 	n.sentence = sentence{bars: s.Bars, since: s.Since, until: s.Until, rate: s.Rate, grounds: s.Grounds, evidence: s.Evidence}
+	n.sentence.successes = n.successes - s.Passes
 	for _, f := range s.Faults {
 		n.failures = append(n.failures, &failure{
 			Evidence: f.Evidence, kind: f.Kind, node: n, echo: f.Echo, savedChance: f.Chance,

@@ -26,11 +26,20 @@ type throttle struct {
 // tighten counts a failure towards a pause.
 func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	t, c := &n.throttle, &l.config
-	if f.excused {
+	if f.excused || f.user.failsOnMost(l.census.present) {
 		l.unthrottle(n)
 		return
 	}
-	if n.standing == Barred || f.kind == NodeLost || ran > c.Quick || f.kind == Failed && f.task.spread {
+	if n.standing == Barred || f.kind == NodeLost || f.kind == Failed && f.task.spread {
+		return
+	}
+	if n.standing == Probation && n.successes == n.sentence.successes {
+		// Its first try has failed. There is no call for a second until this one has been judged.
+		*t = throttle{streak: []*failure{f}, phase: paused, until: f.At.Add(c.LongestPause)}
+		l.touch(n)
+		return
+	}
+	if ran > c.Quick {
 		return
 	}
 	if t.pauses == 0 && len(t.streak) > 0 && f.At.Sub(t.streak[len(t.streak)-1].At) > c.Quick {
@@ -43,7 +52,7 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	}
 	held := ""
 	// It takes two failures of other users to overrule a success: one may be a stray.
-	if user, count := commonest(t.streak); len(t.streak)-count < 2 && l.vouched(n, user, f.At) {
+	if user, count := commonest(t.streak); len(t.streak)-count < 2 && !l.vouchedAt(n, user, f.At).IsZero() {
 		held = user
 	}
 	if t.phase == paused && (t.held == held || t.held == "") {
@@ -54,7 +63,7 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	}
 	pause := c.FirstPause
 	for i := 0; i < t.pauses && pause < c.LongestPause; i++ {
-		pause *= 2
+		pause *= 4
 	}
 	t.phase, t.held, t.until = paused, held, f.At.Add(min(pause, c.LongestPause))
 	t.pauses++

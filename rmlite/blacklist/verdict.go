@@ -82,7 +82,7 @@ func (l *List) Verdict(name string, _ time.Time) Verdict {
 			plural(len(v.Jobs), "job"), strings.Trim(fmt.Sprint(v.Jobs), "[]")))
 	}
 	if len(v.Evidence) == 0 && len(v.Jobs) > 0 {
-		v.Evidence = evidenceOf(faultsAmong(n.failures, func(f *failure) bool { return slices.Contains(v.Jobs, f.Job) }))
+		v.Evidence = evidenceOf(l.faultsAmong(n.failures, func(f *failure) bool { return slices.Contains(v.Jobs, f.Job) }))
 	}
 	if l.config.Mode == Observe && v.Reason != "" {
 		return Verdict{Reason: "the blacklist only observes; otherwise it would be " + v.Reason, Evidence: v.Evidence}

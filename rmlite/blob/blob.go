@@ -97,15 +97,20 @@ var errEmptyPrefix = errors.New("refusing to delete every blob: the prefix is em
 
 func notFound(name string) error { return fmt.Errorf("%w: %s", ErrNotFound, name) }
 
-// contextReader ends a long copy when its context does.
-type contextReader struct {
+// source is the reader of a Put. It ends a long copy when its context does, and
+// repeats its first error, which io.CopyN drops if it comes with the last bytes.
+type source struct {
 	ctx context.Context
 	r   io.Reader
+	err error
 }
 
-func (c contextReader) Read(p []byte) (int, error) {
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
+func (s *source) Read(p []byte) (n int, _ error) {
+	if s.err == nil {
+		s.err = s.ctx.Err()
 	}
-	return c.r.Read(p)
+	if s.err == nil {
+		n, s.err = s.r.Read(p)
+	}
+	return n, s.err
 }

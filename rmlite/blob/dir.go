@@ -72,7 +72,7 @@ func (d *dirStore) Put(ctx context.Context, name string, r io.Reader) (int64, er
 		return 0, err
 	}
 	d.sweep()
-	size, err := d.put(name, contextReader{ctx, r})
+	size, err := d.put(name, &source{ctx: ctx, r: r})
 	if err != nil {
 		return 0, fmt.Errorf("storing the blob %s: %w", name, err)
 	}

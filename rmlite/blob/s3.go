@@ -81,7 +81,7 @@ func (s *s3Store) Put(ctx context.Context, name string, r io.Reader) (int64, err
 	}
 	// minio's own streaming takes a reader's ErrUnexpectedEOF for the end of the
 	// blob, and sets a whole part's memory aside for the smallest.
-	r = contextReader{ctx, r}
+	r = &source{ctx: ctx, r: r}
 	var part bytes.Buffer
 	size, err := io.CopyN(&part, r, firstPartBytes)
 	switch {

@@ -14,6 +14,7 @@ type limits struct {
 	idle          time.Duration // or when no commit has come for this long
 	stallBytes    int           // commits wait for the flusher at this size
 	snapshotBytes int           // snapshots, which hold the flusher back, expire at this size
+	compactBytes  int64         // etcd's history is compacted after at least this much is written
 	flushOnClose  bool
 }
 
@@ -23,6 +24,7 @@ var defaultLimits = limits{
 	idle:          time.Second,
 	stallBytes:    32 << 20,
 	snapshotBytes: 256 << 20,
+	compactBytes:  32 << 20,
 }
 
 // A flush writes in chunks, because on bbolt a commit waits for the chunk that
@@ -34,9 +36,10 @@ const (
 
 func (l limits) due(t *table) bool { return t.bytes >= l.flushBytes || t.entries() >= l.flushEntries }
 
-func (s *Store) wakeFlusher() {
+// nudge wakes a goroutine, unless it is due to wake already.
+func nudge(wake chan<- struct{}) {
 	select {
-	case s.wake <- struct{}{}:
+	case wake <- struct{}{}:
 	default:
 	}
 }

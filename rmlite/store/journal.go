@@ -17,12 +17,10 @@ type table struct {
 	bytes       int // of its entries, which its values point into
 }
 
-func newTable(first uint64) *table {
-	return &table{
-		ops:   btree.NewG(16, func(a, b Op) bool { return a.Key < b.Key }),
-		first: first,
-		next:  first,
-	}
+func newTable(first uint64) *table { return &table{ops: newTree(), first: first, next: first} }
+
+func newTree() *btree.BTreeG[Op] {
+	return btree.NewG(16, func(a, b Op) bool { return a.Key < b.Key })
 }
 
 func (t *table) entries() uint64 { return t.next - t.first }

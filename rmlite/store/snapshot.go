@@ -48,7 +48,7 @@ func (s *Snapshot) Close() {
 	s.store.mu.Lock()
 	defer s.store.mu.Unlock()
 	delete(s.store.snapshots, s)
-	s.store.wakeFlusher()
+	nudge(s.store.wake)
 }
 
 // expireSnapshots needs s.mu.

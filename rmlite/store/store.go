@@ -110,7 +110,7 @@ func (s *Store) Commit(ctx context.Context, ops []Op) error {
 		s.expireSnapshots()
 	}
 	if s.limits.due(s.active) {
-		s.wakeFlusher()
+		nudge(s.wake)
 	}
 	return nil
 }

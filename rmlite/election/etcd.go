@@ -1,0 +1,183 @@
+package election
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+)
+
+// Each RM holds one lease, and renews it at every beat.
+const (
+	beat         = 200 * time.Millisecond
+	leaseSeconds = 5
+	// A standby revokes the lease of a leader that etcd has not heard from for
+	// this long, which is sooner and steadier than waiting for it to expire.
+	silentSeconds = 2
+	// A leader that cannot renew for this long takes its term as over. That is
+	// longer than etcd needs to elect a leader of its own, during which nobody
+	// can renew and nobody can take over.
+	patience = 4 * time.Second
+	// requestTimeout gives up on a member that froze, to ask another.
+	requestTimeout = time.Second
+)
+
+// Etcd is an election among the RMs that share an etcd and a prefix.
+type Etcd struct {
+	client *clientv3.Client
+	prefix string
+	self   Member
+	manual bool
+
+	life    context.Context
+	leave   context.CancelCauseFunc
+	workers sync.WaitGroup
+	turn    sync.Mutex // held from standing for election until the key is gone again
+
+	mu      sync.Mutex
+	state   state
+	changed chan struct{} // closed when state may have
+}
+
+// JoinEtcd connects to etcd and lists self as a standby. With manual set, self
+// leads only after Failover has chosen it, and does not take over by itself.
+func JoinEtcd(ctx context.Context, config EtcdConfig, self Member, manual bool) (*Etcd, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	client, err := config.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	e := &Etcd{client: client, prefix: config.prefix(), self: self, manual: manual, changed: make(chan struct{})}
+	e.life, e.leave = context.WithCancelCause(clientv3.WithRequireLeader(context.Background()))
+	if err := persist(ctx, e.enrol); err != nil {
+		return nil, errors.Join(fmt.Errorf("joining the election under %s in etcd: %w", e.prefix, err), e.Close())
+	}
+	e.workers.Go(e.keepLease)
+	e.workers.Go(e.observe)
+	return e, nil
+}
+
+// Client is for store.OpenEtcd. Close closes it.
+func (e *Etcd) Client() *clientv3.Client { return e.client }
+
+// Prefix is for store.OpenEtcd.
+func (e *Etcd) Prefix() string { return e.prefix }
+
+// Close gives the lease up, so that a standby takes over at once.
+func (e *Etcd) Close() error {
+	if e.life.Err() != nil {
+		return nil
+	}
+	e.leave(ErrClosed)
+	ctx, cancel := context.WithTimeout(context.Background(), requestTimeout)
+	defer cancel()
+	if s, _ := e.look(); s.lease != clientv3.NoLease {
+		_, _ = e.client.Revoke(ctx, s.lease) // or else it expires
+	}
+	err := e.client.Close()
+	e.workers.Wait()
+	if errors.Is(err, context.Canceled) {
+		return nil // which is how the client reports that it closed
+	}
+	return err
+}
+
+// persist repeats a request until it succeeds, is refused or ctx ends.
+func persist(ctx context.Context, request func(context.Context) error) error {
+	for timeout := requestTimeout; ; timeout = min(timeout+requestTimeout/2, patience) {
+		try, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), timeout)
+		err := request(try)
+		cancel()
+		if err == nil || refused(err) || !pause(ctx) {
+			return err
+		}
+	}
+}
+
+// refused reports whether asking again is no use until an admin has acted.
+func refused(err error) bool {
+	return errors.Is(err, rpctypes.ErrPermissionDenied) || errors.Is(err, rpctypes.ErrUserEmpty) ||
+		errors.Is(err, rpctypes.ErrAuthFailed) || errors.Is(err, rpctypes.ErrNoSpace)
+}
+
+// pause waits for a beat, and reports whether ctx lasted.
+func pause(ctx context.Context) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(beat):
+		return true
+	}
+}
+
+// enrol takes a lease and lists this RM under it.
+func (e *Etcd) enrol(ctx context.Context) error {
+	card, err := json.Marshal(e.self)
+	if err != nil {
+		return err
+	}
+	asked := time.Now()
+	lease, err := e.client.Grant(ctx, leaseSeconds)
+	if err != nil {
+		return err
+	}
+	if _, err := e.client.Put(ctx, e.key(membersDir, lease.ID), string(card), clientv3.WithLease(lease.ID)); err != nil {
+		return err
+	}
+	if err := e.refresh(ctx); err != nil {
+		return err
+	}
+	e.update(func(s *state) { s.lease, s.renewed = lease.ID, asked })
+	return nil
+}
+
+// keepLease renews the lease, and takes another when it is gone. Renewals do not
+// wait for each other, so one that hangs on a frozen member delays no other.
+func (e *Etcd) keepLease() {
+	for reported := false; pause(e.life); {
+		s, _ := e.look()
+		if s.lease != clientv3.NoLease {
+			e.workers.Go(func() { e.renew(s.lease) })
+			continue
+		}
+		err := persist(e.life, e.enrol)
+		if refused(err) && !reported {
+			slog.Error("etcd refuses to list this RM, so it cannot lead", "error", err)
+		}
+		reported = err != nil
+	}
+}
+
+func (e *Etcd) renew(lease clientv3.LeaseID) {
+	ctx, cancel := context.WithTimeout(e.life, patience)
+	defer cancel()
+	asked := time.Now()
+	_, err := e.client.KeepAliveOnce(ctx, lease)
+	e.update(func(s *state) {
+		switch {
+		case s.lease != lease:
+		case errors.Is(err, rpctypes.ErrLeaseNotFound):
+			s.lease = clientv3.NoLease
+		case err == nil && asked.After(s.renewed):
+			s.renewed = asked
+		}
+	})
+}
+
+// silent reports whether a lease has gone without renewal for silentSeconds.
+// That is by etcd's clock, so no pause of this RM's can make another look dead.
+func (e *Etcd) silent(ctx context.Context, lease clientv3.LeaseID) (bool, error) {
+	reply, err := e.client.TimeToLive(ctx, lease)
+	if err != nil {
+		return false, err
+	}
+	// TTL is rounded down, and is -1 for a lease that is gone.
+	return reply.TTL < 0 || reply.GrantedTTL-reply.TTL > silentSeconds, nil
+}

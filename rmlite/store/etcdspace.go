@@ -1,0 +1,96 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+
+	"go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+
+	"github.com/rung/rung/internal/resource"
+)
+
+// defaultQuota is assumed of an etcd before 3.6, which does not tell its own.
+const defaultQuota = 2 << 30
+
+type memberStatus struct {
+	size     Size
+	revision int64
+}
+
+// etcdStatus returns the first answer from any member. Half of the quota is left
+// for the journal, for history between compactions and for half-empty pages.
+func etcdStatus(ctx context.Context, client *clientv3.Client) (memberStatus, error) {
+	maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
+	var err error
+	for range 3 * len(client.Endpoints()) {
+		try, cancel := context.WithTimeout(ctx, firstTry)
+		reply, failed := maintenance.Status(try, &etcdserverpb.StatusRequest{})
+		cancel()
+		if err = failed; err == nil {
+			size := Size{Used: resource.Bytes(reply.DbSizeInUse), Capacity: resource.Bytes(cmp.Or(max(reply.DbSizeQuota, 0), defaultQuota) / 2)}
+			return memberStatus{size, reply.Header.Revision}, nil
+		}
+	}
+	return memberStatus{}, fmt.Errorf("asking etcd for its size: %w", err)
+}
+
+// compactor drops etcd's history, which by default is kept until the quota is
+// reached and every write fails.
+type compactor struct {
+	written atomic.Int64 // since the last compaction
+	due     atomic.Int64
+	wake    chan struct{}
+	cancel  context.CancelFunc
+	done    chan struct{}
+}
+
+func startCompactor(client *clientv3.Client, least int64) *compactor {
+	ctx, cancel := context.WithCancel(client.Ctx())
+	c := &compactor{wake: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
+	// Terms that each write little must not add up to a history that is never compacted.
+	c.due.Store(least / 32)
+	go c.run(ctx, client, least)
+	return c
+}
+
+// note counts a write. When etcd is full, compacting is what lets an admin's
+// defragmentation free anything.
+func (c *compactor) note(written int, full bool) {
+	if c.written.Add(int64(written)) >= c.due.Load() || full {
+		nudge(c.wake)
+	}
+}
+
+func (c *compactor) run(ctx context.Context, client *clientv3.Client, least int64) {
+	defer close(c.done)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.wake:
+		}
+		c.written.Store(0)
+		status, err := etcdStatus(ctx, client)
+		if err == nil {
+			// A compaction walks every key, so a larger store has fewer.
+			c.due.Store(max(least, int64(status.size.Used)/8))
+			try, cancel := context.WithTimeout(ctx, longestTry)
+			_, err = client.Compact(try, status.revision)
+			cancel()
+		}
+		if err != nil && ctx.Err() == nil && !transient(err) && !errors.Is(err, rpctypes.ErrCompacted) {
+			slog.Warn("cannot compact etcd's history; allow it, or start etcd with --auto-compaction-retention", "error", err)
+		}
+	}
+}
+
+func (c *compactor) stop() {
+	c.cancel()
+	<-c.done
+}

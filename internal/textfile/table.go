@@ -44,7 +44,7 @@ func ParseTable(name, text string) ([]Row, error) {
 	for {
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
-			return rows, nil
+			return withoutEmptyColumns(rows), nil
 		}
 		if fault, ok := errors.AsType[*csv.ParseError](err); ok {
 			return nil, fmt.Errorf(`%s:%d: a quotation mark is out of place or never closed; `+
@@ -58,6 +58,22 @@ func ParseTable(name, text string) ([]Row, error) {
 			rows = append(rows, Row{line, cells})
 		}
 	}
+}
+
+// withoutEmptyColumns drops the columns at the right that no row uses, which spreadsheets often save.
+func withoutEmptyColumns(rows []Row) []Row {
+	width := 0
+	for _, row := range rows {
+		for i, cell := range row.Cells {
+			if cell != "" {
+				width = max(width, i+1)
+			}
+		}
+	}
+	for i, row := range rows {
+		rows[i].Cells = row.Cells[:min(len(row.Cells), width)]
+	}
+	return rows
 }
 
 var excelHints = []string{"sep=,", "sep=;", "sep=\t", "sep=|"}

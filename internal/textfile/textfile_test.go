@@ -43,6 +43,7 @@ func TestTablesAreReadAsSpreadsheetsSaveThem(t *testing.T) {
 	for _, text := range []string{
 		"\nhost,rack\n\na,\"r,1\"\n",
 		";\r\nhost;rack\r\n;\r\na;r,1\r\n",
+		"\nhost,rack,,\n,,,\na,\"r,1\",,\n",
 		"\nhost\track\n \t\na\tr,1",
 		"sep=;\r\nhost;rack\r\n\r\na;r,1\r\n",
 		"\rhost, rack \r\r a, \"r,1\"\r",

@@ -62,7 +62,7 @@ func (f *filler) enter(node *yaml.Node) (*yaml.Node, error) {
 		f.text += resource.Bytes(len(child.Value))
 	}
 	if f.depth > maxDepth || f.values > maxValues || f.text > maxText {
-		return nil, f.source.at(line, fmt.Errorf("with its aliases written out, the file passes the limit of %d levels, %d values or %s",
+		return nil, f.source.at(line, fmt.Errorf("with any aliases written out, the file passes the limit of %d levels, %d values or %s",
 			maxDepth, maxValues, maxText))
 	}
 	return node, nil

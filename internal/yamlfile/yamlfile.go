@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"io"
 	"reflect"
+	"regexp"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v4"
@@ -20,11 +22,11 @@ import (
 
 // Limits on what is read.
 const (
-	MaxSize  = 4 * resource.MiB
+	MaxSize  = resource.MiB
 	maxDepth = 32
 	// maxValues and maxText bound what a file can grow to through aliases.
-	maxValues = 1 << 19
-	maxText   = 4 * MaxSize
+	maxValues = 1 << 18
+	maxText   = 16 * MaxSize
 )
 
 // Load reads the file at path into a struct, as Parse does.
@@ -73,6 +75,9 @@ func (s *Source) parse(text string) (*yaml.Node, error) {
 	}
 }
 
+// noBreakSpace finds one where YAML needs a plain space: in the indentation or after a key.
+var noBreakSpace = regexp.MustCompile(`^[ -]*(\S+:)?\x{A0}`)
+
 func (s *Source) syntaxError(err error, text string) error {
 	fault, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -80,9 +85,15 @@ func (s *Source) syntaxError(err error, text string) error {
 	}
 	line, message := fault.Mark.Line, fault.Message
 	lines := strings.Split(text, "\n")
-	switch {
-	case line >= 1 && line <= len(lines) && strings.HasPrefix(strings.TrimLeft(lines[line-1], " "), "\t"):
+	lines = lines[:min(max(line, 1), len(lines))]
+	faulty := strings.TrimLeft(lines[len(lines)-1], " ")
+	switch pasted := slices.IndexFunc(lines, noBreakSpace.MatchString); {
+	case pasted >= 0:
+		line, message = pasted+1, "the line has a no-break space, as text copied from a web page may; type a plain space"
+	case strings.HasPrefix(faulty, "\t"):
 		message = "the line is indented with a tab; YAML needs spaces"
+	case strings.HasPrefix(faulty, "```"):
+		message = "the line is a Markdown fence; remove it"
 	case strings.Contains(message, "mapping values are not allowed"):
 		message = `a ":" is out of place; check the indentation, and put a value that contains ": " in quotes`
 	case strings.Contains(message, "max depth"):

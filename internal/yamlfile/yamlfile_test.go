@@ -79,6 +79,8 @@ func TestFaultsNameTheLineAndTheWayOut(t *testing.T) {
 		"name: [a]":                      `f:1: name: expected a single value but found a list`,
 		"stages:\n  name: a":             `f:2: stages: expected a list but found keys`,
 		"files:\n- a\n-\n":               `f:3: files.1: the item is empty`,
+		"name:\u00a0a\ncount: 1":         `f:1: the line has a no-break space`,
+		"```yaml\nname: a":               `f:1: the line is a Markdown fence`,
 		"just text":                      `f:1: expected "key: value" lines but found "just text"`,
 		"command:\n- echo a: b":          `f:2: command: expected a string or a list of words`,
 		"command: ! grep x y":            `f:1: command: YAML drops a leading "!"`,

@@ -67,10 +67,8 @@ func alertFor(options Options, status Status) alert.Alert {
 	default:
 		a.State, a.Summary = "healthy", who+" is healthy again"
 	}
-	for _, check := range status.Failing {
-		if line := fmt.Sprintf("What to do, as %s: %s", check.Message, check.Advice); !slices.Contains(a.Details, line) {
-			a.Details = append(a.Details, line)
-		}
+	for _, check := range (report.Report{Checks: status.Failing}).Troubles() {
+		a.Details = append(a.Details, fmt.Sprintf("%s: %s. %s", check.Code, check.Message, check.Advice))
 	}
 	aboutDisk := func(check report.Check) bool { return strings.HasPrefix(check.Code, "disk.") }
 	if options.LargestTasks != nil && slices.ContainsFunc(status.Failing, aboutDisk) {

@@ -110,7 +110,7 @@ func (c Config) validateWarnOnly() error {
 	return nil
 }
 
-var scriptName = regexp.MustCompile(`^[\w.-]{1,64}$`)
+var scriptName = regexp.MustCompile(`^[\pL\pN_.-]{1,64}$`)
 
 func (c Config) validateScripts() error {
 	for i, script := range c.Scripts {

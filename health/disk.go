@@ -8,12 +8,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/health/janitor"
+	"github.com/rung/rung/health/report"
 	"github.com/rung/rung/internal/resource"
 )
 
@@ -21,10 +23,11 @@ import (
 type disk struct {
 	name, dir string
 	// system is the root disk, which the daemon does not write to.
-	system bool
-	free   func(ctx context.Context, want, need janitor.Space)
-	all    []*disk
-	latest atomic.Pointer[diskUsage]
+	system  bool
+	free    func(ctx context.Context, want, need janitor.Space)
+	freeing sync.Mutex
+	all     []*disk
+	latest  atomic.Pointer[diskUsage]
 	// synced is when a write last reached the device. Only the write probe touches it.
 	synced time.Time
 }
@@ -86,12 +89,17 @@ func (d *disk) checks(config Config) []check {
 	})
 }
 
-// supplyCheck frees what it can on the same file system before it gives its verdict.
-func (d *disk) supplyCheck(what string, judge func(diskUsage, bool) (r reading, want, need janitor.Space)) check {
+// diskJudge gives the verdict on a disk, what is worth freeing on it, and what must be freed.
+type diskJudge func(usage diskUsage, failing bool) (r reading, want, need janitor.Space)
+
+// supplyCheck frees what it can on the same file system before it gives its verdict. It tries more than
+// once, because tasks go on writing meanwhile.
+func (d *disk) supplyCheck(what string, judge diskJudge) check {
+	const mostTries = 3
 	probe := func(ctx context.Context, failing bool) reading {
 		ctx, cancel := context.WithTimeout(ctx, pruneTime)
 		defer cancel()
-		for others := d.all; ; others = others[1:] {
+		for try := 0; ; try++ {
 			usage, err := d.measure()
 			if err != nil {
 				return passed("unknown", "").fail(fmt.Sprintf("cannot look at %s: %v", d.dir, err),
@@ -100,16 +108,30 @@ func (d *disk) supplyCheck(what string, judge func(diskUsage, bool) (r reading, 
 			if d.system && usage.readOnly { // An immutable system's image is always full.
 				return passed("read-only", "")
 			}
-			r, want, need := judge(usage, failing)
-			if len(others) == 0 || (want.Bytes <= 0 && want.Inodes <= 0) {
+			r, want, _ := judge(usage, failing)
+			if !want.Wanted() || try == mostTries || (try > 0 && r.state != report.Failing) {
 				return r
 			}
-			if theirs := others[0].latest.Load(); others[0].free != nil && theirs != nil && theirs.device == usage.device {
-				others[0].free(ctx, want, need)
+			for _, other := range d.all {
+				other.relieve(ctx, usage.device, judge, failing)
 			}
 		}
 	}
 	return check{code: "disk." + d.name + "." + what, subject: "the disk under " + d.dir, hungAdvice: hungDiskAdvice, probe: probe}
+}
+
+// relieve frees what d can, if it is on that device. It measures again under the lock,
+// or each check of a shared disk would free the whole shortfall.
+func (d *disk) relieve(ctx context.Context, device uint64, judge diskJudge, failing bool) {
+	if last := d.latest.Load(); d.free == nil || last == nil || last.device != device {
+		return
+	}
+	d.freeing.Lock()
+	defer d.freeing.Unlock()
+	if usage, err := d.measure(); err == nil {
+		_, want, need := judge(usage, failing)
+		d.free(ctx, want, need)
+	}
 }
 
 func (d *disk) measure() (diskUsage, error) {
@@ -161,10 +183,10 @@ func topOf(dir string, device uint64) string {
 // an fsync makes the file system commit every task's writes as well.
 func (d *disk) probeWrite(_ context.Context, failing bool) reading {
 	const syncEvery = 30 * time.Second
-	sync := failing || time.Since(d.synced) >= syncEvery
-	err := writeBlock(d.dir, sync)
+	flush := failing || time.Since(d.synced) >= syncEvery
+	err := writeBlock(d.dir, flush)
 	if err == nil {
-		if sync {
+		if flush {
 			d.synced = time.Now()
 		}
 		return passed("takes writes", "a write fails")
@@ -182,7 +204,7 @@ func (d *disk) probeWrite(_ context.Context, failing bool) reading {
 var block [4 * resource.KiB]byte
 
 // writeBlock uses a file with no name where it can, so that it never adds to the directory's entries.
-func writeBlock(dir string, sync bool) error {
+func writeBlock(dir string, flush bool) error {
 	file, err := os.OpenFile(dir, os.O_WRONLY|unix.O_TMPFILE, 0o600)
 	if errors.Is(err, unix.EOPNOTSUPP) {
 		if file, err = os.CreateTemp(dir, ".probe"); err == nil {
@@ -192,7 +214,7 @@ func writeBlock(dir string, sync bool) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.Write(block[:]); err == nil && sync {
+	if _, err = file.Write(block[:]); err == nil && flush {
 		err = file.Sync()
 	}
 	return cmp.Or(err, file.Close())

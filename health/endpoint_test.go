@@ -23,10 +23,12 @@ func someLanes() []report.Lane {
 }
 
 func TestEveryViewShowsTheFaultAsPlainText(t *testing.T) {
+	const fault = "<b>hot</b>\x1b[2J\xff"
 	var broken atomic.Bool
 	broken.Store(true)
-	m := start(t, quickConfig(), Options{Checks: []Check{switchable("gpu", "<b>hot</b>\x1b[2J\xff", &broken)}, Lanes: someLanes})
+	m := start(t, quickConfig(), Options{Checks: []Check{switchable("gpu", fault, &broken), switchable("fan", fault, &broken)}, Lanes: someLanes})
 	await(t, m, "gpu", report.Failing)
+	await(t, m, "fan", report.Failing)
 
 	_, page := get(t, m.Addr(), "/", "")
 	wantText(t, page, "&lt;b&gt;hot", "Mend it.", "<td>1.5s</td>", "</html>")
@@ -34,7 +36,7 @@ func TestEveryViewShowsTheFaultAsPlainText(t *testing.T) {
 	must(t, err)
 	var text strings.Builder
 	must(t, fetched.WriteText(&text, fetched.Since.Add(3*time.Minute)))
-	wantText(t, text.String(), "rm n1 has been unhealthy for 3m", "gpu (failing): <b>hot</b> [2J", "What to do: Mend it.", "cleanup  1        3        1.5s")
+	wantText(t, text.String(), "rm n1 has been unhealthy for 3m", "gpu, fan (failing): <b>hot</b> [2J", "What to do: Mend it.", "cleanup  1        3        1.5s")
 }
 
 func TestTheEndpointAnswersOnlyToLoopbackNames(t *testing.T) {

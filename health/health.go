@@ -53,7 +53,7 @@ type Disk struct {
 	// Name gives the codes: disk.NAME.space, disk.NAME.inodes and disk.NAME.write.
 	Name string
 	Dir  string
-	// Free, if set, is asked to drop about that much cache when the disk nears its threshold. Calls may overlap.
+	// Free, if set, is asked to drop about that much cache when the disk nears its threshold.
 	Free func(ctx context.Context, want resource.Bytes)
 }
 

@@ -109,7 +109,11 @@ func (l DiskLimits) judgeSpace(disk string, space supply, failing bool) reading 
 	if space.free >= limit.least(failing) {
 		return r
 	}
-	return r.fail(fmt.Sprintf("the disk at %s is %.0f%% full", disk, float64(space.used())),
+	message := fmt.Sprintf("the disk at %s is %.0f%% full", disk, float64(space.used()))
+	if space.used() < l.HealthyBelow {
+		message = fmt.Sprintf("the disk at %s is too near or under its floor of %s free (health.disk.min_free)", disk, resource.Bytes(limit.stop))
+	}
+	return r.fail(message,
 		fmt.Sprintf("Free space on it (du -xh %s | sort -h finds what is large). It counts as healthy again with %s free.",
 			disk, resource.Bytes(limit.resume)))
 }

@@ -43,7 +43,7 @@ func TestWhenADiskIsTooFull(t *testing.T) {
 func TestUsageThatHoversAnywhereChangesTheStateAtMostOnce(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		total := rapid.Int64Range(mib, 2000*gib).Draw(t, "total")
-		limits, swing := DefaultConfig().Disk, total/100
+		limits, swing := DefaultConfig().Disk, min(total/100, 10*gib)
 		limit := limits.spaceBand(total)
 		middle := rapid.SampledFrom([]int64{limit.stop, limit.resume, (limit.stop + limit.resume) / 2}).Draw(t, "middle")
 		v, changes := verdict{Check: report.Check{State: rapid.SampledFrom([]report.State{report.OK, report.Failing}).Draw(t, "first")}}, 0

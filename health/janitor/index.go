@@ -82,9 +82,9 @@ func (x *index) excess(limits Limits, extra int, now time.Time) (entry, bool) {
 func (x *index) uncopiedCovers(need Space) bool {
 	x.uncopied.Ascend(func(e entry) bool {
 		need = need.less(e)
-		return need.wanted()
+		return need.Wanted()
 	})
-	return !need.wanted()
+	return !need.Wanted()
 }
 
 // Space is room on a disk.
@@ -93,7 +93,8 @@ type Space struct {
 	Inodes int64
 }
 
-func (s Space) wanted() bool { return s.Bytes > 0 || s.Inodes > 0 }
+// Wanted reports whether s asks for anything.
+func (s Space) Wanted() bool { return s.Bytes > 0 || s.Inodes > 0 }
 
 // less counts an entry as a directory and one file, which is the least that it holds.
 func (s Space) less(e entry) Space { return Space{s.Bytes - e.onDisk(), s.Inodes - 2} }

@@ -177,7 +177,7 @@ func (j *Janitor) Sweep(ctx context.Context, now time.Time) {
 func (j *Janitor) Free(ctx context.Context, want, need Space) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	for want.wanted() && ctx.Err() == nil {
+	for want.Wanted() && ctx.Err() == nil {
 		victim, ok := j.index.copied.Min()
 		if !ok || !j.remove(victim) {
 			break
@@ -187,7 +187,7 @@ func (j *Janitor) Free(ctx context.Context, want, need Space) {
 	if j.index.copied.Len() > 0 || !j.index.uncopiedCovers(need) {
 		return
 	}
-	for need.wanted() && ctx.Err() == nil {
+	for need.Wanted() && ctx.Err() == nil {
 		victim, ok := j.index.uncopied.Min()
 		if !ok || !j.remove(victim) {
 			return

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -51,12 +52,18 @@ func (r Report) Verdict() string {
 	return "unhealthy"
 }
 
-// Troubles returns the checks that fail, and then those that warn.
+// Troubles returns the checks that fail, and then those that warn. Checks that say the same,
+// as those of directories on one disk do, become one with all their codes.
 func (r Report) Troubles() []Check {
 	var troubles []Check
 	for _, state := range []State{Failing, Warning} {
 		for _, check := range r.Checks {
-			if check.State == state {
+			if check.State != state {
+				continue
+			}
+			if at := slices.IndexFunc(troubles, func(c Check) bool { return c.State == state && c.Message == check.Message }); at >= 0 {
+				troubles[at].Code += ", " + check.Code
+			} else {
 				troubles = append(troubles, check)
 			}
 		}

@@ -1,0 +1,70 @@
+package cluster
+
+import (
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+)
+
+func (c *Cluster) named(name string) (*node, error) {
+	if n := c.nodes[name]; n != nil {
+		return n, nil
+	}
+	return nil, status.Errorf(codes.NotFound, "there is no node %q; `rung nodes` lists them", name)
+}
+
+// Drain stops new work on a node. A nil drain resumes it.
+func (c *Cluster) Drain(name string, drain *api.Drain, now time.Time) error {
+	c.now = now
+	n, err := c.named(name)
+	if err != nil {
+		return err
+	}
+	n.Drain = drain
+	c.save(n)
+	c.publish(n)
+	if c.pastDeadline(n) {
+		c.evict(n)
+	}
+	return nil
+}
+
+// Pardon clears the evidence against a node.
+func (c *Cluster) Pardon(name string, now time.Time) error {
+	_, err := c.named(name)
+	if err == nil {
+		c.blacklist.Pardon(name, now)
+	}
+	return err
+}
+
+// Forget removes a retired node.
+func (c *Cluster) Forget(name string) error {
+	n, err := c.named(name)
+	switch {
+	case err != nil:
+		return err
+	case n.link != nil:
+		return status.Errorf(codes.FailedPrecondition, "node %q is connected; drain it and stop its agent first", name)
+	case len(n.tasks) > 0:
+		return status.Errorf(codes.FailedPrecondition, "node %q may still be running %d attempts; wait until it is lost", name, len(n.tasks))
+	}
+	n.forgotten = true
+	c.save(n)
+	c.dropAccount(n)
+	c.sched.RemoveNode(name)
+	c.blacklist.RemoveNode(name)
+	delete(c.nodes, name)
+	return nil
+}
+
+// SetRack moves a node to a rack, if the node is still known.
+func (c *Cluster) SetRack(name, rack string) {
+	if n := c.nodes[name]; n != nil && n.rack != rack {
+		n.rack = rack
+		c.publish(n)
+	}
+}

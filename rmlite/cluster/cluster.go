@@ -1,0 +1,115 @@
+// Package cluster is the RM's deciding code: the state of every unfinished job and every node, and the rules that
+// change it. It does no I/O and reads no clock. Events go in through methods, and Flush gives out what must be stored
+// and, once that is durable, sent. One goroutine owns a Cluster.
+//
+// A task's way through it: submit.go, job.go, stage.go, place.go, then report.go and settle.go on the way back.
+package cluster
+
+import (
+	"time"
+
+	"github.com/google/btree"
+
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/rmlite/blacklist"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/sched"
+)
+
+// Config holds the settings that decisions depend on.
+type Config struct {
+	// NodeExpiry is the silence after which a node is lost.
+	NodeExpiry time.Duration
+	// MaxQueuedJobs is the most unfinished jobs that one user may have.
+	MaxQueuedJobs int
+	// FirstPort and LastPort bound the ports that tasks are allotted.
+	FirstPort, LastPort uint32
+	Scheduling          sched.Config
+	Blacklist           blacklist.Config
+}
+
+// DefaultConfig returns the settings of a cluster that states none.
+func DefaultConfig() Config {
+	return Config{
+		NodeExpiry:    30 * time.Second,
+		MaxQueuedJobs: 100_000,
+		FirstPort:     20000,
+		LastPort:      29999,
+		Scheduling:    sched.DefaultConfig(),
+		Blacklist:     blacklist.DefaultConfig(),
+	}
+}
+
+// Cluster is the hot state under one leader.
+type Cluster struct {
+	config   Config
+	epoch    uint64
+	identity *record.Identity
+	counters counters
+
+	jobs       *btree.BTreeG[*job]
+	users      map[string]*user
+	dependents map[uint64][]*job
+	attached   map[uint64]*job
+	demands    map[*sched.Demand]*stage
+	slots      map[*sched.Slot]*task
+	delays     *btree.BTreeG[delay]
+
+	nodes    map[string]*node
+	links    map[LinkID]*link
+	accounts map[uint32]int
+	ports    map[string]*portPool
+
+	sched     *sched.Scheduler
+	blacklist *blacklist.List
+
+	// now is the time of the event in hand.
+	now      time.Time
+	lastTick time.Time
+	delayed  uint64
+	more     bool
+	waits    [lane.Count]time.Duration
+	out      outbox
+}
+
+// user counts what one user has unfinished.
+type user struct {
+	jobs  int
+	names map[string]int
+}
+
+func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
+	return &Cluster{
+		config:     config,
+		epoch:      epoch,
+		counters:   counters{&record.Counters{}},
+		jobs:       btree.NewG(32, func(a, b *job) bool { return a.id < b.id }),
+		users:      map[string]*user{},
+		dependents: map[uint64][]*job{},
+		attached:   map[uint64]*job{},
+		demands:    map[*sched.Demand]*stage{},
+		slots:      map[*sched.Slot]*task{},
+		delays:     btree.NewG(32, delay.before),
+		nodes:      map[string]*node{},
+		links:      map[LinkID]*link{},
+		accounts:   map[uint32]int{},
+		ports:      map[string]*portPool{},
+		sched:      sched.New(config.Scheduling),
+		blacklist:  blacklist.New(config.Blacklist),
+		now:        now,
+		lastTick:   now,
+		out:        outbox{isDirty: map[stored]bool{}},
+	}
+}
+
+// Configure puts new settings in force.
+func (c *Cluster) Configure(config Config) {
+	c.config = config
+	c.sched.Configure(config.Scheduling)
+	c.blacklist.Configure(config.Blacklist)
+}
+
+func (c *Cluster) job(id uint64) *job {
+	found, _ := c.jobs.Get(&job{id: id})
+	return found
+}

@@ -1,0 +1,111 @@
+package cluster
+
+import (
+	"time"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/store"
+)
+
+// Effects is what follows from the events since the last Flush. Ops must be committed, all or none,
+// before anything else here, or any answer given since the last Flush, leaves the RM.
+type Effects struct {
+	Ops    []store.Op
+	Orders []LinkOrders
+	// Dropped are links that the RM has given up.
+	Dropped []LinkID
+	// Changed are the unfinished jobs whose progress changed.
+	Changed []uint64
+	Ended   []*api.Job
+	Alerts  []Alert
+}
+
+// LinkOrders is a message for one link. It must never be sent on another.
+type LinkOrders struct {
+	Link   LinkID
+	Orders *api.Orders
+}
+
+// Alert is a change that admins are told of.
+type Alert struct {
+	Code string
+	// Subject is a node's name or "job N".
+	Subject  string
+	Text     string
+	Resolved bool
+}
+
+// stored is anything that has a record.
+type stored interface {
+	appendOps([]store.Op) []store.Op
+}
+
+type lazilyStored interface {
+	stored
+	hot() bool
+}
+
+// outbox gathers the Effects. A record is marshalled once for each Flush, however often it changed.
+type outbox struct {
+	Effects
+	dirty   []stored
+	isDirty map[stored]bool
+	// lazy records changed only in what nodes would report again, so they can wait for the next tick.
+	lazy    []lazilyStored
+	changed []*job
+}
+
+// Flush places what can be placed, and returns the effects of everything since the last Flush.
+func (c *Cluster) Flush(now time.Time) Effects {
+	c.now = now
+	c.tick()
+	c.endDelays()
+	c.applyVerdicts()
+	c.place()
+	for _, item := range c.out.dirty {
+		c.out.Ops = item.appendOps(c.out.Ops)
+		delete(c.out.isDirty, item)
+	}
+	for _, j := range c.out.changed {
+		j.changed = false
+		if !j.ended() {
+			c.out.Changed = append(c.out.Changed, j.id)
+		}
+	}
+	for _, sent := range c.out.Orders {
+		if l := c.links[sent.Link]; l != nil {
+			l.orders = nil
+		}
+	}
+	effects := c.out.Effects
+	c.out = outbox{isDirty: c.out.isDirty, lazy: c.out.lazy}
+	return effects
+}
+
+// Write adds records that others own to the next Flush, since a store takes commits from one writer.
+func (c *Cluster) Write(ops ...store.Op) { c.out.Ops = append(c.out.Ops, ops...) }
+
+func (c *Cluster) save(item stored) {
+	if !c.out.isDirty[item] {
+		c.out.isDirty[item] = true
+		c.out.dirty = append(c.out.dirty, item)
+	}
+}
+
+// orders returns the message that will next go on a link.
+func (c *Cluster) orders(l *link) *api.Orders {
+	if l.orders == nil {
+		l.orders = &api.Orders{}
+		c.out.Orders = append(c.out.Orders, LinkOrders{l.id, l.orders})
+	}
+	return l.orders
+}
+
+func (c *Cluster) alert(alert Alert) { c.out.Alerts = append(c.out.Alerts, alert) }
+
+type counters struct{ *record.Counters }
+
+func (c counters) appendOps(ops []store.Op) []store.Op {
+	return append(ops, record.Put(record.CountersKey, c.Counters))
+}

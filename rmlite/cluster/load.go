@@ -1,0 +1,128 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+)
+
+// Scanner visits every record under record.Hot in the order of its keys, until visit returns false.
+type Scanner func(visit func(key string, value []byte) bool) error
+
+// Load rebuilds the hot state. A store that has no identity takes fresh. Every node has a full expiry to reconnect.
+func Load(config Config, epoch uint64, fresh *record.Identity, scan Scanner, now time.Time) (*Cluster, error) {
+	l := loader{Cluster: newCluster(config, epoch, now)}
+	var failure error
+	err := scan(func(key string, value []byte) bool {
+		failure = l.take(key, value)
+		return failure == nil
+	})
+	if err = errors.Join(err, failure); err != nil {
+		return nil, err
+	}
+	if l.identity == nil {
+		l.identity = fresh
+		l.Write(record.Put(record.IdentityKey, fresh))
+	}
+	for _, name := range sortedKeys(l.nodes) {
+		l.nodes[name].verdict = l.blacklist.Verdict(name, now)
+		l.publish(l.nodes[name])
+	}
+	var foreign []*task
+	for _, found := range l.found {
+		if err := found.parts.Check(found.id); err != nil {
+			return nil, err
+		}
+		j := l.admit(found.parts)
+		j.specStored = true
+		for _, s := range j.stages {
+			tasks, err := l.resume(s)
+			if err != nil {
+				return nil, err
+			}
+			foreign = append(foreign, tasks...)
+		}
+	}
+	for _, t := range foreign {
+		l.settle(t, l.verdict(api.Cause_CAUSE_LOST, "the cluster was restored from a backup"))
+	}
+	return l.Cluster, nil
+}
+
+type loader struct {
+	*Cluster
+	found []foundJob
+}
+
+type foundJob struct {
+	id    uint64
+	parts *record.Parts
+}
+
+func (l *loader) take(key string, value []byte) error {
+	switch prefix := len(record.HotJob(0)); {
+	case key == record.CountersKey:
+		return record.Decode(key, value, l.counters.Counters)
+	case key == record.IdentityKey:
+		l.identity = &record.Identity{}
+		return record.Decode(key, value, l.identity)
+	case strings.HasPrefix(key, record.HotNodes):
+		saved := &record.Node{Hello: &api.Hello{}}
+		if err := record.Decode(key, value, saved); err != nil {
+			return err
+		}
+		if n := l.addNode(saved); saved.Blacklist != nil {
+			return l.blacklist.Load(n.name, saved.Blacklist)
+		}
+		return nil
+	case strings.HasPrefix(key, record.HotJobs) && len(key) > prefix:
+		if id := record.LastNumber(key[:prefix]); len(l.found) == 0 || l.found[len(l.found)-1].id != id {
+			l.found = append(l.found, foundJob{id, &record.Parts{}})
+		}
+		return l.found[len(l.found)-1].parts.Add(key[prefix:], value)
+	default:
+		return fmt.Errorf("the record %q is of no known kind; restore a backup", key)
+	}
+}
+
+// resume puts a loaded stage back in the scheduler. It returns the tasks whose attempts are from before a restore.
+func (c *Cluster) resume(s *stage) (foreign []*task, err error) {
+	s.specStored = true
+	if !s.Begun || s.ended() {
+		return nil, nil
+	}
+	// Starts are stored lazily, so the stage's count of them may differ from its tasks' records.
+	counts := s.Summary.Tasks
+	counts.Pending, counts.Running = counts.Pending+counts.Running, 0
+	var held []*task
+	for _, index := range sortedKeys(s.tasks) {
+		t := s.tasks[index]
+		if t.Summary.State == running {
+			counts.Pending--
+			counts.Running++
+			s.Summary.State, s.job.Summary.State = running, running
+		}
+		if t.attempt() != nil {
+			held = append(held, t)
+		}
+	}
+	s.held = len(held) // so that a gang that runs is not offered
+	c.offer(s)
+	s.held = 0
+	for _, t := range held {
+		attempt := t.attempt()
+		if c.nodes[attempt.Node] == nil {
+			return nil, fmt.Errorf("job %d has an attempt on node %q, whose record is missing; restore a backup", s.job.id, attempt.Node)
+		}
+		c.hold(t, c.sched.Adopt(s.demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), attempt.StartedAt != nil))
+		c.portsAt(attempt.Address).take(attempt.Ports)
+		if attempt.Id.Cluster != c.identity.Cluster {
+			foreign = append(foreign, t)
+		}
+	}
+	return foreign, nil
+}

@@ -1,0 +1,165 @@
+package cluster
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/blacklist"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/sched"
+	"github.com/rung/rung/rmlite/store"
+)
+
+// node is a node that the cluster knows, connected or not.
+type node struct {
+	*record.Node
+	name string
+	rack string
+	link *link
+	// heard is when it last spoke, moved on by any time in which the RM could not listen.
+	heard   time.Time
+	checks  []*api.Check
+	verdict blacklist.Verdict
+	// tasks are those whose attempts it holds, by serial.
+	tasks     map[uint64]*task
+	forgotten bool
+}
+
+func (c *Cluster) addNode(saved *record.Node) *node {
+	n := &node{Node: saved, name: saved.Hello.Node, heard: c.now, tasks: map[uint64]*task{}}
+	c.nodes[n.name] = n
+	c.accounts[n.Hello.AccountUid]++
+	c.blacklist.AddNode(n.name)
+	return n
+}
+
+func (c *Cluster) dropAccount(n *node) {
+	if c.accounts[n.Hello.AccountUid]--; c.accounts[n.Hello.AccountUid] == 0 {
+		delete(c.accounts, n.Hello.AccountUid)
+	}
+}
+
+// IsAccount reports whether some node runs its tasks under a uid.
+func (c *Cluster) IsAccount(uid uint32) bool { return c.accounts[uid] > 0 }
+
+// heldTasks lists the tasks whose attempts a node holds, oldest first.
+func (n *node) heldTasks() []*task {
+	tasks := make([]*task, 0, len(n.tasks))
+	for _, serial := range sortedKeys(n.tasks) {
+		tasks = append(tasks, n.tasks[serial])
+	}
+	return tasks
+}
+
+func (n *node) accepts() sched.Accepts {
+	switch {
+	case n.link == nil, n.verdict.Standing == blacklist.Barred, n.Offer.GetNoCleanups():
+		return sched.AcceptsNothing
+	case n.Drain != nil, n.Offer.GetUnhealthy() != "", n.verdict.Paused:
+		return sched.AcceptsCleanup
+	default:
+		return sched.AcceptsAll
+	}
+}
+
+// publish tells the scheduler what a node can take now, and takes back the backlog of one that takes no work.
+func (c *Cluster) publish(n *node) {
+	accepts := n.accepts()
+	c.sched.SetNode(sched.Node{
+		Name: n.name, Rack: n.rack, Labels: n.Offer.GetLabels(), Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(),
+		Mounts: n.Offer.GetMounts(), Accepts: accepts, Limit: n.verdict.Limit,
+	})
+	if accepts == sched.AcceptsAll || n.link == nil {
+		return
+	}
+	for _, t := range n.heldTasks() {
+		if accepts == sched.AcceptsNothing || t.stage != t.stage.job.cleanup {
+			c.recall(t)
+		}
+	}
+}
+
+func (c *Cluster) takeOffer(n *node, offer *api.Offer) {
+	n.checks, offer.Checks = offer.Checks, nil
+	if !proto.Equal(n.Offer, offer) {
+		n.Offer = offer
+		c.save(n)
+	}
+}
+
+// applyVerdicts acts on what the blacklist has decided since it was last asked.
+func (c *Cluster) applyVerdicts() {
+	for _, name := range c.blacklist.Changed() {
+		n := c.nodes[name]
+		if n == nil {
+			continue
+		}
+		was := n.verdict.Standing == blacklist.Barred
+		n.verdict = c.blacklist.Verdict(name, c.now)
+		if is := n.verdict.Standing == blacklist.Barred; is != was {
+			text := fmt.Sprintf("node %s is no longer blacklisted", name)
+			if is {
+				text = fmt.Sprintf("node %s is blacklisted: %s; see `rung why %[1]s`", name, n.verdict.Reason)
+			}
+			c.alert(Alert{Code: "node_blacklisted", Subject: name, Text: text, Resolved: was})
+		}
+		n.Blacklist = c.blacklist.Save(name)
+		c.save(n)
+		c.publish(n)
+	}
+}
+
+func (c *Cluster) expireNodes(deaf time.Duration) {
+	due := map[string]*node{}
+	for name, n := range c.nodes {
+		if n.heard = n.heard.Add(deaf); n.heard.After(c.now) {
+			n.heard = c.now
+		}
+		if c.silent(n) || (len(n.tasks) > 0 && c.pastDeadline(n)) {
+			due[name] = n
+		}
+	}
+	for _, name := range sortedKeys(due) {
+		if n := due[name]; c.silent(n) {
+			c.declareLost(n)
+		} else {
+			c.evict(n)
+		}
+	}
+}
+
+func (c *Cluster) silent(n *node) bool { return !n.Lost && c.now.Sub(n.heard) > c.config.NodeExpiry }
+
+func (c *Cluster) pastDeadline(n *node) bool {
+	return n.Drain.GetDeadline() != nil && !c.now.Before(n.Drain.Deadline.AsTime())
+}
+
+func (c *Cluster) declareLost(n *node) {
+	n.Lost = true
+	c.save(n)
+	c.dropLink(n)
+	reason := fmt.Sprintf("node %s was silent for %s", n.name, c.config.NodeExpiry)
+	c.alert(Alert{Code: "node_lost", Subject: n.name, Text: reason + " and is lost; check the host and its agent"})
+	for _, t := range n.heldTasks() {
+		c.settle(t, c.verdict(api.Cause_CAUSE_LOST, reason))
+	}
+}
+
+// evict moves what still runs on a node at its drain's deadline. What may not be run again is left to finish.
+func (c *Cluster) evict(n *node) {
+	for _, t := range n.heldTasks() {
+		if t.stage.movable() {
+			c.stop(t, fmt.Sprintf("node %s was drained; it will run again elsewhere", n.name))
+		}
+	}
+}
+
+func (n *node) appendOps(ops []store.Op) []store.Op {
+	if n.forgotten {
+		return append(ops, record.Delete(record.HotNodes+n.name))
+	}
+	return append(ops, record.Put(record.HotNodes+n.name, n.Node))
+}

@@ -1,0 +1,136 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/sched"
+)
+
+const (
+	// placeAtOnce bounds one Flush, so that a cleanup or a submit never waits long behind a large placement.
+	placeAtOnce = 500
+	// keptAttempts bounds a task's record.
+	keptAttempts = 20
+)
+
+// place turns the scheduler's plan into attempts and orders.
+func (c *Cluster) place() {
+	plan := c.sched.Schedule(c.now, placeAtOnce)
+	c.more = len(plan.Place) >= placeAtOnce
+	placed := make([]*task, len(plan.Place))
+	for i, slot := range plan.Place {
+		placed[i] = c.newAttempt(slot)
+	}
+	// A gang's members must all have their nodes and ports before any is told of its peers.
+	assignments, peers := map[destination]*api.Assignment{}, map[*stage][]*api.Peer{}
+	for _, t := range placed {
+		to := destination{t.node, t.stage}
+		if assignments[to] == nil {
+			if t.stage.spec.Gang && peers[t.stage] == nil {
+				peers[t.stage] = t.stage.peers()
+			}
+			assignments[to] = c.newAssignment(to, peers[t.stage])
+		}
+		assignments[to].Attempts = append(assignments[to].Attempts, c.order(t))
+	}
+	for _, slot := range plan.Recall {
+		c.recall(c.slots[slot])
+	}
+	for _, slot := range plan.Preempt {
+		t := c.slots[slot]
+		c.stop(t, fmt.Sprintf("preempted, because queue %q was above its guarantee and another was below; it will run again", t.stage.job.Summary.Queue))
+	}
+}
+
+type destination struct {
+	node  *node
+	stage *stage
+}
+
+func (c *Cluster) newAttempt(slot *sched.Slot) *task {
+	s, index := c.demands[slot.Demand], uint32(slot.Index)
+	t := s.tasks[index]
+	if t == nil {
+		t = &task{Task: &record.Task{Summary: &api.Task{Index: index, State: pending}}, stage: s, due: s.offered}
+		s.tasks[index] = t
+		s.Next = max(s.Next, index+1)
+	}
+	c.counters.Serial++
+	attempt := &api.Attempt{
+		Id:     &api.AttemptID{Cluster: c.identity.Cluster, Serial: c.counters.Serial, Job: s.job.id, Stage: s.Summary.Number, Index: index},
+		Number: t.last().GetNumber() + 1, Node: slot.Node, AssignedAt: timestamppb.New(c.now),
+	}
+	if s.spec.Ports > 0 || s.spec.Gang {
+		attempt.Address = c.nodes[slot.Node].Hello.Address
+		attempt.Ports = c.portsAt(attempt.Address).allot(s.spec.Ports, c.config.FirstPort, c.config.LastPort)
+	}
+	if len(t.Summary.Attempts) >= keptAttempts {
+		t.Summary.Attempts = slices.Delete(t.Summary.Attempts, 0, 1)
+	}
+	t.Summary.Attempts = append(t.Summary.Attempts, attempt)
+	t.queued, t.recalled = false, false
+	c.hold(t, slot)
+	if !s.job.Dispatched {
+		s.job.Dispatched = true
+		c.save(s.job)
+	}
+	c.save(c.counters)
+	c.saveTask(t)
+	return t
+}
+
+// hold notes that a node has a task's attempt.
+func (c *Cluster) hold(t *task, slot *sched.Slot) {
+	t.slot, t.node = slot, c.nodes[slot.Node]
+	t.node.tasks[t.attempt().Id.Serial] = t
+	c.slots[slot] = t
+	t.stage.held++
+}
+
+func (c *Cluster) release(t *task) {
+	attempt := t.attempt()
+	c.sched.Release(t.slot, c.now)
+	delete(c.slots, t.slot)
+	delete(t.node.tasks, attempt.Id.Serial)
+	if len(attempt.Ports) > 0 {
+		c.portsAt(attempt.Address).free(attempt.Ports)
+	}
+	t.slot, t.node = nil, nil
+	t.stage.held--
+}
+
+func (c *Cluster) newAssignment(to destination, peers []*api.Peer) *api.Assignment {
+	s, j := to.stage, to.stage.job
+	assignment := &api.Assignment{
+		Epoch: c.epoch, BootId: to.node.Hello.BootId, User: j.Summary.User, Kind: s.Summary.Kind, Stage: s.spec,
+		Files: j.spec.Files, Outcome: j.Outcome, Attached: s.attached(), Peers: peers,
+	}
+	if s.actsAsJob() {
+		assignment.Secret = c.sign(fmt.Sprint("secret of job ", j.id))
+	}
+	orders := c.orders(to.node.link)
+	orders.Assignments = append(orders.Assignments, assignment)
+	return assignment
+}
+
+func (c *Cluster) order(t *task) *api.Order {
+	attempt := t.attempt()
+	order := &api.Order{Id: attempt.Id, Number: attempt.Number, Reserved: t.slot.Reserved, Ports: attempt.Ports}
+	if t.stage.actsAsJob() {
+		order.Token = c.token(attempt.Id)
+	}
+	return order
+}
+
+func (s *stage) peers() []*api.Peer {
+	peers := make([]*api.Peer, s.spec.Count)
+	for index, t := range s.tasks {
+		peers[index] = &api.Peer{Address: t.attempt().Address, Ports: t.attempt().Ports}
+	}
+	return peers
+}

@@ -1,0 +1,203 @@
+package cluster
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+)
+
+// LinkID names one control stream. The caller chooses it, and never uses one twice.
+type LinkID uint64
+
+// link is a node's present control stream. Orders are addressed to it and not to the node,
+// so that an assignment made before a reconnect can never arrive after it.
+type link struct {
+	id     LinkID
+	node   *node
+	orders *api.Orders
+}
+
+// Connect opens a link for a node's hello, and agrees with the node on what it holds.
+func (c *Cluster) Connect(id LinkID, hello *api.Hello, rack string, now time.Time) error {
+	c.now = now
+	held, offer, damaged := hello.Held, hello.Offer, hello.RecordsDamaged
+	hello.Held, hello.Offer, hello.RecordsDamaged = nil, nil, false
+	n := c.nodes[hello.Node]
+	if n == nil {
+		n = c.addNode(&record.Node{Hello: hello})
+		c.save(n)
+	} else if err := c.checkClaim(n, hello); err != nil {
+		return err
+	}
+	doubt := doubt(n.Hello, hello, damaged)
+	c.greet(n, hello)
+	c.takeOffer(n, offer)
+	c.dropLink(n)
+	n.link, n.rack, n.heard = &link{id: id, node: n}, rack, now
+	c.links[id] = n.link
+	c.orders(n.link).Welcome = &api.Welcome{Cluster: c.identity.Cluster, Epoch: c.epoch, Heartbeat: durationpb.New(c.heartbeat())}
+	c.reconcile(n, held, doubt)
+	c.publish(n)
+	return nil
+}
+
+// checkClaim refuses a second agent that takes a node's name. A copy of an agent's directory has its instance,
+// but is another process, and the first is still speaking.
+func (c *Cluster) checkClaim(n *node, hello *api.Hello) error {
+	speaking := n.link != nil && c.now.Sub(n.heard) < 2*c.heartbeat()
+	switch other := hello.Instance != n.Hello.Instance; {
+	case speaking && (other || hello.Process != n.Hello.Process):
+		return status.Errorf(codes.AlreadyExists, "an agent at %s is connected as node %q; give this one another --name", n.Hello.Address, n.name)
+	case other && len(n.tasks) > 0:
+		return status.Errorf(codes.AlreadyExists,
+			"node %q may still be running %d attempts under an agent with another directory; give this one another --name, or wait until that node is lost",
+			n.name, len(n.tasks))
+	}
+	return nil
+}
+
+// doubt says why an attempt that a node does not report may have started. If it is empty, none did.
+func doubt(before, hello *api.Hello, damaged bool) string {
+	switch {
+	case hello.BootId != before.BootId:
+		return fmt.Sprintf("node %s rebooted", hello.Node)
+	case damaged:
+		return fmt.Sprintf("node %s lost its record of the attempt", hello.Node)
+	}
+	return ""
+}
+
+func (c *Cluster) greet(n *node, hello *api.Hello) {
+	if n.Lost {
+		n.Lost = false
+		c.save(n)
+		c.alert(Alert{Code: "node_lost", Subject: n.name, Text: fmt.Sprintf("node %s is back", n.name), Resolved: true})
+	}
+	if hello.Process != n.Hello.Process {
+		c.blacklist.Restarted(n.name, c.now)
+	}
+	if !proto.Equal(n.Hello, hello) {
+		c.dropAccount(n)
+		c.accounts[hello.AccountUid]++
+		n.Hello = hello
+		c.save(n)
+	}
+}
+
+func (c *Cluster) reconcile(n *node, held []*api.Held, doubt string) {
+	orders, reported := c.orders(n.link), make(map[*task]bool, len(held))
+	for _, h := range held {
+		t := c.heldBy(n, h.GetId())
+		if t == nil {
+			orders.Kill = append(orders.Kill, h.GetId())
+			continue
+		}
+		reported[t], t.recalled = true, false
+		c.started(t, h.StartedAt)
+		if t.Stopping != "" {
+			orders.Stop = append(orders.Stop, h.Id)
+		}
+	}
+	for _, t := range n.heldTasks() {
+		switch {
+		case reported[t]:
+		case doubt != "":
+			c.settle(t, c.verdict(api.Cause_CAUSE_LOST, doubt))
+		case t.attempt().StartedAt != nil:
+			c.settle(t, c.verdict(api.Cause_CAUSE_LOST, fmt.Sprintf("node %s no longer has the attempt", n.name)))
+		default:
+			c.settle(t, c.verdict(api.Cause_CAUSE_NOT_STARTED, ""))
+		}
+	}
+}
+
+func (c *Cluster) heldBy(n *node, id *api.AttemptID) *task {
+	if id.GetCluster() != c.identity.Cluster {
+		return nil
+	}
+	return n.tasks[id.GetSerial()]
+}
+
+// Report takes what a node says on a link. One on a link that was replaced is ignored.
+func (c *Cluster) Report(id LinkID, report *api.Report, now time.Time) {
+	l := c.links[id]
+	if l == nil {
+		return
+	}
+	n := l.node
+	c.now, n.heard = now, now
+	if report.Offer != nil {
+		c.takeOffer(n, report.Offer)
+		c.publish(n)
+	}
+	for _, h := range report.Started {
+		if t := c.heldBy(n, h.GetId()); t != nil {
+			c.started(t, h.StartedAt)
+		}
+	}
+	for _, id := range report.Stuck {
+		if t := c.heldBy(n, id); t != nil {
+			t.attempt().Stuck = true
+			c.settle(t, c.verdict(api.Cause_CAUSE_NODE_FAULT,
+				fmt.Sprintf("it is stuck: it survived SIGKILL for a minute, as on a dead mount, and keeps its room on node %s until it ends", n.name)))
+		}
+	}
+	if len(report.Started) == 0 || len(report.Ended) > 0 {
+		c.takeResults(n, report.Ended)
+	}
+}
+
+// takeResults acknowledges every result, also one that came too late to count. With none, it answers a heartbeat.
+func (c *Cluster) takeResults(n *node, results []*api.Ended) {
+	orders := c.orders(n.link)
+	for _, ended := range results {
+		orders.Acknowledged = append(orders.Acknowledged, ended.GetId())
+		if t := c.heldBy(n, ended.GetId()); t != nil {
+			c.started(t, ended.StartedAt)
+			if ended.Result.Cause == api.Cause_CAUSE_NOT_STARTED && t.attempt().StartedAt != nil {
+				ended.Result.Cause = api.Cause_CAUSE_LOST
+			}
+			c.settle(t, ended.Result)
+		}
+	}
+}
+
+// Disconnect notes that a link has ended. Its node keeps its attempts until it is lost.
+func (c *Cluster) Disconnect(id LinkID, now time.Time) {
+	c.now = now
+	if l := c.links[id]; l != nil {
+		c.dropLink(l.node)
+	}
+}
+
+func (c *Cluster) dropLink(n *node) {
+	if n.link == nil {
+		return
+	}
+	c.out.Dropped = append(c.out.Dropped, n.link.id)
+	delete(c.links, n.link.id)
+	n.link = nil
+	c.publish(n)
+}
+
+// Call asks a node to open a stream for a client, and returns the link on which it was asked.
+// The call follows the assignments made before it.
+func (c *Cluster) Call(name string, call *api.Call) (LinkID, error) {
+	n := c.nodes[name]
+	switch {
+	case n == nil || n.Lost:
+		return 0, status.Errorf(codes.FailedPrecondition, "node %s, which has this attempt's streams, is lost; try again when it returns", name)
+	case n.link == nil:
+		return 0, status.Errorf(codes.Unavailable, "node %s is not connected just now", name)
+	}
+	orders := c.orders(n.link)
+	orders.Calls = append(orders.Calls, call)
+	return n.link.id, nil
+}

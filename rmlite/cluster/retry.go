@@ -1,0 +1,89 @@
+package cluster
+
+import (
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+)
+
+// Redo says whether a retry runs a stage of a finished job, and if so whether all its tasks or only those that did not succeed.
+func Redo(parts *record.Parts, number int, spec *api.StageSpec) (all, some bool) {
+	summary := parts.Stages[number].Summary
+	switch summary.Kind {
+	case api.StageKind_STAGE_KIND_CLEANUP:
+		return true, true
+	case api.StageKind_STAGE_KIND_SETUP:
+		undone := parts.Spec.Cleanup != nil && parts.Job.Outcome != succeeded
+		return true, undone || summary.State != succeeded
+	case api.StageKind_STAGE_KIND_ADDED:
+		return spec.Gang || spec.Service, summary.State != succeeded && parts.Stages[parts.Stages[number].Parent].Summary.State != succeeded
+	default:
+		return spec.Gang || spec.Service, summary.State != succeeded
+	}
+}
+
+// Retry reopens a failed or cancelled job. parts.Tasks has the stored tasks that Redo calls for,
+// and ended the states of the finished jobs among its WaitsFor.
+func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]api.State, now time.Time) error {
+	c.now = now
+	saved := parts.Job
+	summary := saved.Summary
+	if summary.State == succeeded {
+		return status.Errorf(codes.FailedPrecondition, "job %d succeeded, so there is nothing to retry; submit it again to repeat it", summary.Id)
+	}
+	if err := c.checkUser(summary.User, parts.Spec); err != nil {
+		return err
+	}
+	waitsFor, err := c.unfinished(saved.WaitsFor, ended)
+	if err != nil {
+		return err
+	}
+	c.Write(record.Delete(record.JobKey(summary.Id)))
+	for _, key := range record.IndexKeys(summary) {
+		c.Write(record.Delete(key))
+	}
+	var reopened []int
+	for number, spec := range parts.Specs() {
+		if _, some := Redo(parts, number, spec); some {
+			reopened = append(reopened, number)
+		}
+	}
+	for _, number := range reopened {
+		reopen(parts.Stages[number], parts.Tasks[uint32(number)])
+	}
+	saved.RetryId, saved.WaitsFor, saved.Current, saved.Outcome = requestID, waitsFor, 0, undecided
+	summary.State, summary.Reason, summary.EndedAt, summary.Tasks, summary.Usage = pending, "", nil, nil, nil
+	parts.Spec.Attached = false
+
+	j := c.admit(parts)
+	for _, s := range j.stages {
+		for _, index := range sortedKeys(s.tasks) {
+			c.Write(record.Delete(record.StageTasks(j.id, s.Summary.Number) + record.Index(index)))
+			c.save(s.tasks[index])
+		}
+	}
+	c.start(j)
+	return nil
+}
+
+func reopen(s *record.Stage, tasks []*record.Task) {
+	s.Begun, s.Stopping, s.Regrouping, s.Tries = false, undecided, false, nil
+	summary := s.Summary
+	summary.State, summary.EndedAt, summary.Failures = pending, nil, nil
+	counts := &api.Counts{Pending: summary.Count - min(s.Next, summary.Count), Succeeded: s.Next - uint32(len(tasks))}
+	for _, t := range tasks {
+		t.Tries = nil
+		if t.Summary.Index < summary.Count {
+			t.Summary.State = pending
+			counts.Pending++
+		} else {
+			t.Summary.State = cancelled // scaled away
+			counts.Cancelled++
+		}
+	}
+	summary.Tasks = counts
+}

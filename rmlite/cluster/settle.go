@@ -1,0 +1,248 @@
+package cluster
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/rmlite/blacklist"
+	"github.com/rung/rung/rmlite/record"
+)
+
+const (
+	// maxLosses is how often a task that has started is run again after a node's fault.
+	maxLosses = 3
+	// cleanupTries is how often a cleanup is started, whoever's fault its failures are.
+	cleanupTries = 3
+	// steadyAfter is how long an attempt must run to end a streak of quick failures.
+	steadyAfter = time.Minute
+	maxBackoff  = 30 * time.Second
+)
+
+func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
+	attempt, s, j := t.attempt(), t.stage, t.stage.job
+	if at == nil || attempt.StartedAt != nil {
+		return
+	}
+	attempt.StartedAt = at
+	c.setState(t, running)
+	c.sched.Started(t.slot, c.now)
+	wait := &c.waits[api.LaneOf(s.Summary.Kind, s.spec)]
+	*wait += (c.now.Sub(t.due) - *wait) / 8
+	c.out.lazy = append(c.out.lazy, t)
+	if s.Summary.State == pending {
+		s.Summary.State, s.Summary.StartedAt = running, at
+	}
+	if j.Summary.State == pending {
+		j.Summary.State, j.Summary.StartedAt = running, at
+		c.out.lazy = append(c.out.lazy, j)
+	}
+}
+
+// settle ends a task's attempt with a result, and decides what becomes of the task, its stage and its job.
+func (c *Cluster) settle(t *task, result *api.Result) {
+	s, attempt, stopping := t.stage, t.attempt(), t.Stopping
+	c.release(t)
+	t.Stopping = ""
+	switch {
+	case result.Cause == api.Cause_CAUSE_NOT_STARTED:
+		t.Summary.Attempts = t.Summary.Attempts[:len(t.Summary.Attempts)-1]
+	case stopping == "":
+		if result.Cause == api.Cause_CAUSE_STOPPED {
+			result.Cause = api.Cause_CAUSE_LOST
+		}
+		c.blame(t, attempt, result)
+	case result.Cause == api.Cause_CAUSE_STOPPED:
+		result.Reason = stopping
+	}
+	attempt.Result = result
+	s.Summary.Usage = api.SumUsage(s.Summary.Usage, charge(result.Usage, s.spec.Size))
+	c.saveTask(t)
+
+	switch {
+	case s.Stopping != undecided && result.Succeeded():
+		c.finish(t, succeeded)
+	case s.Stopping != undecided:
+		c.finish(t, s.Stopping)
+	case t.Summary.Index >= s.spec.Count:
+		c.finish(t, cancelled)
+	case s.spec.Gang:
+		c.settleMember(t, attempt)
+	default:
+		c.settleTask(t, attempt)
+	}
+	c.closeIfDone(s)
+	if s.ended() {
+		c.advance(s.job)
+	}
+}
+
+func (c *Cluster) settleTask(t *task, attempt *api.Attempt) {
+	state, wait := t.stage.judge(&t.Tries, attempt)
+	if state != pending {
+		c.finish(t, state)
+		return
+	}
+	c.setState(t, pending)
+	last := t.last()
+	c.after(wait, func() {
+		if t.Summary.State == pending && t.last() == last && !t.retired {
+			c.requeue(t)
+		}
+	})
+}
+
+// settleMember ends the attempt of a gang's member. When one must run again, they all do.
+func (c *Cluster) settleMember(t *task, attempt *api.Attempt) {
+	s, name := t.stage, taskName(t.stage.spec.Name, t.Summary.Index)
+	state := pending
+	if !s.Regrouping {
+		state, _ = s.judge(&s.Tries, attempt)
+	} else if attempt.Stuck {
+		state = failed
+	}
+	if state == pending && s.spec.NoRerun && attempt.Result.Cause != api.Cause_CAUSE_EXITED && s.Summary.State == running {
+		state = failed // the others may have begun
+	}
+	switch {
+	case state == pending:
+		c.setState(t, pending)
+		c.regroup(s, fmt.Sprintf("%s ended, so the gang starts again", name))
+	case state == failed:
+		c.finish(t, failed)
+		c.stopStage(s, cancelled, fmt.Sprintf("%s failed, and a gang fails as one", name))
+	case s.spec.Leader && t.Summary.Index == 0:
+		c.finish(t, succeeded)
+		c.stopStage(s, succeeded, "the gang's leader finished")
+	default:
+		c.finish(t, succeeded)
+	}
+}
+
+// regroup stops a gang's members, and offers them all again when the last has stopped.
+func (c *Cluster) regroup(s *stage, reason string) {
+	if !s.Regrouping {
+		s.Regrouping = true
+		for _, index := range sortedKeys(s.tasks) {
+			if t := s.tasks[index]; t.attempt() != nil {
+				c.stop(t, reason)
+			} else {
+				c.setState(t, pending)
+				c.save(t)
+			}
+		}
+	}
+	if s.held > 0 {
+		return
+	}
+	s.Regrouping = false
+	c.after(backoff(s.Tries), func() {
+		if s.Stopping == undecided {
+			c.offer(s)
+		}
+	})
+}
+
+// judge counts an ended attempt, and says whether its task has succeeded, has failed, or is to run again after a wait.
+func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, time.Duration) {
+	result := attempt.Result
+	switch {
+	case attempt.Stuck:
+		return failed, 0 // another attempt would overlap it
+	case result.Succeeded() && !s.spec.Service:
+		return succeeded, 0
+	case result.Cause == api.Cause_CAUSE_NOT_STARTED, result.Cause == api.Cause_CAUSE_STOPPED:
+		return pending, 0
+	}
+	if *counted == nil {
+		*counted = &record.Tries{}
+	}
+	tries := *counted
+	if tries.Streak++; result.Usage.GetWallTime().AsDuration() >= steadyAfter {
+		tries.Streak = 1
+	}
+	// Nothing tells whether the attempt of a silent node had begun.
+	mayHaveRun := attempt.StartedAt != nil || result.Cause == api.Cause_CAUSE_LOST
+	switch lost := s.lostThroughNoFault(result); {
+	case lost && s.spec.NoRerun && mayHaveRun:
+		result.Reason += "; it says `rerun: false`, so it is not run again"
+		return failed, 0
+	case lost && attempt.StartedAt != nil:
+		tries.Losses++
+	case !lost:
+		tries.Failures++
+	}
+	if s.exhausted(tries) {
+		return failed, 0
+	}
+	return pending, backoff(tries)
+}
+
+// lostThroughNoFault reports whether an attempt ended for a reason outside its task. A master that a signal killed counts.
+func (s *stage) lostThroughNoFault(result *api.Result) bool {
+	killed := result.Cause == api.Cause_CAUSE_EXITED && result.ExitCode > 128
+	return result.Cause == api.Cause_CAUSE_LOST || result.Cause == api.Cause_CAUSE_NODE_FAULT || (s.spec.Master && killed)
+}
+
+func (s *stage) exhausted(tries *record.Tries) bool {
+	switch {
+	case s.spec.Service:
+		return false
+	case s.Summary.Kind == api.StageKind_STAGE_KIND_CLEANUP:
+		return tries.Failures+tries.Losses >= cleanupTries
+	default:
+		return tries.Failures > s.spec.Retries || tries.Losses > maxLosses
+	}
+}
+
+// backoff is nothing after a first failure, and doubles from a quarter of a second with each further one.
+func backoff(tries *record.Tries) time.Duration {
+	if tries.GetStreak() < 2 {
+		return 0
+	}
+	return min(maxBackoff, time.Second/4<<min(tries.Streak-2, 10))
+}
+
+// blame gives the blacklist a result that the RM did not ask for.
+func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
+	s := t.stage
+	evidence := blacklist.Result{
+		Job: s.job.id, Stage: int(s.Summary.Number), Index: int(t.Summary.Index), Task: taskName(s.spec.Name, t.Summary.Index),
+		User: s.job.Summary.User, Node: attempt.Node, Reason: result.Reason, Ran: result.Usage.GetWallTime().AsDuration(),
+		Pinned: s.spec.Node != "",
+	}
+	switch cause := result.Cause; {
+	case result.Succeeded():
+		evidence.Kind = blacklist.Succeeded
+	case cause == api.Cause_CAUSE_EXITED, cause == api.Cause_CAUSE_BAD_JOB:
+		evidence.Kind = blacklist.Failed
+	case cause == api.Cause_CAUSE_NODE_FAULT:
+		evidence.Kind = blacklist.NodeFault
+	case cause == api.Cause_CAUSE_LOST && attempt.StartedAt != nil:
+		evidence.Kind = blacklist.NodeLost
+	default:
+		evidence.Kind = blacklist.OwnLimit
+	}
+	c.blacklist.Record(evidence, c.now)
+}
+
+// verdict is a result that the RM gives an attempt when its node cannot.
+func (c *Cluster) verdict(cause api.Cause, reason string) *api.Result {
+	return &api.Result{Cause: cause, ExitCode: api.NoExitCode, Reason: reason, EndedAt: timestamppb.New(c.now)}
+}
+
+// charge adds to what an attempt used the room that it held meanwhile.
+func charge(used *api.Usage, size *api.Room) *api.Usage {
+	if used == nil {
+		return nil
+	}
+	seconds := used.WallTime.AsDuration().Seconds()
+	return &api.Usage{
+		CpuTime: used.CpuTime, ThrottledTime: used.ThrottledTime, WallTime: used.WallTime, PeakMemoryBytes: used.PeakMemoryBytes,
+		CoreSeconds:       seconds * float64(size.Millicores) / float64(resource.Core),
+		MemoryByteSeconds: seconds * float64(size.MemoryBytes),
+	}
+}

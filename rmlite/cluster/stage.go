@@ -1,0 +1,245 @@
+package cluster
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/sched"
+	"github.com/rung/rung/rmlite/store"
+)
+
+// stage is a stage of an unfinished job. Tasks that were never assigned are only the range from Next to the count,
+// and finished ones are only in the store, so its size is that of the work in flight.
+type stage struct {
+	*record.Stage
+	job   *job
+	spec  *api.StageSpec
+	tasks map[uint32]*task
+	// held is how many of its attempts are on nodes.
+	held   int
+	demand *sched.Demand
+
+	offered    time.Time
+	version    uint64
+	specStored bool
+	// swept is set once the stages that it added have been told to stop.
+	swept bool
+}
+
+func newStage(number int, kind api.StageKind, spec *api.StageSpec) *record.Stage {
+	return &record.Stage{Summary: &api.Stage{
+		Number: uint32(number), Name: spec.Name, Kind: kind, State: pending, Count: spec.Count, Size: spec.Size,
+		Tasks: &api.Counts{Pending: spec.Count},
+	}}
+}
+
+func withCount(spec *api.StageSpec, count uint32) *api.StageSpec {
+	if spec.Count != count {
+		spec = proto.CloneOf(spec)
+		spec.Count = count
+	}
+	return spec
+}
+
+func (s *stage) ended() bool { return s.Summary.State.Ended() }
+
+// keepsTasks reports whether a task that has ended may yet run again, and so stays hot until the stage ends.
+func (s *stage) keepsTasks() bool { return s.spec.Gang || s.spec.Service }
+
+// unassigned is how many tasks have no record.
+func (s *stage) unassigned() uint32 { return s.spec.Count - min(s.Next, s.spec.Count) }
+
+func (s *stage) count(state api.State) *uint32 {
+	counts := s.Summary.Tasks
+	return [...]*uint32{
+		pending: &counts.Pending, running: &counts.Running, succeeded: &counts.Succeeded, failed: &counts.Failed, cancelled: &counts.Cancelled,
+	}[state]
+}
+
+// progress tells watchers that a stage changed.
+func (c *Cluster) progress(s *stage) {
+	j := s.job
+	j.version++
+	s.version = j.version
+	if !j.changed {
+		j.changed = true
+		c.out.changed = append(c.out.changed, j)
+	}
+}
+
+func (c *Cluster) saveStage(s *stage) {
+	c.progress(s)
+	c.save(s)
+}
+
+// begin lets a stage's tasks wait for room, with any stages that it added before its job was retried.
+func (c *Cluster) begin(s *stage) {
+	if s.Begun {
+		return
+	}
+	s.Begun = true
+	c.saveStage(s)
+	c.offer(s)
+	if s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED {
+		s.job.openAdded++
+		return
+	}
+	for _, child := range s.job.added() {
+		if child.Parent == s.Summary.Number && !child.ended() {
+			c.begin(child)
+		}
+	}
+}
+
+// offer tells the scheduler afresh of every task of the stage that waits.
+func (c *Cluster) offer(s *stage) {
+	c.withdraw(s)
+	s.demand, s.offered = c.sched.Open(c.ask(s), c.now), c.now
+	c.demands[s.demand] = s
+	switch {
+	case s.Stopping != undecided:
+	case s.spec.Gang:
+		if s.held == 0 {
+			c.sched.Offer(s.demand, 0, int(s.spec.Count), c.now)
+		}
+	default:
+		for _, index := range sortedKeys(s.tasks) {
+			if t := s.tasks[index]; t.Summary.State == pending && t.attempt() == nil {
+				c.requeue(t)
+			}
+		}
+		if s.unassigned() > 0 {
+			c.sched.Offer(s.demand, int(s.Next), int(s.spec.Count), c.now)
+		}
+	}
+}
+
+func (c *Cluster) withdraw(s *stage) {
+	if s.demand == nil {
+		return
+	}
+	c.sched.Close(s.demand)
+	delete(c.demands, s.demand)
+	s.demand = nil
+	for _, t := range s.tasks {
+		t.queued = false
+	}
+}
+
+func (c *Cluster) ask(s *stage) sched.Ask {
+	j, spec := s.job, s.spec
+	ask := askOf(s.Summary.Kind, spec)
+	ask.Job, ask.Stage, ask.User, ask.Queue, ask.Priority = j.id, int(s.Summary.Number), j.Summary.User, j.Summary.Queue, int(j.spec.Priority)
+	ask.Preemptible = s.movable()
+	ask.Barred = func(name string) bool {
+		n := c.nodes[name]
+		return n.verdict.HeldUser == ask.User || (len(n.verdict.Jobs) > 0 && c.blacklist.BarredForJob(j.id, name))
+	}
+	return ask
+}
+
+func askOf(kind api.StageKind, spec *api.StageSpec) sched.Ask {
+	ask := sched.Ask{
+		Lane: api.LaneOf(kind, spec), Size: spec.Size.Value(), TimeLimit: spec.TimeLimit.AsDuration(),
+		Node: spec.Node, Labels: spec.Constraints, PreferHosts: spec.PreferHosts, PreferRacks: spec.PreferRacks,
+		Spread: spec.Spread, Master: spec.Master, MaxRunning: int(spec.MaxRunning),
+	}
+	for _, mount := range spec.Mounts {
+		ask.Mounts = append(ask.Mounts, mount.Path)
+	}
+	if spec.Gang {
+		ask.Gang = int(spec.Count)
+	}
+	return ask
+}
+
+// movable reports whether the RM may stop a healthy attempt in order to run it again later.
+// An attached task's output has already reached its reader.
+func (s *stage) movable() bool {
+	return !s.spec.NoRerun && !s.attached() && s.Summary.Kind != api.StageKind_STAGE_KIND_CLEANUP
+}
+
+func (s *stage) attached() bool {
+	return s.job.spec.Attached && s.Summary.Kind == api.StageKind_STAGE_KIND_WORK
+}
+
+// stopStage ends a stage's unfinished tasks as state: at once if they wait, and when they have stopped if they run.
+func (c *Cluster) stopStage(s *stage, state api.State, reason string) {
+	if s.ended() || s.Stopping != undecided {
+		return
+	}
+	s.Stopping = state
+	c.withdraw(s)
+	*s.count(pending) -= s.unassigned()
+	*s.count(state) += s.unassigned()
+	for _, index := range sortedKeys(s.tasks) {
+		switch t := s.tasks[index]; {
+		case t.attempt() != nil:
+			c.stop(t, reason)
+		case !t.Summary.State.Ended():
+			c.finish(t, state)
+		}
+	}
+	c.saveStage(s)
+	c.closeIfDone(s)
+}
+
+// closeIfDone ends a stage of which no task waits or runs.
+func (c *Cluster) closeIfDone(s *stage) {
+	counts := s.Summary.Tasks
+	if s.ended() || counts.Pending+counts.Running > 0 || (s.spec.Service && s.Stopping == undecided) {
+		return
+	}
+	switch {
+	case s.Stopping == cancelled && (counts.Failed == 0 || s.job.Outcome == cancelled):
+		s.Summary.State = cancelled
+	case counts.Failed > 0:
+		s.Summary.State = failed
+	default:
+		s.Summary.State = succeeded
+	}
+	s.Summary.EndedAt = timestamppb.New(c.now)
+	c.withdraw(s)
+	for _, index := range sortedKeys(s.tasks) {
+		c.retire(s.tasks[index])
+	}
+	if s.Begun && s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED {
+		s.job.openAdded--
+	}
+	c.saveStage(s)
+}
+
+// failure says why a stage did not succeed.
+func (s *stage) failure() string {
+	if len(s.Summary.Failures) == 0 {
+		return s.spec.Name + " was cancelled"
+	}
+	first := s.Summary.Failures[0]
+	if s.spec.Count == 1 {
+		return fmt.Sprintf("%s failed: %s", s.spec.Name, first.Reason)
+	}
+	return fmt.Sprintf("%d of %d tasks of %s failed; %s: %s",
+		s.Summary.Tasks.Failed, s.spec.Count, s.spec.Name, taskName(s.spec.Name, first.Index), first.Reason)
+}
+
+func (s *stage) appendOps(ops []store.Op) []store.Op {
+	number, prefix := record.Index(s.Summary.Number), record.HotJob(s.job.id)
+	added := s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED
+	if s.job.ended() {
+		ops = append(ops, record.Delete(prefix+record.PartStage+number))
+		if added {
+			ops = append(ops, record.Delete(prefix+record.PartAdded+number))
+		}
+		prefix, s.specStored = record.OldJob(s.job.id), false
+	}
+	if added && !s.specStored {
+		s.specStored = true
+		ops = append(ops, record.Put(prefix+record.PartAdded+number, s.spec))
+	}
+	return append(ops, record.Put(prefix+record.PartStage+number, s.Stage))
+}

@@ -1,0 +1,172 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/sched"
+	"github.com/rung/rung/rmlite/store"
+)
+
+// ErrStale means that a job ended after the caller looked it up. The caller looks again.
+var ErrStale = errors.New("a job ended meanwhile")
+
+// Submission is a job on its way in.
+type Submission struct {
+	User, RequestID string
+	// Spec has been through jobspec.Normalize.
+	Spec *api.JobSpec
+	// Ended has the state of each job in Spec.After that has finished.
+	Ended map[uint64]api.State
+}
+
+// Submit accepts a job, or refuses it and changes nothing. A fault in the job itself is a *jobspec.Fault.
+func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error) {
+	c.now = now
+	spec := in.Spec
+	queue, err := c.sched.QueueFor(in.User, spec.Queue)
+	if err != nil {
+		return nil, &jobspec.Fault{Path: []string{"queue"}, Message: err.Error()}
+	}
+	if err := c.checkUser(in.User, spec); err != nil {
+		return nil, err
+	}
+	waitsFor, err := c.unfinished(spec.After, in.Ended)
+	if err != nil {
+		return nil, err
+	}
+	parts := &record.Parts{Spec: spec}
+	for number, stage := range parts.Specs() {
+		kind, path := placeIn(spec, stage)
+		if err := c.checkFit(kind, stage, in.User, queue, path); err != nil {
+			return nil, err
+		}
+		parts.Stages = append(parts.Stages, newStage(number, kind, stage))
+	}
+
+	c.counters.Job++
+	c.save(c.counters)
+	parts.Job = &record.Job{RequestId: in.RequestID, WaitsFor: waitsFor, Summary: &api.Job{
+		Id: c.counters.Job, Name: spec.Name, User: in.User, Queue: queue, State: pending, SubmittedAt: timestamppb.New(now),
+	}}
+	c.Write(store.Op{Key: record.RequestKey(in.User, in.RequestID), Value: []byte(record.Number(c.counters.Job))})
+	j := c.admit(parts)
+	c.start(j)
+	return &api.SubmitReply{Job: j.id, Notes: c.notes(j)}, nil
+}
+
+// start stores the whole of a job that has just become hot, and sets it going.
+func (c *Cluster) start(j *job) {
+	c.save(j)
+	for _, s := range j.stages {
+		c.saveStage(s)
+	}
+	c.advance(j)
+}
+
+// placeIn gives a stage's kind, and its keys in the job file.
+func placeIn(job *api.JobSpec, stage *api.StageSpec) (api.StageKind, []string) {
+	switch stage {
+	case job.Setup:
+		return api.StageKind_STAGE_KIND_SETUP, []string{"setup"}
+	case job.Cleanup:
+		return api.StageKind_STAGE_KIND_CLEANUP, []string{"cleanup"}
+	default:
+		return api.StageKind_STAGE_KIND_WORK, []string{"stages", strconv.Itoa(slices.Index(job.Stages, stage))}
+	}
+}
+
+func (c *Cluster) checkUser(name string, spec *api.JobSpec) error {
+	switch owner := c.users[name]; {
+	case owner == nil:
+	case owner.jobs >= c.config.MaxQueuedJobs:
+		return status.Errorf(codes.ResourceExhausted,
+			"%s has %d unfinished jobs, the most allowed; wait for some, cancel some, or submit them as one array with --count or --each", name, owner.jobs)
+	case spec.Singleton && owner.names[spec.Name] > 0:
+		return status.Errorf(codes.AlreadyExists, "%s already has an unfinished job named %q, and this one is a singleton; `rung jobs` shows it", name, spec.Name)
+	}
+	return nil
+}
+
+// unfinished returns those of the jobs that are still to succeed.
+func (c *Cluster) unfinished(after []uint64, ended map[uint64]api.State) ([]uint64, error) {
+	var waitsFor []uint64
+	for _, id := range after {
+		switch state, known := ended[id]; {
+		case c.job(id) != nil:
+			if !slices.Contains(waitsFor, id) {
+				waitsFor = append(waitsFor, id)
+			}
+		case !known:
+			return nil, ErrStale
+		case state != succeeded:
+			return nil, &jobspec.Fault{Path: []string{"after"}, Message: fmt.Sprintf(
+				"job %d ended as %s, so this one would never begin; `rung retry %[1]d` first", id, state.Word())}
+		}
+	}
+	return waitsFor, nil
+}
+
+// checkFit refuses a stage that no known node could ever run.
+func (c *Cluster) checkFit(kind api.StageKind, spec *api.StageSpec, user, queue string, path []string) error {
+	ask := askOf(kind, spec)
+	ask.User, ask.Queue = user, queue
+	// A mount that is failing now may come back.
+	ask.Mounts = slices.DeleteFunc(ask.Mounts, c.mountIsFailing)
+	err := c.sched.CouldFit(ask)
+	if err == nil {
+		return nil
+	}
+	for _, part := range []struct {
+		key string
+		ask sched.Ask
+	}{
+		{"memory", sched.Ask{Size: resource.Room{Memory: ask.Size.Memory}}},
+		{"cpu", sched.Ask{Size: resource.Room{CPU: ask.Size.CPU}}},
+		{"node", sched.Ask{Node: ask.Node}},
+		{"constraints", sched.Ask{Labels: ask.Labels}},
+		{"mounts", sched.Ask{Mounts: ask.Mounts}},
+	} {
+		part.ask.Lane, part.ask.Queue = ask.Lane, queue
+		if c.sched.CouldFit(part.ask) != nil {
+			path = append(path, part.key)
+			break
+		}
+	}
+	return &jobspec.Fault{Path: path, Message: fmt.Sprintf("stage %q %v", spec.Name, err)}
+}
+
+func (c *Cluster) mountIsFailing(path string) bool {
+	for _, n := range c.nodes {
+		for _, allowed := range n.Offer.GetFailingMounts() {
+			if strings.HasPrefix(path+"/", strings.TrimSuffix(allowed, "/")+"/") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+func (c *Cluster) notes(j *job) []string {
+	if len(c.nodes) == 0 {
+		return []string{"no node has joined the cluster yet; the job waits for one"}
+	}
+	if j.cleanup != nil && c.sched.NeedsOrdinaryRoom(c.ask(j.cleanup)) {
+		return []string{fmt.Sprintf("the cleanup is too large or too long for the reserve (by default at most %s, for %s), so it may wait for room to free",
+			lane.UserShare(lane.DefaultReserve), lane.ReserveTimeLimit)}
+	}
+	return nil
+}

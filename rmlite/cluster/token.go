@@ -1,0 +1,49 @@
+package cluster
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+)
+
+// actsAsJob reports whether a stage's tasks get a token and the job's secret.
+func (s *stage) actsAsJob() bool {
+	return s.spec.Gang || s.spec.Service || s.spec.Master || s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED
+}
+
+func (c *Cluster) sign(text string) string {
+	mac := hmac.New(sha256.New, c.identity.Secret)
+	mac.Write([]byte(text))
+	return hex.EncodeToString(mac.Sum(nil))
+}
+
+func (c *Cluster) token(id *api.AttemptID) string { return id.Key() + "." + c.sign(id.Key()) }
+
+// Redeem returns the job that a token acts as, and its user. A token dies with its attempt.
+func (c *Cluster) Redeem(token string) (job uint64, user string, err error) {
+	key, _, _ := strings.Cut(token, ".")
+	if id, err := api.ParseKey(key); err == nil && hmac.Equal([]byte(token), []byte(c.token(id))) {
+		if t := c.holding(id); t != nil {
+			return id.Job, t.stage.job.Summary.User, nil
+		}
+	}
+	return 0, "", status.Error(codes.Unauthenticated, "RUNG_TOKEN is not that of a running attempt")
+}
+
+// holding returns the task whose present attempt is id, or nil.
+func (c *Cluster) holding(id *api.AttemptID) *task {
+	j := c.job(id.GetJob())
+	if j == nil || id.GetCluster() != c.identity.Cluster || int(id.GetStage()) >= len(j.stages) {
+		return nil
+	}
+	if t := j.stages[id.GetStage()].tasks[id.GetIndex()]; t != nil && t.attempt() != nil && t.attempt().Id.Serial == id.GetSerial() {
+		return t
+	}
+	return nil
+}

@@ -1,0 +1,182 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+)
+
+// Nothing that this file returns is changed afterwards, so other goroutines may read it.
+
+// summary is the job without its stages.
+func (j *job) summary() *api.Job {
+	view := proto.CloneOf(j.Summary)
+	view.Tasks = &api.Counts{}
+	for _, s := range j.stages {
+		counts := s.Summary.Tasks
+		view.Tasks.Pending += counts.Pending
+		view.Tasks.Running += counts.Running
+		view.Tasks.Succeeded += counts.Succeeded
+		view.Tasks.Failed += counts.Failed
+		view.Tasks.Cancelled += counts.Cancelled
+		view.Usage = api.SumUsage(view.Usage, s.Summary.Usage)
+	}
+	return view
+}
+
+// view is the job with the stages that have changed since a version, or with all for 0.
+func (j *job) view(since uint64) *api.Job {
+	view := j.summary()
+	for _, s := range j.stages {
+		if since == 0 || s.version >= since {
+			view.Stages = append(view.Stages, proto.CloneOf(s.Summary))
+		}
+	}
+	return view
+}
+
+// Job returns an unfinished job, or nil, with the stages that changed since a version that it returned before.
+func (c *Cluster) Job(id, since uint64) (view *api.Job, version uint64) {
+	if j := c.job(id); j != nil {
+		return j.view(since), j.version + 1
+	}
+	return nil, 0
+}
+
+// Spec returns an unfinished job's user and spec, or a nil spec.
+func (c *Cluster) Spec(id uint64) (user string, spec *api.JobSpec) {
+	if j := c.job(id); j != nil {
+		return j.Summary.User, j.spec
+	}
+	return "", nil
+}
+
+// RetryID is the request that last reopened an unfinished job.
+func (c *Cluster) RetryID(id uint64) string {
+	if j := c.job(id); j != nil {
+		return j.RetryId
+	}
+	return ""
+}
+
+// Jobs returns the newest unfinished jobs below a number that keep accepts. keep sees them without their counts.
+func (c *Cluster) Jobs(before uint64, limit int, keep func(*api.Job) bool) []*api.Job {
+	var found []*api.Job
+	c.jobs.DescendLessOrEqual(&job{id: before - 1}, func(j *job) bool {
+		if keep(j.Summary) {
+			found = append(found, j.summary())
+		}
+		return len(found) < limit
+	})
+	return found
+}
+
+// StageView is a stage with those of its tasks that are not in history, by index.
+type StageView struct {
+	Stage *record.Stage
+	Tasks []*api.Task
+}
+
+// Stage returns a stage of an unfinished job, or nil, with at most limit of its tasks from an index on.
+func (c *Cluster) Stage(id uint64, name string, from uint32, limit int) (*StageView, error) {
+	j := c.job(id)
+	if j == nil {
+		return nil, nil
+	}
+	s := j.byName[name]
+	if s == nil {
+		return nil, NoStage(id, name)
+	}
+	view := &StageView{Stage: proto.CloneOf(s.Stage)}
+	indexes := sortedKeys(s.tasks)
+	first, _ := slices.BinarySearch(indexes, from)
+	for _, index := range indexes[first:min(len(indexes), first+limit)] {
+		view.Tasks = append(view.Tasks, proto.CloneOf(s.tasks[index].Summary))
+	}
+	return view, nil
+}
+
+// Task returns a task that is not in history, or nil.
+func (c *Cluster) Task(id *api.AttemptID) *api.Task {
+	if j := c.job(id.GetJob()); j != nil && int(id.GetStage()) < len(j.stages) {
+		if t := j.stages[id.GetStage()].tasks[id.GetIndex()]; t != nil {
+			return proto.CloneOf(t.Summary)
+		}
+	}
+	return nil
+}
+
+// Grant is what a node may fetch and store for an attempt.
+type Grant struct {
+	User  string
+	Files []*api.File
+	Stage *api.StageSpec
+}
+
+// Grant returns what a node may do for an attempt, if it holds it.
+func (c *Cluster) Grant(node string, id *api.AttemptID) (Grant, error) {
+	t := c.holding(id)
+	if t == nil || t.node.name != node {
+		return Grant{}, status.Errorf(codes.FailedPrecondition, "node %q does not hold attempt %s", node, id.Key())
+	}
+	return Grant{User: t.stage.job.Summary.User, Files: t.stage.job.spec.Files, Stage: t.stage.spec}, nil
+}
+
+// Why says what an unfinished job is doing or waiting for. It returns nothing for any other.
+func (c *Cluster) Why(id uint64, now time.Time) []string {
+	j := c.job(id)
+	if j == nil {
+		return nil
+	}
+	if j.Outcome == undecided && len(j.WaitsFor) > 0 {
+		return []string{fmt.Sprintf("it waits for these jobs to succeed: %v", j.WaitsFor)}
+	}
+	const mostStages = 20
+	var lines []string
+	for _, s := range j.stages {
+		if s.Begun && !s.ended() && len(lines) < mostStages {
+			lines = append(lines, fmt.Sprintf("%s: %s", s.spec.Name, c.explain(s, now)))
+		}
+	}
+	return lines
+}
+
+func (c *Cluster) explain(s *stage, now time.Time) string {
+	counts := s.Summary.Tasks
+	var starting, away, resting uint32
+	for _, t := range s.tasks {
+		switch {
+		case t.attempt() == nil:
+			if t.Summary.State == pending && !t.queued && !s.spec.Gang {
+				resting++
+			}
+		case t.node.link == nil:
+			away++
+		}
+		if t.attempt() != nil && t.Summary.State == pending {
+			starting++
+		}
+	}
+	text := fmt.Sprintf("%d running", counts.Running)
+	add := func(count uint32, what string) {
+		if count > 0 {
+			text += fmt.Sprintf("; %d %s", count, what)
+		}
+	}
+	add(starting, "on nodes that are fetching their files or about to start them")
+	add(away, fmt.Sprintf("on nodes that are not connected, and will be lost after %s of silence", c.config.NodeExpiry))
+	add(resting, "backing off after failures; see `rung logs --failed`")
+	if s.Stopping != undecided || s.Regrouping {
+		add(uint32(s.held), "being stopped, with a grace of "+s.spec.Grace.AsDuration().String())
+	} else if waiting := counts.Pending - starting - resting; waiting > 0 {
+		add(waiting, "waiting: "+c.sched.Explain(s.demand, now))
+	}
+	return text
+}

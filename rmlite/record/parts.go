@@ -1,0 +1,71 @@
+package record
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/rung/rung/api"
+)
+
+// Parts is a job put together from the records under its prefix.
+type Parts struct {
+	Job    *Job
+	Spec   *api.JobSpec
+	Added  []*api.StageSpec
+	Stages []*Stage
+	// Tasks has the unfinished tasks of each stage.
+	Tasks map[uint32][]*Task
+}
+
+// Add takes one record. part is what follows the job's prefix in its key.
+func (p *Parts) Add(part string, value []byte) error {
+	switch part[:1] {
+	case PartJob:
+		p.Job = &Job{}
+		return Decode(part, value, p.Job)
+	case PartSpec:
+		p.Spec = &api.JobSpec{}
+		return Decode(part, value, p.Spec)
+	case PartAdded:
+		p.Added = append(p.Added, &api.StageSpec{})
+		return Decode(part, value, p.Added[len(p.Added)-1])
+	case PartStage:
+		p.Stages = append(p.Stages, &Stage{})
+		return Decode(part, value, p.Stages[len(p.Stages)-1])
+	case PartTask:
+		task := &Task{}
+		p.AddTask(binary.BigEndian.Uint32([]byte(part[1:])), task)
+		return Decode(part, value, task)
+	default:
+		return fmt.Errorf("the record %q is of no known kind; restore a backup", part)
+	}
+}
+
+// AddTask counts a task as unfinished.
+func (p *Parts) AddTask(stage uint32, task *Task) {
+	if p.Tasks == nil {
+		p.Tasks = map[uint32][]*Task{}
+	}
+	p.Tasks[stage] = append(p.Tasks[stage], task)
+}
+
+// Specs lists the job's stages by number.
+func (p *Parts) Specs() []*api.StageSpec {
+	var specs []*api.StageSpec
+	if p.Spec.GetSetup() != nil {
+		specs = append(specs, p.Spec.GetSetup())
+	}
+	specs = append(specs, p.Spec.GetStages()...)
+	if p.Spec.GetCleanup() != nil {
+		specs = append(specs, p.Spec.GetCleanup())
+	}
+	return append(specs, p.Added...)
+}
+
+// Check finds a job of which records are missing.
+func (p *Parts) Check(job uint64) error {
+	if p.Job.GetSummary() == nil || p.Spec == nil || len(p.Stages) != len(p.Specs()) {
+		return fmt.Errorf("records of job %d are missing; restore a backup", job)
+	}
+	return nil
+}

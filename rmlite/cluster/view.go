@@ -50,12 +50,20 @@ func (c *Cluster) Job(id, since uint64) (view *api.Job, version uint64) {
 	return nil, 0
 }
 
-// Spec returns an unfinished job's user and spec, or a nil spec.
-func (c *Cluster) Spec(id uint64) (user string, spec *api.JobSpec) {
+// Summary returns an unfinished job without its stages or counts, or nil.
+func (c *Cluster) Summary(id uint64) *api.Job {
 	if j := c.job(id); j != nil {
-		return j.Summary.User, j.spec
+		return proto.CloneOf(j.Summary)
 	}
-	return "", nil
+	return nil
+}
+
+// Spec returns an unfinished job's spec, or nil.
+func (c *Cluster) Spec(id uint64) *api.JobSpec {
+	if j := c.job(id); j != nil {
+		return j.spec
+	}
+	return nil
 }
 
 // RetryID is the request that last reopened an unfinished job.
@@ -80,27 +88,28 @@ func (c *Cluster) Jobs(before uint64, limit int, keep func(*api.Job) bool) []*ap
 
 // StageView is a stage with those of its tasks that are not in history, by index.
 type StageView struct {
+	User  string
 	Stage *record.Stage
 	Tasks []*api.Task
 }
 
-// Stage returns a stage of an unfinished job, or nil, with at most limit of its tasks from an index on.
-func (c *Cluster) Stage(id uint64, name string, from uint32, limit int) (*StageView, error) {
+// Stage returns a stage of an unfinished job, with at most limit of its tasks from an index on.
+func (c *Cluster) Stage(id uint64, name string, from uint32, limit int) (view StageView, found bool, err error) {
 	j := c.job(id)
 	if j == nil {
-		return nil, nil
+		return view, false, nil
 	}
 	s := j.byName[name]
 	if s == nil {
-		return nil, NoStage(id, name)
+		return view, false, NoStage(id, name)
 	}
-	view := &StageView{Stage: proto.CloneOf(s.Stage)}
+	view = StageView{User: j.Summary.User, Stage: proto.CloneOf(s.Stage)}
 	indexes := sortedKeys(s.tasks)
 	first, _ := slices.BinarySearch(indexes, from)
 	for _, index := range indexes[first:min(len(indexes), first+limit)] {
 		view.Tasks = append(view.Tasks, proto.CloneOf(s.tasks[index].Summary))
 	}
-	return view, nil
+	return view, true, nil
 }
 
 // Task returns a task that is not in history, or nil.

@@ -1,0 +1,98 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/store"
+)
+
+// searchAtOnce bounds the jobs that one page examines.
+const searchAtOnce = 5000
+
+// Matches reports whether a job passes a request's filters.
+func Matches(filter *api.ListJobsRequest, job *api.Job) bool {
+	submitted := job.SubmittedAt.AsTime()
+	return (filter.User == "" || filter.User == job.User) &&
+		(filter.Name == "" || filter.Name == job.Name) &&
+		(len(filter.States) == 0 || slices.Contains(filter.States, job.State)) &&
+		(filter.Since == nil || !submitted.Before(filter.Since.AsTime())) &&
+		(filter.Until == nil || !submitted.After(filter.Until.AsTime()))
+}
+
+// Search returns at most limit finished jobs that match and whose numbers are below before, newest first.
+// If there may be more, floor is the lowest number examined. Otherwise it is 0.
+func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before uint64, limit int) (jobs []*api.Job, floor uint64, err error) {
+	if len(filter.States) > 0 && !slices.ContainsFunc(filter.States, api.State.Ended) {
+		return nil, 0, nil
+	}
+	if filter.Until != nil {
+		if before, err = h.firstAfter(ctx, filter.Until.AsTime(), before); err != nil {
+			return nil, 0, err
+		}
+	}
+	index, examined := indexFor(filter), 0
+	err = h.scan(ctx, store.Range{Prefix: index, From: index + record.Number(before-1), Reverse: true}, func(key string, value []byte) (bool, error) {
+		job, err := h.indexed(ctx, index, key, value)
+		switch {
+		case errors.Is(err, ErrAbsent):
+			return true, nil // reopened or removed since the scan began
+		case err != nil, filter.Since != nil && job.SubmittedAt.AsTime().Before(filter.Since.AsTime()):
+			return false, err
+		case Matches(filter, job):
+			jobs = append(jobs, job)
+		}
+		if examined++; len(jobs) == limit || examined == searchAtOnce {
+			floor = job.Id
+		}
+		return floor == 0, nil
+	})
+	return jobs, floor, err
+}
+
+// indexFor picks the prefix under which the fewest jobs are likely to stand.
+func indexFor(filter *api.ListJobsRequest) string {
+	switch {
+	case filter.Name != "":
+		return record.ByName(filter.Name)
+	case filter.User != "":
+		return record.ByUser(filter.User)
+	case len(filter.States) == 1:
+		return record.ByState(filter.States[0])
+	default:
+		return record.Jobs
+	}
+}
+
+func (h History) indexed(ctx context.Context, index, key string, value []byte) (job *api.Job, err error) {
+	saved := &record.Job{}
+	if index == record.Jobs {
+		err = record.Decode(key, value, saved)
+	} else {
+		saved, err = h.Job(ctx, record.LastNumber(key))
+	}
+	return saved.GetSummary(), err
+}
+
+// firstAfter bisects for a number, at most high, from which on all finished jobs were submitted after a time.
+// Numbers are given out in order of submission.
+func (h History) firstAfter(ctx context.Context, when time.Time, high uint64) (uint64, error) {
+	for low := uint64(1); low < high; {
+		middle := low + (high-low)/2
+		saved := &record.Job{}
+		newest := store.Range{Prefix: record.Jobs, From: record.JobKey(middle), Reverse: true, Limit: 1}
+		if err := h.scan(ctx, newest, func(key string, value []byte) (bool, error) { return false, record.Decode(key, value, saved) }); err != nil {
+			return 0, err
+		}
+		if job := saved.GetSummary(); job != nil && job.SubmittedAt.AsTime().After(when) {
+			high = job.Id
+		} else {
+			low = middle + 1
+		}
+	}
+	return high, nil
+}

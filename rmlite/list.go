@@ -1,0 +1,168 @@
+package rmlite
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/cluster"
+	"github.com/rung/rung/rmlite/history"
+	"github.com/rung/rung/rmlite/record"
+)
+
+const (
+	defaultJobsPage = 50
+	maxJobsPage     = 500
+	maxTasksPage    = 2000
+	// maxPageBytes keeps a page of tasks well under gRPC's limit.
+	maxPageBytes = 2 << 20
+	// tasksExaminedAtOnce bounds the work of one page that filters.
+	tasksExaminedAtOnce = 50_000
+)
+
+// ListJobs merges the unfinished jobs with history.
+func (jobsService) ListJobs(ctx context.Context, request *api.ListJobsRequest) (*api.ListJobsReply, error) {
+	l, _ := callOf(ctx)
+	before, limit := cmp.Or(request.Before, math.MaxUint64), int(min(cmp.Or(request.Limit, defaultJobsPage), maxJobsPage))
+	var hot []*api.Job
+	if err := l.do(func(c *cluster.Cluster, _ time.Time) error {
+		hot = c.Jobs(before, limit, func(job *api.Job) bool { return history.Matches(request, job) })
+		return nil
+	}); err != nil {
+		return nil, err
+	}
+	old, floor, err := l.history.Search(ctx, request, before, limit)
+	if err != nil {
+		return nil, err
+	}
+	// A job that ended between the two reads is in both, and history has the later word.
+	jobs := append(old, hot...)
+	slices.SortStableFunc(jobs, func(a, b *api.Job) int { return cmp.Compare(b.Id, a.Id) })
+	jobs = slices.CompactFunc(jobs, func(a, b *api.Job) bool { return a.Id == b.Id })
+	if len(jobs) >= limit {
+		floor = max(floor, jobs[limit-1].Id)
+	}
+	return &api.ListJobsReply{Jobs: slices.DeleteFunc(jobs, func(job *api.Job) bool { return job.Id < floor }), Next: floor}, nil
+}
+
+// ListTasks merges a stage's three kinds of task: those in memory, those in history, and those never assigned.
+func (jobsService) ListTasks(ctx context.Context, request *api.ListTasksRequest) (*api.ListTasksReply, error) {
+	l, who := callOf(ctx)
+	if err := who.checkSees(request.Job); err != nil {
+		return nil, err
+	}
+	page := taskPage{request: request, limit: int(min(cmp.Or(request.Limit, maxTasksPage), maxTasksPage)), next: request.From}
+	view, err := l.stage(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	page.private = !who.owns(view.User)
+	stage, hot := view.Stage, view.Tasks
+	assigned, total := stage.Next, max(stage.Next, stage.Summary.Count)
+	if len(hot) == maxTasksPage {
+		// More are in memory than were fetched.
+		assigned = hot[len(hot)-1].Index + 1
+	}
+	takeHot := func(before uint32) {
+		for ; len(hot) > 0 && hot[0].Index < before && !page.full(); hot = hot[1:] {
+			page.add(hot[0])
+		}
+	}
+	if page.next < assigned && page.wantsEnded() {
+		err := l.history.Tasks(ctx, request.Job, stage.Summary.Number, request.From, func(task *record.Task) (bool, error) {
+			index := task.Summary.Index
+			if takeHot(index + 1); index >= page.next && index < assigned && !page.full() {
+				page.add(task.Summary)
+			}
+			return index < assigned && !page.full(), nil
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	if takeHot(assigned); !page.full() {
+		page.next = max(page.next, assigned)
+	}
+	if page.next >= stage.Next {
+		page.addUnassigned(cmp.Or(stage.Stopping, api.State_STATE_PENDING), total)
+	}
+	if page.next < total {
+		page.reply.Next = page.next
+	}
+	return &page.reply, nil
+}
+
+func (l *leader) stage(ctx context.Context, request *api.ListTasksRequest) (view cluster.StageView, err error) {
+	err = l.lookUp(request.Job, func(c *cluster.Cluster) (found bool, err error) {
+		view, found, err = c.Stage(request.Job, request.Stage, request.From, maxTasksPage)
+		return found, err
+	}, func() error {
+		parts, err := l.history.Parts(ctx, request.Job)
+		if err != nil {
+			return err
+		}
+		for _, stage := range parts.Stages {
+			if stage.Summary.Name == request.Stage {
+				view = cluster.StageView{User: parts.Job.Summary.User, Stage: stage}
+				return nil
+			}
+		}
+		return cluster.NoStage(request.Job, request.Stage)
+	})
+	return view, err
+}
+
+// taskPage gathers a page of tasks, which must be offered in order.
+type taskPage struct {
+	request *api.ListTasksRequest
+	limit   int
+	// private hides items, which are part of a task's environment.
+	private bool
+
+	reply    api.ListTasksReply
+	next     uint32
+	bytes    int
+	examined int
+}
+
+func (p *taskPage) full() bool {
+	return len(p.reply.Tasks) >= p.limit || p.bytes > maxPageBytes || p.examined >= tasksExaminedAtOnce
+}
+
+func (p *taskPage) wants(state api.State) bool {
+	return len(p.request.States) == 0 || slices.Contains(p.request.States, state)
+}
+
+func (p *taskPage) wantsEnded() bool {
+	return len(p.request.States) == 0 || slices.ContainsFunc(p.request.States, api.State.Ended)
+}
+
+func (p *taskPage) add(task *api.Task) {
+	p.next = task.Index + 1
+	p.examined++
+	if !p.wants(task.State) || (p.request.Attempted && len(task.Attempts) == 0) {
+		return
+	}
+	task.Stage = p.request.Stage
+	for _, attempt := range task.Attempts {
+		if p.private && attempt.Result != nil {
+			attempt.Result.Item = ""
+		}
+	}
+	p.bytes += proto.Size(task)
+	p.reply.Tasks = append(p.reply.Tasks, task)
+}
+
+func (p *taskPage) addUnassigned(state api.State, total uint32) {
+	if p.request.Attempted || !p.wants(state) {
+		p.next = total
+	}
+	for p.next < total && !p.full() {
+		p.add(&api.Task{Index: p.next, State: state})
+	}
+}

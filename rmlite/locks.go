@@ -1,0 +1,31 @@
+package rmlite
+
+import "sync"
+
+// keyedLocks is a mutex for each key in use. Its zero value is ready.
+type keyedLocks struct {
+	mu   sync.Mutex
+	held map[string]chan struct{}
+}
+
+func (k *keyedLocks) lock(key string) (unlock func()) {
+	k.mu.Lock()
+	for k.held[key] != nil {
+		released := k.held[key]
+		k.mu.Unlock()
+		<-released
+		k.mu.Lock()
+	}
+	if k.held == nil {
+		k.held = map[string]chan struct{}{}
+	}
+	released := make(chan struct{})
+	k.held[key] = released
+	k.mu.Unlock()
+	return func() {
+		k.mu.Lock()
+		delete(k.held, key)
+		k.mu.Unlock()
+		close(released)
+	}
+}

@@ -1,0 +1,130 @@
+package rmlite
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/store"
+)
+
+const maxLogsAtOnce = 10_000
+
+// StoreLogs keeps a copy of finished attempts' logs, so that they outlive their node.
+func (nodesService) StoreLogs(stream api.Nodes_StoreLogsServer) error {
+	ctx := stream.Context()
+	l, _ := callOf(ctx)
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if len(first.Attempts) == 0 || len(first.Attempts) > maxLogsAtOnce {
+		return status.Errorf(codes.InvalidArgument, "a bundle of logs names 1 to %d attempts", maxLogsAtOnce)
+	}
+	attempts, err := l.attempts(ctx, first.Attempts...)
+	if err != nil {
+		return err
+	}
+	job, node := first.Attempts[0].GetJob(), nodeOf(ctx)
+	name := record.JobBlobs(job) + "logs-" + rand.Text()
+	var ops []store.Op
+	for _, attempt := range attempts {
+		if attempt.Node != node || attempt.Id.Job != job {
+			return status.Errorf(codes.PermissionDenied, "attempt %s is not one of job %d on node %q", attempt.Id.Key(), job, node)
+		}
+		ops = append(ops, store.Op{Key: record.JobLogs(job) + record.Number(attempt.Id.Serial), Value: []byte(name)})
+	}
+	// The logs of attempts that are no longer on record are of no use to anyone.
+	if len(ops) > 0 {
+		if err := l.checkRoom(); err != nil {
+			return err
+		}
+		if err := l.put(ctx, name, api.NewChunkReader(first.Bytes, stream.Recv), jobspec.MaxOutputBytes); err != nil {
+			return err
+		}
+		if err := l.write(ops...); err != nil {
+			return err
+		}
+	}
+	return stream.SendAndClose(&emptypb.Empty{})
+}
+
+// sendCopy serves an attempt's logs from the blob store, if they are there.
+func (l *leader) sendCopy(ctx context.Context, request *api.LogRequest, client ends) (sent bool, err error) {
+	id := request.Attempt
+	name, err := l.store.Get(ctx, record.JobLogs(id.Job)+record.Number(id.Serial))
+	if name == nil {
+		return false, err
+	}
+	return true, l.withBundle(ctx, string(name), func(b *bundle.Bundle) error {
+		for _, s := range []struct {
+			stream api.Stream
+			name   string
+			from   int64
+		}{{api.Stream_STREAM_STDOUT, "stdout", request.StdoutOffset}, {api.Stream_STREAM_STDERR, "stderr", request.StderrOffset}} {
+			runs, err := runsOf(b, fmt.Sprintf("%d/%s/", id.Serial, s.name))
+			if err != nil {
+				return err
+			}
+			if s.from < 0 || len(runs) == 0 {
+				continue
+			}
+			if last := runs[len(runs)-1]; request.TailBytes > 0 {
+				s.from = max(s.from, last.offset+last.Size()-request.TailBytes)
+			}
+			if err := sendRuns(client, s.stream, runs, s.from); err != nil {
+				return err
+			}
+		}
+		return client.send(endFrame)
+	})
+}
+
+// run is a stretch of a stream that the log cap kept.
+type run struct {
+	*io.SectionReader
+	offset int64
+}
+
+func runsOf(b *bundle.Bundle, prefix string) (runs []run, err error) {
+	for _, name := range b.Names() {
+		text, found := strings.CutPrefix(name, prefix)
+		if offset, err := strconv.ParseInt(text, 10, 64); found && err == nil {
+			entry, err := b.Entry(name)
+			if err != nil {
+				return nil, err
+			}
+			runs = append(runs, run{entry, offset})
+		}
+	}
+	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.offset, b.offset) })
+	return runs, nil
+}
+
+func sendRuns(client ends, stream api.Stream, runs []run, from int64) error {
+	for _, r := range runs {
+		for at := max(0, from-r.offset); at < r.Size(); at += api.ChunkSize {
+			data := &api.Data{Stream: stream, Offset: r.offset + at, Bytes: make([]byte, min(api.ChunkSize, r.Size()-at))}
+			if n, err := r.ReadAt(data.Bytes, at); n < len(data.Bytes) {
+				return err
+			}
+			if err := client.send(&api.Frame{Kind: &api.Frame_Data{Data: data}}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

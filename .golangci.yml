@@ -57,7 +57,6 @@ linters:
             - {pkg: github.com/rung/rung/agent, desc: the RM reaches nodes only through api}
             - {pkg: github.com/rung/rung/launcher, desc: the RM reaches nodes only through api}
             - {pkg: github.com/rung/rung/isolation, desc: the RM reaches nodes only through api}
-            - {pkg: github.com/rung/rung/health, desc: the RM reaches nodes only through api}
         node:
           files: ["${config-path}/{agent,launcher,isolation,health}/**", "!$test"]
           deny:

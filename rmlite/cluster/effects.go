@@ -29,11 +29,11 @@ type LinkOrders struct {
 
 // Alert is a change that admins are told of.
 type Alert struct {
-	Code string
-	// Subject is a node's name or "job N".
-	Subject  string
-	Text     string
-	Resolved bool
+	// Subject is a node's name, or with OfJob a job's number.
+	Subject string
+	OfJob   bool
+	State   string
+	Text    string
 }
 
 // stored is anything that has a record.

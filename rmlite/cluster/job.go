@@ -185,7 +185,7 @@ func (c *Cluster) end(j *job) {
 	c.forget(j)
 	if j.spec.Notify && j.Summary.State == failed {
 		c.alert(Alert{
-			Code: "job_failed", Subject: fmt.Sprintf("job %d", j.id),
+			Subject: fmt.Sprint(j.id), OfJob: true, State: failed.Word(),
 			Text: fmt.Sprintf("%s's job %d (%s) failed: %s", j.Summary.User, j.id, j.Summary.Name, j.Summary.Reason),
 		})
 	}

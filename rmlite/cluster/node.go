@@ -100,11 +100,11 @@ func (c *Cluster) applyVerdicts() {
 		was := n.verdict.Standing == blacklist.Barred
 		n.verdict = c.blacklist.Verdict(name, c.now)
 		if is := n.verdict.Standing == blacklist.Barred; is != was {
-			text := fmt.Sprintf("node %s is no longer blacklisted", name)
+			change := Alert{Subject: name, State: "ready", Text: fmt.Sprintf("node %s is no longer blacklisted", name)}
 			if is {
-				text = fmt.Sprintf("node %s is blacklisted: %s; see `rung why %[1]s`", name, n.verdict.Reason)
+				change.State, change.Text = "blacklisted", fmt.Sprintf("node %s is blacklisted: %s; see `rung why %[1]s`", name, n.verdict.Reason)
 			}
-			c.alert(Alert{Code: "node_blacklisted", Subject: name, Text: text, Resolved: was})
+			c.alert(change)
 		}
 		n.Blacklist = c.blacklist.Save(name)
 		c.save(n)
@@ -142,7 +142,7 @@ func (c *Cluster) declareLost(n *node) {
 	c.save(n)
 	c.dropLink(n)
 	reason := fmt.Sprintf("node %s was silent for %s", n.name, c.config.NodeExpiry)
-	c.alert(Alert{Code: "node_lost", Subject: n.name, Text: reason + " and is lost; check the host and its agent"})
+	c.alert(Alert{Subject: n.name, State: "lost", Text: reason + " and is lost; check the host and its agent"})
 	for _, t := range n.heldTasks() {
 		c.settle(t, c.verdict(api.Cause_CAUSE_LOST, reason))
 	}

@@ -1,0 +1,58 @@
+package main
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/agent"
+	"github.com/rung/rung/internal/daemon"
+)
+
+func agentCommand() *cobra.Command {
+	var dir, file string
+	var flagged agent.Config
+	cmd := &cobra.Command{
+		Use: "agent --dir DIR --rm ADDR", Short: "Run this host's agent", Args: cobra.NoArgs,
+		Long:    "Run this host's agent. Its tasks outlive it. Flags override the configuration file, which SIGHUP reloads.",
+		Example: "  rungd agent --dir /var/lib/rung/agent --rm /run/rung/rm.sock",
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&dir, "dir", "", "the directory for the agent's state, logs and work directories")
+	flags.StringVar(&file, "config", "", "a YAML configuration file")
+	flags.StringVar(&flagged.RM, "rm", "", "the RM's socket or HOST:PORT, or several with commas between")
+	flags.StringVar(&flagged.Name, "name", "", "the node's name (default: the host's)")
+	roomFlags(flags, &flagged)
+	flags.StringVar(&flagged.Health.Listen, "health", "", "the health endpoint's HOST:PORT, or off (default 127.0.0.1:8042)")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+
+	load := func() (config agent.Config, err error) {
+		if config = agent.DefaultConfig(); file != "" {
+			config, err = agent.LoadConfig(file)
+		}
+		override(flags, "rm", &config.RM, flagged.RM)
+		override(flags, "name", &config.Name, flagged.Name)
+		override(flags, "cpu", &config.CPU, flagged.CPU)
+		override(flags, "memory", &config.Memory, flagged.Memory)
+		override(flags, "health", &config.Health.Listen, flagged.Health.Listen)
+		return config, err
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if err := needRoot(); err != nil {
+			return err
+		}
+		return daemon.Serve(cmd.Context(), load, func(config agent.Config) (daemon.Daemon[agent.Config], <-chan struct{}, error) {
+			a, err := agent.Open(agent.Options{Dir: dir, Config: config})
+			return a, nil, err
+		})
+	}
+	return cmd
+}
+
+func needRoot() error {
+	if os.Geteuid() != 0 {
+		return errors.New("an agent needs root, to make cgroups and namespaces and to run tasks as the shared account; use sudo")
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/agent"
+	"github.com/rung/rung/rmlite"
+)
+
+func checkConfigCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "check-config [rm|agent] FILE", Short: "Check a configuration file", Args: cobra.RangeArgs(1, 2),
+		Long:    "Check a configuration file. Without rm or agent, its name says whose it is, or else it may be either's.",
+		Example: "  rungd check-config /etc/rung/agent.yaml",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			file := args[len(args)-1]
+			_, agentErr := agent.LoadConfig(file)
+			_, rmErr := rmlite.LoadConfig(file)
+			var err error
+			switch whose := strings.ToLower(filepath.Base(args[0])); {
+			case strings.HasPrefix(whose, "agent"):
+				err = agentErr
+			case strings.HasPrefix(whose, "rm"):
+				err = rmErr
+			case len(args) == 2:
+				err = fmt.Errorf("%q is neither rm nor agent", args[0])
+			case agentErr == nil || rmErr == nil:
+			case agentErr.Error() == rmErr.Error():
+				err = agentErr
+			default:
+				err = fmt.Errorf("for an agent: %w\nfor an RM: %w", agentErr, rmErr)
+			}
+			if err == nil {
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), file, "is good")
+			}
+			return err
+		},
+	}
+}

@@ -1,0 +1,31 @@
+// Command rungd runs Rung's daemons: the RM, the agent, or both in one process.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/internal/version"
+)
+
+func main() {
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	root := &cobra.Command{
+		Use: "rungd", Short: "Rung's daemons", Version: version.String(),
+		SilenceUsage: true, SilenceErrors: true,
+	}
+	root.AddCommand(devCommand(), rmCommand(), agentCommand(), checkConfigCommand())
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	err := root.ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "rungd:", err)
+		os.Exit(1)
+	}
+}

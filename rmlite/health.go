@@ -1,0 +1,88 @@
+package rmlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/health"
+	"github.com/rung/rung/health/alert"
+	"github.com/rung/rung/rmlite/cluster"
+)
+
+const storeRoomCheck = "store.room"
+
+func (rm *RM) startMonitor(config Config) (err error) {
+	disks := []health.Disk{{Name: "store", Dir: rm.dir}}
+	if config.Blobs != "" && !strings.Contains(config.Blobs, "://") {
+		disks = append(disks, health.Disk{Name: "blobs", Dir: config.Blobs})
+	}
+	rm.metrics = newMetrics(rm)
+	rm.monitor, err = health.Start(config.Health, health.Options{
+		Daemon: health.RM, Name: rm.name, Disks: disks, Metrics: rm.metrics.registry, Log: rm.log,
+		Checks: []health.Check{
+			{Code: "leader", Probe: rm.probeLeader, Advice: "check etcd, the RM's disk, and `rung cluster`"},
+			{Code: storeRoomCheck, Probe: rm.probeStore, Advice: "keep less history, or give the store more room"},
+		},
+	})
+	if err == nil {
+		rm.closers = append(rm.closers, func() error { rm.monitor.Close(); return nil })
+	}
+	return err
+}
+
+// probeLeader passes while some RM leads, or this one is just starting.
+func (rm *RM) probeLeader(context.Context) error {
+	now := rm.standing.Load()
+	if other, known := rm.backing.Leader(); now.leader != nil || (known && other.Name != rm.name) || errors.Is(now.why, errLoading) {
+		return nil
+	}
+	select {
+	case <-rm.settled:
+		return errors.New(rm.whyNotLeading(now.why))
+	default:
+		return nil
+	}
+}
+
+func (rm *RM) probeStore(ctx context.Context) error {
+	l := rm.standing.Load().leader
+	if l == nil {
+		return nil
+	}
+	// An error here is the "leader" check's to report, since it ends the term.
+	if size, err := l.store.Size(ctx); err == nil && size.Used > size.Capacity/20*19 {
+		return fmt.Errorf("the store holds %s of the %s that it can", size.Used, size.Capacity)
+	}
+	return nil
+}
+
+// checkRoom refuses new data while storage is nearly full, so that what is left serves the jobs already taken.
+func (rm *RM) checkRoom() error {
+	for _, check := range rm.monitor.Status().Failing {
+		if check.Code == storeRoomCheck || strings.HasPrefix(check.Code, "disk.") {
+			return status.Errorf(codes.ResourceExhausted, "the RM takes nothing new because %s; an admin should %s", check.Message, check.Advice)
+		}
+	}
+	return nil
+}
+
+// announce tells admins of what a commit changed.
+func (l *leader) announce(effects cluster.Effects) {
+	for _, job := range effects.Ended {
+		l.metrics.jobs.WithLabelValues(job.State.Word()).Inc()
+	}
+	for _, change := range effects.Alerts {
+		kind := alert.Node
+		if change.OfJob {
+			kind = alert.Job
+		} else {
+			l.log.Warn(change.Text, "node", change.Subject)
+		}
+		l.monitor.Alert(alert.Alert{Kind: kind, Subject: change.Subject, State: change.State, Summary: change.Text})
+	}
+}

@@ -1,0 +1,193 @@
+package rmlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/election"
+	"github.com/rung/rung/rmlite/store"
+)
+
+// backing is where the state lives, and who decides which RM may change it.
+type backing struct {
+	election.Election
+	// open gives the store for a term, and what to call when the term is over.
+	open func(context.Context, *election.Term) (st *store.Store, done func() error, err error)
+	// shared is set when other RMs may lead.
+	shared bool
+}
+
+func (rm *RM) openBacking(ctx context.Context, config Config) error {
+	self := election.Member{Name: rm.name, Address: rm.socket}
+	if len(config.Etcd.Endpoints) == 0 {
+		st, err := store.OpenBolt(filepath.Join(rm.dir, "rung.db"))
+		if err != nil {
+			return err
+		}
+		rm.backing = backing{
+			Election: election.NewStatic(self, filepath.Join(rm.dir, "epoch")),
+			open: func(context.Context, *election.Term) (*store.Store, func() error, error) {
+				return st, func() error { return nil }, nil
+			},
+		}
+		rm.closers = append(rm.closers, st.Close, rm.backing.Close)
+		return nil
+	}
+	if config.Blobs == "" {
+		return errors.New("RMs that share an etcd must share their blobs too; give --blobs a shared directory or an s3:// URL")
+	}
+	shared, err := election.JoinEtcd(ctx, config.Etcd, self, config.Failover == "manual")
+	if err != nil {
+		return err
+	}
+	rm.backing = backing{Election: shared, shared: true, open: func(ctx context.Context, term *election.Term) (*store.Store, func() error, error) {
+		st, err := store.OpenEtcd(ctx, shared.Client(), shared.Prefix(), term.Guard)
+		return st, st.Close, err
+	}}
+	rm.closers = append(rm.closers, shared.Close)
+	return nil
+}
+
+// standing is what the RM is just now: the leader, or why not.
+type standing struct {
+	leader *leader
+	why    error
+	// over is closed when it no longer holds.
+	over chan struct{}
+}
+
+var (
+	errStandby = errors.New("standby")
+	errLoading = errors.New("loading")
+)
+
+func (rm *RM) stand(l *leader, why error) {
+	if before := rm.standing.Swap(&standing{l, why, make(chan struct{})}); before != nil {
+		close(before.over)
+	}
+}
+
+// leading returns the present leader if this RM is it. With wait, it holds a call while it is about to be.
+func (rm *RM) leading(ctx context.Context, wait bool) (*leader, error) {
+	now := rm.standing.Load()
+	for wait && (errors.Is(now.why, errLoading) || (errors.Is(now.why, errStandby) && !rm.backing.shared)) {
+		select {
+		case <-now.over:
+			now = rm.standing.Load()
+		case <-ctx.Done():
+			return nil, status.FromContextError(ctx.Err()).Err()
+		}
+	}
+	if now.leader != nil {
+		return now.leader, nil
+	}
+	return nil, status.Error(codes.Unavailable, rm.whyNotLeading(now.why))
+}
+
+func (rm *RM) whyNotLeading(why error) string {
+	switch other, known := rm.backing.Leader(); {
+	case known && other.Name != rm.name:
+		return fmt.Sprintf("RM %s is a standby; the leader is %s at %s", rm.name, other.Name, other.Address)
+	case !errors.Is(why, errStandby) && !errors.Is(why, errLoading):
+		return fmt.Sprintf("RM %s cannot lead: %v", rm.name, why)
+	case rm.config.Load().Failover == "manual":
+		return "no RM leads, or etcd is out of reach; failover is manual, so an admin must run `rung failover NAME`"
+	default:
+		return "no RM leads just now; if this lasts, etcd is out of reach"
+	}
+}
+
+// campaign leads whenever this RM is elected. It returns when ctx ends, or if the state cannot be used at all.
+func (rm *RM) campaign(ctx context.Context) error {
+	settle := sync.OnceFunc(func() { close(rm.settled) })
+	if rm.backing.shared {
+		settle()
+	}
+	for {
+		term, err := rm.backing.Campaign(ctx)
+		if err != nil {
+			return err
+		}
+		led, err := rm.lead(ctx, term, settle)
+		rm.stand(nil, err)
+		if ctx.Err() != nil {
+			return nil // Closing the election resigns.
+		}
+		if !led && (!rm.backing.shared || errors.Is(err, store.ErrDamaged)) {
+			return err
+		}
+		rm.log.Warn("this RM has stopped leading", "epoch", term.Epoch, "reason", err)
+		if term.Err() == nil {
+			// The fault is this RM's own, such as a full disk. Let another lead, and do not spin.
+			resigning, cancel := context.WithTimeout(ctx, time.Second)
+			_ = term.Resign(resigning) // The term is over here whether or not etcd heard.
+			<-resigning.Done()
+			cancel()
+		}
+	}
+}
+
+// lead serves one term, and says whether the state loaded and why the term ended.
+func (rm *RM) lead(ctx context.Context, term *election.Term, loaded func()) (led bool, why error) {
+	rm.stand(nil, errLoading)
+	ctx, endTerm := context.WithCancelCause(ctx)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer endTerm(nil)
+	running.Go(func() {
+		select {
+		case <-term.Lost():
+			endTerm(term.Err())
+		case <-ctx.Done():
+		}
+	})
+	st, done, err := rm.backing.open(ctx, term)
+	if err != nil {
+		return false, err
+	}
+	defer func() { why = errors.Join(why, done()) }()
+	l, err := rm.newLeader(ctx, st, term.Epoch)
+	if err != nil {
+		return false, err
+	}
+	if rm.backing.shared {
+		rm.log.Info("this RM leads", "epoch", term.Epoch)
+	}
+	rm.stand(l, nil)
+	loaded()
+	var chores sync.WaitGroup
+	defer chores.Wait()
+	chores.Go(l.sample)
+	chores.Go(l.refreshRacks)
+	l.run(endTerm)
+	return true, context.Cause(ctx)
+}
+
+// ListRMs lists the RMs that are alive.
+func (s clusterService) ListRMs(ctx context.Context, _ *emptypb.Empty) (*api.ListRMsReply, error) {
+	members, err := s.rm.backing.Members(ctx)
+	reply := &api.ListRMsReply{}
+	for _, m := range members {
+		reply.Rms = append(reply.Rms, &api.RM{Name: m.Name, Address: m.Address, Leader: m.Leader, Epoch: m.Epoch})
+	}
+	return reply, err
+}
+
+// Failover hands the lead to another RM.
+func (s clusterService) Failover(ctx context.Context, request *api.FailoverRequest) (*emptypb.Empty, error) {
+	_, who := callOf(ctx)
+	if err := s.rm.backing.Failover(ctx, request.To); err != nil {
+		return nil, status.Error(codes.FailedPrecondition, err.Error())
+	}
+	s.rm.log.Info("admin action", "action", "failover", "to", request.To, "by", who.name)
+	return &emptypb.Empty{}, nil
+}

@@ -50,6 +50,25 @@ func agentCommand() *cobra.Command {
 	return cmd
 }
 
+func stopTasksCommand() *cobra.Command {
+	var dir string
+	cmd := &cobra.Command{
+		Use: "stop-tasks --dir DIR", Short: "Kill the tasks that a stopped agent left running", Args: cobra.NoArgs,
+		Long: "Kill the tasks that a stopped agent left running, and remove their cgroups and work directories.\n" +
+			"The RM treats their attempts as lost.",
+		Example: "  rungd stop-tasks --dir /var/lib/rung/agent",
+		RunE: func(*cobra.Command, []string) error {
+			if err := needRoot(); err != nil {
+				return err
+			}
+			return agent.StopTasks(dir)
+		},
+	}
+	cmd.Flags().StringVar(&dir, "dir", "", "the agent's directory")
+	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
+	return cmd
+}
+
 func needRoot() error {
 	if os.Geteuid() != 0 {
 		return errors.New("an agent needs root, to make cgroups and namespaces and to run tasks as the shared account; use sudo")

@@ -32,7 +32,7 @@ func Load(config Config, epoch uint64, fresh *record.Identity, scan Scanner, now
 		l.nodes[name].verdict = l.blacklist.Verdict(name, now)
 		l.publish(l.nodes[name])
 	}
-	var foreign []*task
+	var held []*task
 	for _, found := range l.found {
 		if err := found.parts.Check(found.id); err != nil {
 			return nil, err
@@ -40,17 +40,10 @@ func Load(config Config, epoch uint64, fresh *record.Identity, scan Scanner, now
 		j := l.admit(found.parts)
 		j.specStored = true
 		for _, s := range j.stages {
-			tasks, err := l.resume(s)
-			if err != nil {
-				return nil, err
-			}
-			foreign = append(foreign, tasks...)
+			held = append(held, l.resume(s)...)
 		}
 	}
-	for _, t := range foreign {
-		l.settle(t, l.verdict(api.Cause_CAUSE_LOST, "the cluster was restored from a backup"))
-	}
-	return l.Cluster, nil
+	return l.Cluster, l.adopt(held)
 }
 
 type loader struct {
@@ -89,16 +82,15 @@ func (l *loader) take(key string, value []byte) error {
 	}
 }
 
-// resume puts a loaded stage back in the scheduler. It returns the tasks whose attempts are from before a restore.
-func (c *Cluster) resume(s *stage) (foreign []*task, err error) {
+// resume puts a loaded stage back in the scheduler, and returns its tasks whose attempts are on nodes.
+func (c *Cluster) resume(s *stage) (held []*task) {
 	s.specStored = true
 	if !s.Begun || s.ended() {
-		return nil, nil
+		return nil
 	}
 	// Starts are stored lazily, so the stage's count of them may differ from its tasks' records.
 	counts := s.Summary.Tasks
 	counts.Pending, counts.Running = counts.Pending+counts.Running, 0
-	var held []*task
 	for _, index := range sortedKeys(s.tasks) {
 		t := s.tasks[index]
 		if t.Summary.State == running {
@@ -113,16 +105,28 @@ func (c *Cluster) resume(s *stage) (foreign []*task, err error) {
 	s.held = len(held) // so that a gang that runs is not offered
 	c.offer(s)
 	s.held = 0
-	for _, t := range held {
-		attempt := t.attempt()
-		if c.nodes[attempt.Node] == nil {
-			return nil, fmt.Errorf("job %d has an attempt on node %q, whose record is missing; restore a backup", s.job.id, attempt.Node)
-		}
-		c.hold(t, c.sched.Adopt(s.demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), attempt.StartedAt != nil))
-		c.portsAt(attempt.Address).take(attempt.Ports)
-		if attempt.Id.Cluster != c.identity.Cluster {
-			foreign = append(foreign, t)
+	return held
+}
+
+// adopt gives attempts their room again: first those that have started, so that the others are the ones in a backlog.
+func (c *Cluster) adopt(held []*task) error {
+	for _, started := range []bool{true, false} {
+		for _, t := range held {
+			attempt := t.attempt()
+			if (attempt.StartedAt != nil) != started {
+				continue
+			}
+			if c.nodes[attempt.Node] == nil {
+				return fmt.Errorf("job %d has an attempt on node %q, whose record is missing; restore a backup", t.stage.job.id, attempt.Node)
+			}
+			c.hold(t, c.sched.Adopt(t.stage.demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), started))
+			c.portsAt(attempt.Address).take(attempt.Ports)
 		}
 	}
-	return foreign, nil
+	for _, t := range held {
+		if t.attempt().Id.Cluster != c.identity.Cluster {
+			c.settle(t, c.verdict(api.Cause_CAUSE_LOST, "the cluster was restored from a backup"))
+		}
+	}
+	return nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/rung/rung/rmlite/cluster"
 )
 
-const storeRoomCheck = "store.room"
+const storeRoomCheck = "store"
 
 func (rm *RM) startMonitor(config Config) (err error) {
 	disks := []health.Disk{{Name: "store", Dir: rm.dir}}

@@ -1,0 +1,207 @@
+package image
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	mostLayers      = 256
+	layersAtOnce    = 3
+	largestDocument = 4 << 20 // a manifest, an index or a configuration
+)
+
+var platform = v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
+
+// source is a registry or a local file.
+type source interface {
+	key() requestKey
+	// lookUp returns a key for the content that the reference now names, if that is cheap to learn.
+	lookUp(ctx context.Context, config Config) (requestKey, bool)
+	// open reads the image's description. It may keep files in scratch.
+	open(ctx context.Context, config Config, scratch string) (*contents, error)
+}
+
+// contents is an image that has not been unpacked.
+type contents struct {
+	key      requestKey // for the content, if it has one
+	registry string     // "" for a local image
+	config   []byte
+	layers   []blob
+	close    func()
+}
+
+type blob func(context.Context) (io.ReadCloser, error)
+
+func newSource(ctx context.Context, request Request) (source, error) {
+	if path, tag, ok := parseLocal(request.Ref); ok {
+		return newLocal(ctx, request, path, tag)
+	}
+	return newRegistry(request)
+}
+
+// fetch brings an image onto the disk, and holds it.
+func (s *Store) fetch(ctx context.Context, config Config, from source) (*Image, error) {
+	if key, ok := from.lookUp(ctx, config); ok {
+		s.mu.Lock()
+		image := s.lend(s.known[key])
+		s.mu.Unlock()
+		if image != nil {
+			return image, nil
+		}
+	}
+	scratch, err := s.scratch()
+	if err != nil {
+		return nil, err
+	}
+	defer remove(scratch)
+	c, err := from.open(ctx, config, scratch)
+	if err != nil {
+		return nil, err
+	}
+	defer c.close()
+	file, err := parseConfig(c)
+	if err != nil {
+		return nil, err
+	}
+	layers, err := s.fetchLayers(ctx, config, c, file.RootFS.DiffIDs)
+	defer s.drop(layers...)
+	if err != nil {
+		return nil, err
+	}
+	id := fmt.Sprintf("%s%x", imagePrefix, sha256.Sum256([]byte(strings.Join(layers, " "))))
+	if err := s.assemble(ctx, config, id, layers); err != nil {
+		return nil, err
+	}
+	defer s.drop(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	image := s.lend(resolved{id, file.Config.Env, file.Config.WorkingDir})
+	if c.key != (requestKey{}) {
+		s.remember(c.key, image)
+	}
+	return image, nil
+}
+
+func parseConfig(c *contents) (*v1.ConfigFile, error) {
+	file, err := v1.ParseConfigFile(bytes.NewReader(c.config))
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("its configuration is damaged: %w", err)
+	case file.OS != "" && file.OS != platform.OS || file.Architecture != "" && file.Architecture != platform.Architecture:
+		return nil, fmt.Errorf("it is built for %.40q and this node is %s; build it with --platform %[2]s", file.OS+"/"+file.Architecture, platform)
+	case len(c.layers) == 0 || len(c.layers) > mostLayers:
+		return nil, fmt.Errorf("it has %d layers, and must have from 1 to %d", len(c.layers), mostLayers)
+	case len(file.RootFS.DiffIDs) != len(c.layers):
+		return nil, fmt.Errorf("it has %d layers but its configuration lists %d; is it a container image?", len(c.layers), len(file.RootFS.DiffIDs))
+	case slices.ContainsFunc(file.RootFS.DiffIDs, func(id v1.Hash) bool { return id.Algorithm != "sha256" }):
+		return nil, errors.New("its configuration gives a layer a digest that is not SHA-256")
+	}
+	return file, nil
+}
+
+// fetchLayers returns the names of the layers that it holds, even with an error.
+func (s *Store) fetchLayers(ctx context.Context, config Config, c *contents, diffIDs []v1.Hash) ([]string, error) {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(layersAtOnce)
+	names, left := make([]string, len(diffIDs)), &budget{config: config}
+	for i, diffID := range diffIDs {
+		group.Go(func() error {
+			if err := s.fetchLayer(ctx, c.registry, c.layers[i], diffID, left); err != nil {
+				return fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
+			}
+			names[i] = layerPrefix + diffID.Hex
+			return left.check()
+		})
+	}
+	err := group.Wait()
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" }), err
+}
+
+// fetchLayer holds the layer if it returns nil. Anyone can write a manifest that names a layer, so a layer
+// on disk is used unread only for a registry that has served it before. Any other source must show the bytes.
+func (s *Store) fetchLayer(ctx context.Context, registry string, from blob, diffID v1.Hash, left *budget) error {
+	name := layerPrefix + diffID.Hex
+	if registry != "" { // The turn is the registry's own, so that a slow one holds up no other.
+		endTurn, err := s.takeTurn(ctx, registry+" "+name)
+		if err != nil {
+			return err
+		}
+		defer endTurn()
+	}
+	if s.holdIfServed(name, registry, left) {
+		return nil
+	}
+	scratch, err := s.scratch()
+	if err != nil {
+		return err
+	}
+	defer remove(scratch)
+	r, err := unpackLayer(ctx, from, diffID, scratch, left)
+	if err != nil {
+		return err
+	}
+	if err := s.publish(scratch, name, r); err != nil || registry == "" {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	layer := s.objects[name]
+	layer.Registries = append(layer.Registries, registry)
+	// If this fails, the layer is only downloaded again after a restart.
+	_ = save(filepath.Join(s.path(name), recordName), layer.record)
+	return nil
+}
+
+func (s *Store) holdIfServed(name, registry string, left *budget) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	layer := s.objects[name]
+	if layer == nil || !slices.Contains(layer.Registries, registry) {
+		return false
+	}
+	left.add(layer.Size, layer.Entries)
+	return s.hold(name)
+}
+
+// assemble holds the image if it returns nil.
+func (s *Store) assemble(ctx context.Context, config Config, id string, layers []string) error {
+	endTurn, err := s.takeTurn(ctx, id)
+	if err != nil {
+		return err
+	}
+	defer endTurn()
+	s.mu.Lock()
+	held := s.hold(id)
+	s.mu.Unlock()
+	if held {
+		return nil
+	}
+	merged := newTree(config.MaxEntries)
+	for i, layer := range layers {
+		if err := merged.apply(ctx, s.path(layer)); err != nil {
+			return fmt.Errorf("layer %d of %d: %w", i+1, len(layers), err)
+		}
+	}
+	scratch, err := s.scratch()
+	if err != nil {
+		return err
+	}
+	defer remove(scratch)
+	size, err := merged.root.write(ctx, filepath.Join(scratch, rootfsName))
+	if err != nil {
+		return err
+	}
+	return s.publish(scratch, id, record{Size: size, Layers: layers})
+}

@@ -1,0 +1,117 @@
+// Package image turns an image reference into a root filesystem on this node.
+//
+// Each layer is verified and unpacked once, into numbered files and a list of entries, so that no name
+// from an archive reaches the disk. An image's layers are merged in memory, and the result is written as
+// directories and hard links to those files. Images that share a layer share its disk and its page cache.
+package image
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/yamlfile"
+)
+
+// Config holds a store's limits.
+type Config struct {
+	// CacheSize is what the store is pruned to after each pull. Images in use are kept, whatever their size.
+	CacheSize resource.Bytes `yaml:"cache_size"`
+	// MaxSize and MaxEntries limit one image, unpacked and summed over its layers.
+	MaxSize    resource.Bytes `yaml:"max_size"`
+	MaxEntries int            `yaml:"max_entries"`
+	// Stall is how long a pull may make no progress.
+	Stall time.Duration `yaml:"stall"`
+	// PlainHTTP lists the registries, as HOST or HOST:PORT, that may be reached without TLS. Loopback always may.
+	PlainHTTP []string `yaml:"plain_http"`
+}
+
+// DefaultConfig returns the settings that apply where the admin gives none.
+func DefaultConfig() Config {
+	return Config{CacheSize: 20 << 30, MaxSize: 32 << 30, MaxEntries: 1_000_000, Stall: 2 * time.Minute}
+}
+
+// Validate names the first setting that is out of range.
+func (c Config) Validate() error {
+	switch {
+	case c.MaxSize <= 0:
+		return &yamlfile.Invalid{Path: "max_size", Reason: "must be more than 0"}
+	case c.MaxEntries <= 0:
+		return &yamlfile.Invalid{Path: "max_entries", Reason: "must be more than 0"}
+	case c.Stall <= 0:
+		return &yamlfile.Invalid{Path: "stall", Reason: "must be longer than 0s"}
+	}
+	return nil
+}
+
+// Request asks for an image on behalf of a job.
+type Request struct {
+	// Ref is a registry reference, or the path of an OCI layout or an archive: see LocalPath.
+	Ref string
+	// Job is any text that is the same for a job's tasks. A tag is looked up once for each job.
+	Job string
+	// User is whose rights Open has. What one user has read is never taken as proof that another may.
+	User string
+	// Open opens the files of a local image. Nil refuses every local image.
+	Open Opener
+}
+
+// Opener opens a path, or a path beneath it, for reading if the user may read it. It must not block on a
+// pipe, and may be called until the pull ends, which other callers can prolong. See Beneath.
+type Opener func(path string) (*os.File, error)
+
+// Image is an unpacked image, which stays on disk until it is released.
+type Image struct {
+	// ID names the root filesystem for Pin.
+	ID string
+	// Rootfs is shared and must be mounted read-only. Everything in it is readable by any account, and
+	// it holds no device, pipe or setuid file. Its symbolic links are the image's own, and may point anywhere.
+	Rootfs string
+	// Env and WorkDir are from the image's configuration. Pin leaves them empty.
+	Env     []string
+	WorkDir string
+
+	once    sync.Once
+	release func()
+}
+
+// Release lets the image be pruned. It may be called more than once.
+func (i *Image) Release() { i.once.Do(i.release) }
+
+// Error is why an image could not be had.
+type Error struct {
+	Ref string
+	// NodeFault says that another node, or a later try, might succeed. Otherwise the fault is the job's.
+	NodeFault bool
+	Err       error
+}
+
+func (e *Error) Error() string { return fmt.Sprintf("image %.300q: %v", e.Ref, e.Err) }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// IsNodeFault reports whether err is an Error that is not the job's fault.
+func IsNodeFault(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return ok && e.NodeFault
+}
+
+// nodeError marks a failure of the node's disk or network. Any other is the image's.
+type nodeError struct{ error }
+
+func (e nodeError) Unwrap() error { return e.error }
+
+func onNode(err error) error {
+	if err == nil {
+		return nil
+	}
+	return nodeError{err}
+}
+
+func blame(ref string, err error) error {
+	_, nodeFault := errors.AsType[nodeError](err)
+	return &Error{Ref: ref, NodeFault: nodeFault, Err: err}
+}

@@ -48,29 +48,33 @@ install "$1" "$tmp/guest/script"
 mke2fs -q -t ext4 -d "$tmp/guest" "$tmp/disk" 4G >/dev/null
 rm -rf "$tmp/guest"
 
+: >"$tmp/output"
+
 # Always emulated: on a host that is itself virtual, /dev/kvm may open and then
 # hang the guest.
 # With snapshot=on the image's changes outlast a reboot, but not QEMU.
 TMPDIR=$tmp timeout --foreground --kill-after=10 "$seconds" qemu-system-x86_64 \
 	-nodefaults -display none -nic none -accel tcg -smp 1 -m "$memory" \
 	-kernel "$image/kernel" -initrd "$image/initrd" \
-	-append 'root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off fsck.mode=skip systemd.getty_auto=no' \
+	-append 'root=/dev/vda rw console=ttyS0 loglevel=5 panic=-1 mitigations=off fsck.mode=skip systemd.getty_auto=no' \
 	-drive "file=$image/disk,format=raw,if=virtio,snapshot=on" \
 	-drive "file=$tmp/disk,format=raw,if=virtio,cache=unsafe" \
 	-device virtio-rng-pci -serial "file:$tmp/console" \
-	-device virtio-serial-pci -chardev stdio,id=output -device virtserialport,chardev=output,name=output \
+	-device virtio-serial-pci -chardev "file,id=output,path=$tmp/output" -device virtserialport,chardev=output,name=output \
 	</dev/null &
 qemu=$!
+tail --pid=$qemu -s 0.2 -c +1 -f "$tmp/output" &
 ended=0
 wait $qemu || ended=$?
 qemu=
+wait
 
 # A guest that was stopped leaves its last writes in the journal.
 e2fsck -p -E journal_only "$tmp/disk" >/dev/null 2>&1 || true
 if [[ $out ]]; then
 	(cd "$tmp" && debugfs -R 'rdump out .' disk 2>/dev/null)
 	mkdir -p "$out"
-	cp -r "$tmp/out/." "$out"
+	cp -r "$tmp/out/." "$tmp/console" "$out"
 fi
 code=$(debugfs -R 'cat code' "$tmp/disk" 2>/dev/null)
 [[ -z $code ]] || exit "$code"

@@ -13,7 +13,8 @@ configure() {
 	echo '127.0.0.1 localhost guest' >"$1/etc/hosts"
 	: >"$1/etc/resolv.conf"
 	mkdir "$1/guest"
-	printf '%s\n' '/dev/vda / ext4 defaults 0 0' '/dev/vdb /guest ext4 defaults 0 0' >"$1/etc/fstab"
+	# On a busy host, udev can take longer than systemd would wait for a disk.
+	echo '/dev/vdb /guest ext4 x-systemd.device-timeout=0 0 0' >"$1/etc/fstab"
 	cat >"$1/etc/systemd/system/guest.service" <<-'UNIT'
 		[Unit]
 		Description=The script that this guest was started for

@@ -128,13 +128,15 @@ func (e *extractor) leave() {
 }
 
 func (e *extractor) makeDir(parent *os.Root, base string) error {
-	if info, err := parent.Lstat(base); err == nil {
-		if !info.IsDir() {
+	err := parent.Mkdir(base, modeDir.Perm())
+	if errors.Is(err, fs.ErrExist) {
+		info, err := parent.Lstat(base)
+		if err == nil && !info.IsDir() {
 			return fmt.Errorf("%q is in the way and is not a directory", base)
 		}
-		return nil
+		return err
 	}
-	if err := parent.Mkdir(base, modeDir.Perm()); err != nil || !e.forTask {
+	if err != nil || !e.forTask {
 		return err
 	}
 	return parent.Chmod(base, modeDir.Perm())

@@ -18,8 +18,8 @@ rung() { "$bin/rung" --addr "$tmp/rm.sock" "$@"; }
 ((EUID == 0)) || fail 'needs root, to give each task its own namespaces and cgroup: run sudo env "PATH=$PATH" make demo'
 [[ -d $input ]] || fail "$input is not a directory: give a folder of text files"
 
-# Not under TMPDIR, which may be too long a path for a unix socket.
-tmp=$(mktemp -d /tmp/rung-demo.XXXXXX)
+# Not under TMPDIR, which may be memory, or too long a path for a unix socket.
+tmp=$(mktemp -d /var/tmp/rung-demo.XXXXXX)
 daemon=
 stop() {
 	if [[ $daemon ]] && kill "$daemon" 2>/dev/null; then wait "$daemon" || cat "$tmp/rungd.log" >&2; fi
@@ -32,7 +32,7 @@ mkdir "$tmp/job"
 cp "$here"/{job.yaml,map.sh,reduce.sh} "$tmp/job"
 ln -s "$(realpath -- "$input")" "$tmp/job/corpus"
 
-"$bin/rungd" dev --dir "$tmp" --cpu 4 --memory 4GiB >"$tmp/rungd.log" 2>&1 &
+"$bin/rungd" dev --dir "$tmp" --cpu 4 --memory 4GiB --health off >"$tmp/rungd.log" 2>&1 &
 daemon=$!
 until [[ $(rung nodes --json 2>/dev/null) == *'"ready"'* ]]; do
 	if ! kill -0 "$daemon" 2>/dev/null || ((SECONDS > 60)); then

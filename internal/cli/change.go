@@ -1,0 +1,129 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/rmconn"
+)
+
+func (a *app) cancelCommand() *cobra.Command {
+	var (
+		stage string
+		wait  bool
+	)
+	command := &cobra.Command{
+		Use:   "cancel JOB...",
+		Short: "Cancel jobs",
+		Long: `Cancel jobs. Their tasks get TERM and, after their grace, KILL. Then each job's cleanup runs.
+Inside a task, --stage needs no JOB.`,
+		Example: `  rung cancel 42 43
+  rung cancel --wait 42
+  rung cancel --stage round-1`,
+		SuggestFor:        []string{"kill", "stop", "scancel", "rm", "delete"},
+		ValidArgsFunction: a.completeJobs(unfinished...),
+	}
+	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
+		if command.Flags().Changed("stage") && stage == "" {
+			return misuse("--stage is empty; name a stage, or leave it out to cancel the whole job")
+		}
+		jobs, err := jobsOrOwn(args, stage)
+		if err != nil {
+			return err
+		}
+		var cancelled []uint64
+		failure := forEach(a, jobs, func(job uint64) error {
+			_, err := c.Cancel(ctx, &api.CancelRequest{Job: job, Stage: stage})
+			if err == nil && wait {
+				cancelled = append(cancelled, job)
+			}
+			return err
+		})
+		return cmp.Or(forEach(a, cancelled, func(job uint64) (err error) {
+			if stage != "" {
+				_, err = c.WaitStage(ctx, job, stage)
+			} else {
+				_, err = c.Wait(ctx, job)
+			}
+			return err
+		}), failure)
+	})
+	command.Flags().StringVar(&stage, "stage", "", "cancel only the stage `NAME`, which a master added")
+	command.Flags().BoolVar(&wait, "wait", false, "wait until they have ended")
+	return command
+}
+
+// forEach goes on past a refusal, so that one wrong argument does not spare the others.
+func forEach[T uint64 | string](a *app, targets []T, act func(T) error) (failure error) {
+	for _, target := range targets {
+		if err := act(target); rmconn.Unavailable(err) {
+			return err
+		} else if err != nil {
+			a.note(err.Error())
+			failure = exitCode(exitFailure)
+		}
+	}
+	return failure
+}
+
+func (a *app) retryCommand() *cobra.Command {
+	var wait bool
+	command := &cobra.Command{
+		Use:   "retry JOB",
+		Short: "Rerun what did not succeed in a job",
+		Long: `Reopen a failed or cancelled job under the same number, which is printed. Its setup, the tasks that did not
+succeed, the stages after them and its cleanup run. Tasks that succeeded keep their outputs.`,
+		Example:           "  rung retry 42 --wait",
+		SuggestFor:        []string{"rerun", "requeue", "restart", "resubmit"},
+		Args:              takes(1, 1),
+		ValidArgsFunction: first(a.completeJobs(api.State_STATE_FAILED, api.State_STATE_CANCELLED)),
+		RunE: a.onJob(func(ctx context.Context, c *client.Client, id uint64, _ []string) error {
+			job, err := c.Rerun(ctx, id)
+			if err != nil {
+				return err
+			}
+			if !a.json {
+				a.line(number(job.Id))
+			}
+			a.note(fmt.Sprintf("job %d is open again, with %s to run", job.Id, counted(job.Tasks.GetPending()+job.Tasks.GetRunning(), "task")))
+			if wait {
+				return a.wait(ctx, c, job.Id, false)
+			}
+			if a.json {
+				return writeJSON(a.out, jobToJSON(job))
+			}
+			return nil
+		}),
+	}
+	command.Flags().BoolVar(&wait, "wait", false, "wait for the job, and fail if it does")
+	return a.withJSON(command)
+}
+
+func (a *app) scaleCommand() *cobra.Command {
+	request := &api.ScaleRequest{}
+	command := &cobra.Command{
+		Use:               "scale JOB COUNT",
+		Short:             "Change the number of a service's tasks",
+		Example:           "  rung scale 42 10",
+		SuggestFor:        []string{"resize"},
+		Args:              takes(2, 2),
+		ValidArgsFunction: first(a.completeJobs(unfinished...)),
+		RunE: a.onJob(func(ctx context.Context, c *client.Client, job uint64, args []string) error {
+			count, err := strconv.ParseUint(args[0], 10, 32)
+			if err != nil {
+				return misuse(fmt.Sprintf("%.60q is not a number of tasks", args[0]))
+			}
+			request.Job, request.Count = job, uint32(count)
+			_, err = c.Scale(ctx, request)
+			return err
+		}),
+	}
+	command.Flags().StringVar(&request.Stage, "stage", "", "the service's `NAME`, if the job has several")
+	return command
+}

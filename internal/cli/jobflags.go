@@ -1,0 +1,251 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/resource"
+)
+
+// stageFlags describe one stage.
+type stageFlags struct {
+	flags         *pflag.FlagSet
+	stage         *api.StageSpec
+	size          resource.Room
+	disk          resource.Bytes
+	each, eachRow string
+	env           map[string]string
+	mounts        []string
+}
+
+func addStageFlags(command *cobra.Command) *stageFlags {
+	stage := &api.StageSpec{Constraints: map[string]string{}}
+	f := &stageFlags{flags: pflag.NewFlagSet("stage", pflag.ContinueOnError), stage: stage, env: map[string]string{}}
+	flags := f.flags
+	flags.SortFlags, command.Flags().SortFlags = false, false
+	f.size, f.disk = resource.Room{CPU: jobspec.DefaultCPU, Memory: jobspec.DefaultMemory}, jobspec.DefaultDisk
+	flags.Var(&f.size.CPU, "cpu", "cores for each task, such as 2 or 0.5")
+	flags.Var(&f.size.Memory, "memory", "memory for each task, such as 256MiB")
+	flags.Uint32Var(&stage.Count, "count", 1, "run `N` tasks, each with its own $RUNG_INDEX")
+	flags.StringVar(&f.each, "each", "", "run a task for each line of `FILE` (- for stdin), with the line in $RUNG_ITEM")
+	flags.StringVar(&f.eachRow, "each-row", "", "run a task for each row of a CSV `FILE`, with a variable for each column")
+	flags.Uint32Var(&stage.MaxRunning, "max-running", 0, "run at most `N` tasks at once")
+	durationFlag(flags, &stage.TimeLimit, "time", "stop an attempt after this `duration`, such as 10m")
+	flags.Uint32Var(&stage.Retries, "retries", 0, "try a task that fails `N` more times")
+	flags.Func("env", "set a variable, as `NAME=VALUE`; NAME alone passes on your own", func(text string) error {
+		name, value, err := parseVariable(text)
+		f.env[name] = value
+		return err
+	})
+	flags.StringVar(&stage.Image, "image", "", "run in the OCI image `REF`")
+	flags.StringArrayVar(&f.mounts, "mount", nil, "show a host path that the admin allows, as `PATH[:rw]`")
+	flags.StringVar(&stage.Workdir, "workdir", "", "start the command in `DIR`")
+	flags.BoolVar(&stage.Burst, "burst", false, "let a task use idle CPU beyond --cpu")
+	flags.Var(&f.disk, "disk", "the most that a task may hold on the node's disk")
+	flags.Uint32Var(&stage.Pids, "pids", jobspec.DefaultPids, "allow a task `N` processes and threads")
+	durationFlag(flags, &stage.Grace, "grace", "the `duration` between TERM and KILL (default "+jobspec.DefaultGrace.String()+")")
+	flags.BoolVar(&stage.NoRerun, "no-rerun", false, "fail a task whose node is lost, and never preempt it")
+	f.addPlacement()
+	command.Flags().AddFlagSet(flags)
+	return f
+}
+
+func (f *stageFlags) addPlacement() {
+	flags, stage := f.flags, f.stage
+	flags.StringVar(&stage.Node, "node", "", "run only on the node `NAME`")
+	flags.Func("constraint", "run only on nodes with this `LABEL=VALUE`", func(text string) error {
+		label, value, found := strings.Cut(text, "=")
+		if !found {
+			return fmt.Errorf("expected LABEL=VALUE but found %.60q", text)
+		}
+		stage.Constraints[label] = value
+		return nil
+	})
+	flags.Func("prefer", "wait a short while for this `HOST`, or /RACK", func(text string) error {
+		for place := range strings.SplitSeq(text, ",") {
+			if strings.HasPrefix(place, "/") {
+				stage.PreferRacks = append(stage.PreferRacks, place)
+			} else {
+				stage.PreferHosts = append(stage.PreferHosts, place)
+			}
+		}
+		return nil
+	})
+	flags.BoolVar(&stage.Spread, "spread", false, "spread the tasks over racks")
+	flags.BoolVar(&stage.Gang, "gang", false, "start the tasks together or not at all")
+	flags.BoolVar(&stage.Leader, "leader", false, "end the gang when task 0 exits")
+	flags.BoolVar(&stage.Service, "service", false, "restart the tasks until they are cancelled")
+	flags.Uint32Var(&stage.Ports, "ports", 0, "allot `N` ports to each task")
+}
+
+// build returns the stage that runs command, and its items if it has any.
+func (f *stageFlags) build(command []string) (stage *api.StageSpec, items *client.Items, err error) {
+	if slices.Contains([]int64{int64(f.stage.Count), int64(f.size.CPU), int64(f.size.Memory), int64(f.disk), int64(f.stage.Pids)}, 0) {
+		return nil, nil, misuse("--count, --cpu, --memory, --disk and --pids must each be more than 0")
+	}
+	stage = f.stage
+	stage.Command, stage.Size, stage.DiskBytes = command, api.NewRoom(f.size), int64(f.disk)
+	client.Inherit(stage, f.env, client.ParseMounts(f.mounts))
+	each, eachRow := f.flags.Changed("each"), f.flags.Changed("each-row")
+	switch {
+	case each && eachRow || (each || eachRow) && f.flags.Changed("count"):
+		err = misuse("--count, --each and --each-row all set the number of tasks; keep one")
+	case each:
+		items, err = client.ReadLines(f.each)
+	case eachRow:
+		items, err = client.ReadRows(f.eachRow)
+	}
+	return stage, items, err
+}
+
+// jobFlags describe a job of one stage, or add to a job file.
+type jobFlags struct {
+	*stageFlags
+	command *cobra.Command
+	spec    *api.JobSpec
+	files   []string
+	cleanup string
+}
+
+func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
+	f := &jobFlags{stageFlags: addStageFlags(command), command: command, spec: &api.JobSpec{}}
+	flags := command.Flags()
+	f.flags.BoolVar(&f.stage.Master, "master", false, "let the task add stages to its job")
+	flags.AddFlag(f.flags.Lookup("master"))
+	flags.StringArrayVar(&f.files, "file", nil, "send the file or folder `PATH` to each task's work directory")
+	flags.StringVar(&f.cleanup, "cleanup", "", "run this shell `COMMAND` last, however the job ends")
+	flags.StringVar(&f.spec.Name, "name", "", "the job's `NAME`")
+	flags.StringVar(&f.spec.Queue, "queue", "", "submit to the queue `NAME`")
+	flags.Int32Var(&f.spec.Priority, "priority", 0, "go before your jobs with a lower `N`")
+	flags.Func("after", "begin only when `JOB` has succeeded", func(text string) error {
+		jobs, err := parseJobs(strings.Split(text, ","))
+		f.spec.After = append(f.spec.After, jobs...)
+		return err
+	})
+	flags.BoolVar(&f.spec.Notify, "notify", false, "send a failure through the admin's alert hooks")
+	flags.BoolVar(&f.spec.Singleton, "singleton", false, "refuse the job while you have an unfinished one of the same name")
+	completeFlag(command, "node", a.completeNodes)
+	completeFlag(command, "after", a.completeJobs())
+	return f
+}
+
+// submission returns the job that the command line describes, and whether it came from a job file.
+func (f *jobFlags) submission(args []string) (s *client.Submission, fromFile bool, err error) {
+	switch dash := f.command.ArgsLenAtDash(); {
+	case dash == 0 && len(args) > 0:
+		s, err = f.fromCommand(args)
+	case len(args) == 0:
+		err = misuse("say what to run: a job file, or -- and then a command")
+	case dash > 0 || len(args) > 1:
+		err = misuse(fmt.Sprintf("give one job file, or put -- before the command: %s -- %.60s ...", f.command.CommandPath(), args[0]))
+	default:
+		if command := scriptCommand(args[0]); command != nil {
+			f.files, f.spec.Name = append(f.files, args[0]), cmp.Or(f.spec.Name, filepath.Base(args[0]))
+			s, err = f.fromCommand(command)
+		} else {
+			s, err = f.fromFile(args[0])
+			fromFile = true
+		}
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	return s, fromFile, f.finish(s)
+}
+
+// scriptCommand returns the command that runs a file which begins with #!, and nil for any other.
+func scriptCommand(path string) []string {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil
+	}
+	defer file.Close()
+	first, _ := bufio.NewReader(io.LimitReader(file, 256)).ReadString('\n')
+	interpreter, isScript := strings.CutPrefix(first, "#!")
+	if !isScript {
+		return nil
+	}
+	// Naming the interpreter spares the file its executable bit. Like the kernel, this splits once.
+	return append(strings.SplitN(strings.TrimSpace(interpreter), " ", 2), "./"+filepath.Base(path))
+}
+
+func (f *jobFlags) fromCommand(command []string) (*client.Submission, error) {
+	stage, items, err := f.build(command)
+	if err != nil {
+		return nil, err
+	}
+	s := client.NewSubmission(&api.JobSpec{Stages: []*api.StageSpec{stage}})
+	if items != nil {
+		err = s.SetItems(stage, items)
+	}
+	return s, err
+}
+
+func (f *jobFlags) fromFile(path string) (s *client.Submission, err error) {
+	f.flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed && flag.Name != "env" && flag.Name != "mount" {
+			err = misuse(fmt.Sprintf("--%s describes one stage, so with a job file set it in the file", flag.Name))
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	s, err = client.Load(path)
+	if _, missing := os.Stat(path); errors.Is(missing, os.ErrNotExist) {
+		if _, unknown := exec.LookPath(path); unknown == nil {
+			err = fmt.Errorf("there is no job file %q; to run the command, write: %s -- %[1]s", path, f.command.CommandPath())
+		}
+	}
+	return s, err
+}
+
+// finish applies the flags that concern the whole job, and checks it.
+func (f *jobFlags) finish(s *client.Submission) error {
+	spec, mounts := s.Spec, client.ParseMounts(f.mounts)
+	if err := jobspec.CheckShared(&api.StageSpec{Env: f.env, Mounts: mounts}); err != nil {
+		return err
+	}
+	spec.Name, spec.Queue = cmp.Or(f.spec.Name, spec.Name), cmp.Or(f.spec.Queue, spec.Queue)
+	spec.After = append(spec.After, f.spec.After...)
+	spec.Notify, spec.Singleton = spec.Notify || f.spec.Notify, spec.Singleton || f.spec.Singleton
+	if f.command.Flags().Changed("priority") {
+		spec.Priority = f.spec.Priority
+	}
+	if f.cleanup != "" {
+		if spec.Cleanup != nil {
+			return misuse("the job file has a cleanup already; remove --cleanup")
+		}
+		// It takes neither the node nor the image, whose loss must not keep it from running.
+		if spec.Cleanup = (&api.StageSpec{Command: []string{"/bin/sh", "-c", f.cleanup}}); f.stage.Image == "" {
+			spec.Cleanup.Workdir = f.stage.Workdir
+		}
+	}
+	for _, stage := range append([]*api.StageSpec{spec.Setup, spec.Cleanup}, spec.Stages...) {
+		if stage != nil {
+			client.Inherit(stage, f.env, mounts)
+		}
+	}
+	for _, path := range f.files {
+		if err := s.AddFile(path); err != nil {
+			return err
+		}
+	}
+	return s.Check()
+}

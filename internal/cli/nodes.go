@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+)
+
+// drainPoll is how often `drain --wait` looks at a node.
+const drainPoll = 100 * time.Millisecond
+
+type nodeJSON struct {
+	Name      string            `json:"name"`
+	State     string            `json:"state"`
+	Rack      string            `json:"rack"`
+	Reason    string            `json:"reason"`
+	Room      roomJSON          `json:"room"`
+	Used      roomJSON          `json:"used"`
+	Attempts  uint32            `json:"attempts"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Address   string            `json:"address"`
+	Version   string            `json:"version"`
+	Connected bool              `json:"connected"`
+}
+
+func nodeToJSON(n *api.Node) nodeJSON {
+	return nodeJSON{
+		n.Name, n.State.Word(), n.Rack, n.Reason, roomToJSON(n.Room), roomToJSON(n.Used), n.Attempts, n.Labels, n.Address, n.Version, n.Connected,
+	}
+}
+
+func (a *app) nodesCommand() *cobra.Command {
+	var troubled bool
+	command := &cobra.Command{
+		Use:   "nodes",
+		Short: "List the nodes, with their state and use",
+		Example: `  rung nodes
+  rung nodes --troubled`,
+		SuggestFor: []string{"sinfo", "hosts"},
+		Args:       takes(0, 0),
+		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
+			nodes := func(yield func(*api.Node, error) bool) {
+				for node, err := range c.Nodes(ctx) {
+					if (!troubled || node.GetState() != api.NodeState_NODE_STATE_READY) && !yield(node, err) {
+						return
+					}
+				}
+			}
+			if a.json {
+				return writeList(a.out, nodes, nodeToJSON)
+			}
+			t := nodeTable(a.stdout, a.line)
+			for node, err := range nodes {
+				if err != nil {
+					return err
+				}
+				t.row(nodeRow(node)...)
+			}
+			t.flush()
+			return nil
+		}),
+	}
+	command.Flags().BoolVar(&troubled, "troubled", false, "list only nodes that are not ready")
+	return a.withJSON(command)
+}
+
+func nodeTable(screen *screen, print func(string)) *table {
+	return newTable(screen, print, "NODE", "STATE", "RACK", "CPU", "MEMORY", "TASKS", "REASON")
+}
+
+func nodeRow(node *api.Node) []string {
+	room, used := node.Room.Value(), node.Used.Value()
+	return []string{
+		node.Name, node.State.Word(), node.Rack,
+		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), number(node.Attempts), node.Reason,
+	}
+}
+
+func labelList(labels map[string]string) string {
+	return strings.Join(mapped(slices.Sorted(maps.Keys(labels)), func(label string) string { return label + "=" + labels[label] }), " ")
+}
+
+// nodeCommand completes a command that does one thing to each node that it is given.
+func (a *app) nodeCommand(command *cobra.Command, act func(context.Context, *client.Client, *api.NodeRef) error) *cobra.Command {
+	command.Args, command.ValidArgsFunction = takes(1, -1), a.completeNodes
+	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
+		return forEach(a, args, func(node string) error { return act(ctx, c, &api.NodeRef{Node: node}) })
+	})
+	return command
+}
+
+func (a *app) drainCommand() *cobra.Command {
+	var (
+		request = &api.DrainRequest{}
+		wait    bool
+	)
+	command := a.nodeCommand(&cobra.Command{
+		Use:   "drain NODE...",
+		Short: "Give nodes no new work",
+		Long: `Give nodes no new work until they are resumed. Their tasks run on, or at the deadline move elsewhere without
+using up a retry. A drain survives restarts of the node and of the RM.`,
+		Example: "  rung drain node7 --reason 'new disk' --deadline 30m --wait",
+	}, func(ctx context.Context, c *client.Client, node *api.NodeRef) error {
+		request.Node = node.Node
+		_, err := c.Drain(ctx, request)
+		return err
+	})
+	command.PostRunE = a.online(func(ctx context.Context, c *client.Client, nodes []string) error {
+		if !wait {
+			return nil
+		}
+		return forEach(a, nodes, func(node string) error { return awaitEmpty(ctx, c, node) })
+	})
+	command.Flags().StringVar(&request.Reason, "reason", "", "tell others why, in this `TEXT`")
+	durationFlag(command.Flags(), &request.Deadline, "deadline", "move the tasks that still run after this `duration`")
+	command.Flags().BoolVar(&wait, "wait", false, "wait until the nodes hold no tasks")
+	return command
+}
+
+func awaitEmpty(ctx context.Context, c *client.Client, node string) error {
+	for ; ; time.Sleep(drainPoll) {
+		detail, err := c.GetNode(ctx, &api.NodeRef{Node: node})
+		switch {
+		case err != nil:
+			return err
+		case detail.Drain == nil:
+			return fmt.Errorf("%s was resumed before it was empty", node)
+		case detail.Node.GetAttempts() == 0:
+			return nil
+		}
+	}
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	return a.nodeCommand(&cobra.Command{
+		Use:        "resume NODE...",
+		Short:      "End the drain of nodes",
+		Example:    "  rung resume node7",
+		SuggestFor: []string{"undrain", "uncordon"},
+	}, func(ctx context.Context, c *client.Client, node *api.NodeRef) error {
+		_, err := c.Resume(ctx, node)
+		return err
+	})
+}
+
+func (a *app) pardonCommand() *cobra.Command {
+	return a.nodeCommand(&cobra.Command{
+		Use:     "pardon NODE...",
+		Short:   "Take nodes off the blacklist and clear the evidence",
+		Example: "  rung why node7\n  rung pardon node7",
+	}, func(ctx context.Context, c *client.Client, node *api.NodeRef) error {
+		_, err := c.Pardon(ctx, node)
+		return err
+	})
+}
+
+func (a *app) forgetCommand() *cobra.Command {
+	return a.nodeCommand(&cobra.Command{
+		Use:     "forget NODE...",
+		Short:   "Remove retired nodes from the cluster",
+		Example: "  rung forget node7",
+	}, func(ctx context.Context, c *client.Client, node *api.NodeRef) error {
+		_, err := c.Forget(ctx, node)
+		return err
+	})
+}

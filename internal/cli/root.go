@@ -1,0 +1,146 @@
+// Package cli holds the commands of `rung`. What was asked for goes to stdout, and Rung's own messages to stderr.
+//
+// A command is a method of app that returns a cobra.Command, and has one line in root.
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/version"
+)
+
+// app is what the commands share.
+type app struct {
+	*console
+	// out is stdout for tables and JSON. It is flushed before a note, and when the command ends.
+	out  *bufio.Writer
+	addr string
+	json bool
+	// began says that the command line was understood, so that an error is not one of usage.
+	began bool
+}
+
+// Main runs one command and returns its exit code.
+func Main(args []string) int {
+	a := &app{console: newConsole(os.Stdout, os.Stderr), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
+	root := a.root()
+	root.SetArgs(args)
+	command, err := root.ExecuteC()
+	if flushed := a.out.Flush(); err == nil {
+		err = flushed
+	}
+	return a.exit(command, err)
+}
+
+func (a *app) root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root := &cobra.Command{
+		Use:   "rung",
+		Short: "Run batch work on a cluster",
+		Long: `Rung runs batch work on a cluster. A job has an optional setup, stages that run in order, and an optional
+cleanup. A stage is an array of tasks, and each try of a task on a node is an attempt.`,
+		Example: `  rung run -- hostname
+  rung submit --count 100 --memory 256MiB --file sim.py -- python3 sim.py
+  rung run job.yaml`,
+		Version:           version.String(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		DisableAutoGenTag: true,
+		PersistentPreRun:  func(*cobra.Command, []string) { a.began = true },
+	}
+	root.PersistentFlags().StringVar(&a.addr, "addr", "",
+		"the RM's `address`: a socket's path or HOST:PORT, or several with commas (default $RUNG_ADDR, then "+api.DefaultSocket+")")
+	root.SetFlagErrorFunc(suggestFlag)
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Run jobs",
+		a.runCommand(),
+		a.submitCommand(),
+		a.waitCommand(),
+		a.cancelCommand(),
+		a.retryCommand(),
+		a.scaleCommand(),
+		a.addCommand(),
+		a.validateCommand(),
+	)
+	group("Look at jobs",
+		a.jobsCommand(),
+		a.statusCommand(),
+		a.logsCommand(),
+		a.getCommand(),
+		a.whyCommand(),
+		a.execCommand(),
+	)
+	group("Look at the cluster",
+		a.topCommand(),
+		a.nodesCommand(),
+		a.queuesCommand(),
+		a.usageCommand(),
+		a.racksCommand(),
+		a.clusterCommand(),
+		a.healthCommand(),
+	)
+	group("Manage the cluster",
+		a.drainCommand(),
+		a.resumeCommand(),
+		a.pardonCommand(),
+		a.forgetCommand(),
+		a.failoverCommand(),
+	)
+	root.AddCommand(a.schemaCommand(), a.versionCommand(), manCommand())
+	return root
+}
+
+func (a *app) dial() (*client.Client, error) {
+	return client.Dial(client.Options{Addr: a.addr, Waiting: func(err error) { a.console.note(err.Error() + "; waiting") }})
+}
+
+// online makes a command's body of a function that needs the RM.
+func (a *app) online(body func(context.Context, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(command *cobra.Command, args []string) error {
+		c, err := a.dial()
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return body(command.Context(), c, args)
+	}
+}
+
+// onJob is online for a command whose first argument is a job. The body gets the others.
+func (a *app) onJob(body func(context.Context, *client.Client, uint64, []string) error) func(*cobra.Command, []string) error {
+	return a.online(func(ctx context.Context, c *client.Client, args []string) error {
+		job, err := client.ParseJob(args[0])
+		if err != nil {
+			return usageError{err}
+		}
+		return body(ctx, c, job, args[1:])
+	})
+}
+
+// withJSON gives a command the flag --json.
+func (a *app) withJSON(command *cobra.Command) *cobra.Command {
+	command.Flags().BoolVar(&a.json, "json", false, "print JSON")
+	return command
+}
+
+// line prints a line of a command's answer. A failure to write shows when out is flushed.
+func (a *app) line(text string) { _, _ = fmt.Fprintln(a.out, text) }
+
+// note is console.note for the goroutine that owns out.
+func (a *app) note(text string, more ...string) {
+	_ = a.out.Flush() // The error stays, for Main.
+	a.console.note(text, more...)
+}

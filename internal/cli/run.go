@@ -1,0 +1,228 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/jobspec"
+)
+
+// runOptions say how a job that is run is shown.
+type runOptions struct {
+	quiet, noStdin, label bool
+	// fromFile makes the exit code the job's, and not a task's.
+	fromFile bool
+}
+
+func (a *app) runCommand() *cobra.Command {
+	var options runOptions
+	command := &cobra.Command{
+		Use:   "run [flags] (FILE | -- COMMAND...)",
+		Short: "Run a job, show its output, and wait for it",
+		Long: `Run a command, a script that begins with #!, or a job file.
+
+One task behaves like a local command: it reads your standard input, its bytes pass through unchanged, and its
+exit code is yours. With several tasks, their lines are shown as they come, and the code is that of the first to fail.
+For a job file the code is 0 or 1. Ctrl-C cancels the job and waits for its cleanup.`,
+		Example: `  rung run -- hostname
+  rung run --memory 4GiB -- sort < big.txt > sorted.txt
+  ls /data/*.log | rung run --each - --mount /data:rw -- sh -c 'gzip "$RUNG_ITEM"'
+  rung run job.yaml`,
+		SuggestFor:  []string{"srun"},
+		Annotations: map[string]string{passesOn: ""},
+	}
+	flags := a.addJobFlags(command)
+	command.Flags().BoolVarP(&options.noStdin, "no-stdin", "n", false, "leave standard input unread")
+	command.Flags().BoolVarP(&options.quiet, "quiet", "q", false, "show no progress")
+	command.Flags().BoolVar(&options.label, "label", a.stdout.terminal, "begin each line of an array with its task's name (the default on a terminal)")
+	command.Flags().Lookup("label").DefValue = "false"
+	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
+		s, fromFile, err := flags.submission(args)
+		if err != nil {
+			return err
+		}
+		options.fromFile = fromFile
+		return a.run(ctx, c, s, options)
+	})
+	return command
+}
+
+// run submits a job that has been checked, shows it until it ends, and cancels it if it can no longer be shown.
+func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, options runOptions) error {
+	s.Spec.Attached = jobspec.Attachable(s.Spec)
+	if err := c.UploadFiles(ctx, s); err != nil {
+		return err
+	}
+	r := &runner{app: a, client: c, stops: make(chan error, 1)}
+	signals := make(chan os.Signal, 2)
+	r.catch(signals)
+	defer signal.Stop(signals)
+	ctx, leave := context.WithCancelCause(ctx)
+	defer leave(nil)
+	go r.relay(ctx, signals, leave)
+	reply, err := a.submit(ctx, c, s)
+	if err != nil {
+		return err
+	}
+	r.job = reply.Job
+	shown := make(chan error, 1)
+	go func() { shown <- r.show(ctx, s.Spec, options) }()
+	var stopped error
+	select {
+	case err = <-shown:
+		if len(r.stops) > 0 {
+			stopped = <-r.stops
+		} else if r.ended == nil {
+			a.console.note(fmt.Sprintf("job %d may still be running; `rung status %[1]d` tells", r.job))
+		}
+	case stopped = <-r.stops:
+		r.cancel(ctx, stopped, shown)
+	}
+	if err := cmp.Or(stopped, err); err != nil {
+		return err
+	}
+	return r.conclude(ctx, s.Spec, options)
+}
+
+// A runner is one `rung run`.
+type runner struct {
+	*app
+	client *client.Client
+	job    uint64
+	ended  *api.Job
+	// stops holds the first reason to cancel the job.
+	stops chan error
+}
+
+func (r *runner) catch(signals chan os.Signal) {
+	for _, ending := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
+		if ending != syscall.SIGHUP || !signal.Ignored(ending) { // As under nohup.
+			signal.Notify(signals, ending)
+		}
+	}
+	// A closed pipe, and a read of the terminal from the background, then give errors that can be acted on.
+	signal.Ignore(syscall.SIGPIPE, syscall.SIGTTIN)
+}
+
+// relay makes the first signal cancel the job, and the second end the wait for it.
+func (r *runner) relay(ctx context.Context, signals <-chan os.Signal, leave context.CancelCauseFunc) {
+	var first time.Time
+	for {
+		select {
+		case caught := <-signals:
+			number, _ := caught.(syscall.Signal)
+			if code := exitCode(exitSignal + number); first.IsZero() {
+				first = time.Now()
+				r.stop(code)
+			} else if time.Since(first) > 100*time.Millisecond { // timeout(1) and sudo deliver one signal twice.
+				leave(code)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *runner) stop(why error) {
+	if errors.Is(why, syscall.EPIPE) {
+		why = exitCode(exitSignal + syscall.SIGPIPE)
+	}
+	select {
+	case r.stops <- why:
+	default:
+	}
+}
+
+// cancel cancels the job and waits until it has been shown to its end.
+func (r *runner) cancel(ctx context.Context, why error, shown <-chan error) {
+	_, err := r.client.Cancel(ctx, &api.CancelRequest{Job: r.job})
+	if err != nil && ctx.Err() == nil {
+		if job, unknown := r.client.Job(ctx, r.job); unknown != nil || !job.State.Ended() {
+			r.console.note(fmt.Sprintf("cannot cancel job %d: %v", r.job, err))
+			return
+		}
+	}
+	if errors.Is(why, exitCode(exitSignal+syscall.SIGINT)) && err == nil {
+		go r.console.note(fmt.Sprintf("job %d is cancelled; waiting for it to stop and clean up (Ctrl-C again to leave now)", r.job))
+	}
+	select {
+	case <-shown:
+	case <-ctx.Done():
+		if err != nil {
+			r.console.note(fmt.Sprintf("job %d was not cancelled; use `rung cancel %[1]d`", r.job))
+		}
+	}
+}
+
+func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions) (err error) {
+	progress := r.startProgress(ctx, r.client, r.job, progressStyle{
+		silent: options.quiet, bar: !spec.Attached, lines: !spec.Attached || options.fromFile,
+	})
+	defer progress.stop()
+	output := newOutput(r.console, r.client, outputOptions{
+		stdout: true, stderr: true, label: options.label, follow: true, failed: r.stop,
+		// What the task writes to stdout is the answer, and a cleanup's chatter must not end up in it.
+		aside: spec.Attached && !options.fromFile,
+	})
+	var held *attached
+	if spec.Attached {
+		held = newAttached(r, options.noStdin)
+		defer held.input.Close()
+	}
+	r.ended, err = r.client.Follow(ctx, r.job, client.Follower{
+		Changed: progress.update,
+		Attempt: func(stage *api.Stage, task *api.Task, attempt *api.Attempt) error {
+			if held != nil && stage.Kind == api.StageKind_STAGE_KIND_WORK {
+				output.wait()
+				held.hold(ctx, task, attempt)
+			} else {
+				output.start(ctx, stage, task, attempt)
+			}
+			return nil
+		},
+	})
+	if err == nil {
+		output.wait()
+	}
+	return err
+}
+
+// conclude says how the job ended, and gives the exit code.
+func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOptions) error {
+	job := r.ended
+	if job.State == api.State_STATE_SUCCEEDED {
+		if !options.quiet && (options.fromFile || !spec.Attached) {
+			r.note(fmt.Sprintf("job %d succeeded in %s", job.Id, span(job.SubmittedAt, job.EndedAt)))
+		}
+		return nil
+	}
+	groups := failureGroups(job)
+	code := exitCode(exitFailure)
+	if len(groups) > 0 && groups[0].stage.Kind == api.StageKind_STAGE_KIND_WORK && groups[0].ExitCode > 0 && !options.fromFile {
+		code = exitCode(groups[0].ExitCode)
+	}
+	switch {
+	case !spec.Attached || options.fromFile:
+		r.explainEnd(ctx, r.client, job)
+	case len(groups) == 1 && groups[0].Cause == api.Cause_CAUSE_EXITED && code == exitCode(groups[0].ExitCode) && code < exitOwn &&
+		groups[0].stage.Kind == api.StageKind_STAGE_KIND_WORK:
+		// Like a local command, it has had its say on stderr.
+	case len(groups) == 0:
+		r.note(client.Failure(job).Error())
+	default:
+		for _, group := range groups {
+			r.note(fmt.Sprintf("job %d: %s failed: %s", job.Id, taskName(group.stage.Name, group.Index), group.Reason))
+		}
+	}
+	return code
+}

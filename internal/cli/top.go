@@ -1,0 +1,197 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"iter"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+)
+
+const (
+	topInterval = time.Second
+	topPatience = 3 * time.Second
+	topNodes    = 5
+
+	// The other screen, without a cursor or wrapping, and back.
+	enterScreen = "\x1b[?1049h\x1b[?25l\x1b[?7l"
+	leaveScreen = "\x1b[?7h\x1b[?25h\x1b[?1049l"
+)
+
+func (a *app) topCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:   "top",
+		Short: "Watch the cluster live",
+		Long: `Show the cluster's use, its lanes, the nodes in trouble and the unfinished jobs, every second until q is pressed.
+A pipe gets one view.`,
+		Example: "  rung top",
+		Args:    takes(0, 0),
+		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
+			view, err := look(ctx, c, jobsInTable)
+			switch {
+			case err != nil:
+				return err
+			case a.json:
+				return writeJSON(a.out, view.toJSON())
+			case a.stdout.smart():
+				return a.watchCluster(ctx, c, view)
+			}
+			return view.draw(a.stdout, a.line)
+		}),
+	})
+}
+
+// A glance is the cluster at one moment.
+type glance struct {
+	overview *api.Overview
+	now      *api.Sample
+	states   map[string]int
+	troubled []*api.Node
+	jobs     []*api.Job
+}
+
+func look(ctx context.Context, c *client.Client, jobs uint32) (*glance, error) {
+	overview, err := c.GetOverview(ctx, &emptypb.Empty{})
+	if err != nil {
+		return nil, err
+	}
+	g := &glance{overview: overview, states: map[string]int{}}
+	if n := len(overview.Samples); n > 0 {
+		g.now = overview.Samples[n-1]
+	}
+	for node, err := range c.Nodes(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if g.states[node.State.Word()]++; node.State != api.NodeState_NODE_STATE_READY {
+			g.troubled = append(g.troubled, node)
+		}
+	}
+	for job, err := range firstJobs(c.Jobs(ctx, &api.ListJobsRequest{States: unfinished, Limit: jobs + 1}), jobs, new(uint64)) {
+		if err != nil {
+			return nil, err
+		}
+		g.jobs = append(g.jobs, job)
+	}
+	return g, nil
+}
+
+func (g *glance) draw(screen *screen, print func(string)) error {
+	var nodes []string
+	for state := api.NodeState_NODE_STATE_READY; state <= api.NodeState_NODE_STATE_LOST; state++ {
+		if n := g.states[state.Word()]; n > 0 || state == api.NodeState_NODE_STATE_READY {
+			nodes = append(nodes, number(n)+" "+screen.paint(state.Word()))
+		}
+	}
+	room, used := g.now.GetRoom().Value(), g.now.GetUsed().Value()
+	print("Nodes   " + strings.Join(nodes, ", "))
+	print(fmt.Sprintf("CPU     %s %s of %s", gauge(float64(used.CPU)/float64(max(room.CPU, 1)), 30), used.CPU, room.CPU))
+	print(fmt.Sprintf("Memory  %s %s of %s", gauge(float64(used.Memory)/float64(max(room.Memory, 1)), 30), used.Memory, room.Memory))
+	print(fmt.Sprintf("Tasks   %d running and %d waiting, in %s", g.now.GetRunning(), g.now.GetWaiting(), counted(g.overview.UnfinishedJobs, "job")))
+	print("Lanes   " + strings.Join(mapped(g.overview.Lanes, func(l *api.LaneLoad) string {
+		return safe(fmt.Sprintf("%s: %d waiting, wait %s", l.Lane, l.Waiting, brief(l.Wait.AsDuration())))
+	}), "; "))
+	if len(g.troubled) > 0 {
+		print("")
+		t := nodeTable(screen, print)
+		for _, node := range g.troubled[:min(len(g.troubled), topNodes)] {
+			t.row(nodeRow(node)...)
+		}
+		if t.flush(); len(g.troubled) > topNodes {
+			print(fmt.Sprintf("and %d more; see `rung nodes --troubled`", len(g.troubled)-topNodes))
+		}
+	}
+	print("")
+	return tabulateJobs(screen, print, each(g.jobs))
+}
+
+func each(jobs []*api.Job) iter.Seq2[*api.Job, error] {
+	return func(yield func(*api.Job, error) bool) {
+		for _, job := range jobs {
+			if !yield(job, nil) {
+				return
+			}
+		}
+	}
+}
+
+type glanceJSON struct {
+	Nodes          map[string]int `json:"nodes"`
+	Room           roomJSON       `json:"room"`
+	Used           roomJSON       `json:"used"`
+	Running        uint64         `json:"running"`
+	Waiting        uint64         `json:"waiting"`
+	Lanes          []laneJSON     `json:"lanes"`
+	Troubled       []nodeJSON     `json:"troubled"`
+	UnfinishedJobs uint32         `json:"unfinished_jobs"`
+	Jobs           []jobJSON      `json:"jobs"`
+}
+
+type laneJSON struct {
+	Name        string  `json:"name"`
+	Waiting     uint64  `json:"waiting"`
+	WaitSeconds float64 `json:"wait_seconds"`
+}
+
+func (g *glance) toJSON() glanceJSON {
+	return glanceJSON{
+		g.states, roomToJSON(g.now.GetRoom()), roomToJSON(g.now.GetUsed()), g.now.GetRunning(), g.now.GetWaiting(),
+		mapped(g.overview.Lanes, func(l *api.LaneLoad) laneJSON { return laneJSON{l.Lane, l.Waiting, l.Wait.AsDuration().Seconds()} }),
+		mapped(g.troubled, nodeToJSON), g.overview.UnfinishedJobs, mapped(g.jobs, jobToJSON),
+	}
+}
+
+func (a *app) watchCluster(ctx context.Context, c *client.Client, view *glance) error {
+	ctx, quit := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+	defer quit()
+	if saved, err := term.MakeRaw(int(os.Stdin.Fd())); err == nil {
+		defer func() { _ = term.Restore(int(os.Stdin.Fd()), saved) }()
+		go awaitQuitKey(quit)
+	}
+	_, _ = a.out.WriteString(enterScreen)
+	defer func() { _, _ = a.out.WriteString(leaveScreen) }()
+	for heading := ""; ctx.Err() == nil; {
+		_, rows := a.stdout.size()
+		lines := []string{"Rung at " + safe(c.Addr()) + ", " + time.Now().Format(time.TimeOnly) + heading + "  (q quits)"}
+		if err := view.draw(a.stdout, func(line string) { lines = append(lines, line) }); err != nil {
+			return err
+		}
+		_, _ = a.out.WriteString("\x1b[H" + strings.Join(lines[:min(len(lines), rows)], "\x1b[K\r\n") + "\x1b[J")
+		if err := a.out.Flush(); err != nil {
+			return err
+		}
+		select {
+		case <-time.After(topInterval):
+		case <-ctx.Done():
+		}
+		patient, cancel := context.WithTimeout(ctx, topPatience)
+		if fresh, err := look(patient, c, uint32(rows)); err != nil {
+			heading = ": the RM does not answer, so this is old"
+		} else {
+			view, heading = fresh, ""
+		}
+		cancel()
+	}
+	return nil
+}
+
+func awaitQuitKey(quit func()) {
+	defer quit()
+	const keys = "qQ\x03\x04" // A raw terminal gives Ctrl-C and Ctrl-D as bytes.
+	for in := bufio.NewReader(os.Stdin); ; {
+		if key, _, err := in.ReadRune(); err != nil || strings.ContainsRune(keys, key) {
+			return
+		}
+	}
+}

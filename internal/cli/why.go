@@ -1,0 +1,174 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
+)
+
+func (a *app) whyCommand() *cobra.Command {
+	return a.withJSON(&cobra.Command{
+		Use:   "why JOB-or-NODE",
+		Short: "Explain why a job waits or failed, or a node takes no work",
+		Long: `For a job, say what it waits for, in numbers, or why it failed. For a node, give its state, its failing checks,
+and the blacklist's verdict with the evidence and when it ends.`,
+		Example:    "  rung why 42\n  rung why node7",
+		SuggestFor: []string{"explain"},
+		Args:       takes(1, 1),
+		ValidArgsFunction: first(func(command *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {
+			jobs, _ := a.completeJobs()(command, args, typed)
+			nodes, directive := a.completeNodes(command, args, typed)
+			return append(jobs, nodes...), directive
+		}),
+		RunE: a.online(func(ctx context.Context, c *client.Client, args []string) error {
+			job, notJob := client.ParseJob(args[0])
+			if notJob != nil {
+				return a.whyNode(ctx, c, args[0])
+			}
+			err := a.whyJob(ctx, c, job)
+			if status.Code(err) == codes.NotFound && a.whyNode(ctx, c, args[0]) == nil { // A node's name may be a number.
+				return nil
+			}
+			return err
+		}),
+	})
+}
+
+type whyJobJSON struct {
+	ID     uint64   `json:"id"`
+	State  string   `json:"state"`
+	Reason string   `json:"reason"`
+	Lines  []string `json:"lines"`
+}
+
+func (a *app) whyJob(ctx context.Context, c *client.Client, id uint64) error {
+	job, err := c.Job(ctx, id)
+	if err != nil {
+		return err
+	}
+	why, err := c.WhyJob(ctx, &api.JobRef{Job: id})
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return writeJSON(a.out, whyJobJSON{id, job.State.Word(), job.Reason, append([]string{}, why.Lines...)})
+	}
+	for _, line := range why.Lines {
+		a.line(safe(line))
+	}
+	a.section("Failures", describeFailures(ctx, c, job))
+	return nil
+}
+
+type whyNodeJSON struct {
+	nodeJSON
+	LastHeard timeJSON       `json:"last_heard"`
+	Reserve   roomJSON       `json:"reserve"`
+	Drain     *drainJSON     `json:"drain"`
+	Checks    []checkJSON    `json:"checks"`
+	Verdict   string         `json:"verdict"`
+	Until     timeJSON       `json:"until"`
+	Evidence  []evidenceJSON `json:"evidence"`
+}
+
+type drainJSON struct {
+	By       string   `json:"by"`
+	Reason   string   `json:"reason"`
+	Deadline timeJSON `json:"deadline"`
+}
+
+type checkJSON struct {
+	Code    string   `json:"code"`
+	Failing bool     `json:"failing"`
+	Text    string   `json:"text"`
+	Advice  string   `json:"advice"`
+	Since   timeJSON `json:"since"`
+}
+
+type evidenceJSON struct {
+	Job    uint64   `json:"job"`
+	Task   string   `json:"task"`
+	User   string   `json:"user"`
+	Reason string   `json:"reason"`
+	At     timeJSON `json:"at"`
+}
+
+func detailToJSON(d *api.NodeDetail) whyNodeJSON {
+	out := whyNodeJSON{
+		nodeJSON: nodeToJSON(d.Node), LastHeard: timeToJSON(d.LastHeard), Reserve: roomToJSON(d.Reserve), Verdict: d.Verdict, Until: timeToJSON(d.Until),
+		Checks: mapped(d.Checks, func(c *api.Check) checkJSON {
+			return checkJSON{c.Code, c.Failing, c.Text, c.Advice, timeToJSON(c.Since)}
+		}),
+		Evidence: mapped(d.Evidence, func(e *api.Evidence) evidenceJSON {
+			return evidenceJSON{e.Job, e.Task, e.User, e.Reason, timeToJSON(e.At)}
+		}),
+	}
+	if d.Drain != nil {
+		out.Drain = &drainJSON{d.Drain.By, d.Drain.Reason, timeToJSON(d.Drain.Deadline)}
+	}
+	return out
+}
+
+func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error {
+	detail, err := c.GetNode(ctx, &api.NodeRef{Node: name})
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return writeJSON(a.out, detailToJSON(detail))
+	}
+	node := detail.Node
+	a.line(safe(node.Name) + " is " + a.stdout.paint(node.State.Word()) + safe(after(": ", node.Reason)))
+	a.line(safe(fmt.Sprintf("It is in the rack %s, and holds %s with %s of its %s.",
+		node.Rack, counted(node.Attempts, "task"), node.Used.Value(), node.Room.Value())))
+	if len(node.Labels) > 0 {
+		a.line(safe("Its labels are " + labelList(node.Labels) + "."))
+	}
+	if !node.Connected {
+		a.line("Its agent is not connected" + after(", and was last heard at ", clock(detail.LastHeard)) + ".")
+	}
+	if drain := detail.Drain; drain != nil {
+		a.line(safe(fmt.Sprintf("%s drained it%s%s. `rung resume %s` ends that.",
+			drain.By, after(": ", drain.Reason), after("; its tasks move at ", clock(drain.Deadline)), node.Name)))
+	}
+	var failing []string
+	for _, check := range detail.Checks {
+		if check.Failing {
+			failing = append(failing, "  "+safe(check.Code+after(", since ", clock(check.Since))+": "+check.Text+after("; ", check.Advice)))
+		}
+	}
+	a.section("Failing checks", failing)
+	a.showBlacklist(detail)
+	return nil
+}
+
+func (a *app) showBlacklist(detail *api.NodeDetail) {
+	if detail.Verdict != "" {
+		a.line("\nBlacklist: " + safe(detail.Verdict))
+	}
+	if detail.Until != nil {
+		a.line(safe(fmt.Sprintf("This ends at %s, or with `rung pardon %s`.", clock(detail.Until), detail.Node.Name)))
+	}
+	if len(detail.Evidence) > 0 {
+		a.line("")
+		t := a.table("WHEN", "JOB", "TASK", "USER", "ERROR")
+		for _, evidence := range detail.Evidence {
+			t.row(clock(evidence.At), number(evidence.Job), evidence.Task, evidence.User, evidence.Reason)
+		}
+		t.flush()
+	}
+}
+
+// after puts lead before text, if there is any.
+func after(lead, text string) string {
+	if text == "" {
+		return ""
+	}
+	return lead + text
+}

@@ -38,7 +38,7 @@ func (a *Attempt) Exec(ctx context.Context, spec ExecSpec) (*Process, error) {
 		return nil, errors.New("there is no command")
 	}
 	request := wire.Exec(spec)
-	conn, err := a.dial(wire.Hello{Exec: &request})
+	conn, err := a.dial(ctx, wire.Hello{Exec: &request})
 	if err != nil {
 		return nil, err
 	}

@@ -17,8 +17,6 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
 // rig is a real Host, which a test may restart.
 type rig struct {
 	*Host

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation/internal/filter"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -110,7 +111,7 @@ func (h *Host) prepare() (err error) {
 		return err
 	}
 	h.setup.Account = wire.Account{Name: h.account.Name, UID: h.account.UID, GID: h.account.GID}
-	if h.setup.Filter, err = hostFilter(); err != nil {
+	if h.setup.Filter, err = filter.Host(); err != nil {
 		return err
 	}
 	if cfg.InitPath, err = findInitProgram(cfg.InitPath); err != nil {

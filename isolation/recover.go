@@ -192,7 +192,12 @@ func (h *Host) sweep(attempts []*Attempt) error {
 		}
 		h.warn("remove a task's cgroup", h.clearGroups(id))
 		if !hasOutput[id] {
-			h.tasks.Go(func() { h.warn("remove a sandbox", removeTree(h.dirs.sandbox(id))) })
+			h.tasks.Go(func() {
+				// An init that was too new to be known may add one last file as it exits.
+				if removeTree(h.dirs.sandbox(id)) != nil {
+					h.warn("remove a sandbox", removeTree(h.dirs.sandbox(id)))
+				}
+			})
 		}
 	}
 	return err

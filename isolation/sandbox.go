@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -244,5 +245,9 @@ func (h *Host) removeSandbox(id string) {
 }
 
 func (h *Host) clearGroups(id string) error {
-	return errors.Join(clearGroup(h.node.pool(false).Child(id)), clearGroup(h.node.pool(true).Child(id)))
+	var err error
+	for _, parent := range []cgroup.Group{h.node.pool(false), h.node.pool(true), h.node.inits()} {
+		err = errors.Join(err, clearGroup(parent.Child(id)))
+	}
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/rung/rung/isolation/internal/oci"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -75,7 +76,7 @@ func (h *Host) request(spec Spec) (*wire.Start, error) {
 	}
 	if spec.Image != nil {
 		spec.Env = slices.Concat([]string{imagePath}, spec.Image.Env, spec.Env)
-		if view.Image.Filter, err = imageFilter(); err != nil {
+		if view.Image.Helper, err = oci.Helper(); err != nil {
 			return nil, err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -52,7 +53,14 @@ func (d stateDir) lock() (unlock func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+	// A child that a killed agent was forking holds the lock until its exec.
+	for delay := time.Millisecond; ; delay *= 2 {
+		if err = unix.Flock(int(dir.Fd()), unix.LOCK_EX|unix.LOCK_NB); err == nil || delay > time.Second {
+			break
+		}
+		time.Sleep(delay)
+	}
+	if err != nil {
 		dir.Close()
 		return nil, fmt.Errorf("%s is in use by a running agent; stop that one, or choose another directory: %w", d, err)
 	}

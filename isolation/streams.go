@@ -21,17 +21,25 @@ func (a *Attempt) Follow(ctx context.Context, stream tasklog.Stream, offset int6
 		if ended || !errors.Is(err, io.EOF) {
 			return chunk, err
 		}
-		grew := a.nextGrowth()
-		a.send(wire.Request{Watch: &wire.Position{Stream: stream, Offset: offset}})
-		select {
-		case <-grew:
-		case <-a.done:
-		case <-a.host.closed:
-			return chunk, ErrClosed
-		case <-ctx.Done():
-			return chunk, ctx.Err()
+		if err := a.await(ctx, wire.Position{Stream: stream, Offset: offset}); err != nil {
+			return chunk, err
 		}
 	}
+}
+
+// await returns when the stream may have passed the offset, or the attempt has ended.
+func (a *Attempt) await(ctx context.Context, position wire.Position) error {
+	grew := a.nextGrowth()
+	a.send(wire.Request{Watch: &position})
+	select {
+	case <-grew:
+	case <-a.done:
+	case <-a.host.closed:
+		return ErrClosed
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	return nil
 }
 
 func (a *Attempt) nextGrowth() <-chan struct{} {
@@ -91,7 +99,7 @@ func (a *Attempt) CloseStdin(ctx context.Context) error {
 func (a *Attempt) input(ctx context.Context, input wire.Input) (offset int64, err error) {
 	conn := a.stdin.swap(nil)
 	if conn == nil {
-		if conn, err = a.dial(wire.Hello{Stdin: true}); err != nil {
+		if conn, err = a.dial(ctx, wire.Hello{Stdin: true}); err != nil {
 			return 0, err
 		}
 	}
@@ -121,7 +129,12 @@ func whyCut(ctx context.Context) error {
 	return ErrEnded
 }
 
-func (a *Attempt) dial(hello wire.Hello) (*wire.Conn, error) {
+// dial opens a further connection to init. It first waits for an answer on the controlling one,
+// which the new one could otherwise overtake with the attempt still unread.
+func (a *Attempt) dial(ctx context.Context, hello wire.Hello) (*wire.Conn, error) {
+	if err := a.await(ctx, wire.Position{Offset: -1}); err != nil {
+		return nil, err
+	}
 	if a.ended() {
 		return nil, ErrEnded
 	}

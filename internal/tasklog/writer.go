@@ -29,9 +29,6 @@ func NewWriter(dir string, stream Stream, logCap int64) *Writer {
 // Size is the number of bytes written so far, dropped ones included.
 func (w *Writer) Size() int64 { return w.size }
 
-// Retains is how many of the latest bytes can always be read back.
-func (w *Writer) Retains() int64 { return w.header.Ring }
-
 func (w *Writer) Write(data []byte) (int, error) {
 	start := w.size
 	for rest := data; len(rest) > 0; rest = data[w.size-start:] {

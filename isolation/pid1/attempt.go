@@ -32,19 +32,11 @@ func (s *server) start(key string, start wire.Start) {
 	a := &attempt{Start: start, key: key}
 	s.attempt = a
 	if err := s.launch(a); err != nil {
-		a.result.Failure, a.ending = failure(err), true
+		a.result.Failure, a.ending = wire.AsFailure(err), true
 		s.reap()
 	} else if a.TimeLimit > 0 {
 		s.after(a.TimeLimit, func() { s.stop(false, func() { a.result.TimedOut = true }) })
 	}
-}
-
-// failure blames the node for any error that is not the command's own.
-func failure(err error) *wire.Failure {
-	if known, ok := errors.AsType[*wire.Failure](err); ok {
-		return known
-	}
-	return &wire.Failure{Code: wire.NodeFault, Why: err.Error()}
 }
 
 func (s *server) launch(a *attempt) error {

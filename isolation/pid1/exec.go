@@ -21,7 +21,7 @@ func (s *server) exec(conn *wire.Conn, key string, spec wire.Exec) {
 	_ = conn.SendFiles(ours)
 	closeAll(ours)
 	if err != nil {
-		_ = wire.Send(conn, wire.Exit{Failure: failure(err)})
+		_ = wire.Send(conn, wire.Exit{Failure: wire.AsFailure(err)})
 		conn.Close()
 		return
 	}

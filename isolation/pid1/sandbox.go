@@ -1,7 +1,6 @@
 package pid1
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -22,6 +21,8 @@ type sandbox struct {
 	view    wire.View
 	// groups are the supplementary groups of the view's mounts.
 	groups []uint32
+	// single means that a mount point lies among the task's files, as under /tmp, where a scrub would delete it.
+	single bool
 }
 
 // starter is a runtime: the host's or OCI's. The command that it starts is a child of init.
@@ -80,8 +81,13 @@ func (sb *sandbox) show(view wire.View) error {
 		}
 	}
 	if view.Image != nil {
-		return errors.New("this rung-init cannot run images")
+		return sb.showInImage(*view.Image)
 	}
+	return sb.showView()
+}
+
+func (sb *sandbox) showView() error {
+	view := sb.view
 	for _, file := range view.Files {
 		if err := sb.showFile(file); err != nil {
 			return fmt.Errorf("show the file %s: %w", file.Name, err)
@@ -96,6 +102,11 @@ func (sb *sandbox) show(view wire.View) error {
 		if err := sb.showMount(mount); err != nil {
 			return err
 		}
+	}
+	if len(view.Mounts) > 0 {
+		var left wire.Result
+		sb.inspect(&left)
+		sb.single = left.Litter || left.Output
 	}
 	return nil
 }

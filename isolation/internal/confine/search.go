@@ -19,12 +19,8 @@ func Search(argv, env []string, dir string, run func(program string, argv []stri
 	name := argv[0]
 	var denied error
 	for _, program := range candidates(name, env) {
-		full := program
-		if !filepath.IsAbs(program) {
-			full = dir + "/" + program
-		}
 		// Any other error may be root's alone, as on NFS, so the launch is the judge of it.
-		looked := unix.Access(full, unix.F_OK)
+		looked := unix.Access(From(dir, program), unix.F_OK)
 		if errors.Is(looked, unix.ENOENT) || errors.Is(looked, unix.ENOTDIR) {
 			continue
 		}
@@ -45,6 +41,14 @@ func Search(argv, env []string, dir string, run func(program string, argv []stri
 		return cannotRun(wire.NotFound, name, "no such file in the sandbox; check the path, or ship it with --file")
 	}
 	return cannotRun(wire.NotFound, name, "command not found in PATH; check the name, or write ./NAME for a file of the job's")
+}
+
+// From returns the path of a program for a command that starts in dir.
+func From(dir, program string) string {
+	if filepath.IsAbs(program) {
+		return program
+	}
+	return dir + "/" + program
 }
 
 func candidates(name string, env []string) []string {

@@ -13,15 +13,14 @@ type Launch struct {
 	Version int
 	// Root is the container's file system, with all its mounts in place.
 	Root string
-	// State is a directory for libcontainer, and ID a name that is new in it.
-	State, ID string
+	// State is a directory for libcontainer.
+	State     string
 	Argv, Env []string
 	Dir       string
-	Terminal  bool
 	Account   Account
 	Groups    []uint32
-	Cgroup    cgroup.Group
-	Filter    []byte
+	// Scratch is a group for libcontainer to work in. The command is moved to Cgroup just before its exec.
+	Scratch, Cgroup cgroup.Group
 }
 
 // Launched is the helper's answer. It then exits, which leaves the command to init.

@@ -3,6 +3,7 @@
 package wire
 
 import (
+	"errors"
 	"syscall"
 	"time"
 
@@ -130,9 +131,8 @@ type Mount struct {
 // Image selects the OCI runtime.
 type Image struct {
 	Root string
-	// Helper is the program that drives libcontainer, and Filter the seccomp program for its containers.
+	// Helper is the program that drives libcontainer.
 	Helper string
-	Filter []byte
 }
 
 // Event is init's message about the attempt named by Key. One other field is set.
@@ -183,6 +183,14 @@ const (
 )
 
 func (f *Failure) Error() string { return f.Why }
+
+// AsFailure blames the node for any error that is not the command's own.
+func AsFailure(err error) *Failure {
+	if known, ok := errors.AsType[*Failure](err); ok {
+		return known
+	}
+	return &Failure{Code: NodeFault, Why: err.Error()}
+}
 
 // Exec is a further command in a running attempt.
 type Exec struct {

@@ -1,4 +1,5 @@
-package isolation
+// Package filter compiles the seccomp programs that tasks run under.
+package filter
 
 import (
 	"encoding/binary"
@@ -26,13 +27,13 @@ var mountCalls = []string{
 	"mount", "umount2", "pivot_root", "chroot", "fsopen", "fsconfig", "fsmount", "fspick", "move_mount", "open_tree",
 }
 
-// hostFilter allows clone3, with which init starts a command in its cgroup. There, chroot denies user namespaces.
-func hostFilter() ([]byte, error) { return compileFilter(slices.Concat(deniedCalls, mountCalls), nil) }
+// Host allows clone3, with which init starts a command in its cgroup. There, chroot denies user namespaces.
+func Host() ([]byte, error) { return compile(slices.Concat(deniedCalls, mountCalls), nil) }
 
-// imageFilter says that clone3 does not exist, so that C libraries fall back to clone, whose flags it can see.
-func imageFilter() ([]byte, error) { return compileFilter(deniedCalls, []string{"clone3"}) }
+// Image says that clone3 does not exist, so that C libraries fall back to clone, whose flags it can see.
+func Image() ([]byte, error) { return compile(deniedCalls, []string{"clone3"}) }
 
-func compileFilter(denied, absent []string) ([]byte, error) {
+func compile(denied, absent []string) ([]byte, error) {
 	native, err := arch.GetInfo("")
 	if err != nil {
 		return nil, err

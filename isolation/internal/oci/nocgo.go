@@ -1,0 +1,5 @@
+//go:build !cgo
+
+package oci
+
+const hasCgo = false

@@ -1,0 +1,133 @@
+package pid1
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// Names in the sandbox's directory. The second and third lie in the first, which is a tmpfs.
+const (
+	imageDir   = "image"
+	imageRoot  = imageDir + "/root"
+	imageState = imageDir + "/state"
+)
+
+// showInImage makes the image the sandbox's root. Images are shared between tasks, so the mount points
+// go into an overlay, which is then made read-only.
+func (sb *sandbox) showInImage(image wire.Image) error {
+	if err := sb.overlay(image.Root); err != nil {
+		return fmt.Errorf("mount the image: %w", err)
+	}
+	err := errors.Join(sb.furnish(), sb.bind("/sys", "/sys", readOnly|noDevices))
+	for _, file := range []string{"/etc/resolv.conf", "/etc/hosts"} {
+		if err == nil && exists(file) {
+			err = sb.bind(file, file, readOnly)
+		}
+	}
+	if err != nil {
+		return &wire.Failure{Code: wire.NotExecutable, Why: "cannot build a container from the image: " + err.Error()}
+	}
+	if err := sb.showView(); err != nil {
+		return err
+	}
+	dir, err := os.Getwd()
+	if err != nil {
+		return err
+	}
+	sb.runtime = imageRuntime{sandbox: sb, dir: dir, helper: image.Helper}
+	return pathError("seal", "the image", unix.MountSetattr(sb.root, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: readOnly}))
+}
+
+func (sb *sandbox) overlay(lower string) error {
+	const upper, work = imageDir + "/upper", imageDir + "/work"
+	if err := os.Mkdir(imageDir, 0o700); err != nil {
+		return err
+	}
+	if err := unix.Mount("tmpfs", imageDir, "tmpfs", 0, "mode=700"); err != nil {
+		return pathError("mount", imageDir, err)
+	}
+	for _, dir := range []string{upper, work, imageRoot} {
+		if err := os.Mkdir(dir, 0o755); err != nil {
+			return err
+		}
+	}
+	// A descriptor's name has no comma or colon for the options to trip on.
+	fd, err := resolve(unix.AT_FDCWD, lower, unix.O_DIRECTORY, 0)
+	if err != nil {
+		return pathError("open", lower, err)
+	}
+	defer unix.Close(fd)
+	options := "lowerdir=" + wire.FDPath(fd) + ",upperdir=" + upper + ",workdir=" + work
+	if err := unix.Mount("overlay", imageRoot, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return pathError("mount an overlay of", lower, err)
+	}
+	sb.root, err = resolve(unix.AT_FDCWD, imageRoot, unix.O_DIRECTORY, 0)
+	return pathError("open", imageRoot, err)
+}
+
+// imageRuntime starts each command through a helper that drives libcontainer and then exits,
+// which leaves the command as init's child.
+type imageRuntime struct {
+	sandbox     *sandbox
+	dir, helper string
+}
+
+func (r imageRuntime) start(cmd command) (int, error) {
+	if err := r.sandbox.checkDir(cmd.dir); err != nil {
+		return 0, err
+	}
+	launch := wire.Launch{
+		Version: wire.Version, Root: filepath.Join(r.dir, imageRoot), State: filepath.Join(r.dir, imageState),
+		Argv: cmd.argv, Env: cmd.env, Dir: cmd.dir, Account: r.sandbox.Account, Groups: cmd.groups,
+		Scratch: r.sandbox.Home.Child(filepath.Base(r.dir)), Cgroup: cmd.group,
+	}
+	if err := launch.Scratch.Make(); err != nil {
+		return 0, err
+	}
+	launched, err := r.ask(launch, cmd.stdio)
+	// What is left here goes with the sandbox.
+	_, _ = launch.Scratch.Remove(), os.RemoveAll(launch.State)
+	if err != nil {
+		// Whatever it began may be outside the task's cgroup, where only the end of init reaches it.
+		panic(fmt.Errorf("%s did not start the container: %w", r.helper, err))
+	}
+	if launched.Failure != nil {
+		return 0, launched.Failure
+	}
+	return launched.PID, nil
+}
+
+func (r imageRuntime) ask(launch wire.Launch, stdio [3]int) (wire.Launched, error) {
+	notRun := func(err error) (wire.Launched, error) { return wire.Launched{Failure: wire.AsFailure(err)}, nil }
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return notRun(os.NewSyscallError("socketpair", err))
+	}
+	conn := wire.NewConn(ends[0])
+	defer conn.Close()
+	pid, err := syscall.ForkExec(r.helper, []string{wire.HelperName}, &syscall.ProcAttr{
+		Files: []uintptr{uintptr(stdio[0]), uintptr(stdio[1]), uintptr(stdio[2]), wire.HelperFD: uintptr(ends[1])},
+		Sys:   &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS},
+	})
+	unix.Close(ends[1])
+	if err != nil {
+		return notRun(pathError("start", r.helper, err))
+	}
+	if err := wire.Send(conn, launch); err != nil {
+		return wire.Launched{}, err
+	}
+	launched, err := wire.Receive[wire.Launched](conn)
+	for err == nil {
+		if _, interrupted := unix.Wait4(pid, nil, 0, nil); !errors.Is(interrupted, unix.EINTR) {
+			break
+		}
+	}
+	return launched, err
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/rmlite/topology"
 )
 
 type rackJSON struct {
@@ -22,13 +23,24 @@ func (a *app) racksCommand() *cobra.Command {
 		Example: "  rung racks node7 10.1.2.3\n  rung racks --table racks.csv node7",
 		Args:    takes(1, -1),
 	}
-	command.RunE = a.online(func(ctx context.Context, c *client.Client, hosts []string) error {
+	path := command.Flags().String("table", "", "read the rack table `FILE`, which needs no RM")
+	ask := a.online(func(ctx context.Context, c *client.Client, hosts []string) error {
 		reply, err := c.ResolveRacks(ctx, &api.Hosts{Hosts: hosts})
 		if err != nil {
 			return err
 		}
 		return a.showRacks(hosts, reply.Racks)
 	})
+	command.RunE = func(command *cobra.Command, hosts []string) error {
+		if !command.Flags().Changed("table") {
+			return ask(command, hosts)
+		}
+		table, err := topology.LoadTable(*path)
+		if err != nil {
+			return err
+		}
+		return a.showRacks(hosts, mapped(hosts, table.Rack))
+	}
 	return a.withJSON(command)
 }
 

@@ -5,11 +5,11 @@ package jobspec
 import (
 	"fmt"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"google.golang.org/protobuf/proto"
@@ -156,10 +156,8 @@ func (c checker) fits(what string, message proto.Message) bool {
 	return true
 }
 
-var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
-
 // IsHash reports whether text is a SHA-256 in lower-case hex, and so is safe as the name of a blob.
-func IsHash(text string) bool { return hashPattern.MatchString(text) }
+func IsHash(text string) bool { return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == "" }
 
 // Normalize fills in a job's defaults and checks it. A second call changes nothing. Its error is a *Fault.
 func Normalize(job *api.JobSpec) error {
@@ -249,18 +247,23 @@ func normalizeStages(c checker, job *api.JobSpec) {
 	}
 }
 
-var programPattern = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.+-]{0,40}$`)
+func isProgram(name string) bool {
+	odd := func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_.+-", r)
+	}
+	return len(name) <= 64 && strings.Trim(name, ".") != "" && !strings.ContainsFunc(name, odd)
+}
 
 // programName names a job for what it runs, without showing arguments, which others may not see.
 func programName(command []string) string {
 	program := command[0]
 	if len(command) >= 3 && command[1] == "-c" && strings.HasSuffix(program, "sh") {
 		first, _, _ := strings.Cut(strings.TrimSpace(command[2]), " ")
-		if !strings.Contains(first, "=") && programPattern.MatchString(path.Base(first)) {
+		if !strings.Contains(first, "=") && isProgram(path.Base(first)) {
 			program = first
 		}
 	}
-	if name := path.Base(program); programPattern.MatchString(name) {
+	if name := path.Base(program); isProgram(name) {
 		return name
 	}
 	return "job"

@@ -18,18 +18,19 @@ import (
 	"github.com/rung/rung/internal/resource"
 )
 
-// StageNamePattern is what a stage's name must match, since it names a directory of outputs and is part of globs.
-const StageNamePattern = `^[A-Za-z0-9_][A-Za-z0-9_.-]{0,62}$`
-
-const maxPathBytes = 4095
+const (
+	maxPathBytes = 4095
+	maxStageName = 63
+)
 
 var (
-	stageName = regexp.MustCompile(StageNamePattern)
+	// A stage's name is a directory of outputs, and part of globs.
+	stageName = regexp.MustCompile(`^\w[\w.-]*$`)
 	envName   = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
 func checkStageName(c checker, name string) {
-	c.refuse(!stageName.MatchString(name), "name",
+	c.refuse(len(name) > maxStageName || !stageName.MatchString(name), "name",
 		"a stage's name takes at most 63 letters, digits, _, . and -, and cannot begin with . or -")
 	c.refuse(name == SetupName || name == CleanupName, "name",
 		fmt.Sprintf("the name is reserved; choose another, or move the stage to the top-level key %s", name))

@@ -68,8 +68,11 @@ func (f *failure) chance() float64 {
 		reported.earlier = 0 // A node's word against itself is no sign of a flaky job.
 		return max(leastChance, reported.chance(leastChance))
 	}
-	prior := max(f.user.chance(leastChance), f.cluster.chance(leastChance))
-	return max(leastChance, f.stage.chance(prior))
+	stage, user, cluster := f.stage, f.user, f.cluster
+	if !f.redeemed() { // Without retries, only the first of each burst is a fault.
+		stage.earlier, user.earlier, cluster.earlier = stage.bursts, user.bursts, cluster.bursts
+	}
+	return max(leastChance, stage.chance(max(user.chance(leastChance), cluster.chance(leastChance))))
 }
 
 // charge is the stretch of a node's record, up to the present, that speaks most against it.

@@ -25,6 +25,7 @@ type sample struct {
 	window  *window
 	own     *share
 	earlier int // failures of the same node before it in the window
+	bursts  int // the same, with each burst as one
 }
 
 func (p *peers) succeeded(n *node) {
@@ -51,7 +52,7 @@ func (p *peers) failed(f *failure) sample {
 	if f.echo == 0 {
 		own.bursts++
 	}
-	return sample{p.current, own, max(own.bursts-1, 0) + f.echo}
+	return sample{p.current, own, own.failures - 1, max(own.bursts-1, 0)}
 }
 
 func (p *peers) open() *window {

@@ -27,6 +27,8 @@ type Result struct {
 	User  string
 	Node  string
 	Kind  Kind
+	// Retry says that the task has had an earlier attempt.
+	Retry bool
 	// Pinned says that the task could run on no other node. Its failures never count.
 	Pinned bool
 	Reason string
@@ -94,7 +96,7 @@ func (l *List) Record(r Result, now time.Time) {
 	}
 	l.faults.succeeded(n)
 	// A retry is not like a first attempt: some tasks always fail once, and retries go to other nodes.
-	if j.tasks[taskID{r.Stage, r.Index}] == nil {
+	if !r.Retry && j.tasks[taskID{r.Stage, r.Index}] == nil {
 		for _, group := range [...]*peers{stage, &u.peers, &l.cluster} {
 			group.succeeded(n)
 		}

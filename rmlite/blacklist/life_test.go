@@ -1,0 +1,208 @@
+package blacklist
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func withBarredNode(t *testing.T) *world {
+	t.Helper()
+	w := newWorld(t, 4)
+	w.failOn("n3", 1, 5)
+	w.expect("n3", Barred, "for 10m")
+	return w
+}
+
+func TestEachFailedProbationBringsALongerBarAndAPassedOneClears(t *testing.T) {
+	w := withBarredNode(t)
+	for _, length := range []string{"1h", "6h", "24h", "24h"} {
+		w.wait(w.Verdict("n3", w.now).Until.Sub(w.now))
+		w.expect("n3", Probation, "1 task at a time")
+		w.failOn("n3", 1, 1)
+		w.expect("n3", Barred, "for "+length+" because it failed its probation")
+	}
+	w.wait(24 * time.Hour)
+	w.repeat(9, 1, "n3", Succeeded)
+	w.expect("n3", Probation, "10 tasks at a time until 1 more")
+	w.end(1, "n3", Succeeded)
+	w.wait(time.Second)
+	w.expect("n3", Clear, "")
+	for range 5 {
+		if w.Save("n3") == nil {
+			t.Fatal("its five bars were forgotten in under five days")
+		}
+		w.wait(24 * time.Hour)
+	}
+	if w.wait(time.Hour); w.Save("n3") != nil || len(w.watched) != 0 {
+		t.Fatalf("something is still held against it: %s", w.Save("n3"))
+	}
+}
+
+func TestARestartStartsProbationAndKeepsTheEvidenceButAPardonDoesNot(t *testing.T) {
+	w := withBarredNode(t)
+	before := w.Verdict("n3", w.now).Evidence
+	w.Restarted("n3", w.now)
+	if v := w.expect("n3", Probation, ""); !slices.Equal(v.Evidence, before) {
+		t.Fatalf("the evidence is now %+v", v.Evidence)
+	}
+	w.failOn("n3", 1, 1)
+	w.expect("n3", Barred, "for 1h")
+	w.Pardon("n3", w.now)
+	w.expectNoBlame()
+	w.failOn("n3", 1, 5)
+	w.expect("n3", Barred, "for 10m")
+}
+
+func TestOldFaultsDecay(t *testing.T) {
+	w := newWorld(t, 4)
+	for range 20 {
+		w.failOn("n3", 1, 1)
+		w.expectNoBlame()
+		w.wait(6 * time.Hour)
+	}
+}
+
+func TestObserveOnlyExplainsAndOffForgets(t *testing.T) {
+	w, config := withBarredNode(t), DefaultConfig()
+	w.Changed()
+	config.Mode = Observe
+	w.Configure(config)
+	if v := w.expect("n3", Clear, "would be blacklisted"); len(v.Evidence) == 0 || !slices.Contains(w.Changed(), "n3") {
+		t.Fatalf("the evidence or the change is missing: %+v", v)
+	}
+	config.Mode = Off
+	w.Configure(config)
+	w.failOn("n3", 1, 10)
+	if v := w.Verdict("n3", w.now); !reflect.DeepEqual(v, Verdict{}) {
+		t.Fatalf("got %+v", v)
+	}
+}
+
+func TestBarsAndFaultsSurviveARestartOfTheRM(t *testing.T) {
+	w := withBarredNode(t)
+	w.end(3, "n1", Succeeded)
+	w.failOn("n1", 2, 8)
+	w.failOn("n2", 1, 3)
+	next := newWorld(t, 4)
+	next.now, next.index = w.now, w.index
+	for name := range w.nodes {
+		if err := next.Load(name, w.Save(name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	next.wait(time.Second)
+	if got, want := next.Verdict("n3", w.now), w.Verdict("n3", w.now); !reflect.DeepEqual(got, want) {
+		t.Fatalf("got %+v, want %+v", got, want)
+	}
+	if next.expect("n1", Clear, "spared"); !next.BarredForJob(2, "n1") {
+		t.Fatal("the bar for job 2 was lost")
+	}
+	next.failOn("n2", 1, 2)
+	next.expect("n2", Barred, "")
+	for data, want := range map[string]string{`{"version":2}`: "has format 2", `{"vers`: "is damaged", `{"version":1,"standing":9}`: "is damaged"} {
+		if err := next.Load("n3", []byte(data)); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("%s: got %v", data, err)
+		}
+		next.expect("n3", Barred, "")
+	}
+}
+
+func TestABadSettingIsNamed(t *testing.T) {
+	config := DefaultConfig()
+	if err := config.Validate(); err != nil {
+		t.Fatal(err)
+	}
+	config.ClusterCap = 50
+	if err := config.Validate(); !strings.HasPrefix(fmt.Sprint(err), "cluster_cap: must be a share") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestMemoryIsBoundedUnderAFloodOfFailures(t *testing.T) {
+	w := newWorld(t, 4)
+	for i := range 20_000 {
+		w.end(1, fmt.Sprint("n", i%4), Failed)
+	}
+	if tasks := len(w.jobs[1].tasks); tasks > 4*keptFailures {
+		t.Fatalf("%d tasks are remembered", tasks)
+	}
+	if w.wait(48 * time.Hour); len(w.jobs)+len(w.users)+len(w.watched) != 0 {
+		t.Fatalf("%d jobs, %d users and %d nodes are still watched", len(w.jobs), len(w.users), len(w.watched))
+	}
+}
+
+// step does one random thing, the same to each world.
+func step(t *rapid.T, worlds ...*world) {
+	node := fmt.Sprint("n", rapid.IntRange(1, 4).Draw(t, "node"))
+	job, count := rapid.Uint64Range(1, 3).Draw(t, "job"), rapid.IntRange(1, 8).Draw(t, "count")
+	kind := Kind(rapid.IntRange(0, int(OwnLimit)).Draw(t, "kind"))
+	action := rapid.SampledFrom([]func(*world){
+		func(w *world) { w.failOn(node, job, count) },
+		func(w *world) { w.repeat(count, job, node, kind) },
+		func(w *world) { w.retry(w.end(job, node, kind), "n1", kind) },
+		func(w *world) { w.wait(time.Second << (2 * count)) },
+		func(w *world) { w.SetAway(node, count > 4) },
+		func(w *world) { w.Restarted(node, w.now) },
+		func(w *world) { w.JobEnded(job, w.now) },
+		func(w *world) { w.Pardon(node, w.now) },
+		func(w *world) { _ = w.Load(node, w.Save(node)) },
+	}).Draw(t, "action")
+	for _, w := range worlds {
+		action(w)
+		w.wait(0)
+	}
+}
+
+func TestUnderAnyHistoryTheCapHoldsChangesAreReportedAndTwoListsAgree(t *testing.T) {
+	rapid.Check(t, func(rt *rapid.T) {
+		w, twin, known := newWorld(t, 5), newWorld(t, 5), map[string]Verdict{}
+		for range 40 {
+			step(rt, w, twin)
+			for _, name := range w.Changed() {
+				known[name] = w.Verdict(name, w.now)
+			}
+			var recount census
+			for name, n := range w.nodes {
+				v, k := w.Verdict(name, w.now), known[name]
+				if v.Standing != k.Standing || v.Limit != k.Limit || v.Paused != k.Paused || v.HeldUser != k.HeldUser || !slices.Equal(v.Jobs, k.Jobs) {
+					rt.Fatalf("%s changed unreported from %+v to %+v", name, k, v)
+				}
+				if other := twin.Verdict(name, w.now); !reflect.DeepEqual(v, other) {
+					rt.Fatalf("the same history gave %+v and %+v", v, other)
+				}
+				if !n.away {
+					recount.add(n, 1)
+				}
+			}
+			if recount != w.census || 2*recount.barred > recount.present {
+				rt.Fatalf("the census is %+v, and a recount gives %+v", w.census, recount)
+			}
+		}
+	})
+}
+
+// BenchmarkRecord is 5,000 nodes at 10,000 results a second, of which 2% are failures, with its ticks.
+func BenchmarkRecord(b *testing.B) {
+	l, now, names := New(DefaultConfig()), time.Unix(1, 0), make([]string, 5000)
+	for i := range names {
+		names[i] = fmt.Sprint("n", i)
+		l.AddNode(names[i])
+	}
+	for i := 0; b.Loop(); i++ {
+		r := Result{Job: uint64(i % 4999), Index: i, User: names[i%4999], Node: names[i%5000]}
+		if i%47 == 0 {
+			r.Kind = Failed
+		}
+		now = now.Add(100 * time.Microsecond)
+		if l.Record(r, now); i%10_000 == 0 {
+			l.Tick(now)
+			l.Changed()
+		}
+	}
+}

@@ -134,8 +134,7 @@ func (c *Cluster) finishStage(s *stage) bool {
 	if j.Outcome != undecided {
 		c.stopStage(s, cancelled, j.Summary.Reason)
 	}
-	if !s.ended() {
-		c.begin(s)
+	if c.begin(s); !s.ended() {
 		return false
 	}
 	if s.Summary.State == failed && j.Outcome == undecided {

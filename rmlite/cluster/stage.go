@@ -79,9 +79,11 @@ func (c *Cluster) saveStage(s *stage) {
 
 // begin lets a stage's tasks wait for room, with any stages that it added before its job was retried.
 func (c *Cluster) begin(s *stage) {
-	if s.Begun {
+	if s.Begun || s.ended() {
 		return
 	}
+	// A retried stage may have been cancelled just as its last task succeeded.
+	defer c.closeIfDone(s)
 	s.Begun = true
 	c.saveStage(s)
 	c.offer(s)
@@ -90,7 +92,7 @@ func (c *Cluster) begin(s *stage) {
 		return
 	}
 	for _, child := range s.job.added() {
-		if child.Parent == s.Summary.Number && !child.ended() {
+		if child.Parent == s.Summary.Number {
 			c.begin(child)
 		}
 	}

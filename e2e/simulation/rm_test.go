@@ -1,0 +1,169 @@
+package simulation
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/cluster"
+	"github.com/rung/rung/rmlite/record"
+)
+
+const expiry = 5 * time.Second
+
+// rm is the leader's loop, with its commit as a separate step.
+type rm struct {
+	*cluster.Cluster
+	store map[string][]byte
+	epoch uint64
+	links map[cluster.LinkID]*link
+	// committing is the batch on its way to the store, and answers wait for the one after it.
+	committing *cluster.Effects
+	answering  []func()
+	answers    []func()
+	lastLink   cluster.LinkID
+}
+
+// link is a stream: in order, and lost only by being cut.
+type link struct {
+	id      cluster.LinkID
+	reports []*api.Report
+	orders  []*api.Orders
+	cut     bool
+}
+
+func (w *world) startRM() {
+	config := cluster.DefaultConfig()
+	config.NodeExpiry = expiry
+	if w.gentle {
+		config.NodeExpiry = time.Hour
+	}
+	r := &w.rm
+	r.epoch++
+	r.links, r.committing, r.answering, r.answers = map[cluster.LinkID]*link{}, nil, nil, nil
+	var err error
+	r.Cluster, err = cluster.Load(config, r.epoch, &record.Identity{Cluster: w.rng.Uint32(), Secret: []byte("secret")},
+		func(visit func(string, []byte) bool) error {
+			for _, key := range r.keys(record.Hot) {
+				visit(key, r.store[key])
+			}
+			return nil
+		}, w.now)
+	must(err)
+}
+
+func must(err error) {
+	if err != nil {
+		broken(err.Error())
+	}
+}
+
+func (r *rm) keys(prefix string) []string {
+	keys := slices.DeleteFunc(slices.Collect(maps.Keys(r.store)), func(key string) bool { return !strings.HasPrefix(key, prefix) })
+	slices.Sort(keys)
+	return keys
+}
+
+// read decodes the first of the keys that is stored.
+func (r *rm) read(into proto.Message, keys ...string) bool {
+	for _, key := range keys {
+		if value, found := r.store[key]; found {
+			must(record.Decode(key, value, into))
+			return true
+		}
+	}
+	return false
+}
+
+func (w *world) flush() {
+	if r := &w.rm; r.committing == nil {
+		effects := r.Flush(w.now)
+		r.committing, r.answering, r.answers = &effects, r.answers, nil
+	}
+}
+
+func (w *world) write() {
+	for _, op := range w.rm.committing.Ops {
+		if op.Value == nil {
+			delete(w.rm.store, op.Key)
+		} else {
+			w.rm.store[op.Key] = op.Value
+		}
+	}
+	w.checkCommit(w.rm.committing.Ops)
+}
+
+func (w *world) commit() {
+	r := &w.rm
+	if r.committing == nil {
+		return
+	}
+	w.write()
+	for _, sent := range r.committing.Orders {
+		if l := r.links[sent.Link]; l != nil {
+			l.orders = append(l.orders, proto.CloneOf(sent.Orders))
+		}
+	}
+	for _, id := range r.committing.Dropped {
+		if l := r.links[id]; l != nil {
+			l.cut = true
+			delete(r.links, id)
+		}
+	}
+	for _, answer := range r.answering {
+		answer()
+	}
+	r.committing, r.answering = nil, nil
+}
+
+// crashRM is a restart or a failover. The commit under way lands or does not, and nobody hears of it.
+// Orders that had left stay in the network, and may reach a node after the new leader has begun.
+func (w *world) crashRM() {
+	landed := w.rm.committing != nil && w.chance(50)
+	w.log(fmt.Sprint("the RM dies; its last commit landed: ", landed))
+	if landed {
+		w.write()
+	}
+	for _, l := range w.rm.links {
+		l.cut = true
+	}
+	w.startRM()
+	w.checkJobsSurvive()
+}
+
+func (w *world) deliverReport(n *node) bool {
+	l, r := n.link, &w.rm
+	if l == nil || n.partitioned || l.cut || len(l.reports) == 0 {
+		return false
+	}
+	report := proto.CloneOf(l.reports[0])
+	if report.Hello != nil || w.calm || !w.chance(5) { // Otherwise it arrives again.
+		l.reports = l.reports[1:]
+	}
+	w.log(fmt.Sprint(n.name, " -> ", report))
+	switch {
+	case report.Hello == nil:
+		r.Report(l.id, report, w.now)
+	case r.Connect(l.id, report.Hello, "/rack", w.now) != nil:
+		l.cut = true
+	}
+	return true
+}
+
+// cutLink breaks a link. Each end may take a while to notice.
+func (w *world) cutLink(n *node) {
+	if n.link == nil {
+		return
+	}
+	w.log("the link of " + n.name + " is cut")
+	n.link.cut = true
+	n.link.orders = n.link.orders[:w.rng.IntN(len(n.link.orders)+1)]
+	if w.gentle || w.chance(70) {
+		w.rm.Disconnect(n.link.id, w.now)
+	}
+}

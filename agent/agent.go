@@ -17,6 +17,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -26,6 +27,7 @@ import (
 	"github.com/rung/rung/health/janitor"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
+	"github.com/rung/rung/isolation/image"
 	"github.com/rung/rung/launcher"
 )
 
@@ -57,6 +59,7 @@ type Agent struct {
 	rms        *rms
 	host       *isolation.Host
 	files      *filecache.Cache
+	images     *image.Store
 	janitor    *janitor.Janitor
 	copier     *copier
 	monitor    *health.Monitor
@@ -156,11 +159,10 @@ func (a *Agent) open(options Options) (err error) {
 	if err := a.openShared(options.BinDir); err != nil {
 		return err
 	}
-	// Nothing in the cache is synced, so none of it is trusted after a reboot.
-	if a.files, err = filecache.Open(a.dirs.files, a.bootID, config.FileCacheSize); err != nil {
+	if err := a.openCaches(); err != nil {
 		return err
 	}
-	a.metrics, a.copier = newMetrics(a.files), newCopier(a)
+	a.metrics, a.copier = newMetrics(a), newCopier(a)
 	n := &node{
 		Agent: a, attempts: map[attemptKey]*attempt{}, fitness: &api.Offer{},
 		lanes: launcher.New[*attempt](a.room, a.reserve, max(2, runtime.NumCPU())),
@@ -196,6 +198,18 @@ func (a *Agent) openHost(options Options) (recovery isolation.Recovery, err erro
 		a.log.Info("there is no account rung-task, so tasks run as "+account.Name, "uid", account.UID)
 	}
 	return recovery, nil
+}
+
+func (a *Agent) openCaches() (err error) {
+	// Files are not synced, so none is trusted after a reboot.
+	if a.files, err = filecache.Open(a.dirs.files, a.bootID, a.opened.FileCacheSize); err != nil {
+		return err
+	}
+	if a.images, err = image.Open(a.dirs.images, a.opened.Images); err != nil {
+		return err
+	}
+	a.closers = append(a.closers, func() error { a.images.Close(); return nil })
+	return nil
 }
 
 // openShared fills the directory that tasks see as /run/rung.
@@ -242,7 +256,7 @@ func (a *Agent) close() error {
 	}
 	a.workers.Wait()
 	var errs []error
-	for _, closer := range a.closers {
+	for _, closer := range slices.Backward(a.closers) {
 		errs = append(errs, closer())
 	}
 	a.monitor, a.closers = nil, nil
@@ -270,6 +284,7 @@ func (a *Agent) Reload(config Config) error {
 	a.monitor.SetMounts(settings.allowed.checks())
 	a.janitor.SetLimits(config.Logs)
 	a.files.SetLimit(config.FileCacheSize)
+	a.images.Configure(config.Images)
 	a.post((*node).offer)
 	if names := a.opened.needRestart(config); len(names) > 0 {
 		a.log.Warn("some settings take effect only when the agent is restarted, which disturbs no task", "settings", names)
@@ -279,9 +294,5 @@ func (a *Agent) Reload(config Config) error {
 
 // Destroy stops the agent, ends its tasks and removes all that it made, but for the node's identity and logs.
 func (a *Agent) Destroy() error {
-	if err := errors.Join(a.close(), isolation.Wipe(a.dirs.tasks)); err != nil {
-		return err
-	}
-	// The RM must not take the attempts that vanish here for ones that never started.
-	return errors.Join(a.identity.establish(true), a.dirs.remove())
+	return errors.Join(a.close(), StopTasks(a.dirs.top))
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"log/slog"
 	"os"
@@ -55,17 +54,17 @@ type attempt struct {
 	acknowledged chan struct{}
 
 	// The goroutine owns these. Others may read process once launched is closed. It is nil if there was no launch.
-	process  *isolation.Attempt
-	launched chan struct{}
-	item     string
-	releases []func()
+	process     *isolation.Attempt
+	launched    chan struct{}
+	item, image string
+	releases    []func()
 
 	disk diskSample
 }
 
 func (n *node) hold(id *api.AttemptID, note note) *attempt {
 	t := &attempt{
-		id: id, key: id.Key(), note: note, item: note.Item,
+		id: id, key: id.Key(), note: note,
 		turn: make(chan bool, 1), halts: make(chan struct{}, 1), acknowledged: make(chan struct{}), launched: make(chan struct{}),
 	}
 	t.ctx, t.cancel = context.WithCancel(n.ctx)
@@ -119,9 +118,7 @@ func (a *Agent) launch(t *attempt) error {
 	case <-t.ctx.Done():
 		return t.ctx.Err()
 	}
-	note := t.note
-	note.InReserve, note.Item = spec.Reserve, t.item
-	if spec.Note, err = json.Marshal(note); err != nil {
+	if spec.Note, err = t.saveNote(spec.Reserve); err != nil {
 		return err
 	}
 	a.janitor.Begin(t.key)
@@ -172,7 +169,7 @@ func (a *Agent) awaitExit(t *attempt) bool {
 			return true
 		case <-t.halts:
 			if t.killed.Load() {
-				t.process.Stop(killReason)
+				t.process.Kill(killReason)
 			} else {
 				t.process.Stop(stopReason)
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/isolation"
+	"github.com/rung/rung/isolation/image"
 )
 
 // Config is an agent's configuration file. Start from DefaultConfig. docs/agent.md explains each setting.
@@ -32,16 +33,16 @@ type Config struct {
 	// Address is where peers reach the node's tasks. Empty means this host's own on the way to the RM.
 	Address string `yaml:"address"`
 	// Account is a name or a numeric uid. Empty means rung-task, or nobody where that does not exist.
-	Account        string            `yaml:"account"`
-	Mounts         []Mount           `yaml:"mounts"`
-	Env            map[string]string `yaml:"env"`
-	LogDir         string            `yaml:"log_dir"`
-	LogCap         resource.Bytes    `yaml:"log_cap"`
-	Logs           janitor.Limits    `yaml:"logs"`
-	FileCacheSize  resource.Bytes    `yaml:"file_cache_size"`
-	ImageCacheSize resource.Bytes    `yaml:"image_cache_size"`
-	CgroupParent   string            `yaml:"cgroup_parent"`
-	Health         health.Config     `yaml:"health"`
+	Account       string            `yaml:"account"`
+	Mounts        []Mount           `yaml:"mounts"`
+	Env           map[string]string `yaml:"env"`
+	LogDir        string            `yaml:"log_dir"`
+	LogCap        resource.Bytes    `yaml:"log_cap"`
+	Logs          janitor.Limits    `yaml:"logs"`
+	FileCacheSize resource.Bytes    `yaml:"file_cache_size"`
+	Images        image.Config      `yaml:"images"`
+	CgroupParent  string            `yaml:"cgroup_parent"`
+	Health        health.Config     `yaml:"health"`
 }
 
 // Reserve is the room that only cleanups take.
@@ -66,7 +67,7 @@ func DefaultConfig() Config {
 	return Config{
 		Name: name, RM: api.DefaultSocket, Reserve: Reserve(lane.DefaultReserve),
 		LogCap: isolation.DefaultLogCap, Logs: janitor.DefaultLimits(),
-		FileCacheSize: 10 * resource.GiB, ImageCacheSize: 20 * resource.GiB,
+		FileCacheSize: 10 * resource.GiB, Images: image.DefaultConfig(),
 		Health: health.DefaultConfig(),
 	}
 }
@@ -120,6 +121,7 @@ func (c Config) Validate() error {
 		validateEnv(c.Env),
 		mountErr,
 		yamlfile.Under("logs", c.Logs.Validate()),
+		yamlfile.Under("images", c.Images.Validate()),
 		yamlfile.Under("health", c.Health.Validate()),
 	)
 }

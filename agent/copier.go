@@ -172,6 +172,15 @@ func (c *copier) store(ctx context.Context, logs []finishedLog) error {
 		}
 		return err
 	})
+	if errors.Is(err, errCutShort) {
+		// The janitor takes the oldest, so the newer half is out of its way. The rest waits for the next round.
+		signal(c.some)
+		if len(logs) == 1 {
+			c.janitor.Copied(logs[0].id.Key())
+			return nil
+		}
+		return c.store(ctx, logs[len(logs)/2:])
+	}
 	// The RM has no use for the logs of a job that it does not know.
 	if code := status.Code(err); err != nil && code != codes.NotFound && code != codes.FailedPrecondition {
 		return err
@@ -181,6 +190,8 @@ func (c *copier) store(ctx context.Context, logs []finishedLog) error {
 	}
 	return nil
 }
+
+var errCutShort = errors.New("a log was pruned or damaged while it was copied")
 
 func (c *copier) pack(w io.Writer, logs []finishedLog) error {
 	if c.buf == nil {
@@ -196,13 +207,16 @@ func (c *copier) pack(w io.Writer, logs []finishedLog) error {
 					return err
 				}
 			}
+			if r.chunk.Next() < size {
+				return errCutShort
+			}
 		}
 	}
 	_, err := packed.Close()
 	return err
 }
 
-// runReader reads a stream up to its next gap. One that is pruned or damaged meanwhile just ends early.
+// runReader reads a stream up to its next gap. One that is pruned or damaged meanwhile ends early.
 type runReader struct {
 	dir    string
 	stream tasklog.Stream

@@ -27,16 +27,17 @@ const (
 
 // diskSample is the latest measure of an attempt's files. All but bytes belong to watchDisks.
 type diskSample struct {
-	bytes atomic.Int64
-	at    time.Time
-	took  time.Duration
+	bytes   atomic.Int64
+	at      time.Time
+	took    time.Duration
+	stopped bool
 }
 
 func (s *diskSample) used() resource.Bytes { return resource.Bytes(s.bytes.Load()) }
 
 func (s *diskSample) due(now time.Time, headroom resource.Bytes) bool {
 	pause := time.Duration(min(headroom/fastestWrite, resource.Bytes(longestPause/sampleTick))) * sampleTick
-	return now.Sub(s.at) >= max(pause, pauseFactor*s.took)
+	return !s.stopped && now.Sub(s.at) >= max(pause, pauseFactor*s.took)
 }
 
 // watchDisks stops an attempt that passes its disk limit, and one that is about to fill the disk for everyone.
@@ -93,7 +94,8 @@ func (a *Agent) sampleDisks(attempts []*attempt, spare resource.Bytes) (grower *
 func (a *Agent) stopForDisk(t *attempt, why string) {
 	reason := diskReason + t.disk.used().String() + " " + why
 	a.logOf(t).Warn("stopping a task", "reason", reason)
-	t.process.Stop(reason)
+	t.disk.stopped = true
+	t.process.Kill(reason)
 }
 
 // spaceOf returns the bytes that tasks can still write in dir, and the floor below which the disk is as good as full.

@@ -10,7 +10,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
-	"github.com/rung/rung/agent/filecache"
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/report"
@@ -52,7 +51,11 @@ func (a *Agent) startMonitor() error {
 	return nil
 }
 
-func (a *Agent) freeCaches(ctx context.Context, want resource.Bytes) { a.files.Free(ctx, want) }
+func (a *Agent) freeCaches(ctx context.Context, want resource.Bytes) {
+	if a.files.Free(ctx, want) < want {
+		a.images.Free()
+	}
+}
 
 func fitnessOf(status health.Status) *api.Offer {
 	offer := &api.Offer{Unhealthy: clip(status.Reason(), maxReason), FailingMounts: status.BadMounts()}
@@ -87,7 +90,7 @@ type metrics struct {
 	failures prometheus.Counter
 }
 
-func newMetrics(files *filecache.Cache) *metrics {
+func newMetrics(a *Agent) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry(), ends: map[api.Cause]prometheus.Counter{}}
 	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(m.registry)
@@ -106,7 +109,9 @@ func newMetrics(files *filecache.Cache) *metrics {
 	}
 	m.failures = with.NewCounter(prometheus.CounterOpts{Name: "rung_node_attempts_failed_total", Help: "Attempts that started and did not succeed."})
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "rung_file_cache_bytes", Help: "The size of the cache of jobs' files."},
-		func() float64 { return float64(files.Size()) })
+		func() float64 { return float64(a.files.Size()) })
+	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "rung_image_cache_bytes", Help: "The size of the cache of images."},
+		func() float64 { return float64(a.images.Size()) })
 	return m
 }
 

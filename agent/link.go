@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"regexp"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -22,6 +23,9 @@ const (
 )
 
 var errSilent = errors.New("the RM does not answer")
+
+// digits are left out when reasons are compared, since a port or a time differs with each try.
+var digits = regexp.MustCompile(`[0-9]+`)
 
 // keepLinked holds a link to whichever RM leads, until ctx ends.
 func (a *Agent) keepLinked(ctx context.Context) {
@@ -43,9 +47,10 @@ func (a *Agent) keepLinked(ctx context.Context) {
 			if time.Since(began) > time.Second && len(said) == 0 {
 				backoff = rmconn.Backoff{}
 			}
-			if key := rm.address + status.Code(err).String(); !said[key] {
+			reason := status.Convert(err).Message()
+			if key := rm.address + digits.ReplaceAllString(reason, ""); !said[key] {
 				said[key] = true
-				a.log.Warn("no link to the RM; tasks go on, and the agent keeps trying", "rm", rm.address, "reason", status.Convert(err).Message())
+				a.log.Warn("no link to the RM; tasks go on, and the agent keeps trying", "rm", rm.address, "reason", reason)
 			}
 		}
 		if backoff.Wait(ctx) != nil {

@@ -49,13 +49,6 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 	return spec, nil
 }
 
-func (a *Agent) addImage(t *attempt, _ *isolation.Spec) error {
-	if t.stage().GetImage() != "" {
-		return badJob("this agent cannot run images")
-	}
-	return nil
-}
-
 var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
 
 func (a *Agent) addFiles(t *attempt, spec *isolation.Spec) error {

@@ -17,30 +17,53 @@ import (
 	"github.com/rung/rung/isolation"
 )
 
-// note is what a restarted agent needs to know of an attempt. It is saved with the attempt's record.
+// note is what the agent needs to know of an attempt for all its life, even once it has lost the assignment.
 type note struct {
-	Version      int
 	Stage, User  string
 	Lane         lane.Lane
 	Size         resource.Room
 	Disk, LogCap resource.Bytes
-	InReserve    bool   `json:",omitempty"`
-	Item         string `json:",omitempty"`
+}
+
+func noteOf(assignment *api.Assignment, logCap resource.Bytes) note {
+	stage := assignment.GetStage()
+	return note{
+		Stage: stage.GetName(), User: assignment.GetUser(), Lane: api.LaneOf(assignment.GetKind(), stage),
+		Size: stage.GetSize().Value(), Disk: resource.Bytes(stage.GetDiskBytes()), LogCap: logCap,
+	}
+}
+
+// savedNote is kept in the attempt's record. Its numbers are plain, since the units read themselves as people write them.
+type savedNote struct {
+	Version                          int
+	Stage, User                      string
+	Lane                             lane.Lane
+	Millicores, Memory, Disk, LogCap int64
+	InReserve                        bool   `json:",omitempty"`
+	Item                             string `json:",omitempty"`
 	// Files and Image name what the caches must keep.
 	Files []string `json:",omitempty"`
 	Image string   `json:",omitempty"`
 }
 
-func noteOf(assignment *api.Assignment, logCap resource.Bytes) note {
-	stage := assignment.GetStage()
-	n := note{
-		Version: formatVersion, Stage: stage.GetName(), User: assignment.GetUser(), Lane: api.LaneOf(assignment.GetKind(), stage),
-		Size: stage.GetSize().Value(), Disk: resource.Bytes(stage.GetDiskBytes()), LogCap: logCap,
+func (t *attempt) saveNote(inReserve bool) ([]byte, error) {
+	n := t.note
+	saved := savedNote{
+		Version: formatVersion, Stage: n.Stage, User: n.User, Lane: n.Lane,
+		Millicores: int64(n.Size.CPU), Memory: int64(n.Size.Memory), Disk: int64(n.Disk), LogCap: int64(n.LogCap),
+		InReserve: inReserve, Item: t.item, Image: t.image,
 	}
-	for _, file := range assignment.GetFiles() {
-		n.Files = append(n.Files, file.GetHash())
+	for _, file := range t.assignment.GetFiles() {
+		saved.Files = append(saved.Files, file.GetHash())
 	}
-	return n
+	return json.Marshal(saved)
+}
+
+func (s savedNote) note() note {
+	return note{
+		Stage: s.Stage, User: s.User, Lane: s.Lane, Disk: resource.Bytes(s.Disk), LogCap: resource.Bytes(s.LogCap),
+		Size: resource.Room{CPU: resource.Millicores(s.Millicores), Memory: resource.Bytes(s.Memory)},
+	}
 }
 
 // adopt takes up the attempts of an earlier agent, and removes what it left of those that it never launched.
@@ -71,7 +94,7 @@ func (n *node) adopt(recovery isolation.Recovery) (err error) {
 }
 
 func (n *node) adoptOne(process *isolation.Attempt) error {
-	var saved note
+	var saved savedNote
 	id, err := api.ParseKey(process.Key)
 	if err = errors.Join(err, json.Unmarshal(process.Note, &saved)); saved.Version > formatVersion {
 		return fmt.Errorf("the attempt %s in %s has format %d, and this Rung reads %d; upgrade it", process.Key, n.dirs.tasks, saved.Version, formatVersion)
@@ -81,14 +104,20 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 	}
 	if err != nil || saved.Lane < 0 || saved.Lane >= lane.Count {
 		n.log.Warn("part of an attempt's record is damaged; it runs on, with no room counted and no disk limit", "attempt", process.Key)
-		saved = note{Lane: lane.Work}
+		saved = savedNote{Lane: lane.Work}
 	}
-	t := n.hold(id, saved)
+	t := n.hold(id, saved.note())
+	t.item = saved.Item
 	t.process, t.phase, t.inReserve, t.startedAt = process, running, saved.InReserve, timestamppb.New(process.Launched())
 	close(t.launched)
 	n.lanes.Adopt(t, t.request(), saved.InReserve)
 	for _, hash := range saved.Files {
 		t.releases = append(t.releases, n.files.Pin(hash))
+	}
+	if saved.Image != "" {
+		if pinned, err := n.images.Pin(saved.Image); err == nil {
+			t.holdImage(pinned)
+		}
 	}
 	t.releases = append(t.releases, func() { n.removeInputs(t.key) })
 	return nil

@@ -19,9 +19,9 @@ func StopTasks(dir string) error {
 	if instance, _ := id.introduce(); instance == "" {
 		return nil // No agent has run here.
 	}
-	// The RM must not take the attempts that vanish here for ones that never started.
 	if err := isolation.Wipe(d.tasks); err != nil {
 		return err
 	}
+	// The RM must not take the attempts that vanish here for ones that never started.
 	return errors.Join(id.establish(true), d.remove())
 }

@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/rung/rung/isolation"
+	"github.com/rung/rung/isolation/image"
+)
+
+// imageLinger outlasts a sandbox that waits for its job's next attempt, and so still has the image mounted.
+const imageLinger = 5 * time.Second
+
+// addImage comes after addFiles, since the image may be one of them.
+func (a *Agent) addImage(t *attempt, spec *isolation.Spec) (err error) {
+	request := image.Request{Ref: t.stage().GetImage(), Job: spec.Job, User: t.note.User}
+	if request.Ref == "" {
+		return nil
+	}
+	if path, local := image.LocalPath(request.Ref); local {
+		if request.Open, err = a.imageOpener(t.note.User, filepath.Clean(path), spec.Files); err != nil {
+			return fmt.Errorf("cannot read the image %s: %w", request.Ref, err)
+		}
+	}
+	pulled, err := a.images.Acquire(t.ctx, request)
+	if image.IsNodeFault(err) {
+		return err
+	} else if err != nil {
+		return badJob(err.Error())
+	}
+	t.holdImage(pulled)
+	spec.Image = &isolation.Image{Root: pulled.Rootfs, Env: pulled.Env}
+	return nil
+}
+
+func (t *attempt) holdImage(held *image.Image) {
+	t.image = held.ID
+	t.releases = append(t.releases, func() { time.AfterFunc(imageLinger, held.Release) })
+}
+
+// imageOpener lets root read, for a user, only what that user's task could: one of the job's files, or an allowed mount.
+func (a *Agent) imageOpener(user, path string, files []isolation.File) (image.Opener, error) {
+	if !filepath.IsAbs(path) {
+		name, _, _ := strings.Cut(path, "/")
+		at := slices.IndexFunc(files, func(file isolation.File) bool { return file.Name == name })
+		if at < 0 {
+			return nil, badJob(fmt.Sprintf("the job has no file %q; ship it with --file, or give a path on an allowed mount", name))
+		}
+		return image.Beneath(filepath.Dir(files[at].Source), nil), nil
+	}
+	mount, err := a.settings.Load().allowed.permitOne(user, path, false)
+	if err != nil {
+		return nil, err
+	}
+	account := a.host.Account()
+	as := &syscall.Credential{Uid: account.UID, Gid: account.GID}
+	if mount.Group != 0 {
+		as.Groups = []uint32{mount.Group}
+	}
+	return image.Beneath(mount.Allowed, as), nil
+}

@@ -48,7 +48,7 @@ func (s *Scheduler) extendBacklog(n *node) bool {
 		return false
 	}
 	eligible := func(c *class) bool {
-		return c.wants > 0 && s.couldRun(c, n) && s.mayGrow(c, c.unit()) && s.welcome(c.only, n)
+		return s.couldRun(c, n) && s.mayGrow(c, c.unit()) && s.welcome(c.only, n)
 	}
 	var next *class
 	for c := range s.wanting {
@@ -63,8 +63,10 @@ func (s *Scheduler) extendBacklog(n *node) bool {
 	if !d.short() || !s.welcome(d, n) || len(n.backlog) >= d.depthOn(n) {
 		return false
 	}
-	if slices.ContainsFunc(s.aged, func(c *class) bool { return eligible(c) && s.overdue(c, next) }) {
-		return false
+	for _, l := range d.user.lines {
+		if c := l.class; c.lane == lane.Work && s.overdue(c, next) && eligible(c) {
+			return false
+		}
 	}
 	s.place(d, n, true)
 	s.refresh(d)

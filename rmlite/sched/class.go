@@ -38,8 +38,7 @@ type class struct {
 	lacked, counted int
 
 	holds    []*hold
-	heldFor  int       // tasks
-	gathered time.Time // for a gang, when its last hold is expected to be free
+	heldFor  int // tasks
 	replanAt time.Time
 
 	recallable []*Slot
@@ -59,6 +58,11 @@ func (l *line) position() *int          { return &l.at }
 
 func (c *class) head() *Demand { return c.lines[0].demands[0] }
 
+// sameUser reports whether one user is first in both classes.
+func (c *class) sameUser(other *class) bool {
+	return c.lines[0].standing.serial == other.lines[0].standing.serial
+}
+
 // unit is the number of tasks that start at once.
 func (c *class) unit() int { return max(1, c.gang) }
 
@@ -72,7 +76,7 @@ func (c *class) before(other *class) bool {
 	case c.lane == lane.Cleanup:
 	case c.queue != other.queue:
 		return c.queue.standing.before(other.queue.standing)
-	case c.lines[0].standing.serial != other.lines[0].standing.serial:
+	case !c.sameUser(other):
 		return c.lines[0].before(other.lines[0])
 	}
 	return c.head().before(other.head())
@@ -212,5 +216,6 @@ func (s *Scheduler) reconsider(d *Demand) {
 		s.move(d, d.home)
 	} else if d.class != d.home {
 		d.class.rewind()
+		s.reviewBy(d.class, s.relentsAt(d))
 	}
 }

@@ -8,17 +8,6 @@ import (
 	"github.com/rung/rung/internal/lane"
 )
 
-// findAged lists the classes that have waited long enough to gather room. A cleanup need not wait at all.
-func (s *Scheduler) findAged() {
-	s.aged = s.aged[:0]
-	cutoff := s.now.Add(-s.config.GatherAfter)
-	for c := range s.wanting {
-		if c.lane == lane.Cleanup || !c.head().waitingSince.After(cutoff) {
-			s.aged = append(s.aged, c)
-		}
-	}
-}
-
 // gatherInstead is asked before a task of class next is put on a node. If that would overtake a class that has
 // waited and finds no room, it holds room for that class and returns true. So room is only ever held back at the
 // moment when it would otherwise be lost.
@@ -27,8 +16,8 @@ func (s *Scheduler) gatherInstead(next *class, n *node) bool {
 		return false
 	}
 	var first *class
-	for _, c := range s.aged {
-		if c != next && c.wants > 0 && (first == nil || c.before(first)) && s.mayGather(c, next, n) {
+	for c := range s.wanting {
+		if c != next && s.mayGather(c, next, n) && (first == nil || c.before(first)) {
 			first = c
 		}
 	}
@@ -48,13 +37,22 @@ func (s *Scheduler) mayGather(c, next *class, n *node) bool {
 		if len(c.holds) > 0 || s.now.Before(c.replanAt) {
 			return false
 		}
-	} else if c.heldFor >= c.mayHold() || n.hold != nil && !n.hold.yieldsTo(c) {
+	} else if n.hold != nil && !n.hold.yieldsTo(c) || !s.mayHoldMore(c) {
 		return false
 	}
-	if s.ready(c) || !s.outranks(c, next) || !s.mayGrow(c, c.heldFor+c.unit()) || !s.holdable(c, n) {
+	if !s.outranks(c, next) || c.lane != lane.Cleanup && s.now.Sub(c.head().waitingSince) < s.config.GatherAfter {
 		return false
 	}
-	return c.gang > 0 || s.gatherable(c, n, c.head().servedAt) > 0
+	if s.ready(c) || !s.mayGrow(c, c.heldFor+c.unit()) || !s.holdable(c, n) {
+		return false
+	}
+	return c.gang > 0 || s.gatherable(c, n, c.head().servedAt, 1) > 0
+}
+
+// mayHoldMore keeps gathering, which idles room, to a tenth of a large cluster's nodes. Each class may always have
+// one, so that none starves.
+func (s *Scheduler) mayHoldMore(c *class) bool {
+	return c.heldFor < c.mayHold() && (len(c.holds) == 0 || c.lane == lane.Cleanup || s.holds < max(16, len(s.nodes)/10))
 }
 
 // yieldsTo reports whether the class may take over the hold's node: its lane goes first, or it is a gang, which
@@ -73,8 +71,10 @@ func (s *Scheduler) outranks(c, next *class) bool {
 		return c.before(next)
 	case c.queue != next.queue:
 		return s.standingWith(c.queue, c.queue.held).before(next.queue.standing)
-	case c.head().user == next.head().user:
+	case c.sameUser(next):
 		return c.before(next) || s.overdue(c, next)
+	case !c.before(next):
+		return false
 	}
 	u := c.head().user
 	at := u.standing
@@ -85,25 +85,24 @@ func (s *Scheduler) outranks(c, next *class) bool {
 // overdue reports whether c is a larger task that is only behind its own user's older stream of small ones, and has
 // had no turn for GatherAfter. It then gets one.
 func (s *Scheduler) overdue(c, next *class) bool {
-	d, other := c.head(), next.head()
-	return d.user == other.user && d.ask.Priority >= other.ask.Priority && len(c.holds) == 0 &&
-		!times(c.size, c.unit()).Fits(next.size) && s.now.Sub(d.servedAt) >= s.config.GatherAfter
+	return c.sameUser(next) && len(c.holds) == 0 && !times(c.size, c.unit()).Fits(next.size) &&
+		c.head().ask.Priority >= next.head().ask.Priority && s.now.Sub(c.head().servedAt) >= s.config.GatherAfter
 }
 
-// gatherable is how many tasks of a class that has waited since some time would fit on the node, once all has
-// ended that is worth waiting for.
-func (s *Scheduler) gatherable(c *class, n *node, since time.Time) int {
+// gatherable is how many tasks, up to most, of a class that has waited since some time would fit on the node once
+// all has ended that is worth waiting for.
+func (s *Scheduler) gatherable(c *class, n *node, since time.Time, most int) int {
 	patience := max(s.now.Sub(since), s.config.GatherAfter, reviewEvery)
 	if c.lane == lane.Cleanup {
 		patience = max(patience, lane.ReserveTimeLimit)
 	}
-	room := n.Room
-	for _, slot := range n.slots {
-		if slot.outlasts(patience, s.now) {
-			room = room.Sub(slot.size())
+	room, wanted := n.free(), times(c.size, most)
+	for i := 0; i < len(n.slots) && !wanted.Fits(room); i++ {
+		if slot := n.slots[i]; !slot.outlasts(patience, s.now) {
+			room = room.Add(slot.size())
 		}
 	}
-	return howMany(c.size, room)
+	return min(most, howMany(c.size, room))
 }
 
 // outlasts reports whether the task is not worth waiting for. Nothing tells a service from a long task, so it is
@@ -127,7 +126,7 @@ func (s *Scheduler) gatherForGang(c *class) {
 	var holds []*hold
 	for _, n := range s.nodes {
 		if s.holdable(c, n) && (n.hold == nil || n.hold.yieldsTo(c)) {
-			if tasks := s.gatherable(c, n, since); tasks > 0 {
+			if tasks := s.gatherable(c, n, since, c.gang); tasks > 0 {
 				holds = append(holds, &hold{class: c, node: n, tasks: tasks, since: since})
 			}
 		}

@@ -1,10 +1,12 @@
 package sched
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
 )
 
 // cleanupHolds is on how many nodes room is held for each waiting cleanup. The first to come free serves.
@@ -18,7 +20,7 @@ type hold struct {
 	at    int       // its position in class.holds
 	firm  bool      // the room is being freed by preemption
 	since time.Time // when the wait began that it is to end
-	ready time.Time // when the room is expected to be free
+	ready time.Time // when the room is expected to be free; zero until someone asks
 }
 
 // mayHold is for how many tasks the class may hold room.
@@ -40,7 +42,8 @@ func (s *Scheduler) mayUse(c *class, h *hold) bool {
 	case h.firm || c.timeLimit <= 0 || h.class.lane == lane.Cleanup:
 		return false
 	}
-	return c.timeLimit <= h.ready.Sub(s.now) || c.timeLimit <= h.class.gathered.Sub(s.now)
+	endsFirst := func(h *hold) bool { return c.timeLimit <= s.readyAt(h).Sub(s.now) }
+	return endsFirst(h) || h.class.gang > 0 && slices.ContainsFunc(h.class.holds, endsFirst)
 }
 
 func (s *Scheduler) addHold(h *hold) {
@@ -50,12 +53,12 @@ func (s *Scheduler) addHold(h *hold) {
 	}
 	n.hold, h.at = h, len(c.holds)
 	c.holds = append(c.holds, h)
+	s.holds++
 	c.heldFor += h.tasks
 	c.holdInQueue(h.tasks)
 	for _, slot := range n.backlog {
 		s.recall(slot)
 	}
-	s.estimate(h)
 	s.reviewBy(c, s.now.Add(reviewEvery))
 }
 
@@ -73,6 +76,7 @@ func (s *Scheduler) shrink(h *hold, tasks int) {
 	c.holdInQueue(-tasks)
 	if h.tasks == 0 {
 		h.node.hold = nil
+		s.holds--
 		c.holds = swapOut(c.holds, h.at, func(moved *hold) { moved.at = h.at })
 	}
 	s.touch(h.node)
@@ -91,7 +95,6 @@ func (s *Scheduler) dropHolds(c *class) {
 	for len(c.holds) > 0 {
 		s.shrink(c.holds[0], c.holds[0].tasks)
 	}
-	c.gathered = time.Time{}
 }
 
 // holdable reports whether room on the node may be held for the class at all.
@@ -108,7 +111,7 @@ func (s *Scheduler) canHold(h *hold) bool {
 	if h.firm {
 		return howMany(c.size, n.freeAfterPreemption()) >= h.tasks
 	}
-	return s.gatherable(c, n, h.since) >= h.tasks
+	return s.gatherable(c, n, h.since, h.tasks) == h.tasks
 }
 
 func (s *Scheduler) reviewHolds(c *class) {
@@ -118,38 +121,31 @@ func (s *Scheduler) reviewHolds(c *class) {
 		}
 	}
 	for _, h := range c.holds {
-		s.estimate(h)
+		h.ready = time.Time{}
 		s.touch(h.node)
 		s.reviewBy(c, s.now.Add(reviewEvery))
 	}
 }
 
-// estimate works out when the hold's room will be free, which is how long others may borrow it.
-func (s *Scheduler) estimate(h *hold) {
+// readyAt is when the hold's room is expected to be free, which is how long others may borrow it.
+func (s *Scheduler) readyAt(h *hold) time.Time {
+	if !h.ready.IsZero() {
+		return h.ready
+	}
 	type ending struct {
-		slot *Slot
+		size resource.Room
 		left time.Duration
 	}
 	endings := make([]ending, 0, 64)
 	for _, slot := range h.node.slots {
-		endings = append(endings, ending{slot, slot.expectedLeft(s.now)})
+		endings = append(endings, ending{slot.size(), slot.expectedLeft(s.now)})
 	}
-	c, free, left := h.class, h.node.free(), time.Duration(0)
-	for len(endings) > 0 && !times(c.size, h.tasks).Fits(free) {
-		first := 0
-		for i, e := range endings {
-			if e.left < endings[first].left {
-				first = i
-			}
-		}
-		free, left = free.Add(endings[first].slot.size()), endings[first].left
-		endings[first] = endings[len(endings)-1]
-		endings = endings[:len(endings)-1]
+	slices.SortFunc(endings, func(a, b ending) int { return cmp.Compare(a.left, b.left) })
+	h.ready = s.now
+	for free := h.node.free(); len(endings) > 0 && !times(h.class.size, h.tasks).Fits(free); endings = endings[1:] {
+		free, h.ready = free.Add(endings[0].size), s.now.Add(endings[0].left)
 	}
-	h.ready = s.now.Add(left)
-	if c.gang > 0 {
-		c.gathered = slices.MaxFunc(c.holds, func(a, b *hold) int { return a.ready.Compare(b.ready) }).ready
-	}
+	return h.ready
 }
 
 // expectedLeft is the rest of the slot's time limit. Without one it goes by the task's siblings, and without

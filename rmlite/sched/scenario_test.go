@@ -64,6 +64,18 @@ func TestALargeTaskAmongSmallOnesStartsInBoundedTime(t *testing.T) {
 	}
 }
 
+func TestGatheringIdlesAtMostATenthOfALargeCluster(t *testing.T) {
+	s := newWorld(t, DefaultConfig(), 400, cores(2)).Scheduler
+	s.Offer(s.Open(work("ann", 1), epoch), 0, 9999, epoch)
+	slots := s.Schedule(epoch, 9999).Place
+	s.Offer(s.Open(work("bob", 2), epoch), 0, 9999, epoch)
+	later := epoch.Add(s.config.GatherAfter)
+	for _, slot := range slots[:400] {
+		s.Release(slot, later)
+	}
+	want(t, "half-free nodes given to small tasks", len(s.Schedule(later, 9999).Place), 360)
+}
+
 func TestRoomIsNotGatheredForEverBehindAService(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, cores(4))
 	w.submit(work("cy", 1), 1, forever)

@@ -36,6 +36,7 @@ type Scheduler struct {
 	backlogged []*class // those that may have a slot to recall
 	hungry     []*node  // may have space in their backlogs
 
+	holds   int
 	masters resource.Room
 	waiting [lane.Count]int
 	serial  uint64 // orders demands and users by arrival
@@ -45,7 +46,6 @@ type Scheduler struct {
 	wake    time.Time
 	changed bool
 	plan    Plan
-	aged    []*class // those that may gather, during one call of Schedule
 	turns   []*queue // scratch for serve
 }
 
@@ -76,15 +76,16 @@ func (s *Scheduler) Schedule(now time.Time, most int) Plan {
 		return Plan{}
 	}
 	s.rescale()
-	s.findAged()
 	// A placement can end a hold, and so free room for a class whose turn has passed.
 	for s.changed && len(s.plan.Place) < most {
 		s.changed = false
 		s.serveCleanups(most)
 		s.serve(lane.Control, most)
 		s.serve(lane.Work, most)
+		if !s.changed {
+			s.fillBacklogs(most)
+		}
 	}
-	s.fillBacklogs(most)
 	if s.changed = len(s.plan.Place) >= most; !s.changed {
 		s.recallToFreeNodes()
 		s.enforceGuarantees()

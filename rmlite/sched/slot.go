@@ -74,7 +74,7 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 		s.offerBacklog(n)
 	}
 	if n.hold != nil {
-		s.estimate(n.hold)
+		n.hold.ready = time.Time{}
 	}
 	s.touch(n)
 	s.charge(d, -1)

@@ -189,6 +189,8 @@ func S3(t testing.TB) (location string) {
 	ports := freePorts(t, 8)
 	for i, part := range []string{"s3", "master", "volume", "filer"} {
 		argv = append(argv, "-"+part+".port="+ports[2*i], "-"+part+".port.grpc="+ports[2*i+1])
+		// No flag moves these sockets.
+		t.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + ports[2*i+1] + ".sock") })
 	}
 	t.Setenv("AWS_ACCESS_KEY_ID", key)
 	t.Setenv("AWS_SECRET_ACCESS_KEY", secret)
@@ -202,6 +204,12 @@ func S3(t testing.TB) (location string) {
 		_, made := filer.Ask(http.MethodGet, "/buckets/"+bucket+"/")
 		_, up := server.Ask(http.MethodGet, "/status")
 		return made && up
+	})
+	// Left to itself, a new server holds the first write for 15 s while it adds volumes.
+	master := Server{URL: "http://127.0.0.1:" + ports[2]}
+	Eventually(t, "the S3 server to have a volume", func() bool {
+		_, grown := master.Ask(http.MethodGet, "/vol/grow?count=1&collection="+bucket)
+		return grown
 	})
 	return "s3://" + bucket + "/blobs?region=us-east-1&endpoint=" + server.URL
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,10 +14,12 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// By default etcd takes 128 operations and 1.5 MiB in a transaction. One
-// operation goes to the tick.
+// By default etcd takes 1.5 MiB in a transaction, and 128 operations, which it
+// counts along each path through nested ones. So groups of operations are
+// nested, and a flush needs a fraction of the round trips.
 const (
-	txnOps   = 127
+	groupOps = 100
+	txnOps   = 20 * groupOps
 	txnBytes = 1<<20 + 64<<10
 	// opOverhead is about what etcd stores with each key, beside its bytes.
 	opOverhead = 64
@@ -148,11 +151,22 @@ func (w *etcdWriter) write(ctx context.Context, steps []clientv3.Op) (written in
 			size += next
 		}
 		w.count++
+		// The tick's put is never nested, since etcd's quota overlooks puts that are.
 		once := clientv3.Compare(clientv3.Value(w.key), "<", w.tick())
-		if err := w.commit(ctx, once, append(steps[:n:n], w.raise())); err != nil {
+		if err := w.commit(ctx, once, append(nest(steps[:n:n]), w.raise())); err != nil {
 			return written, err
 		}
 		steps, written = steps[n:], written+size+2*opOverhead
 	}
 	return written, nil
+}
+
+func nest(ops []clientv3.Op) (groups []clientv3.Op) {
+	if len(ops) <= groupOps {
+		return ops
+	}
+	for group := range slices.Chunk(ops, groupOps) {
+		groups = append(groups, clientv3.OpTxn(nil, group, nil))
+	}
+	return groups
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -82,17 +83,20 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 
 func (c *Cluster) settleTask(t *task, attempt *api.Attempt) {
 	state, wait := t.stage.judge(&t.Tries, attempt)
-	if state != pending {
+	switch state {
+	case failed:
+		c.fail(t, attempt.Result)
+	case pending:
+		c.setState(t, pending)
+		last := t.last()
+		c.after(wait, func() {
+			if t.Summary.State == pending && t.last() == last {
+				c.requeue(t)
+			}
+		})
+	default:
 		c.finish(t, state)
-		return
 	}
-	c.setState(t, pending)
-	last := t.last()
-	c.after(wait, func() {
-		if t.Summary.State == pending && t.last() == last && !t.retired {
-			c.requeue(t)
-		}
-	})
 }
 
 // settleMember ends the attempt of a gang's member. When one must run again, they all do.
@@ -100,19 +104,21 @@ func (c *Cluster) settleMember(t *task, attempt *api.Attempt) {
 	s, name := t.stage, taskName(t.stage.spec.Name, t.Summary.Index)
 	state := pending
 	if !s.Regrouping {
+		failures := s.Tries.GetFailures()
 		state, _ = s.judge(&s.Tries, attempt)
-	} else if attempt.Stuck {
-		state = failed
+		s.Retrying = s.Tries.GetFailures() > failures
 	}
-	if state == pending && s.spec.NoRerun && attempt.Result.Cause != api.Cause_CAUSE_EXITED && s.Summary.State == running {
-		state = failed // the others may have begun
+	ranAlready := mayHaveRun(attempt) || s.Summary.Tasks.Succeeded > 0
+	if state == pending && (attempt.Stuck || (s.spec.NoRerun && !s.Retrying && ranAlready)) {
+		state = failed
+		attempt.Result.Reason = "its gang would have to start again, and cannot: " + cmp.Or(attempt.Result.Reason, "another member was lost")
 	}
 	switch {
 	case state == pending:
 		c.setState(t, pending)
 		c.regroup(s, fmt.Sprintf("%s ended, so the gang starts again", name))
 	case state == failed:
-		c.finish(t, failed)
+		c.fail(t, attempt.Result)
 		c.stopStage(s, cancelled, fmt.Sprintf("%s failed, and a gang fails as one", name))
 	case s.spec.Leader && t.Summary.Index == 0:
 		c.finish(t, succeeded)
@@ -164,10 +170,8 @@ func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, 
 	if tries.Streak++; result.Usage.GetWallTime().AsDuration() >= steadyAfter {
 		tries.Streak = 1
 	}
-	// Nothing tells whether the attempt of a silent node had begun.
-	mayHaveRun := attempt.StartedAt != nil || result.Cause == api.Cause_CAUSE_LOST
 	switch lost := s.lostThroughNoFault(result); {
-	case lost && s.spec.NoRerun && mayHaveRun:
+	case lost && s.spec.NoRerun && mayHaveRun(attempt):
 		result.Reason += "; it says `rerun: false`, so it is not run again"
 		return failed, 0
 	case lost && attempt.StartedAt != nil:
@@ -179,6 +183,11 @@ func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, 
 		return failed, 0
 	}
 	return pending, backoff(tries)
+}
+
+// mayHaveRun is true of every attempt of a silent node, since nothing tells whether it had begun.
+func mayHaveRun(attempt *api.Attempt) bool {
+	return attempt.StartedAt != nil || attempt.Result.Cause == api.Cause_CAUSE_LOST
 }
 
 // lostThroughNoFault reports whether an attempt ended for a reason outside its task. A master that a signal killed counts.

@@ -98,12 +98,14 @@ func (c *Cluster) recall(t *task) {
 func (c *Cluster) finish(t *task, state api.State) {
 	c.setState(t, state)
 	c.saveTask(t)
-	if state == failed {
-		t.stage.noteFailure(t.Summary.Index, t.last().GetResult())
-	}
 	if !t.stage.keepsTasks() {
 		c.retire(t)
 	}
+}
+
+func (c *Cluster) fail(t *task, result *api.Result) {
+	t.stage.noteFailure(t.Summary.Index, result)
+	c.finish(t, failed)
 }
 
 // retire moves a finished task to history, which commits its result and its output.

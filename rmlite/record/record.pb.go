@@ -241,7 +241,9 @@ type Stage struct {
 	// A gang is stopping its members in order to start them all again.
 	Regrouping bool `protobuf:"varint,6,opt,name=regrouping,proto3" json:"regrouping,omitempty"`
 	// A gang's tries are counted together.
-	Tries         *Tries `protobuf:"bytes,7,opt,name=tries,proto3" json:"tries,omitempty"`
+	Tries *Tries `protobuf:"bytes,7,opt,name=tries,proto3" json:"tries,omitempty"`
+	// The gang regroups because a member failed and has a retry left, and not because one was lost.
+	Retrying      bool `protobuf:"varint,8,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -323,6 +325,13 @@ func (x *Stage) GetTries() *Tries {
 		return x.Tries
 	}
 	return nil
+}
+
+func (x *Stage) GetRetrying() bool {
+	if x != nil {
+		return x.Retrying
+	}
+	return false
 }
 
 type Task struct {
@@ -549,7 +558,7 @@ const file_record_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\x0e2\x0e.rung.v1.StateR\aoutcome\x12\x1e\n" +
 	"\n" +
 	"dispatched\x18\a \x01(\bR\n" +
-	"dispatched\"\xe9\x01\n" +
+	"dispatched\"\x85\x02\n" +
 	"\x05Stage\x12(\n" +
 	"\asummary\x18\x01 \x01(\v2\x0e.rung.v1.StageR\asummary\x12\x14\n" +
 	"\x05begun\x18\x02 \x01(\bR\x05begun\x12\x12\n" +
@@ -559,7 +568,8 @@ const file_record_proto_rawDesc = "" +
 	"\n" +
 	"regrouping\x18\x06 \x01(\bR\n" +
 	"regrouping\x12(\n" +
-	"\x05tries\x18\a \x01(\v2\x12.rung.record.TriesR\x05tries\"u\n" +
+	"\x05tries\x18\a \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
+	"\bretrying\x18\b \x01(\bR\bretrying\"u\n" +
 	"\x04Task\x12'\n" +
 	"\asummary\x18\x01 \x01(\v2\r.rung.v1.TaskR\asummary\x12(\n" +
 	"\x05tries\x18\x02 \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +

@@ -29,8 +29,9 @@ type Attempt struct {
 	sandbox     *sandbox
 	done, stuck chan struct{}
 	// result is set before done is closed.
-	result wire.Result
-	stdin  stdin
+	result      wire.Result
+	stdin       stdin
+	releaseOnce sync.Once
 
 	mu sync.Mutex
 	// grew is closed when a stream grows. It is made only for a reader that waits.
@@ -220,32 +221,40 @@ func (a *Attempt) Out() (*os.Root, error) {
 
 // Release gives up the sandbox and the output. The outcome stays on disk. An attempt that still runs is released
 // when it ends.
-func (a *Attempt) Release() {
+func (a *Attempt) Release() { a.host.whileOpen(func() { a.releaseOnce.Do(a.release) }) }
+
+func (a *Attempt) release() {
 	h := a.host
-	h.whileOpen(func() {
-		a.mu.Lock()
-		first, ended := !a.released, a.ended()
-		a.released = true
-		a.mu.Unlock()
-		if !first || !ended {
-			return
-		}
-		result := a.result
-		// Otherwise a restart could take the next attempt's output for this one's.
-		if result.Output && wire.Append(h.dirs.record(a.Key), wire.Entry{Released: true}) != nil {
-			result.Reusable = false
-		}
-		if a.sandbox != nil {
-			a.sandbox.recycle(result)
-		} else if result.Output {
-			h.tasks.Go(func() { h.removeSandbox(a.record.Sandbox) })
-		}
-	})
+	a.mu.Lock()
+	already, ended := a.released, a.ended()
+	a.released = true
+	a.mu.Unlock()
+	if already || !ended {
+		return
+	}
+	result := a.result
+	// Otherwise a restart could take the next attempt's output for this one's.
+	if result.Output && wire.Append(h.dirs.record(a.Key), wire.Entry{Released: true}) != nil {
+		result.Reusable = false
+	}
+	if a.sandbox != nil {
+		a.sandbox.recycle(result)
+	} else if result.Output {
+		h.tasks.Go(func() { h.removeSandbox(a.record.Sandbox) })
+	}
 }
 
 // Forget releases the attempt and removes its record, so that no restart reports it again.
 func (a *Attempt) Forget() error {
-	a.Release()
+	kept := false
+	a.host.whileOpen(func() {
+		a.releaseOnce.Do(a.release)
+		// Nothing writes to the record of an attempt that has ended and is released.
+		kept = a.ended() && a.host.drafts.keep(a.host.dirs.record(a.Key))
+	})
+	if kept {
+		return nil
+	}
 	return a.removeRecord()
 }
 

@@ -68,6 +68,7 @@ type Host struct {
 	closed chan struct{}
 	tasks  sync.WaitGroup
 	pool   pool
+	drafts drafts
 
 	// inherited holds the attempts from before a restart that still run.
 	inheritedMu sync.Mutex
@@ -138,7 +139,8 @@ func (h *Host) prepare() (err error) {
 	}
 	// A parent comes first, and then its children need no hiding.
 	slices.Sort(h.setup.Hide)
-	return errors.Join(os.MkdirAll(h.dirs.records(), 0o700), os.MkdirAll(h.dirs.sandboxes(), 0o700))
+	h.drafts.dir = h.dirs.drafts()
+	return errors.Join(os.MkdirAll(h.dirs.records(), 0o700), os.MkdirAll(h.drafts.dir, 0o700), os.MkdirAll(h.dirs.sandboxes(), 0o700))
 }
 
 func findInitProgram(given string) (string, error) {
@@ -264,8 +266,8 @@ func (h *Host) Close() error {
 		sb.leave()
 	}
 	h.tasks.Wait()
-	h.unlock()
-	return nil
+	defer h.unlock()
+	return emptyDir(h.drafts.dir, nil)
 }
 
 // Destroy closes the host and wipes it.

@@ -118,9 +118,14 @@ func (p *pool) take(shape string) *sandbox {
 func (p *pool) put(sb *sandbox) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.all[sb] || p.closed || len(p.idle) >= maxIdle {
+	if !p.all[sb] || p.closed {
 		sb.process.kill()
 		return
+	}
+	if len(p.idle) >= maxIdle {
+		oldest := p.idle[max(0, slices.IndexFunc(p.idle, func(sb *sandbox) bool { return sb.shape != "" }))]
+		p.removeIdle(oldest)
+		oldest.process.kill()
 	}
 	p.idle = append(p.idle, sb)
 	if sb.shape != "" {
@@ -147,7 +152,7 @@ func (p *pool) wantsSpare(first bool) bool {
 			ready++
 		}
 	}
-	p.refilling = !p.closed && ready < spares && len(p.idle) < maxIdle
+	p.refilling = !p.closed && ready < spares
 	return p.refilling
 }
 

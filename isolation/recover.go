@@ -78,7 +78,7 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 	}
 	for _, file := range files {
 		key := file.Name()
-		if strings.HasPrefix(key, wire.Draft) || strings.HasPrefix(key, probePrefix) {
+		if strings.HasPrefix(key, probePrefix) {
 			h.warn("remove an unused record", removeTree(h.dirs.record(key)))
 			continue
 		}

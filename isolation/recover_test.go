@@ -193,7 +193,7 @@ func TestAnAttemptThatNeverReachedItsInitIsDropped(t *testing.T) {
 	r := newRig(t)
 	sb, err := r.newSandbox()
 	must(t, err)
-	must(t, wire.CreateRecord(r.dirs.record("unsent"), wire.Record{Boot: r.boot, Sandbox: sb.id}))
+	must(t, wire.CreateRecord(r.dirs.record("unsent"), r.drafts.take(), wire.Record{Boot: r.boot, Sandbox: sb.id}))
 	sb.assign(r.newAttempt("unsent", wire.Record{}))
 	if recovery := r.restart(); len(recovery.Attempts) != 0 {
 		t.Errorf("got %+v", recovery.Attempts[0].Outcome())

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -173,6 +174,34 @@ func TestACommandThatCannotStartSaysWhy(t *testing.T) {
 	})
 }
 
+func TestNoMistakeInAJobIsBlamedOnTheNode(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
+		file, long := write(t, t.TempDir()+"/f", "", 0o644), strings.Repeat("x", 200<<10)
+		for name, spoil := range map[string]func(*Spec){
+			"NUL in an argument": func(s *Spec) { s.Argv = append(s.Argv, "\x00") },
+			"NUL in a variable":  func(s *Spec) { s.Env = append(s.Env, "A=\x00") },
+			"no variable":        func(s *Spec) { s.Env = append(s.Env, "A", "=b") },
+			"long argument":      func(s *Spec) { s.Argv = append(s.Argv, long) },
+			"long command":       func(s *Spec) { s.Argv[0] = long },
+			"empty command":      func(s *Spec) { s.Argv[0] = "" },
+			"directory command":  func(s *Spec) { s.Argv[0] = "/tmp" },
+			"long directory":     func(s *Spec) { s.Dir = long },
+			"long mount":         func(s *Spec) { s.Mounts = []Mount{{Path: "/" + long}} },
+			"clashing files":     func(s *Spec) { s.Files = []File{{file, "a"}, {file, "a/b"}} },
+			"tiny limits":        func(s *Spec) { s.Room, s.Pids = resource.Room{CPU: 1, Memory: 1}, 1 },
+			"arguments past memory": func(s *Spec) {
+				s.Room.Memory, s.Argv = resource.MiB, append(s.Argv, slices.Repeat([]string{long[:100<<10]}, 15)...)
+			},
+		} {
+			spec := in(command("true"))
+			spoil(&spec)
+			if o := r.wait(r.launch(spec)); o.Cause == NodeFault || o.Cause == HostOutOfMemory {
+				t.Errorf("%s: %.300s", name, o.Reason)
+			}
+		}
+	})
+}
+
 func TestAScriptThatIsStillOpenForWritingRunsOnceItIsClosed(t *testing.T) {
 	r := newRig(t)
 	script := write(t, t.TempDir()+"/s", "#!/bin/sh\necho ran", 0o755)
@@ -250,7 +279,7 @@ func TestOutputIsSafeToReadAndAnyTreeIsRemoved(t *testing.T) {
 	spec.Job = "j"
 	a := r.launch(spec)
 	r.expectEnd(a, Exited, 0, "")
-	if used, err := a.DiskUsage(); err != nil || used < 0 {
+	if used, err := a.DiskUsage(); err != nil || used <= 0 {
 		t.Errorf("DiskUsage: %v, %v", used, err)
 	}
 	out, err := a.Out()

@@ -105,7 +105,7 @@ type Image struct {
 
 func (s Spec) check() error {
 	switch {
-	case s.Key == "" || strings.HasPrefix(s.Key, wire.Draft) || strings.ContainsRune(s.Key, '/'):
+	case s.Key == "" || s.Key[0] == '.' || strings.ContainsRune(s.Key, '/'):
 		return fmt.Errorf("the key %q is not a plain file name", s.Key)
 	case len(s.Argv) == 0:
 		return errors.New("there is no command")
@@ -126,8 +126,11 @@ func (s Spec) check() error {
 }
 
 func (s Spec) limits() cgroup.Limits {
+	// Below these a launch itself does not fit, and the kernel takes no more pids than it can number.
+	const minMemory, minPids, maxPids = resource.MiB, 2, 4 << 20
 	return cgroup.Limits{
-		Millicores: int64(s.Room.CPU), Burst: s.Burst, Memory: int64(s.Room.Memory), Pids: cmp.Or(s.Pids, DefaultPids),
+		Millicores: int64(s.Room.CPU), Burst: s.Burst, Memory: int64(max(s.Room.Memory, minMemory)),
+		Pids: min(max(cmp.Or(s.Pids, DefaultPids), minPids), maxPids),
 	}
 }
 

@@ -54,7 +54,7 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	}
 	a.sandbox, a.record.Sandbox, request.Record = sb, sb.id, h.dirs.record(a.Key)
 	request.Cgroup = a.group()
-	if err := wire.CreateRecord(request.Record, a.record); err != nil {
+	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
 		return nil, fmt.Errorf("save its record: %w", err)
 	}

@@ -33,6 +33,9 @@ func (s *server) start(key string, start wire.Start) {
 	s.attempt = a
 	if err := s.launch(a); err != nil {
 		a.result.Failure, a.ending = wire.AsFailure(err), true
+		if errors.Is(err, unix.ENOMEM) && a.Cgroup.Usage(a.Limits.Memory).AtOwnLimit {
+			a.result.Failure = &wire.Failure{Code: wire.NotExecutable, Why: "its memory limit is too small to start in; ask for more with --memory"}
+		}
 		s.reap()
 	} else if a.TimeLimit > 0 {
 		s.after(a.TimeLimit, func() { s.stop(false, func() { a.result.TimedOut = true }) })

@@ -43,6 +43,7 @@ func serve() error {
 	if os.Getpid() != 1 {
 		return errors.New("this is the first process of a task's sandbox, and only rungd starts it")
 	}
+	calmMonitor()
 	if err := shed(); err != nil {
 		return err
 	}
@@ -62,6 +63,17 @@ func serve() error {
 		return nil
 	}
 	return os.WriteFile(wire.Retired, nil, 0o600)
+}
+
+// calmMonitor lets the Go runtime's monitor, which is the second thread, oversleep. It otherwise wakes every
+// 20 µs while init is at work, and so makes most of a launch's context switches.
+func calmMonitor() {
+	if dir, err := os.Open("/proc/self/task"); err == nil {
+		defer dir.Close()
+		if threads, _ := dir.Readdirnames(2); len(threads) == 2 {
+			_ = cgroup.Write("/proc/"+threads[1]+"/timerslack_ns", "10000000") // It is only slower without.
+		}
+	}
 }
 
 // shed drops what init inherited from the agent and tasks should not.

@@ -59,12 +59,13 @@ func (sb *sandbox) start(cmd command) (int, error) {
 	return sb.runtime.start(cmd)
 }
 
-// lastOfEach drops variables that are set again later, since programs disagree on which would count.
+// lastOfEach drops variables that are set again later, since programs disagree on which would count,
+// and entries that are no variable.
 func lastOfEach(env []string) []string {
 	seen := make(map[string]bool, len(env))
 	kept := make([]string, 0, len(env))
 	for _, variable := range slices.Backward(env) {
-		if name, _, _ := strings.Cut(variable, "="); !seen[name] {
+		if name, _, ok := strings.Cut(variable, "="); ok && name != "" && !seen[name] {
 			seen[name], kept = true, append(kept, variable)
 		}
 	}
@@ -90,7 +91,8 @@ func (sb *sandbox) showView() error {
 	view := sb.view
 	for _, file := range view.Files {
 		if err := sb.showFile(file); err != nil {
-			return fmt.Errorf("show the file %s: %w", file.Name, err)
+			// The names in a job can clash or be too long. A missing source is the node's doing.
+			return blameJobFor(fmt.Errorf("cannot place the file %s: %w", file.Name, err), unix.ENOTDIR, unix.EROFS, unix.ENAMETOOLONG, unix.EINVAL)
 		}
 	}
 	if view.In != "" {

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -99,15 +100,20 @@ func (sb *sandbox) openAllowed(mount wire.Mount) (int, error) {
 
 // mountFailure blames the job for a path that is wrong, and the node for a file system that is.
 func mountFailure(mount wire.Mount, err error) error {
-	why := fmt.Sprintf("cannot mount %s: %v", mount.Path, err)
-	switch {
-	case errors.Is(err, unix.EXDEV):
-		why = fmt.Sprintf("cannot mount %s: a link in it is absolute or leads out of %s; mount the link's target", mount.Path, mount.Allowed)
-	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.ELOOP):
-	default:
-		return errors.New(why)
+	if errors.Is(err, unix.EXDEV) {
+		why := fmt.Sprintf("cannot mount %s: a link in it is absolute or leads out of %s; mount the link's target", mount.Path, mount.Allowed)
+		return &wire.Failure{Code: wire.NotExecutable, Why: why}
 	}
-	return &wire.Failure{Code: wire.NotExecutable, Why: why}
+	return blameJobFor(fmt.Errorf("cannot mount %s: %w", mount.Path, err),
+		unix.ENOENT, unix.EACCES, unix.ENOTDIR, unix.ELOOP, unix.ENAMETOOLONG, unix.EINVAL)
+}
+
+// blameJobFor makes err the job's own failure if it has one of the causes.
+func blameJobFor(err error, causes ...unix.Errno) error {
+	if errno, ok := errors.AsType[unix.Errno](err); ok && slices.Contains(causes, errno) {
+		return &wire.Failure{Code: wire.NotExecutable, Why: err.Error()}
+	}
+	return err
 }
 
 // asAccount calls do on a thread that has the account's rights to files, and is then thrown away.

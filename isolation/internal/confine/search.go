@@ -17,6 +17,9 @@ import (
 // must be the sandbox's. It returns a *wire.Failure when the command is to blame.
 func Search(argv, env []string, dir string, run func(program string, argv []string) error) error {
 	name := argv[0]
+	if slices.ContainsFunc(slices.Concat(argv, env), func(word string) bool { return strings.ContainsRune(word, 0) }) {
+		return cannotRun(wire.NotExecutable, name, "an argument or a variable holds a NUL byte, which Linux cannot pass")
+	}
 	var denied error
 	for _, program := range candidates(name, env) {
 		// Any other error may be root's alone, as on NFS, so the launch is the judge of it.

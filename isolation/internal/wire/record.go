@@ -39,22 +39,15 @@ type Entry struct {
 // ErrNewer marks something that a later Rung wrote.
 var ErrNewer = errors.New("it was written by a newer Rung; upgrade this one")
 
-// Draft starts the name of a record that is not whole yet.
-const Draft = "."
-
-// CreateRecord saves a record whole or not at all. It fails if there is one at path.
-func CreateRecord(path string, record Record) error {
+// CreateRecord saves a record whole or not at all, by way of a draft file that may exist and hold anything.
+// It fails if there is a record at path.
+func CreateRecord(path, draft string, record Record) error {
 	record.Version = Version
 	line, err := json.Marshal(record)
 	if err != nil {
 		return err
 	}
-	dir, name := filepath.Split(path)
-	draft := dir + Draft + name
-	if err = writeLine(draft, unix.O_CREAT|unix.O_EXCL, line); errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	if err == nil {
+	if err = writeLine(draft, unix.O_CREAT, line); err == nil {
 		err = os.NewSyscallError("rename", unix.Renameat2(unix.AT_FDCWD, draft, unix.AT_FDCWD, path, unix.RENAME_NOREPLACE))
 	}
 	if err != nil {
@@ -78,6 +71,10 @@ func writeLine(path string, flags int, line []byte) error {
 		var n int
 		if n, err = unix.Write(fd, append(line, '\n')); err == nil && n <= len(line) {
 			err = unix.ENOSPC
+		}
+		// O_TRUNC would make ext4 and XFS write the file to disk as it is closed.
+		if err == nil && flags&unix.O_APPEND == 0 {
+			err = unix.Ftruncate(fd, int64(n))
 		}
 		unix.Close(fd)
 	}

@@ -1,0 +1,52 @@
+package filter
+
+import (
+	"encoding/binary"
+	"errors"
+	"testing"
+
+	"github.com/elastic/go-seccomp-bpf/arch"
+	"golang.org/x/net/bpf"
+	"golang.org/x/sys/unix"
+)
+
+// judge runs a compiled filter on one call. The library's machine reads big-endian words.
+func judge(t *testing.T, compile func() ([]byte, error), architecture, call, argument uint32) uint32 {
+	program, err := compile()
+	raw := make([]bpf.RawInstruction, len(program)/unix.SizeofSockFilter)
+	_, decodeErr := binary.Decode(program, binary.NativeEndian, raw)
+	instructions, _ := bpf.Disassemble(raw)
+	machine, machineErr := bpf.NewVM(instructions)
+	if err := errors.Join(err, decodeErr, machineErr); err != nil {
+		t.Fatal(err)
+	}
+	data, _ := binary.Append(nil, binary.BigEndian, [16]uint32{call, architecture, 4: argument})
+	verdict, err := machine.Run(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return uint32(verdict)
+}
+
+func TestFiltersDenyWhatTheyShouldAndNoMore(t *testing.T) {
+	info, err := arch.GetInfo("")
+	if err != nil {
+		t.Fatal(err)
+	}
+	native := uint32(info.ID)
+	const allow, deny = unix.SECCOMP_RET_ALLOW, unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
+	for name, c := range map[string]struct{ architecture, call, argument, host, image uint32 }{
+		"read":                 {native, unix.SYS_READ, 0, allow, allow},
+		"fork":                 {native, unix.SYS_CLONE, uint32(unix.SIGCHLD), allow, allow},
+		"user namespace":       {native, unix.SYS_CLONE, unix.CLONE_NEWUSER, deny, deny},
+		"clone3":               {native, unix.SYS_CLONE3, 0, allow, unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)},
+		"keyctl":               {native, unix.SYS_KEYCTL, 0, deny, deny},
+		"mount":                {native, unix.SYS_MOUNT, 0, deny, allow},
+		"another architecture": {unix.AUDIT_ARCH_I386, unix.SYS_READ, 0, unix.SECCOMP_RET_KILL_PROCESS, unix.SECCOMP_RET_KILL_PROCESS},
+	} {
+		host, image := judge(t, Host, c.architecture, c.call, c.argument), judge(t, Image, c.architecture, c.call, c.argument)
+		if host != c.host || image != c.image {
+			t.Errorf("%s: got %#x on the host and %#x in an image", name, host, image)
+		}
+	}
+}

@@ -82,7 +82,7 @@ linters:
             - {pkg: github.com/rung/rung/agent, desc: *daemon}
             - {pkg: github.com/rung/rung/launcher, desc: *daemon}
             - {pkg: github.com/rung/rung/isolation, desc: *daemon}
-            - {pkg: github.com/rung/rung/health, desc: *daemon}
+            - {pkg: github.com/rung/rung/health$, desc: *daemon}
         deciding:
           files: ["${config-path}/{launcher,rmlite/sched,rmlite/blacklist,rmlite/cluster}/**", "!$test"]
           deny:

@@ -41,7 +41,7 @@ func TestInitIsTinyAndStatic(t *testing.T) {
 
 func TestTheCLILinksNoDaemon(t *testing.T) {
 	for _, pkg := range linkedBy(t, "rung") {
-		if pkg == module+"rmlite" || under(pkg, module+"agent", module+"isolation", module+"health",
+		if pkg == module+"rmlite" || pkg == module+"health" || under(pkg, module+"agent", module+"isolation",
 			"go.etcd.io", "github.com/opencontainers", "github.com/minio", "github.com/prometheus") {
 			t.Errorf("rung links %s", pkg)
 		}

@@ -55,11 +55,5 @@ func ownAddress(rms []*rm) string {
 			}
 		}
 	}
-	addresses, _ := net.InterfaceAddrs() // Without them, loopback still serves a cluster of one host.
-	for _, address := range addresses {
-		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
-			return network.IP.String()
-		}
-	}
-	return "127.0.0.1"
+	return rmconn.HostAddress()
 }

@@ -86,3 +86,12 @@ func ParseKey(key string) (*AttemptID, error) {
 	}
 	return id, nil
 }
+
+// Word is the role as people and scripts see it, such as "admin".
+func (r Role) Word() string { return strings.ToLower(strings.TrimPrefix(r.String(), "ROLE_")) }
+
+// ShortIDLength is how much of a credential's id people see.
+const ShortIDLength = 12
+
+// ShortID is the start of the credential's id.
+func (c *Credential) ShortID() string { return fmt.Sprintf("%.*s", ShortIDLength, c.GetId()) }

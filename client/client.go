@@ -20,11 +20,11 @@ import (
 // Options say how to reach the RM. The zero value suits the RM's own host and the inside of a task.
 type Options struct {
 	// Addr is a socket's path or HOST:PORT, or several with commas between.
-	// If it is empty, RUNG_ADDR serves, and then api.DefaultSocket.
+	// If it is empty, RUNG_ADDR serves, then the saved login, and then api.DefaultSocket.
 	Addr string
 	// Token makes calls as a job. If it is empty, RUNG_TOKEN serves.
 	Token string
-	// TLS is needed for HOST:PORT.
+	// TLS is for HOST:PORT. If it is nil, the saved login serves.
 	TLS *tls.Config
 	// Waiting, if set, is told once when calls have been held up for a few seconds, and why.
 	Waiting func(error)
@@ -35,9 +35,11 @@ type Options struct {
 type Client struct {
 	api.JobsClient
 	api.ClusterClient
+	api.TrustClient
 
-	conn    *rmconn.Conn
-	options Options
+	conn         *rmconn.Conn
+	options      Options
+	stopRenewing func()
 	// reached says that an RM has taken a call, so its absence is an outage and not a wrong address.
 	reached atomic.Bool
 	warned  atomic.Bool
@@ -45,7 +47,7 @@ type Client struct {
 
 // Dial returns a client. It connects at the first call.
 func Dial(options Options) (*Client, error) {
-	options, err := resolve(options)
+	options, login, err := resolve(options)
 	if err != nil {
 		return nil, err
 	}
@@ -58,11 +60,15 @@ func Dial(options Options) (*Client, error) {
 		return nil, err
 	}
 	c.JobsClient, c.ClusterClient = api.NewJobsClient(retrying{c}), api.NewClusterClient(retrying{c})
+	c.TrustClient, c.stopRenewing = api.NewTrustClient(retrying{c}), keepRenewed(login, options.Addr)
 	return c, nil
 }
 
 // Close ends all calls.
-func (c *Client) Close() error { return c.conn.Close() }
+func (c *Client) Close() error {
+	c.stopRenewing()
+	return c.conn.Close()
+}
 
 // Addr is the address, or the list of them, that the client uses.
 func (c *Client) Addr() string { return c.options.Addr }

@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/pki"
 	"github.com/rung/rung/internal/rmconn"
 )
 
@@ -109,15 +110,12 @@ func (c *Client) unavailable(err error) error {
 	if !rmconn.Unreachable(err) {
 		return plain(err)
 	}
-	cause := strings.TrimRight(status.Convert(err).Message(), `"`)
-	if _, after, found := strings.Cut(cause, "connect: "); found {
-		cause = after
-	} else if _, after, found := strings.Cut(cause, "transport: "); found {
-		cause = after
-	}
+	cause := rmconn.Cause(err)
 	message := fmt.Sprintf("cannot reach the RM at %s: %s", c.options.Addr, cause)
 	switch {
 	case c.reached.Load():
+	case cause == pki.ErrOtherCluster.Error():
+		message += "; check the address, or use `rung login` with a token of that cluster"
 	case strings.Contains(cause, "permission denied"):
 		message += "; ask an admin for access to the socket and the directories above it"
 	default:

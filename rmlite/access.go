@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/version"
@@ -17,6 +18,8 @@ type rule struct {
 	roles role
 	// anyRM lets a standby answer too.
 	anyRM bool
+	// survey marks a call that only reads, and may read much.
+	survey bool
 }
 
 const (
@@ -32,10 +35,10 @@ var rules = map[string]rule{
 	api.Jobs_GetJob_FullMethodName:       {roles: owners},
 	api.Jobs_GetSpec_FullMethodName:      {roles: owners},
 	api.Jobs_WatchJob_FullMethodName:     {roles: owners},
-	api.Jobs_ListJobs_FullMethodName:     {roles: people},
-	api.Jobs_ListTasks_FullMethodName:    {roles: owners},
-	api.Jobs_WhyJob_FullMethodName:       {roles: owners},
-	api.Jobs_GetUsage_FullMethodName:     {roles: people},
+	api.Jobs_ListJobs_FullMethodName:     {roles: people, survey: true},
+	api.Jobs_ListTasks_FullMethodName:    {roles: owners, survey: true},
+	api.Jobs_WhyJob_FullMethodName:       {roles: owners, survey: true},
+	api.Jobs_GetUsage_FullMethodName:     {roles: people, survey: true},
 	api.Jobs_Cancel_FullMethodName:       {roles: owners},
 	api.Jobs_Retry_FullMethodName:        {roles: people},
 	api.Jobs_AddStage_FullMethodName:     {roles: owners},
@@ -45,17 +48,24 @@ var rules = map[string]rule{
 	api.Jobs_Attach_FullMethodName:       {roles: owners},
 	api.Jobs_Exec_FullMethodName:         {roles: owners},
 
-	api.Cluster_GetOverview_FullMethodName:  {roles: people},
-	api.Cluster_ListNodes_FullMethodName:    {roles: people},
-	api.Cluster_GetNode_FullMethodName:      {roles: people},
-	api.Cluster_ListQueues_FullMethodName:   {roles: people},
-	api.Cluster_ResolveRacks_FullMethodName: {roles: people},
+	api.Cluster_GetOverview_FullMethodName:  {roles: people, survey: true},
+	api.Cluster_ListNodes_FullMethodName:    {roles: people, survey: true},
+	api.Cluster_GetNode_FullMethodName:      {roles: people, survey: true},
+	api.Cluster_ListQueues_FullMethodName:   {roles: people, survey: true},
+	api.Cluster_ResolveRacks_FullMethodName: {roles: people, survey: true},
 	api.Cluster_ListRMs_FullMethodName:      {roles: people, anyRM: true},
 	api.Cluster_Drain_FullMethodName:        {roles: roleAdmin},
 	api.Cluster_Resume_FullMethodName:       {roles: roleAdmin},
 	api.Cluster_Pardon_FullMethodName:       {roles: roleAdmin},
 	api.Cluster_Forget_FullMethodName:       {roles: roleAdmin},
 	api.Cluster_Failover_FullMethodName:     {roles: roleAdmin, anyRM: true},
+
+	api.Trust_CreateToken_FullMethodName:     {roles: roleAdmin},
+	api.Trust_ListCredentials_FullMethodName: {roles: roleAdmin, survey: true},
+	api.Trust_Revoke_FullMethodName:          {roles: roleAdmin},
+	api.Trust_Join_FullMethodName:            {roles: roleStranger},
+	api.Trust_Renew_FullMethodName:           {roles: people | roleNode},
+	api.Trust_Logout_FullMethodName:          {roles: people},
 
 	api.Nodes_Link_FullMethodName:        {roles: roleNode},
 	api.Nodes_Fetch_FullMethodName:       {roles: roleNode},
@@ -78,24 +88,47 @@ func callOf(ctx context.Context) (*leader, caller) {
 	return c.leader, c.caller
 }
 
-// admit checks a call's protocol version and its caller's rights, and runs its handler for no longer than the term.
-func (rm *RM) admit(ctx context.Context, method string, handle func(context.Context) error) error {
+// admit checks a call's protocol version and its caller's rights and rate, and runs its handler.
+// request is nil for a stream.
+func (rm *RM) admit(ctx context.Context, method string, request proto.Message, handle func(context.Context) error) error {
+	rule, known := rules[method]
 	if err := checkProtocol(firstValue(ctx, api.ProtocolKey)); err != nil {
 		return err
+	} else if !known {
+		return status.Errorf(codes.Unimplemented, "this RM (%s) does not know the call %.100q; upgrade the RM first", version.String(), method)
 	}
-	rule := rules[method]
 	l, err := rm.leading(ctx, !rule.anyRM)
 	if err != nil && !rule.anyRM {
 		return err
 	}
-	who, err := identify(ctx, l)
-	if err != nil {
-		return statusOf(err)
+	who := caller{roles: roleStranger}
+	if rule.roles != roleStranger {
+		if who, err = rm.identify(ctx, l); err != nil {
+			return statusOf(err)
+		}
 	}
+	if request == nil && who.remote != nil {
+		// Only the end of its connection is sure to wake a handler that waits to send or to receive.
+		defer context.AfterFunc(who.standing, func() { _ = who.remote.conn.Close() })()
+	}
+	run := func() error { return rm.run(context.WithValue(ctx, callKey{}, call{l, who}), rule, request, handle) }
+	// A node's work and an admin's remedies are never held back.
+	if rule.roles == roleStranger || (who.is(rule.roles) && (rule.roles == roleNode || rule.roles == roleAdmin)) {
+		return run()
+	}
+	return statusOf(rm.throttle.pass(ctx, who, rule.survey, rm.config.Load().Limits.CallsPerSecond, run))
+}
+
+// run calls a handler if the caller has the right, for no longer than the term.
+func (rm *RM) run(ctx context.Context, rule rule, request proto.Message, handle func(context.Context) error) (err error) {
+	l, who := callOf(ctx)
 	if !who.is(rule.roles) {
 		return refusal(who, rule)
 	}
-	ctx, cancel := context.WithCancel(context.WithValue(ctx, callKey{}, call{l, who}))
+	if rule.roles == roleAdmin && !rule.survey {
+		defer func() { rm.audit(ctx, who, err, describe(request)...) }()
+	}
+	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if rule.anyRM {
 		return statusOf(handle(ctx))
@@ -112,7 +145,7 @@ func refusal(who caller, rule rule) error {
 	case who.is(roleJob):
 		return status.Errorf(codes.PermissionDenied, "a task may act only within its own job, %d", who.job)
 	case rule.roles == roleAdmin:
-		return status.Errorf(codes.PermissionDenied, "only an admin may do this, and %s is not one; on the RM's host, use sudo", who)
+		return status.Errorf(codes.PermissionDenied, "only an admin may do this, and %s is not one; use sudo on the RM's host, or an admin's login", who)
 	case rule.roles == roleNode:
 		return status.Errorf(codes.PermissionDenied, "%s is not a node; run the agent as root, or join it with a node's token", who)
 	default:
@@ -133,7 +166,8 @@ func checkProtocol(stated string) error {
 }
 
 func (rm *RM) interceptUnary(ctx context.Context, request any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (reply any, err error) {
-	err = rm.admit(ctx, info.FullMethod, func(ctx context.Context) (err error) {
+	message, _ := request.(proto.Message)
+	err = rm.admit(ctx, info.FullMethod, message, func(ctx context.Context) (err error) {
 		reply, err = handler(ctx, request)
 		return err
 	})
@@ -141,7 +175,7 @@ func (rm *RM) interceptUnary(ctx context.Context, request any, info *grpc.UnaryS
 }
 
 func (rm *RM) interceptStream(service any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
-	return rm.admit(stream.Context(), info.FullMethod, func(ctx context.Context) error {
+	return rm.admit(stream.Context(), info.FullMethod, nil, func(ctx context.Context) error {
 		return handler(service, admittedStream{stream, ctx})
 	})
 }

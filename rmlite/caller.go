@@ -22,6 +22,8 @@ const (
 	roleAdmin
 	roleNode
 	roleJob
+	// roleStranger is what everyone is to Join, which asks for a token and nothing else.
+	roleStranger
 )
 
 // caller is who made a call.
@@ -30,6 +32,9 @@ type caller struct {
 	// name is the user's, the node's, or for a job its user's.
 	name string
 	job  uint64
+	// Over TCP, remote is the connection, and standing ends when its certificate is revoked.
+	remote   *remotePeer
+	standing context.Context
 }
 
 func (c caller) is(roles role) bool { return c.roles&roles != 0 }
@@ -53,7 +58,9 @@ func (c caller) checkSees(job uint64) error {
 }
 
 // mayActAsNode lets root on the RM's own host be any node.
-func (c caller) mayActAsNode(name string) bool { return c.is(roleNode) && (c.is(roleAdmin) || c.name == name) }
+func (c caller) mayActAsNode(name string) bool {
+	return c.is(roleNode) && (c.is(roleAdmin) || c.name == name)
+}
 
 // nodeOf is the node for which a call is made.
 func nodeOf(ctx context.Context) string {
@@ -71,27 +78,31 @@ func firstValue(ctx context.Context, key string) string {
 }
 
 // identify finds who is calling. l is nil on a standby.
-func identify(ctx context.Context, l *leader) (who caller, err error) {
+func (rm *RM) identify(ctx context.Context, l *leader) (who caller, err error) {
 	from, _ := peer.FromContext(ctx)
-	local, ok := from.AuthInfo.(localPeer)
-	if !ok {
-		return caller{}, status.Error(codes.Unauthenticated, "the connection does not say who is calling")
+	switch end := from.AuthInfo.(type) {
+	case localPeer:
+		who, err = end.caller(l)
+	case *remotePeer:
+		who, err = end.caller(ctx, rm, l)
+	default:
+		err = status.Error(codes.Unauthenticated, "the connection does not say who is calling")
 	}
-	if who, err = local.caller(l); err != nil {
+	if err != nil {
 		return caller{}, err
 	}
 	// A node's agent passes on its tasks' calls. A token takes the place of the connection's own rights.
 	if tokens := metadata.ValueFromIncomingContext(ctx, api.TokenKey); len(tokens) > 0 {
-		return redeem(l, tokens[0])
+		return redeem(l, who, tokens[0])
 	}
 	return who, nil
 }
 
-func redeem(l *leader, token string) (caller, error) {
+func redeem(l *leader, bearer caller, token string) (caller, error) {
 	if l == nil {
 		return caller{}, status.Error(codes.Unavailable, "this RM is a standby")
 	}
-	who := caller{roles: roleJob}
+	who := caller{roles: roleJob, remote: bearer.remote, standing: bearer.standing}
 	err := l.do(func(c *cluster.Cluster, _ time.Time) (err error) {
 		who.job, who.name, err = c.Redeem(token)
 		return err

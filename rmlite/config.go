@@ -2,6 +2,9 @@ package rmlite
 
 import (
 	"cmp"
+	"net"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/rung/rung/health"
@@ -19,6 +22,12 @@ type Config struct {
 	Name string `yaml:"name"`
 	// Socket is the unix socket's path. Empty means rm.sock in the RM's directory.
 	Socket string `yaml:"socket"`
+	// Listen is the HOST:PORT on which to serve TLS. Empty means only the socket.
+	Listen string `yaml:"listen"`
+	// Advertise is the HOST:PORT that tokens carry. Empty means Listen, or this host's first address if that is every one.
+	Advertise string `yaml:"advertise"`
+	// CertificateLifetime is how long a node or a login lasts without reaching an RM.
+	CertificateLifetime time.Duration `yaml:"certificate_lifetime"`
 	// Blobs is a directory or an s3:// URL. Empty means beneath the RM's directory.
 	Blobs string              `yaml:"blobs"`
 	Etcd  election.EtcdConfig `yaml:"etcd"`
@@ -42,21 +51,23 @@ type PortRange struct {
 
 // Limits hold for each user.
 type Limits struct {
-	QueuedJobs int `yaml:"queued_jobs"`
+	QueuedJobs     int `yaml:"queued_jobs"`
+	CallsPerSecond int `yaml:"calls_per_second"`
 }
 
 // DefaultConfig is the configuration of an RM that has no file.
 func DefaultConfig() Config {
 	defaults := cluster.DefaultConfig()
 	return Config{
-		Failover:   "auto",
-		NodeExpiry: defaults.NodeExpiry,
-		Ports:      PortRange{uint16(defaults.FirstPort), uint16(defaults.LastPort)},
-		Limits:     Limits{QueuedJobs: defaults.MaxQueuedJobs},
-		Scheduling: defaults.Scheduling,
-		Blacklist:  defaults.Blacklist,
-		Racks:      topology.DefaultConfig(),
-		Health:     health.DefaultConfig(),
+		CertificateLifetime: 90 * 24 * time.Hour,
+		Failover:            "auto",
+		NodeExpiry:          defaults.NodeExpiry,
+		Ports:               PortRange{uint16(defaults.FirstPort), uint16(defaults.LastPort)},
+		Limits:              Limits{QueuedJobs: defaults.MaxQueuedJobs, CallsPerSecond: 10_000},
+		Scheduling:          defaults.Scheduling,
+		Blacklist:           defaults.Blacklist,
+		Racks:               topology.DefaultConfig(),
+		Health:              health.DefaultConfig(),
 	}
 }
 
@@ -79,6 +90,14 @@ func (c Config) Validate() error {
 		return &yamlfile.Invalid{Path: "node_expiry", Reason: "must be at least 1s"}
 	case c.Ports.First < 1024 || c.Ports.Last < c.Ports.First:
 		return &yamlfile.Invalid{Path: "ports", Reason: "first must be at least 1024, and last at least first"}
+	case c.Listen != "" && !isHostPort(c.Listen, false):
+		return &yamlfile.Invalid{Path: "listen", Reason: "must be HOST:PORT, such as 10.0.0.1:8040, or :8040 for every address"}
+	case c.Advertise != "" && (c.Listen == "" || !isHostPort(c.Advertise, true)):
+		return &yamlfile.Invalid{Path: "advertise", Reason: "must be one HOST:PORT at which other hosts reach this RM, and needs `listen`"}
+	case c.CertificateLifetime < 3*time.Second:
+		return &yamlfile.Invalid{Path: "certificate_lifetime", Reason: "must be at least 3s"}
+	case c.Limits.CallsPerSecond < 1:
+		return &yamlfile.Invalid{Path: "limits.calls_per_second", Reason: "must be at least 1"}
 	case c.Limits.QueuedJobs < 1:
 		return &yamlfile.Invalid{Path: "limits.queued_jobs", Reason: "must be at least 1"}
 	}
@@ -88,6 +107,14 @@ func (c Config) Validate() error {
 		yamlfile.Under("racks", c.Racks.Validate()),
 		yamlfile.Under("health", c.Health.Validate()),
 	)
+}
+
+// isHostPort checks an address to listen on, or with toDial one that others can connect to.
+func isHostPort(address string, toDial bool) bool {
+	host, port, _ := net.SplitHostPort(address)
+	number, err := strconv.ParseUint(port, 10, 16)
+	anywhere := host == "" || net.ParseIP(host).IsUnspecified() || number == 0
+	return err == nil && !strings.ContainsAny(host, "/, ") && (!toDial || !anywhere)
 }
 
 func (c Config) cluster() cluster.Config {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -54,6 +55,8 @@ func (l *leader) owned(ctx context.Context, who caller, id uint64) (*api.Job, er
 	job, err := l.summary(ctx, id)
 	if err == nil && !who.owns(job.User) {
 		return nil, status.Errorf(codes.PermissionDenied, "job %d is %s's; only they or an admin may do this", id, job.User)
+	} else if err == nil && who.name != job.User {
+		l.audit(ctx, who, nil, slog.Uint64("job", id), slog.String("user", job.User))
 	}
 	return job, err
 }

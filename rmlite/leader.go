@@ -14,6 +14,7 @@ import (
 	"github.com/rung/rung/rmlite/history"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
+	"github.com/rung/rung/rmlite/trust"
 )
 
 // leader is the RM during one term. One goroutine owns the cluster and applies events to it, while another commits
@@ -25,6 +26,7 @@ type leader struct {
 	store   *store.Store
 	history history.History
 	cluster *cluster.Cluster
+	ledger  *trust.Ledger
 
 	// ctx ends with the term, and its cause says why.
 	ctx     context.Context
@@ -61,13 +63,19 @@ func NewIdentity() *record.Identity {
 }
 
 func (rm *RM) newLeader(ctx context.Context, st *store.Store, epoch uint64) (*leader, error) {
-	scan := func(visit func(string, []byte) bool) error { return st.Scan(ctx, store.Range{Prefix: record.Hot}, visit) }
+	scan := func(visit func(string, []byte) bool) error {
+		return st.Scan(ctx, store.Range{Prefix: record.Hot}, visit)
+	}
 	state, err := cluster.Load(rm.config.Load().cluster(), epoch, NewIdentity(), scan, time.Now())
 	if err != nil {
 		return nil, err
 	}
+	ledger, err := rm.loadTrust(ctx, st)
+	if err != nil {
+		return nil, err
+	}
 	return &leader{
-		RM: rm, store: st, history: history.History{Store: st}, cluster: state,
+		RM: rm, store: st, history: history.History{Store: st}, cluster: state, ledger: ledger,
 		ctx: ctx, events: make(chan *event, 512), stopped: make(chan struct{}),
 	}, nil
 }

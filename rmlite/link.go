@@ -101,6 +101,10 @@ func split(orders *api.Orders) []*api.Orders {
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
 
+func badNodeName(name string) error {
+	return status.Errorf(codes.InvalidArgument, "%.300q cannot be a node's name; use letters, digits, dots, - and _", name)
+}
+
 // maxNodeText bounds what a node can make the RM store for itself or for one attempt.
 const maxNodeText = 64 * resource.KiB
 
@@ -109,7 +113,7 @@ func checkHello(hello *api.Hello, who caller) error {
 	case hello == nil || hello.Offer == nil || hello.Instance == "" || hello.BootId == "":
 		return status.Error(codes.InvalidArgument, "a link must begin with a whole hello")
 	case !nodeName.MatchString(hello.Node):
-		return status.Errorf(codes.InvalidArgument, "%q cannot be a node's name; use letters, digits, dots, - and _", hello.Node)
+		return badNodeName(hello.Node)
 	case !who.mayActAsNode(hello.Node):
 		return status.Errorf(codes.PermissionDenied, "this certificate is node %q's, not %q's; use that --name, or join again", who.name, hello.Node)
 	case len(hello.Instance)+len(hello.BootId)+len(hello.Process)+len(hello.Version)+len(hello.Address) > int(maxNodeText):

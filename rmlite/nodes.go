@@ -80,7 +80,7 @@ func (clusterService) Drain(ctx context.Context, request *api.DrainRequest) (*em
 		return nil, status.Errorf(codes.InvalidArgument, "a drain's reason is at most %d bytes, and its deadline is not negative", maxDrainReason)
 	}
 	_, who := callOf(ctx)
-	return administer(ctx, "drain", request.Node, func(c *cluster.Cluster, now time.Time) error {
+	return administer(ctx, func(c *cluster.Cluster, now time.Time) error {
 		drain := &api.Drain{By: who.name, Reason: request.Reason}
 		if request.Deadline != nil {
 			drain.Deadline = timestamppb.New(now.Add(request.Deadline.AsDuration()))
@@ -91,26 +91,29 @@ func (clusterService) Drain(ctx context.Context, request *api.DrainRequest) (*em
 
 // Resume ends a drain.
 func (clusterService) Resume(ctx context.Context, ref *api.NodeRef) (*emptypb.Empty, error) {
-	return administer(ctx, "resume", ref.Node, func(c *cluster.Cluster, now time.Time) error { return c.Drain(ref.Node, nil, now) })
+	return administer(ctx, func(c *cluster.Cluster, now time.Time) error { return c.Drain(ref.Node, nil, now) })
 }
 
 // Pardon clears the evidence against a node.
 func (clusterService) Pardon(ctx context.Context, ref *api.NodeRef) (*emptypb.Empty, error) {
-	return administer(ctx, "pardon", ref.Node, func(c *cluster.Cluster, now time.Time) error { return c.Pardon(ref.Node, now) })
+	return administer(ctx, func(c *cluster.Cluster, now time.Time) error { return c.Pardon(ref.Node, now) })
 }
 
-// Forget removes a retired node.
+// Forget removes a retired node, and revokes its certificate.
 func (clusterService) Forget(ctx context.Context, ref *api.NodeRef) (*emptypb.Empty, error) {
-	return administer(ctx, "forget", ref.Node, func(c *cluster.Cluster, _ time.Time) error { return c.Forget(ref.Node) })
+	l, who := callOf(ctx)
+	return administer(ctx, func(c *cluster.Cluster, _ time.Time) error {
+		err := c.Forget(ref.Node)
+		if err == nil {
+			l.revokeForgotten(c, ref.Node, who.name)
+		}
+		return err
+	})
 }
 
-func administer(ctx context.Context, action, node string, step step) (*emptypb.Empty, error) {
-	l, who := callOf(ctx)
-	err := l.do(step)
-	if err == nil {
-		l.log.Info("admin action", "action", action, "node", node, "by", who.name)
-	}
-	return &emptypb.Empty{}, err
+func administer(ctx context.Context, step step) (*emptypb.Empty, error) {
+	l, _ := callOf(ctx)
+	return &emptypb.Empty{}, l.do(step)
 }
 
 // refreshRacks resolves every known node again.

@@ -20,6 +20,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
@@ -38,8 +39,10 @@ type RM struct {
 	dir    string
 	name   string
 	socket string
-	config atomic.Pointer[Config]
-	log    *slog.Logger
+	// address is where others reach this RM: HOST:PORT, or else its socket.
+	address string
+	config  atomic.Pointer[Config]
+	log     *slog.Logger
 
 	backing backing
 	blobs   blob.Store
@@ -48,6 +51,11 @@ type RM struct {
 	metrics *metrics
 	servers map[net.Listener]*grpc.Server
 	closers []func() error
+
+	signer        atomic.Pointer[signer]
+	findingSigner singleflight.Group
+	peeking       keyedLocks
+	throttle      throttle
 
 	standing atomic.Pointer[standing]
 	// settled is closed once the RM leads, or knows that it is a standby.
@@ -90,6 +98,9 @@ func (rm *RM) open(ctx context.Context, config Config) (err error) {
 	if rm.racks, err = topology.New(config.Racks); err != nil {
 		return err
 	}
+	if err := rm.listenTCP(config); err != nil {
+		return err
+	}
 	if err := rm.openBacking(ctx, config); err != nil {
 		return err
 	}
@@ -104,7 +115,9 @@ func (rm *RM) open(ctx context.Context, config Config) (err error) {
 	return rm.startMonitor(config)
 }
 
-func (rm *RM) blobLocation() string { return cmp.Or(rm.config.Load().Blobs, filepath.Join(rm.dir, "blobs")) }
+func (rm *RM) blobLocation() string {
+	return cmp.Or(rm.config.Load().Blobs, filepath.Join(rm.dir, "blobs"))
+}
 
 // serve offers every service on a listener, once Run is called.
 func (rm *RM) serve(listener net.Listener, security credentials.TransportCredentials) {
@@ -116,10 +129,14 @@ func (rm *RM) serve(listener net.Listener, security credentials.TransportCredent
 		// Thousands of mostly idle connections must not each hold buffers.
 		grpc.SharedWriteBuffer(true), grpc.ReadBufferSize(4<<10),
 		grpc.NumStreamWorkers(4),
+		grpc.ConnectionTimeout(strangerTime), grpc.MaxHeaderListSize(16<<10),
+		// Without a handler, gRPC would answer an unknown call itself, and not say what to upgrade.
+		grpc.UnknownServiceHandler(func(any, grpc.ServerStream) error { return errors.ErrUnsupported }),
 	)
 	api.RegisterJobsServer(server, jobsService{})
 	api.RegisterClusterServer(server, clusterService{rm: rm})
 	api.RegisterNodesServer(server, nodesService{})
+	api.RegisterTrustServer(server, trustService{})
 	rm.servers[listener] = server
 	rm.closers = append(rm.closers, func() error {
 		_ = listener.Close() // Its server has closed it, if the RM ever ran.
@@ -193,8 +210,9 @@ func (rm *RM) Reload(config Config) error {
 	}
 	asked := config
 	config.Name, config.Socket, config.Blobs, config.Etcd, config.Failover = old.Name, old.Socket, old.Blobs, old.Etcd, old.Failover
+	config.Listen, config.Advertise = old.Listen, old.Advertise
 	if !reflect.DeepEqual(asked, config) {
-		rm.log.Warn("name, socket, blobs, etcd and failover take effect only when the RM is restarted, which disturbs no task")
+		rm.log.Warn("name, socket, listen, advertise, blobs, etcd and failover take effect only when the RM is restarted, which disturbs no task")
 	}
 	rm.config.Store(&config)
 	if l := rm.standing.Load().leader; l != nil {

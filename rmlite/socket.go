@@ -17,6 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rung/rung/rmlite/cluster"
+	"github.com/rung/rung/rmlite/trust"
 )
 
 // listenSocket opens the unix socket to every account. The kernel says who each caller is.
@@ -107,7 +108,7 @@ func (peerCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.Aut
 		} else if !errors.As(err, new(user.UnknownUserIdError)) {
 			return nil, nil, err // a directory service that is down must not rename its users
 		}
-		peer.shared = peer.name == "rung-task" || peer.name == "nobody"
+		peer.shared = trust.IsSharedAccount(peer.name)
 	}
 	return conn, peer, nil
 }

@@ -22,12 +22,14 @@ type backing struct {
 	election.Election
 	// open gives the store for a term, and what to call when the term is over.
 	open func(context.Context, *election.Term) (st *store.Store, done func() error, err error)
+	// peek reads a key at any time.
+	peek func(context.Context, string) ([]byte, error)
 	// shared is set when other RMs may lead.
 	shared bool
 }
 
 func (rm *RM) openBacking(ctx context.Context, config Config) error {
-	self := election.Member{Name: rm.name, Address: rm.socket}
+	self := election.Member{Name: rm.name, Address: rm.address}
 	if len(config.Etcd.Endpoints) == 0 {
 		st, err := store.OpenBolt(filepath.Join(rm.dir, "rung.db"))
 		if err != nil {
@@ -35,6 +37,7 @@ func (rm *RM) openBacking(ctx context.Context, config Config) error {
 		}
 		rm.backing = backing{
 			Election: election.NewStatic(self, filepath.Join(rm.dir, "epoch")),
+			peek:     st.Get,
 			open: func(context.Context, *election.Term) (*store.Store, func() error, error) {
 				return st, func() error { return nil }, nil
 			},
@@ -53,6 +56,9 @@ func (rm *RM) openBacking(ctx context.Context, config Config) error {
 		st, err := store.OpenEtcd(ctx, shared.Client(), shared.Prefix(), term.Guard)
 		return st, st.Close, err
 	}}
+	rm.backing.peek = func(ctx context.Context, key string) ([]byte, error) {
+		return store.PeekEtcd(ctx, shared.Client(), shared.Prefix(), key)
+	}
 	rm.closers = append(rm.closers, shared.Close)
 	return nil
 }
@@ -184,10 +190,8 @@ func (s clusterService) ListRMs(ctx context.Context, _ *emptypb.Empty) (*api.Lis
 
 // Failover hands the lead to another RM.
 func (s clusterService) Failover(ctx context.Context, request *api.FailoverRequest) (*emptypb.Empty, error) {
-	_, who := callOf(ctx)
 	if err := s.rm.backing.Failover(ctx, request.To); err != nil {
 		return nil, status.Error(codes.FailedPrecondition, err.Error())
 	}
-	s.rm.log.Info("admin action", "action", "failover", "to", request.To, "by", who.name)
 	return &emptypb.Empty{}, nil
 }

@@ -7,30 +7,34 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rung/rung/agent"
+	"github.com/rung/rung/internal/credential"
 	"github.com/rung/rung/internal/daemon"
 )
 
 func agentCommand() *cobra.Command {
-	var dir, file string
+	var dir, file, token string
 	var flagged agent.Config
 	cmd := &cobra.Command{
-		Use: "agent --dir DIR --rm ADDR", Short: "Run this host's agent", Args: cobra.NoArgs,
+		Use: "agent --dir DIR [--rm ADDR] [--join TOKEN]", Short: "Run this host's agent", Args: cobra.NoArgs,
 		Long:    "Run this host's agent. Its tasks outlive it. Flags override the configuration file, which SIGHUP reloads.",
-		Example: "  rungd agent --dir /var/lib/rung/agent --rm /run/rung/rm.sock",
+		Example: "  rungd agent --dir /var/lib/rung/agent --rm /run/rung/rm.sock\n  rungd agent --dir /var/lib/rung/agent --join token.txt",
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&dir, "dir", "", "the directory for the agent's state, logs and work directories")
 	flags.StringVar(&file, "config", "", "a YAML configuration file")
 	flags.StringVar(&flagged.RM, "rm", "", "the RM's socket or HOST:PORT, or several with commas between")
 	flags.StringVar(&flagged.Name, "name", "", "the node's name (default: the host's)")
+	flags.StringVar(&token, "join", "", "join with this `TOKEN`, or one in this file, or with - on standard input (default $"+credential.TokenVariable+")")
 	roomFlags(flags, &flagged)
 	flags.StringVar(&flagged.Health.Listen, "health", "", "the health endpoint's HOST:PORT, or off (default 127.0.0.1:8042)")
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
 
+	var joined *credential.Credential
 	load := func() (config agent.Config, err error) {
 		if config = agent.DefaultConfig(); file != "" {
 			config, err = agent.LoadConfig(file)
 		}
+		config = asJoined(config, joined)
 		override(flags, "rm", &config.RM, flagged.RM)
 		override(flags, "name", &config.Name, flagged.Name)
 		override(flags, "cpu", &config.CPU, flagged.CPU)
@@ -42,9 +46,15 @@ func agentCommand() *cobra.Command {
 		if err := needRoot(); err != nil {
 			return err
 		}
+		config, err := load()
+		if err != nil {
+			return err
+		}
+		if joined, err = findCredential(cmd, dir, config, token); err != nil {
+			return err
+		}
 		return daemon.Serve(cmd.Context(), load, func(config agent.Config) (daemon.Daemon[agent.Config], <-chan struct{}, error) {
-			a, err := agent.Open(agent.Options{Dir: dir, Config: config})
-			return a, nil, err
+			return openAgent(dir, config, joined)
 		})
 	}
 	return cmd

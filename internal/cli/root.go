@@ -56,7 +56,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		PersistentPreRun:  func(*cobra.Command, []string) { a.began = true },
 	}
 	root.PersistentFlags().StringVar(&a.addr, "addr", "",
-		"the RM's `address`: a socket's path or HOST:PORT, or several with commas (default $RUNG_ADDR, then "+api.DefaultSocket+")")
+		"the RM's `address`: a socket's path or HOST:PORT, or several with commas (default $RUNG_ADDR, then the saved login, then "+api.DefaultSocket+")")
 	root.SetFlagErrorFunc(suggestFlag)
 	group := func(title string, commands ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -98,6 +98,13 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.pardonCommand(),
 		a.forgetCommand(),
 		a.failoverCommand(),
+	)
+	group("Grant and get access",
+		a.loginCommand(),
+		a.logoutCommand(),
+		a.tokenCommand(),
+		a.credentialsCommand(),
+		a.revokeCommand(),
 	)
 	root.AddCommand(a.schemaCommand(), a.versionCommand(), manCommand())
 	return root

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -38,6 +39,22 @@ type Conn struct {
 // IsSocket reports whether an address is a unix socket's path rather than HOST:PORT.
 func IsSocket(address string) bool {
 	return strings.Contains(address, "/") || !strings.Contains(address, ":")
+}
+
+// AnyTCP reports whether a list of addresses, with commas between, holds a HOST:PORT.
+func AnyTCP(addresses string) bool {
+	return slices.ContainsFunc(strings.Split(addresses, ","), func(address string) bool { return !IsSocket(address) })
+}
+
+// HostAddress is this host's first IP address that others could reach.
+func HostAddress() string {
+	addresses, _ := net.InterfaceAddrs() // Without them, loopback still serves a cluster of one host.
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return network.IP.String()
+		}
+	}
+	return "127.0.0.1"
 }
 
 // Dial prepares connections to addresses, which have commas between them. TCP needs tlsConfig.
@@ -140,6 +157,17 @@ func Unavailable(err error) bool { return status.Code(err) == codes.Unavailable 
 // Unreachable reports whether a call failed because no connection could be made, so that no RM saw it.
 func Unreachable(err error) bool {
 	return Unavailable(err) && strings.Contains(err.Error(), "connection error")
+}
+
+// Cause is why a call was unavailable, without the layers that gRPC puts around it.
+func Cause(err error) string {
+	cause := strings.TrimRight(status.Convert(err).Message(), `"`)
+	for _, layer := range []string{"connect: ", "handshake failed: ", "transport: "} {
+		if _, after, found := strings.Cut(cause, layer); found {
+			return after
+		}
+	}
+	return cause
 }
 
 // Backoff spaces out the tries of a call. Its zero value is ready, and the first tries are quick so that a failover is.

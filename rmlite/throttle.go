@@ -1,0 +1,97 @@
+package rmlite
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+const (
+	// A call over the rate waits its turn for this long at most. A refusal takes as long, or a flood would go faster
+	// for being refused.
+	maxTurnWait = time.Second
+	// surveysAtOnce bounds how much of the leader's time one user's listings can take before another's call is served.
+	surveysAtOnce = 8
+	maxOpenCalls  = 20_000
+)
+
+// throttle keeps one user's calls from slowing another's. Its zero value is ready.
+type throttle struct {
+	mu         sync.Mutex
+	allowances map[spender]*allowance
+}
+
+// spender keeps a user's tasks apart from the user, who must be able to cancel one that floods the RM.
+type spender struct {
+	user  string
+	tasks bool
+}
+
+type allowance struct {
+	calls   *rate.Limiter
+	open    atomic.Int32
+	surveys chan struct{}
+}
+
+func (t *throttle) allowance(of spender, perSecond int) *allowance {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	a := t.allowances[of]
+	if a == nil {
+		if t.allowances == nil {
+			t.allowances = map[spender]*allowance{}
+		}
+		a = &allowance{calls: rate.NewLimiter(rate.Limit(perSecond), perSecond), surveys: make(chan struct{}, surveysAtOnce)}
+		t.allowances[of] = a
+	} else if a.calls.Burst() != perSecond {
+		a.calls.SetLimit(rate.Limit(perSecond))
+		a.calls.SetBurst(perSecond)
+	}
+	return a
+}
+
+// pass runs a call when its turn comes, or refuses it.
+func (t *throttle) pass(ctx context.Context, who caller, survey bool, perSecond int, call func() error) error {
+	a := t.allowance(spender{who.name, who.is(roleJob)}, perSecond)
+	defer a.open.Add(-1)
+	if a.open.Add(1) > maxOpenCalls {
+		return status.Errorf(codes.ResourceExhausted, "%s has %d calls open, which is the most that a user may; close some clients", who.name, maxOpenCalls)
+	}
+	if !a.turn(ctx) {
+		return status.Errorf(codes.ResourceExhausted, "%s is making more than %d calls a second; slow down, submit many tasks as one job with --count, "+
+			"or ask an admin to raise limits.calls_per_second", who.name, perSecond)
+	}
+	if survey {
+		select {
+		case a.surveys <- struct{}{}:
+			defer func() { <-a.surveys }()
+		case <-ctx.Done():
+		}
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return call()
+}
+
+// turn waits, and reports whether the call may go on.
+func (a *allowance) turn(ctx context.Context) bool {
+	if a.calls.Allow() {
+		return true
+	}
+	wait, cancel := context.WithTimeout(context.WithoutCancel(ctx), maxTurnWait)
+	defer cancel()
+	if a.calls.Wait(wait) == nil {
+		return true
+	}
+	select {
+	case <-wait.Done():
+	case <-ctx.Done():
+	}
+	return false
+}

@@ -67,7 +67,7 @@ func DefaultConfig() Config {
 		Faults: 4, Odds: 1e6, HalfLife: 6 * time.Hour, Vouch: 24 * time.Hour,
 		ClusterCap: 0.5, JobCap: 0.25,
 		FirstBar: 10 * time.Minute, BarGrowth: 6, LongestBar: 24 * time.Hour, Forgive: 24 * time.Hour,
-		ProbationTasks: 1, ProbationSuccesses: 10, ProbationOdds: 20,
+		ProbationTasks: 1, ProbationSuccesses: 20, ProbationOdds: 20,
 		ThrottleAfter: 4, Quick: 10 * time.Second, FirstPause: time.Second, LongestPause: 5 * time.Minute,
 	}
 }

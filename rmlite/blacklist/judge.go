@@ -117,8 +117,8 @@ func (l *List) judge(n *node, now time.Time) bool {
 	l.dropStale(n, now)
 	faults := l.faultsAmong(n.failures, every)
 	successesSince := nodeSuccessesSince
-	if n.standing == Probation { // The odds are low, so every success since it began speaks for the node.
-		successesSince = func(*failure) int { return n.successes - n.sentence.successes }
+	if n.standing == Probation { // The odds are low, so a few successes from before a fault speak for the node too.
+		successesSince = func(f *failure) int { return min(nodeSuccessesSince(f)+2, n.successes-n.sentence.successes) }
 	}
 	found := l.weigh(faults, successesSince, now)
 	score, count := l.needed(n.standing)
@@ -134,17 +134,18 @@ func (l *List) judge(n *node, now time.Time) bool {
 		return false
 	}
 	user, _ := commonest(found.faults)
-	if vouchedAt := l.vouchedAt(n, user, now); !vouchedAt.IsZero() {
-		if vouchedAt.Before(found.faults[0].At) {
-			score *= 2.0 / 3 // Nobody else has succeeded since the trouble began.
-		}
-		rest := l.faultsAmong(faults, func(f *failure) bool { return f.User != user })
-		if l.weigh(rest, successesSince, now).score < score {
-			l.spare(n, fmt.Sprintf("the evidence rests on the tasks of %s, and other users' tasks succeed here", user))
-			return false
-		}
+	vouchedAt := l.vouchedAt(n, user, now)
+	if vouchedAt.IsZero() {
+		return true
 	}
-	return true
+	// The others must bear this user out, with more than the stray failures that every node has.
+	rest := l.weigh(l.faultsAmong(faults, func(f *failure) bool { return f.User != user }), successesSince, now)
+	noneSucceeds := vouchedAt.Before(found.faults[0].At)
+	if rest.score >= score/2 && (len(rest.faults) >= count || noneSucceeds) {
+		return true
+	}
+	l.spare(n, fmt.Sprintf("the evidence rests on the tasks of %s, and other users' tasks succeed here", user))
+	return false
 }
 
 // dropStale forgets the failures that no longer matter, and sets when to judge n again. Evidence about a

@@ -28,8 +28,8 @@ func TestEachFailedProbationBringsALongerBarAndAPassedOneClears(t *testing.T) {
 		w.expect("n3", Barred, "for "+length+" because it failed its probation")
 	}
 	w.wait(24 * time.Hour)
-	w.repeat(9, 1, "n3", Succeeded)
-	w.expect("n3", Probation, "10 tasks at a time until 1 more")
+	w.repeat(19, 1, "n3", Succeeded)
+	w.expect("n3", Probation, "20 tasks at a time until 1 more")
 	w.end(1, "n3", Succeeded)
 	w.wait(time.Second)
 	w.expect("n3", Clear, "")

@@ -36,8 +36,8 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	if f.kind == Failed && f.task.spread && len(t.streak) == 0 {
 		return // A task that has failed elsewhere starts no streak.
 	}
-	if n.standing == Probation && n.successes == n.sentence.successes {
-		// Its first try has failed. There is no call for a second until this one has been judged.
+	if n.standing == Probation && t.phase != paused {
+		// There is no call for another try until this one has been judged.
 		*t = throttle{streak: []*failure{f}, pause: c.LongestPause, phase: paused, until: f.At.Add(c.LongestPause)}
 		l.touch(n)
 		return

@@ -1,0 +1,104 @@
+// Command blacklist runs Rung's real blacklist and Hadoop's rule over the same simulated traces.
+//
+//	go run ./bench/blacklist            # the report's seeds; exits 1 if a target is missed
+//	go run ./bench/blacklist -tune      # the only seeds to look at while changing the blacklist
+//
+// The targets: Rung wastes at most a fifth as many attempts on bad nodes, and bars no healthy node.
+package main
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+)
+
+const week = 7 * 24 * time.Hour
+
+const firstTuningSeed, firstReportSeed = 1, 2001
+
+// size is a cluster, and how long and how often it is simulated.
+type size struct {
+	nodes  int
+	length time.Duration
+	seeds  int
+}
+
+var sizes = []size{{3, week, 10}, {100, week, 1}, {4500, 6 * time.Hour, 1}}
+
+func main() {
+	tune := flag.Bool("tune", false, "use the tuning seeds")
+	only := flag.Int("nodes", 0, "simulate only the cluster of this size: 3, 100 or 4500")
+	flag.Parse()
+	firstSeed := uint64(firstReportSeed)
+	if *tune {
+		firstSeed = firstTuningSeed
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
+	fmt.Fprintln(table, "Each pair is Rung/Hadoop.")
+	fmt.Fprintln(table, "nodes\ttrace\tattempts\twasted\tratio\thealthy barred\thealthy barred for a job\tjobs failed\thealthy throttled\ttarget\t")
+	met, ran := true, false
+	for _, size := range sizes {
+		if *only != 0 && *only != size.nodes {
+			continue
+		}
+		for _, s := range scenarios {
+			c := compare(s, size, firstSeed)
+			fmt.Fprintf(table, "%d\t%s\t%s\n", size.nodes, s.name, c)
+			met, ran = met && c.met(), true
+		}
+	}
+	if !ran {
+		fmt.Fprintln(os.Stderr, "-nodes must be 3, 100 or 4500")
+		os.Exit(2)
+	}
+	if table.Flush() != nil || !met {
+		os.Exit(1)
+	}
+}
+
+// total sums the scores of several seeds.
+type total struct {
+	attempts, wasted, jobsFailed, healthyBarred, healthyJobBars int
+	throttledHours, nodeHours                                   float64
+}
+
+func (t *total) add(s score) {
+	t.attempts += s.attempts
+	t.wasted += s.wasted
+	t.jobsFailed += s.jobsFailed
+	t.healthyBarred += len(s.healthyBarred)
+	t.healthyJobBars += s.healthyJobBars
+	t.throttledHours += s.healthyThrottled.Hours()
+	t.nodeHours += s.nodeTime.Hours()
+}
+
+type comparison struct{ rung, hadoop total }
+
+func compare(s scenario, size size, firstSeed uint64) comparison {
+	var c comparison
+	for seed := range uint64(size.seeds) {
+		t := newTrace(s, size.nodes, size.length, firstSeed+seed)
+		c.rung.add(simulate(&t, newRung))
+		c.hadoop.add(simulate(&t, newHadoop))
+	}
+	return c
+}
+
+func (c comparison) met() bool {
+	return 5*c.rung.wasted <= c.hadoop.wasted && c.rung.healthyBarred == 0
+}
+
+func (c comparison) String() string {
+	r, h, ratio, target := c.rung, c.hadoop, "-", "met"
+	if h.wasted > 0 {
+		ratio = fmt.Sprintf("%.3f", float64(r.wasted)/float64(h.wasted))
+	}
+	if !c.met() {
+		target = "MISSED"
+	}
+	return fmt.Sprintf("%d\t%d/%d\t%s\t%d/%d\t%d/%d\t%d/%d\t%.3f%%\t%s\t", r.attempts, r.wasted, h.wasted, ratio,
+		r.healthyBarred, h.healthyBarred, r.healthyJobBars, h.healthyJobBars, r.jobsFailed, h.jobsFailed,
+		100*r.throttledHours/r.nodeHours, target)
+}

@@ -78,6 +78,8 @@ func TestEachFaultOfATaskHasItsCauseAndReason(t *testing.T) {
 	r.endsAs(r.assign("", func(a *api.Assignment) { a.Stage.Inputs = []string{"map/*/x"} }), api.Cause_CAUSE_BAD_JOB, "matches nothing")
 	r.endsAs(r.assign("mkfifo $RUNG_OUT/pipe\xc3\xa9$(printf '\\377')"), api.Cause_CAUSE_BAD_JOB, "$RUNG_OUT", "pipe")
 	limited := func(a *api.Assignment) { a.Stage.DiskBytes = int64(resource.MiB) }
+	r.rm.locked(func() { r.rm.tars[""] = tarOf(map[string]string{"map/0/x": strings.Repeat("x", 2<<20)}) })
+	r.endsAs(r.assign("", limited, func(a *api.Assignment) { a.Stage.Inputs = []string{"map/*/x"} }), api.Cause_CAUSE_DISK_LIMIT, "inputs", "1MiB")
 	r.endsAs(r.assign("truncate -s 1T $RUNG_OUT/sparse", limited), api.Cause_CAUSE_BAD_JOB, "$RUNG_OUT", "1MiB")
 	r.endsAs(r.assign("trap '' TERM; head -c 3M /dev/zero > big; await never", limited), api.Cause_CAUSE_DISK_LIMIT, "reached 3", "limit of 1MiB", "`disk:`")
 	r.holdsNothing()
@@ -138,7 +140,7 @@ func TestOutputIsStoredBeforeTheResultAndOnlyIfThereIsAny(t *testing.T) {
 	writers := ids(r.assign("mkdir $RUNG_OUT/d; seq 200000 > $RUNG_OUT/d/f"), r.assign("echo x > $RUNG_OUT/f"))
 	r.succeeds(r.assign("echo the room is free meanwhile"))
 	r.until("several tries", func() bool { return r.rm.outputTries > 4 })
-	r.order(&api.Orders{Kill: writers[1:]})
+	r.order(&api.Orders{Stop: writers[1:]})
 	r.endsAs(writers[1], api.Cause_CAUSE_STOPPED)
 	r.rm.locked(func() {
 		equal(t, "the number of results", len(r.rm.ended[writers[0].Serial]), 0)

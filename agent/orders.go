@@ -117,16 +117,16 @@ func (n *node) unfitFor(t *attempt) string {
 func (n *node) giveBack(t *attempt, reason string) { n.finish(t, t.failed(notStarted(reason))) }
 
 func (n *node) halt(t *attempt, kill bool) {
-	switch {
-	case t.phase == queued:
+	if t.phase == queued {
 		n.giveBack(t, stoppedEarly)
-	case kill:
-		t.killed.Store(true)
-		t.cancel()
-		signal(t.halts)
-	default:
-		signal(t.halts)
+		return
 	}
+	if kill {
+		t.killed.Store(true)
+	}
+	// An upload ends too, or a cancelled job's cleanup would wait for it.
+	t.cancel()
+	signal(t.halts)
 }
 
 // recent remembers at least the last recentSize keys.

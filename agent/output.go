@@ -31,8 +31,8 @@ func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
 			})
 		return err
 	})
-	if t.killed.Load() {
-		return 0, &fault{api.Cause_CAUSE_STOPPED, killReason}
+	if err != nil && t.ctx.Err() != nil {
+		return 0, &fault{api.Cause_CAUSE_STOPPED, stopReason}
 	}
 	if err != nil {
 		return 0, fmt.Errorf("cannot keep what the task wrote to $RUNG_OUT: %w", refusal(err, api.Cause_CAUSE_STOPPED))

@@ -145,7 +145,10 @@ func (a *Agent) fetch(t *attempt, hash, dir string) (size resource.Bytes, err er
 		var broken error
 		err = bundle.Extract(api.NewChunkReader(nil, func() (chunk *api.Chunk, _ error) {
 			chunk, broken = stream.Recv()
-			size += resource.Bytes(len(chunk.GetBytes()))
+			if size += resource.Bytes(len(chunk.GetBytes())); hash == "" && t.note.Disk > 0 && size > t.note.Disk {
+				chunk, broken = nil, &fault{api.Cause_CAUSE_DISK_LIMIT,
+					fmt.Sprintf("they are larger than its disk limit of %s; raise `disk:`, or share them among more tasks", t.note.Disk)}
+			}
 			return chunk, broken
 		}), root)
 		switch {

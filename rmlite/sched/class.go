@@ -105,7 +105,7 @@ func (s *Scheduler) classFor(d *Demand) *class {
 // roundUp adds less than a quarter to a time limit, so that similar limits share a class.
 func roundUp(limit time.Duration) time.Duration {
 	step := time.Duration(1) << max(0, bits.Len64(uint64(max(limit, 0)))-3)
-	return max(limit, (limit+step-1)/step*step)
+	return max(limit, (limit + step - 1).Truncate(step))
 }
 
 // addClass also drops unused classes now and then. They are not dropped at once, because a class that is used

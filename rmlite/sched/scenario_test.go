@@ -38,8 +38,8 @@ func TestLanesThenPriorityThenAgeGiveTheOrder(t *testing.T) {
 	}
 	w.settle()
 	w.run(5 * time.Second)
-	for i, second := range []time.Duration{3, 4, 2, 1, 0} {
-		want(t, fmt.Sprint("start of job ", i), w.jobs[i].start(), second*time.Second)
+	for i, second := range []int{3, 4, 2, 1, 0} {
+		want(t, fmt.Sprint("start of job ", i), w.jobs[i].start(), time.Duration(second)*time.Second)
 	}
 }
 

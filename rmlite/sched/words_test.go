@@ -3,9 +3,13 @@ package sched
 import (
 	"fmt"
 	"math"
+	"os"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/rung/rung/internal/resource"
 )
@@ -102,4 +106,20 @@ func TestAWaitIsExplainedInNumbers(t *testing.T) {
 	says(t, explain(work("ann", 1), 5), "of 3 nodes: 2 short of CPU and memory, 1 not taking work")
 	says(t, explain(work("ann", 1), 1), `user "ann" holds 25% of the cluster and queue "default" holds 62.5%; `+
 		"ahead of it in the queue: 1 user holding no more; ahead of it from the same user: 5 tasks of older")
+}
+
+func TestTheManualGivesEveryDefaultAndAValidExample(t *testing.T) {
+	page, err := os.ReadFile("../../docs/scheduling.md")
+	want(t, "reading the page", err, nil)
+	for field, value := range reflect.ValueOf(DefaultConfig()).Fields() {
+		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), value); field.Name != "Queues" {
+			want(t, row, strings.Contains(string(page), row), true)
+		}
+	}
+	_, example, _ := strings.Cut(string(page), "```yaml")
+	example, _, _ = strings.Cut(example, "```")
+	file := struct{ Scheduling Config }{DefaultConfig()}
+	want(t, "decoding", yaml.Unmarshal([]byte(example), &file), nil)
+	want(t, "validating", file.Scheduling.Validate(), nil)
+	want(t, "guarantee", file.Scheduling.Queues[1].Guarantee, resource.Room{CPU: 400 * resource.Core, Memory: resource.TiB})
 }

@@ -29,7 +29,7 @@ func (jobsService) Attach(stream api.Jobs_AttachServer) error {
 		return err
 	}
 	request := first.GetAttach()
-	defer l.attend(request.GetAttempt().GetJob())()
+	defer l.attend(stream.Context(), request.GetAttempt().GetJob())()
 	return l.sendLogs(stream.Context(), request, &api.Call{Kind: &api.Call_Attach{Attach: request}}, ends{stream.Send, stream.Recv})
 }
 

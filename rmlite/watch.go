@@ -61,9 +61,18 @@ func (ws *watchers) wake(changed []uint64, ended []*api.Job) {
 }
 
 // attend counts the caller as the client of an attached job, until the returned func is called.
-func (l *leader) attend(job uint64) (leave func()) {
-	l.post(func(c *cluster.Cluster, now time.Time) { c.Watch(job, +1, now) })
-	return func() { l.post(func(c *cluster.Cluster, now time.Time) { c.Watch(job, -1, now) }) }
+// Anyone may watch a job, but only its owner keeps it alive by that.
+func (l *leader) attend(ctx context.Context, job uint64) (leave func()) {
+	_, who := callOf(ctx)
+	count := func(change int) {
+		l.post(func(c *cluster.Cluster, now time.Time) {
+			if who.checkSees(job) == nil && who.name == c.Summary(job).GetUser() {
+				c.Watch(job, change, now)
+			}
+		})
+	}
+	count(+1)
+	return func() { count(-1) }
 }
 
 // WatchJob sends a job as it changes, until it ends.
@@ -78,7 +87,7 @@ func (jobsService) WatchJob(request *api.WatchRequest, stream api.Jobs_WatchJobS
 	if request.EndOnly {
 		w = &watcher{ended: w.ended}
 	} else {
-		defer l.attend(request.Job)()
+		defer l.attend(ctx, request.Job)()
 	}
 	var version uint64
 	for sent := 0; ; sent++ {

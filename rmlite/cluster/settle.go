@@ -221,7 +221,7 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	evidence := blacklist.Result{
 		Job: s.job.id, Stage: int(s.Summary.Number), Index: int(t.Summary.Index), Task: taskName(s.spec.Name, t.Summary.Index),
 		User: s.job.Summary.User, Node: attempt.Node, Reason: result.Reason, Ran: result.Usage.GetWallTime().AsDuration(),
-		Pinned: s.spec.Node != "",
+		Pinned: s.spec.Node != "", Retry: attempt.Number > 1,
 	}
 	switch cause := result.Cause; {
 	case result.Succeeded():

@@ -137,7 +137,7 @@ func (c *Cluster) ask(s *stage) sched.Ask {
 	j, spec := s.job, s.spec
 	ask := askOf(s.Summary.Kind, spec)
 	ask.Job, ask.Stage, ask.User, ask.Queue, ask.Priority = j.id, int(s.Summary.Number), j.Summary.User, j.Summary.Queue, int(j.spec.Priority)
-	ask.Preemptible = s.movable()
+	ask.Preemptible = s.movable() && !s.attached() // whose output has already reached its reader
 	ask.Barred = func(name string) bool {
 		n := c.nodes[name]
 		return n.verdict.HeldUser == ask.User || (len(n.verdict.Jobs) > 0 && c.blacklist.BarredForJob(j.id, name))
@@ -161,9 +161,8 @@ func askOf(kind api.StageKind, spec *api.StageSpec) sched.Ask {
 }
 
 // movable reports whether the RM may stop a healthy attempt in order to run it again later.
-// An attached task's output has already reached its reader.
 func (s *stage) movable() bool {
-	return !s.spec.NoRerun && !s.attached() && s.Summary.Kind != api.StageKind_STAGE_KIND_CLEANUP
+	return !s.spec.NoRerun && s.Summary.Kind != api.StageKind_STAGE_KIND_CLEANUP
 }
 
 func (s *stage) attached() bool {

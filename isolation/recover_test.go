@@ -36,9 +36,9 @@ func (r *rig) only(recovery Recovery) *Attempt {
 
 // gated starts a task that goes on to the script once it is let through, with or without an agent.
 func (r *rig) gated(spec Spec) (a *Attempt, letThrough func()) {
-	spec.Argv[2] = "mkfifo /tmp/gate; echo ready; read x </tmp/gate; " + spec.Argv[2]
+	spec.Argv[2] = "mkfifo gate; echo ready; read x <gate; " + spec.Argv[2]
 	a = r.ready(spec)
-	return a, func() { must(r.t, os.WriteFile(a.sandbox.dir()+"/tmp/gate", []byte("\n"), 0)) }
+	return a, func() { must(r.t, os.WriteFile(a.sandbox.dir()+"/work/gate", []byte("\n"), 0)) }
 }
 
 func (r *rig) identity(a *Attempt) (id identity) {

@@ -43,7 +43,7 @@ func TestASandboxIsReusedWithinOneJobOnly(t *testing.T) {
 		last = sandboxOf("one")
 		return last == before
 	})
-	if sandboxOf("two") == last || sandboxOf("") == sandboxOf("") {
+	if alone := sandboxOf(""); sandboxOf("two") == last || sandboxOf("") == alone {
 		t.Error("a sandbox was shared between jobs")
 	}
 }

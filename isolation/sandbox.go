@@ -38,8 +38,9 @@ type sandbox struct {
 
 func (sb *sandbox) dir() string { return sb.host.dirs.sandbox(sb.id) }
 
-// initEnv keeps init small. One processor spares it idle threads, and a small heap is quick to collect.
-var initEnv = []string{"GOMAXPROCS=1", "GOGC=25"}
+// initEnv keeps init small. One processor spares it idle threads, a small heap is quick to collect,
+// and one huge page would be more than all the rest of it.
+var initEnv = []string{"GOMAXPROCS=1", "GOGC=25", "GODEBUG=disablethp=1"}
 
 // newSandbox starts an init, and does not wait for it to be ready.
 func (h *Host) newSandbox() (*sandbox, error) {

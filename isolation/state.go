@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/isolation/internal/wire"
@@ -135,12 +136,13 @@ func Wipe(dir string) error {
 		return err
 	}
 	sandboxes, _ := os.ReadDir(d.sandboxes()) // Removing it below reports any real error.
+	var ending errgroup.Group
 	for _, entry := range sandboxes {
 		if process, ok := findInit(d.sandbox(entry.Name()), boot); ok {
-			err = errors.Join(err, process.end())
+			ending.Go(process.end)
 		}
 	}
-	if found {
+	if err = ending.Wait(); found {
 		err = errors.Join(err, clearGroup(n.Group))
 	}
 	if err != nil {

@@ -175,7 +175,8 @@ func (c EtcdCluster) Leader(t testing.TB) (leader *Server) {
 
 // S3 starts a real S3 server with one bucket, and returns a blob store's
 // location in it. It puts the server's credentials in the test's environment,
-// so the test cannot be parallel.
+// so the test cannot be parallel. A new server holds the first write of any
+// data for up to 15 s.
 func S3(t testing.TB) (location string) {
 	t.Helper()
 	const key, secret, bucket = "rung-test", "rung-test-secret", "rung"
@@ -204,12 +205,6 @@ func S3(t testing.TB) (location string) {
 		_, made := filer.Ask(http.MethodGet, "/buckets/"+bucket+"/")
 		_, up := server.Ask(http.MethodGet, "/status")
 		return made && up
-	})
-	// Left to itself, a new server holds the first write for 15 s while it adds volumes.
-	master := Server{URL: "http://127.0.0.1:" + ports[2]}
-	Eventually(t, "the S3 server to have a volume", func() bool {
-		_, grown := master.Ask(http.MethodGet, "/vol/grow?count=1&collection="+bucket)
-		return grown
 	})
 	return "s3://" + bucket + "/blobs?region=us-east-1&endpoint=" + server.URL
 }

@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/fsync"
 )
 
 const (
@@ -40,7 +42,7 @@ func openDir(location string) (Store, error) {
 		err = os.MkdirAll(filepath.Join(root, tempDir), 0o700)
 	}
 	if err == nil {
-		err = syncDir(filepath.Dir(root))
+		err = fsync.Dir(filepath.Dir(root))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot keep blobs in %s: %w", location, err)
@@ -99,7 +101,7 @@ func (d *dirStore) put(name string, r io.Reader) (int64, error) {
 	// synced it yet. That costs little when it is clean.
 	for dir := name; dir != "."; {
 		dir = path.Dir(dir)
-		if err := syncDir(d.path(dir)); err != nil && !absent(err) {
+		if err := fsync.Dir(d.path(dir)); err != nil && !absent(err) {
 			return 0, err
 		}
 	}
@@ -113,14 +115,6 @@ func (d *dirStore) publish(temp, name string) error {
 		return err
 	}
 	return os.Rename(temp, d.path(name))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 func absent(err error) bool { return errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) }

@@ -84,10 +84,10 @@ func (s *s3Store) Put(ctx context.Context, name string, r io.Reader) (int64, err
 	r = &source{ctx: ctx, r: r}
 	var part bytes.Buffer
 	size, err := io.CopyN(&part, r, firstPartBytes)
-	switch {
-	case err == nil:
+	switch err { //nolint:errorlint // a wrapped EOF is a reader's failure
+	case nil:
 		size, err = s.putParts(ctx, s.prefix+name, &part, r)
-	case err == io.EOF: //nolint:errorlint // a wrapped EOF is a reader's failure
+	case io.EOF:
 		_, err = s.client.PutObject(ctx, s.bucket, s.prefix+name, bytes.NewReader(part.Bytes()), size,
 			contentMD5(part.Bytes()), "", minio.PutObjectOptions{DisableContentSha256: true})
 	}

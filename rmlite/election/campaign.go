@@ -57,6 +57,7 @@ func (e *Etcd) stand(ctx context.Context, won chan<- *Term) {
 	defer close(released)
 	epoch, err := e.queue(ctx, s.lease)
 	stop()
+	e.report(err)
 	if err == nil {
 		term := newTerm(e.life, uint64(epoch))
 		term.Guard, term.released = store.Guard{Key: key, Revision: epoch, Lost: term.Lost()}, released

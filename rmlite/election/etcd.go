@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -38,6 +39,7 @@ type Etcd struct {
 	life    context.Context
 	leave   context.CancelCauseFunc
 	workers sync.WaitGroup
+	refused atomic.Bool
 	turn    sync.Mutex // held from standing for election until the key is gone again
 
 	mu      sync.Mutex
@@ -141,17 +143,21 @@ func (e *Etcd) enrol(ctx context.Context) error {
 // keepLease renews the lease, and takes another when it is gone. Renewals do not
 // wait for each other, so one that hangs on a frozen member delays no other.
 func (e *Etcd) keepLease() {
-	for reported := false; pause(e.life); {
+	for pause(e.life) {
 		s, _ := e.look()
 		if s.lease != clientv3.NoLease {
 			e.workers.Go(func() { e.renew(s.lease) })
 			continue
 		}
-		err := persist(e.life, e.enrol)
-		if refused(err) && !reported {
-			slog.Error("etcd refuses to list this RM, so it cannot lead", "error", err)
-		}
-		reported = err != nil
+		e.report(persist(e.life, e.enrol))
+	}
+}
+
+// report logs the first of a run of refusals, which would otherwise leave the
+// cluster without a leader and without a reason.
+func (e *Etcd) report(err error) {
+	if was := e.refused.Swap(refused(err)); !was && refused(err) {
+		slog.Error("etcd refuses this RM's writes, so it cannot lead; check its user's rights, and `etcdctl alarm list`", "error", err)
 	}
 }
 

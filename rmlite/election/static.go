@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+
+	"github.com/rung/rung/internal/fsync"
 )
 
 // Static is the election of an RM that has no others. Its store's lock on its
@@ -62,11 +64,7 @@ func nextEpoch(path string) (uint64, error) {
 	if _, err := file.WriteAt(fmt.Appendf(nil, "%-*d\n", max(len(text)-1, 0), epoch+1), 0); err != nil {
 		return 0, err
 	}
-	dir, err := os.Open(filepath.Dir(path))
-	if err != nil {
-		return 0, err
-	}
-	return epoch + 1, errors.Join(file.Sync(), dir.Sync(), dir.Close())
+	return epoch + 1, errors.Join(file.Sync(), fsync.Dir(filepath.Dir(path)))
 }
 
 // Leader returns this RM during a term.

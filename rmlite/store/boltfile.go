@@ -14,6 +14,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/fsync"
 )
 
 // Pages that were read through the mapping count as the RM's memory until they
@@ -58,7 +60,7 @@ func openBoltFile(path string) (*boltFile, error) {
 	switch {
 	case err == nil:
 		f.db.AllocSize = 4 << 20
-		if err := syncDir(filepath.Dir(path)); err != nil {
+		if err := fsync.Dir(filepath.Dir(path)); err != nil {
 			return nil, errors.Join(f.explain(err), f.close())
 		}
 		return f, nil
@@ -73,14 +75,6 @@ func openBoltFile(path string) (*boltFile, error) {
 		return nil, f.explain(err)
 	}
 	return nil, damaged(fmt.Sprintf("%s: %v", path, err))
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
 }
 
 // catch turns a panic into an error. bbolt trusts its pages, so damage shows as

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 
@@ -63,6 +64,9 @@ func (a *attachment) receive(heard func()) error {
 			stream, output := api.Stream_STREAM_STDOUT, a.out.Of(kind.Data.Stream)
 			if output == &a.out.Stderr {
 				stream = api.Stream_STREAM_STDERR
+			}
+			if lost := kind.Data.Offset - output.Offset; lost > 0 {
+				return fmt.Errorf("the node no longer has %d bytes of the task's output", lost)
 			}
 			if err := output.deliver(kind.Data); err != nil {
 				return err

@@ -84,9 +84,16 @@ succeed, the stages after them and its cleanup run. Tasks that succeeded keep th
 		Args:              takes(1, 1),
 		ValidArgsFunction: first(a.completeJobs(api.State_STATE_FAILED, api.State_STATE_CANCELLED)),
 		RunE: a.onJob(func(ctx context.Context, c *client.Client, id uint64, _ []string) error {
+			spec, err := c.GetSpec(ctx, &api.JobRef{Job: id})
+			if err != nil {
+				return err
+			}
 			job, err := c.Rerun(ctx, id)
 			if err != nil {
 				return err
+			}
+			if spec.Attached {
+				a.note(fmt.Sprintf("this time the task's standard input is empty, and `rung logs -f %d` shows its output", id))
 			}
 			if !a.json {
 				a.line(number(job.Id))

@@ -35,7 +35,8 @@ func (a *app) jobsCommand() *cobra.Command {
 		SuggestFor: []string{"ls", "list", "ps", "squeue", "history"},
 		Args:       takes(0, 0),
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
-			if limit == 0 {
+			asked := limit > 0
+			if !asked {
 				if limit = jobsInTable; a.json || numbers {
 					limit = jobsInJSON
 				}
@@ -48,7 +49,7 @@ func (a *app) jobsCommand() *cobra.Command {
 			if err := a.listJobs(firstJobs(c.Jobs(ctx, filter), limit, &next), numbers); err != nil {
 				return err
 			}
-			if next != 0 {
+			if next != 0 && !asked {
 				a.note(fmt.Sprintf("there are older jobs; add --before %d for the next page, or --all", next))
 			}
 			return nil

@@ -134,8 +134,8 @@ func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error 
 		a.line("Its agent is not connected" + after(", and was last heard at ", clock(detail.LastHeard)) + ".")
 	}
 	if drain := detail.Drain; drain != nil {
-		a.line(safe(fmt.Sprintf("%s drained it%s%s. `rung resume %s` ends that.",
-			drain.By, after(": ", drain.Reason), after("; its tasks move at ", clock(drain.Deadline)), node.Name)))
+		a.line(safe(fmt.Sprintf("`rung resume %s` ends the drain by %s%s%s.",
+			node.Name, drain.By, after(", which moves its tasks at ", clock(drain.Deadline)), after(": ", drain.Reason))))
 	}
 	var failing []string
 	for _, check := range detail.Checks {

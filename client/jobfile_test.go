@@ -1,0 +1,196 @@
+package client
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/rung/rung/internal/testenv"
+)
+
+// folder writes files, given as names and texts in turn, and returns the path of the first.
+func folder(t *testing.T, files ...string) string {
+	t.Helper()
+	dir := filepath.Join(t.TempDir(), "odd [name]")
+	for file := range slices.Chunk(files, 2) {
+		path := filepath.Join(dir, file[0])
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(path, []byte(file[1]), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return filepath.Join(dir, files[0])
+}
+
+func load(t *testing.T, files ...string) *Submission {
+	t.Helper()
+	s, err := Load(folder(t, files...))
+	if err == nil {
+		err = s.Check()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+const everyKey = `name: all
+files: ["*.sh", lib/data]
+env: {A: shared, B: shared}
+mounts: [/data]
+queue: research
+priority: -3
+after: [4, 5]
+notify: true
+singleton: true
+setup: {command: [test, -d, data]}
+stages:
+  - name: first
+    command: ./a.sh
+    each: list.txt
+    max_running: 2
+    cpu: 0.5
+    memory: 1.5 GB
+    burst: true
+    disk: 1g
+    pids: 10
+    time: 1h30m
+    grace: 5s
+    retries: 2
+    rerun: false
+    env: {B: own}
+    image: busybox
+    mounts: ["/data/:rw"]
+    workdir: /data
+    node: n1
+    constraints: {gpu: a100}
+    prefer_hosts: n1
+    prefer_racks: [/r1]
+    spread: true
+  - {command: ./b.sh, master: true, inputs: first}
+  - {command: ./b.sh, gang: true, leader: true, count: 2, ports: 1}
+  - {command: ./b.sh, service: true}
+cleanup: {command: echo done}
+`
+
+func loadEveryKey(t *testing.T, text string) *Submission {
+	return load(t, "job.yaml", text, "a.sh", "a", "b.sh", "b", "lib/data/x", "x", "list.txt", "1\n2\n3\n")
+}
+
+func TestAJobFileCanSetEveryFieldOfTheContract(t *testing.T) {
+	spec := loadEveryKey(t, everyKey).Spec
+	set := map[protoreflect.Name]bool{"attached": true} // Only `rung run` attaches.
+	for _, message := range []proto.Message{spec, spec.Stages[0], spec.Stages[1], spec.Stages[2], spec.Stages[3]} {
+		message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+			set[field.Name()] = true
+			return true
+		})
+	}
+	for _, message := range []proto.Message{spec, spec.Setup} {
+		for fields, i := message.ProtoReflect().Descriptor().Fields(), 0; i < fields.Len(); i++ {
+			if name := fields.Get(i).Name(); !set[name] {
+				t.Errorf("nothing set %s", name)
+			}
+		}
+	}
+	first := spec.Stages[0]
+	if first.Count != 3 || first.Size.MemoryBytes != 1536<<20 || first.Env["A"] != "shared" || first.Env["B"] != "own" ||
+		len(first.Mounts) != 1 || !first.Mounts[0].Writable || spec.Cleanup.Mounts[0].Writable || spec.Cleanup.Env["B"] != "shared" {
+		t.Errorf("got %v and %v", first, spec.Cleanup)
+	}
+	if len(spec.Files) != 3 || spec.Files[1].Name != "b.sh" || spec.Files[2].Name != "data" {
+		t.Errorf("the files are %v", spec.Files)
+	}
+}
+
+func TestAJobFileSavedOnWindowsIsTheSameJob(t *testing.T) {
+	clean, saved := loadEveryKey(t, everyKey).Spec, loadEveryKey(t, "\uFEFF"+strings.ReplaceAll(everyKey, "\n", "\r\n\r\n")).Spec
+	if !proto.Equal(clean, saved) {
+		t.Errorf("got %v, want %v", saved, clean)
+	}
+}
+
+func TestFaultsCiteTheirLine(t *testing.T) {
+	const start = "stages:\n  - command: x\n"
+	for text, want := range map[string]string{
+		"":                                        "job.yaml: the job has nothing to run",
+		start + "    count: 0\n":                  "job.yaml:3: count must be more than 0",
+		start + "    cpu: 0.001\n":                `job.yaml:3: stage "main": cpu is 0.001`,
+		start + "    each: none.txt\n":            "job.yaml:3: ",
+		start + "    count: 2\n    each: f\n":     "job.yaml:4: count, each and each_row",
+		start + "env:\n  A: 1\n  RUNG_X: 2\n":     "job.yaml:5: variables that begin with RUNG_",
+		start + "files:\n  - job.yaml\n  - '*.c'": "job.yaml:5: no such file or folder",
+		start + "  - name: second\n":              `job.yaml:3: stage "second": there is no command`,
+	} {
+		s, err := Load(folder(t, "job.yaml", text))
+		if err == nil {
+			err = s.Check()
+		}
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+func TestTheSchemaAndTheManualListEveryKey(t *testing.T) {
+	text, err := Schema()
+	if err != nil {
+		t.Fatal(err)
+	}
+	var job schema
+	if err := json.Unmarshal(text, &job); err != nil {
+		t.Fatal(err)
+	}
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "jobs.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, object := range []*schema{&job, job.Properties["stages"].Items} {
+		if len(object.Properties) < 10 {
+			t.Errorf("the schema has only %v", object.Properties)
+		}
+		for key, property := range object.Properties {
+			if property.Description == "" || len(property.Types) == 0 || !strings.Contains(string(manual), "| `"+key+"` |") {
+				t.Errorf("%s lacks a description, a type, or a row in docs/jobs.md", key)
+			}
+		}
+	}
+}
+
+func TestListsGiveTheSameItemsHoweverTheyAreSaved(t *testing.T) {
+	const lines = `{"RUNG_ITEM":"a b"}` + "\n" + `{"RUNG_ITEM":"$(c)"}` + "\n"
+	for _, text := range []string{"a b\n$(c)", "\uFEFFa b\r\n\r\n$(c) \r\n", "a b\r$(c)\r"} {
+		if items, err := ReadLines(folder(t, "list", text)); err != nil || items.lines.String() != lines {
+			t.Errorf("%q: got %v, %v", text, items, err)
+		}
+	}
+	const rows = `{"RUNG_ITEM":"rate=0.1 path=a,b","path":"a,b","rate":"0.1"}` + "\n"
+	for _, text := range []string{"rate,path\n0.1,\"a,b\"", "\uFEFFrate;PATH;\r\n;;\r\n0.1;a,b;\r\n", "sep=;\nrate;path\n0.1; a,b", "rate\tpath\n0.1\ta,b\n"} {
+		if items, err := ReadRows(folder(t, "table", text)); err != nil || items.lines.String() != rows {
+			t.Errorf("%q: got %v, %v", text, items, err)
+		}
+	}
+}
+
+func TestAnAmbiguousTableIsRefusedWithItsLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"a,b\n":             "needs a first row",
+		"1,2\n3,4\n":        `table:1: "1" cannot name`,
+		"a,A\n1,2\n":        "table:1: two columns",
+		"a,b\n1,2\n\n3\n":   "table:4: the row ends before the column b",
+		"a,b\n1,2,5\n":      `table:2: the value "5" is in column 3`,
+		"Title\na,b\n1,2\n": "table:2: ",
+	} {
+		if _, err := ReadRows(folder(t, "table", text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,131 @@
+package e2e
+
+import (
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rung/rung/e2e/harness"
+)
+
+const flakyJob = `stages:
+  - name: work
+    count: 30
+    cpu: 0.5
+    memory: 32MiB
+    command: |
+      echo "out $RUNG_INDEX.$RUNG_ATTEMPT"
+      case $RUNG_INDEX.$RUNG_ATTEMPT in
+      3.1|4.1) seq 20 >&2; printf 'no \033]0;x\007 luck\n' >&2; exit 2;;
+      9.1) echo other >&2; exit 5;;
+      esac
+      echo $RUNG_ATTEMPT > $RUNG_OUT/attempt
+  - name: sum
+    inputs: [work]
+    command: cat $RUNG_IN/work/*/attempt | grep -c 2 > $RUNG_OUT/reruns
+`
+
+func TestFailuresAreGroupedAndOnlyTheyAreRerun(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	job := c.Submit(c.WriteFile("flaky.yaml", flakyJob))
+	waited := c.Rung("wait", job)
+	says(t, waited.Stderr, "2 tasks, such as work/", "code 2", "| 20\n", "luck", "work/9", "| other", "rung retry "+job)
+	if waited.Code != 1 || strings.ContainsAny(waited.Stderr, "\x1b\x07") || strings.Contains(waited.Stderr, "| 10\n") {
+		t.Errorf("got %+v", waited)
+	}
+	if summary := c.Must("status", job); strings.Contains(summary, "work/29") || !strings.Contains(summary, "27 succeeded, 3 failed") {
+		t.Errorf("the summary is:\n%s", summary)
+	}
+	if got := c.Rung("logs", job, "--failed", "--tail", "1"); got.Stdout != "out 3.1\nout 4.1\nout 9.1\n" || strings.Count(got.Stderr, "\n") != 3 {
+		t.Errorf("got %+v", got)
+	}
+
+	c.Must("retry", job, "--wait")
+	dir := filepath.Join(c.Dir, "results")
+	c.Must("get", job, dir, "sum")
+	if reruns, err := os.ReadFile(filepath.Join(dir, "sum", "0", "reruns")); string(reruns) != "3\n" {
+		t.Errorf("%q tasks were rerun (%v)", reruns, err)
+	}
+	for args, want := range map[string]string{
+		"work/9":                         "out 9.2\n",
+		"--stage work --index 9 --label": "work/9: out 9.2\n",
+		"9 --attempt 1":                  "out 9.1\n",
+		"9 --json":                       `{"stage":"work","index":9,"attempt":2,"stream":"stdout","text":"out 9.2"}` + "\n",
+	} {
+		if got := c.Must(append([]string{"logs", job}, strings.Fields(args)...)...); got != want {
+			t.Errorf("logs %s: got %q, want %q", args, got, want)
+		}
+	}
+}
+
+func TestStatusJSONHasThePromisedShape(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	job := c.Submit("--count", "2500", "--max-running", "1", "--", "sh", "-c", "test $RUNG_INDEX = 0 || { echo up; sleep 600; }")
+	follow := startPiped(t, c.Command("logs", "-f", job))
+	follow.expectLine("up")
+	var status struct {
+		Tasks []struct{ Attempts []map[string]json.RawMessage }
+	}
+	if err := json.Unmarshal([]byte(c.Must("status", job, "--json")), &status); err != nil || len(status.Tasks) != 2500 {
+		t.Fatalf("got %d tasks, %v", len(status.Tasks), err)
+	}
+	ended, running, waiting := status.Tasks[0].Attempts[0], status.Tasks[1].Attempts[0], status.Tasks[2499].Attempts
+	if string(ended["exit_code"]) != "0" || string(ended["reason"]) != `""` || !strings.Contains(string(ended["ended_at"]), ".") ||
+		string(running["exit_code"]) != "null" || string(running["ended_at"]) != "null" || waiting == nil {
+		t.Errorf("got %s, %s and %s", ended, running, waiting)
+	}
+	if got := c.Rung("wait", "--timeout", "50ms", job); got.Code != 124 {
+		t.Errorf("got %+v", got)
+	}
+	if got := c.Rung("cancel", "--wait", "999", job); got.Code != 1 || c.Status(job).State != "cancelled" {
+		t.Errorf("one wrong number spared the other job: %+v", got)
+	}
+	follow.finish(0)
+}
+
+func TestJobsAreFilteredPagedAndShownAsText(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	const hostile = "<b>\x1b[2J\nname"
+	c.Wait(c.Submit("--name", hostile, "--", "false"), "failed")
+	c.Submit("--name", "nightly", "--singleton", "--", "sleep", "600")
+	c.Submit("--after", "2", "--", "true")
+	says(t, c.Rung("submit", "--name", "nightly", "--singleton", "--", "true").Stderr, "nightly", "2")
+	for args, want := range map[string]string{
+		"": "3\n2\n1\n", "--limit 2": "3\n2\n", "--before 2": "1\n", "--state failed": "1\n", "--name nightly": "2\n", "--until 1h": "", "--user none": "",
+	} {
+		if got := c.Must(append([]string{"jobs", "-q"}, strings.Fields(args)...)...); got != want {
+			t.Errorf("jobs %s: got %q, want %q", args, got, want)
+		}
+	}
+	for _, shown := range []string{c.Must("jobs"), c.Must("status", "1"), c.Must("__complete", "logs", "")} {
+		if strings.ContainsRune(shown, '\x1b') || strings.Contains(shown, "\nname") || !strings.Contains(shown, "2J name") {
+			t.Errorf("got %q", shown)
+		}
+	}
+	says(t, c.Must("why", "3"), "job 2")
+	says(t, c.Must("__complete", "drain", "no"), "node1\tready")
+	for _, args := range []string{"jobs", "nodes", "queues", "cluster", "top", "why 1", "why node1", "racks a", "status 3", "health --health " + c.Daemon("dev").Health} {
+		if out := c.Must(append(strings.Fields(args), "--json")...); !json.Valid([]byte(out)) || len(out) < 20 {
+			t.Errorf("%s gave %q", args, out)
+		}
+	}
+}
+
+func TestAScriptCanBeAMaster(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	says(t, c.Must("run", "--master", c.WriteFile("master.sh", `#!/bin/sh -e
+printf 'a\nb\n' | rung add parts --each - -- sh -c 'echo "$RUNG_ITEM" > $RUNG_OUT/part'
+rung add spare -- sleep 600
+rung wait --stage parts
+rung cancel --stage spare
+rung wait --stage spare && exit 1
+rung add join --input 'parts/*/part' -- sh -c 'echo joined $(cat $RUNG_IN/parts/*/part)'
+rung wait --stage join
+`)), "joined a b\n")
+}

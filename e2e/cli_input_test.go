@@ -22,7 +22,7 @@ func TestBadInputGetsOneMessageAndMakesNoJob(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
 	const start = "name: bad\nstages:\n  - name: map\n    command: 'true'\n"
-	aliases := "setup: &a {command: x}\ncleanup: {<<: [" + strings.Repeat("*a,", 400_000) + "]}\n"
+	aliases := "setup: &a {command: x}\ncleanup: {<<: [" + strings.Repeat("*a,", 100_000) + "]}\n"
 	for text, want := range map[string][]string{
 		start + "    memroy: 1GiB\n":                       {"job.yaml:5:", `"memroy"`, `did you mean "memory"`},
 		start + "    retries: [1]\n":                       {"job.yaml:5:", "retries", "a list"},
@@ -34,7 +34,7 @@ func TestBadInputGetsOneMessageAndMakesNoJob(t *testing.T) {
 		start + "files: [absent.sh]\n":                     {"job.yaml:5:", "absent.sh"},
 		start + "queue: absent\n":                          {"job.yaml:5:", "default"},
 		start + "  - {command: x, inputs: [mop/*/part]}\n": {"job.yaml:5:", "mop/*/part", "map"},
-		start + strings.Repeat("#\n", 3<<20):               {"job.yaml:", "limit of 4MiB"},
+		start + strings.Repeat("#\n", 1<<20):               {"job.yaml:", "limit of 1MiB"},
 		aliases:                                            {"job.yaml:2:", "aliases"},
 	} {
 		result := c.Rung("submit", c.WriteFile("job.yaml", text))

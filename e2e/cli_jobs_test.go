@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 )
 
 const flakyJob = `stages:
@@ -94,7 +95,7 @@ func TestJobsAreFilteredPagedAndShownAsText(t *testing.T) {
 	c.Wait(c.Submit("--name", hostile, "--", "false"), "failed")
 	c.Submit("--name", "nightly", "--singleton", "--", "sleep", "600")
 	c.Submit("--after", "2", "--", "true")
-	says(t, c.Rung("submit", "--name", "nightly", "--singleton", "--", "true").Stderr, "nightly", "2")
+	says(t, c.Rung("submit", "--name", "nightly", "--singleton", "--", "true").Stderr, "nightly", "singleton")
 	for args, want := range map[string]string{
 		"": "3\n2\n1\n", "--limit 2": "3\n2\n", "--before 2": "1\n", "--state failed": "1\n", "--name nightly": "2\n", "--until 1h": "", "--user none": "",
 	} {
@@ -107,7 +108,7 @@ func TestJobsAreFilteredPagedAndShownAsText(t *testing.T) {
 			t.Errorf("got %q", shown)
 		}
 	}
-	says(t, c.Must("why", "3"), "job 2")
+	says(t, c.Must("why", "3"), "waits for", "2")
 	says(t, c.Must("__complete", "drain", "no"), "node1\tready")
 	for _, args := range []string{"jobs", "nodes", "queues", "cluster", "top", "why 1", "why node1", "racks a", "status 3", "health --health " + c.Daemon("dev").Health} {
 		if out := c.Must(append(strings.Fields(args), "--json")...); !json.Valid([]byte(out)) || len(out) < 20 {
@@ -128,4 +129,11 @@ rung wait --stage spare && exit 1
 rung add join --input 'parts/*/part' -- sh -c 'echo joined $(cat $RUNG_IN/parts/*/part)'
 rung wait --stage join
 `)), "joined a b\n")
+}
+
+func TestTheNightlyExampleRuns(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	c.Must("run", filepath.Join(testenv.Root(t), "examples", "nightly", "job.yaml"))
+	c.Must("get", "1", filepath.Join(c.Dir, "results"), "report/0/report.txt")
 }

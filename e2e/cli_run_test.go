@@ -198,3 +198,27 @@ func TestItemsReachTasksAsValues(t *testing.T) {
 	script := c.WriteFile("sweep.sh", "#!/bin/sh\necho \"$learning_rate $path\"\n")
 	says(t, c.Must("run", "--each-row", c.WriteFile("sweep.csv", "Learning rate;PATH\r\n0,1;a b\r\n;\r\n2;`c`\r\n"), script), "0,1 a b\n", "2 `c`\n")
 }
+
+func TestRunCarriesOnWhenItsNodeIsLost(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("node_expiry: 3s")
+	doomed := c.StartAgent("node1", "")
+	const script = `read -r line; echo "got $line"; [ $RUNG_NODE = node1 ] && exec sleep 600; echo end`
+	cmd := c.Command("run", "--", "sh", "-c", script)
+	cmd.Stdin = strings.NewReader("input\n")
+	one := startPiped(t, cmd)
+	one.expectLine("got input")
+	array := startPiped(t, c.Command("run", "--count", "2", "--", "sh", "-c", script))
+	array.expectLine("got ")
+	array.expectLine("got ")
+	doomed.Kill()
+	c.StartAgent("node2", "")
+	if rest := string(one.finish(0)); rest != "end\n" {
+		t.Errorf("the output went on with %q", rest)
+	}
+	says(t, one.stderr.String(), "running it again")
+	if rest := string(array.finish(0)); strings.Count(rest, "end\n") != 2 {
+		t.Errorf("the array's output went on with %q", rest)
+	}
+}

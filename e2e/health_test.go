@@ -72,7 +72,7 @@ func TestANodeWithAFullDiskTakesNoWorkRunsCleanupsAndReturnsByItself(t *testing.
 	if code, _ := endpoint(t, agent, "/healthz"); code != http.StatusServiceUnavailable {
 		t.Errorf("/healthz gives %d", code)
 	}
-	mustHold(t, "rung health with the RM down", c.Rung("health", agent.Health).Stdout, "disk.logs.space")
+	mustHold(t, "rung health with the RM down", c.Rung("health", "--health", agent.Health).Stdout, "disk.logs.space")
 	c.WaitRM(rm.Start())
 
 	if err := os.Remove(filler); err != nil {

@@ -143,7 +143,7 @@ func TestLimitsAreRealFromInsideATask(t *testing.T) {
 	if made := len(strings.Fields(forks.Stdout)); made != 19 || forks.Code == 0 {
 		t.Errorf("a shell limited to 20 pids made %d more, and exited with %d", made, forks.Code)
 	}
-	mustHold(t, "the reason", forks.Stderr, "20")
+	mustHold(t, "the reason", c.Status("5").Reason, "20")
 }
 
 func TestKillingTheRMLosesNothingAndDisturbsNoTask(t *testing.T) {

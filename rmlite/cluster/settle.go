@@ -46,6 +46,9 @@ func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
 // settle ends a task's attempt with a result, and decides what becomes of the task, its stage and its job.
 func (c *Cluster) settle(t *task, result *api.Result) {
 	s, attempt, stopping := t.stage, t.attempt(), t.Stopping
+	if stopping == "" && result.Cause != api.Cause_CAUSE_NOT_STARTED {
+		c.sched.Judged(t.slot, !result.Succeeded())
+	}
 	c.release(t)
 	t.Stopping = ""
 	switch {

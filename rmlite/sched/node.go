@@ -41,6 +41,7 @@ type node struct {
 	brief    resource.Room // the part of used that short tasks hold
 	logged   int           // its position in the log, or -1
 	hungry   bool
+	failing  bool
 	known    bool // false while it has only been named by Adopt
 }
 

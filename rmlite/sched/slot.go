@@ -50,6 +50,10 @@ func (s *Scheduler) Started(slot *Slot, now time.Time) {
 	slot.started, slot.since = true, now
 }
 
+// Judged records whether a slot's task failed. A node whose last task did gets no backlog, or one that fails
+// in milliseconds would be handed the queue before the blacklist could know. Call it before Release.
+func (s *Scheduler) Judged(slot *Slot, failed bool) { slot.node.failing = failed }
+
 // Release frees the slot's room, and learns from it how long the demand's tasks run.
 func (s *Scheduler) Release(slot *Slot, now time.Time) {
 	if slot.released {

@@ -180,7 +180,9 @@ func TestOneBadNodeIsBarredAndOneBuggyJobBarsNone(t *testing.T) {
 	for _, name := range nodes {
 		c.StartAgent(name, fmt.Sprintf("env: {BROKEN: '%t'}", name == "bad"))
 	}
-	c.Wait(c.Submit("--count", "60", "--retries", "1", "--", "false"), "failed")
+	buggy := c.Command("submit", "--count", "60", "--retries", "1", "--", "false")
+	buggy.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 4100, Gid: 4100}}
+	c.Wait(strings.TrimSpace(c.Run(buggy).Stdout), "failed")
 	for _, name := range nodes {
 		if node := c.Node(name); node.State != "ready" {
 			t.Fatalf("a buggy job made %+v", node)
@@ -198,8 +200,8 @@ func TestOneBadNodeIsBarredAndOneBuggyJobBarsNone(t *testing.T) {
 		return c.Node("bad").State == "blacklisted"
 	})
 	t.Logf("%d attempts were wasted over %d jobs", wasted, jobs)
-	// Hadoop's rule wastes at least four attempts in each of four jobs, and a fast failure swallows far more.
-	if wasted > 16 {
+	// Left alone, a node that fails at once takes most of each job.
+	if wasted > tasks/3 {
 		t.Errorf("%d attempts were wasted", wasted)
 	}
 	c.Daemon("rm").Kill()

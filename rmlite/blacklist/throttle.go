@@ -26,7 +26,9 @@ type throttle struct {
 // tighten counts a failure towards a pause.
 func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	t, c := &n.throttle, &l.config
-	if f.excused || f.user.failsOnMost(l.census.present) {
+	// A user whose last job failed everywhere is no excuse once this one works elsewhere.
+	worksElsewhere := f.stage.successesElsewhere() > 0 && !f.stage.failsOnMost(l.census.present)
+	if f.excused || f.user.failsOnMost(l.census.present) && !worksElsewhere {
 		l.unthrottle(n)
 		return
 	}

@@ -96,10 +96,10 @@ func merge(stages, changed []*api.Stage) []*api.Stage {
 
 // Failure returns nil for a job that succeeded, and otherwise an error that says how it ended.
 func Failure(job *api.Job) error {
-	switch {
-	case job.State == api.State_STATE_SUCCEEDED:
+	switch job.State {
+	case api.State_STATE_SUCCEEDED:
 		return nil
-	case job.State == api.State_STATE_CANCELLED:
+	case api.State_STATE_CANCELLED:
 		return errors.New(withReason(fmt.Sprintf("job %d was cancelled", job.Id), job.Reason))
 	default:
 		return errors.New(withReason(fmt.Sprintf("job %d %s", job.Id, job.State.Word()), job.Reason))

@@ -118,8 +118,8 @@ func TestTheBarShowsCountsAndTimeLeft(t *testing.T) {
 
 func TestTimesAreReadAsPeopleWriteThem(t *testing.T) {
 	now := time.Date(2025, 3, 31, 12, 0, 0, 0, time.FixedZone("", 3600))
-	for text, hoursAgo := range map[string]time.Duration{"2h": 2, "7d": 168, "2025-03-31": 12, "2025-03-31 09:00": 3, "2025-03-31T09:00:00Z": 2} {
-		if got, err := parseTime(text, now); err != nil || now.Sub(got) != hoursAgo*time.Hour {
+	for text, hoursAgo := range map[string]float64{"2h": 2, "7d": 168, "2025-03-31": 12, "2025-03-31 09:00": 3, "2025-03-31T09:00:00Z": 2} {
+		if got, err := parseTime(text, now); err != nil || now.Sub(got).Hours() != hoursAgo {
 			t.Errorf("%s: got %v, %v", text, got, err)
 		}
 	}

@@ -17,6 +17,8 @@ import (
 	"github.com/rung/rung/internal/jobspec"
 )
 
+const interrupted = exitCode(exitSignal + syscall.SIGINT)
+
 // runOptions say how a job that is run is shown.
 type runOptions struct {
 	quiet, noStdin, label bool
@@ -75,12 +77,16 @@ func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, o
 		return err
 	}
 	r.job = reply.Job
-	shown := make(chan error, 1)
-	go func() { shown <- r.show(ctx, s.Spec, options) }()
+	var failure error
+	shown := make(chan struct{})
+	go func() {
+		defer close(shown)
+		failure = r.show(ctx, s.Spec, options)
+	}()
 	var stopped error
 	select {
-	case err = <-shown:
-		if len(r.stops) > 0 {
+	case <-shown:
+		if err = failure; len(r.stops) > 0 {
 			stopped = <-r.stops
 		} else if r.ended == nil {
 			a.console.note(fmt.Sprintf("job %d may still be running; `rung status %[1]d` tells", r.job))
@@ -144,7 +150,7 @@ func (r *runner) stop(why error) {
 }
 
 // cancel cancels the job and waits until it has been shown to its end.
-func (r *runner) cancel(ctx context.Context, why error, shown <-chan error) {
+func (r *runner) cancel(ctx context.Context, why error, shown <-chan struct{}) {
 	_, err := r.client.Cancel(ctx, &api.CancelRequest{Job: r.job})
 	if err != nil && ctx.Err() == nil {
 		if job, unknown := r.client.Job(ctx, r.job); unknown != nil || !job.State.Ended() {
@@ -152,7 +158,8 @@ func (r *runner) cancel(ctx context.Context, why error, shown <-chan error) {
 			return
 		}
 	}
-	if errors.Is(why, exitCode(exitSignal+syscall.SIGINT)) && err == nil {
+	if err == nil && errors.Is(why, interrupted) {
+		// A reader that has stopped may block the note, and must not block the second Ctrl-C.
 		go r.console.note(fmt.Sprintf("job %d is cancelled; waiting for it to stop and clean up (Ctrl-C again to leave now)", r.job))
 	}
 	select {

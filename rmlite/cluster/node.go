@@ -68,6 +68,7 @@ func (n *node) accepts() sched.Accepts {
 // publish tells the scheduler what a node can take now, and takes back the backlog of one that takes no work.
 func (c *Cluster) publish(n *node) {
 	accepts := n.accepts()
+	c.blacklist.SetAway(n.name, n.Lost || n.Drain != nil || n.Offer.GetUnhealthy() != "")
 	c.sched.SetNode(sched.Node{
 		Name: n.name, Rack: n.rack, Labels: n.Offer.GetLabels(), Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(),
 		Mounts: n.Offer.GetMounts(), Accepts: accepts, Limit: n.verdict.Limit,
@@ -141,6 +142,7 @@ func (c *Cluster) declareLost(n *node) {
 	n.Lost = true
 	c.save(n)
 	c.dropLink(n)
+	c.publish(n)
 	reason := fmt.Sprintf("node %s was silent for %s", n.name, c.config.NodeExpiry)
 	c.alert(Alert{Subject: n.name, State: "lost", Text: reason + " and is lost; check the host and its agent"})
 	for _, t := range n.heldTasks() {

@@ -31,7 +31,9 @@ func newSigner(stored []byte) (*signer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &signer{authority, credentials.NewTLS(pki.ServerConfig(own))}, nil
+	config := pki.ServerConfig(own)
+	config.GetConfigForClient = awaitTurn
+	return &signer{authority, credentials.NewTLS(config)}, nil
 }
 
 // loadTrust begins a term with what the store holds. The first term of a cluster makes its authority.

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -38,7 +39,7 @@ func (rm *RM) listenTCP(config Config) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	rm.serve(listener, tlsCredentials{credentials.NewTLS(nil), rm})
+	rm.serve(listener, tlsCredentials{credentials.NewTLS(nil), rm, make(chan struct{}, runtime.GOMAXPROCS(0))})
 	host, _, _ := net.SplitHostPort(config.Listen) // Listen took it.
 	bound, _ := listener.Addr().(*net.TCPAddr)
 	if bound.IP.IsUnspecified() {
@@ -63,7 +64,8 @@ func (*remotePeer) AuthType() string { return "tls" }
 // tlsCredentials identifies the callers on TCP.
 type tlsCredentials struct {
 	credentials.TransportCredentials
-	rm *RM
+	rm    *RM
+	turns chan struct{}
 }
 
 func (c tlsCredentials) Clone() credentials.TransportCredentials { return c }
@@ -73,7 +75,9 @@ func (c tlsCredentials) ServerHandshake(raw net.Conn) (net.Conn, credentials.Aut
 	if err != nil {
 		return nil, nil, err
 	}
-	conn, info, err := signer.security.ServerHandshake(raw)
+	paced := &pacedConn{Conn: raw, turns: c.turns}
+	conn, info, err := signer.security.ServerHandshake(paced)
+	paced.endTurn()
 	if err != nil {
 		return nil, nil, err
 	}

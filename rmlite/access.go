@@ -18,8 +18,9 @@ type rule struct {
 	roles role
 	// anyRM lets a standby answer too.
 	anyRM bool
-	// survey marks a call that only reads, and may read much.
-	survey bool
+	// atOnce is set for a listing, which may read much. It is how many of one user's are served together, and so
+	// how many another user's call can find ahead of it.
+	atOnce int
 }
 
 const (
@@ -35,10 +36,10 @@ var rules = map[string]rule{
 	api.Jobs_GetJob_FullMethodName:       {roles: owners},
 	api.Jobs_GetSpec_FullMethodName:      {roles: owners},
 	api.Jobs_WatchJob_FullMethodName:     {roles: owners},
-	api.Jobs_ListJobs_FullMethodName:     {roles: people, survey: true},
-	api.Jobs_ListTasks_FullMethodName:    {roles: owners, survey: true},
-	api.Jobs_WhyJob_FullMethodName:       {roles: owners, survey: true},
-	api.Jobs_GetUsage_FullMethodName:     {roles: people, survey: true},
+	api.Jobs_ListJobs_FullMethodName:     {roles: people, atOnce: 2},
+	api.Jobs_ListTasks_FullMethodName:    {roles: owners, atOnce: 8},
+	api.Jobs_WhyJob_FullMethodName:       {roles: owners, atOnce: 2},
+	api.Jobs_GetUsage_FullMethodName:     {roles: people, atOnce: 2},
 	api.Jobs_Cancel_FullMethodName:       {roles: owners},
 	api.Jobs_Retry_FullMethodName:        {roles: people},
 	api.Jobs_AddStage_FullMethodName:     {roles: owners},
@@ -48,11 +49,11 @@ var rules = map[string]rule{
 	api.Jobs_Attach_FullMethodName:       {roles: owners},
 	api.Jobs_Exec_FullMethodName:         {roles: owners},
 
-	api.Cluster_GetOverview_FullMethodName:  {roles: people, survey: true},
-	api.Cluster_ListNodes_FullMethodName:    {roles: people, survey: true},
-	api.Cluster_GetNode_FullMethodName:      {roles: people, survey: true},
-	api.Cluster_ListQueues_FullMethodName:   {roles: people, survey: true},
-	api.Cluster_ResolveRacks_FullMethodName: {roles: people, survey: true},
+	api.Cluster_GetOverview_FullMethodName:  {roles: people, atOnce: 1},
+	api.Cluster_ListNodes_FullMethodName:    {roles: people, atOnce: 1},
+	api.Cluster_GetNode_FullMethodName:      {roles: people, atOnce: 1},
+	api.Cluster_ListQueues_FullMethodName:   {roles: people, atOnce: 1},
+	api.Cluster_ResolveRacks_FullMethodName: {roles: people, atOnce: 2},
 	api.Cluster_ListRMs_FullMethodName:      {roles: people, anyRM: true},
 	api.Cluster_Drain_FullMethodName:        {roles: roleAdmin},
 	api.Cluster_Resume_FullMethodName:       {roles: roleAdmin},
@@ -61,7 +62,7 @@ var rules = map[string]rule{
 	api.Cluster_Failover_FullMethodName:     {roles: roleAdmin, anyRM: true},
 
 	api.Trust_CreateToken_FullMethodName:     {roles: roleAdmin},
-	api.Trust_ListCredentials_FullMethodName: {roles: roleAdmin, survey: true},
+	api.Trust_ListCredentials_FullMethodName: {roles: roleAdmin, atOnce: 1},
 	api.Trust_Revoke_FullMethodName:          {roles: roleAdmin},
 	api.Trust_Join_FullMethodName:            {roles: roleStranger},
 	api.Trust_Renew_FullMethodName:           {roles: people | roleNode},
@@ -116,7 +117,7 @@ func (rm *RM) admit(ctx context.Context, method string, request proto.Message, h
 	if rule.roles == roleStranger || (who.is(rule.roles) && (rule.roles == roleNode || rule.roles == roleAdmin)) {
 		return run()
 	}
-	return statusOf(rm.throttle.pass(ctx, who, rule.survey, rm.config.Load().Limits.CallsPerSecond, run))
+	return statusOf(rm.throttle.pass(ctx, who, method, rm.config.Load().Limits.CallsPerSecond, run))
 }
 
 // run calls a handler if the caller has the right, for no longer than the term.
@@ -125,7 +126,7 @@ func (rm *RM) run(ctx context.Context, rule rule, request proto.Message, handle 
 	if !who.is(rule.roles) {
 		return refusal(who, rule)
 	}
-	if rule.roles == roleAdmin && !rule.survey {
+	if rule.roles == roleAdmin && rule.atOnce == 0 {
 		defer func() { rm.audit(ctx, who, err, describe(request)...) }()
 	}
 	ctx, cancel := context.WithCancel(ctx)

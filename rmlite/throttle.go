@@ -14,10 +14,8 @@ import (
 const (
 	// A call over the rate waits its turn for this long at most. A refusal takes as long, or a flood would go faster
 	// for being refused.
-	maxTurnWait = time.Second
-	// surveysAtOnce bounds how much of the leader's time one user's listings can take before another's call is served.
-	surveysAtOnce = 8
-	maxOpenCalls  = 20_000
+	maxTurnWait  = time.Second
+	maxOpenCalls = 20_000
 )
 
 // throttle keeps one user's calls from slowing another's. Its zero value is ready.
@@ -33,9 +31,20 @@ type spender struct {
 }
 
 type allowance struct {
-	calls   *rate.Limiter
-	open    atomic.Int32
-	surveys chan struct{}
+	calls *rate.Limiter
+	open  atomic.Int32
+	// listings has the places of each call whose rule has atOnce.
+	listings map[string]chan struct{}
+}
+
+func newAllowance(perSecond int) *allowance {
+	a := &allowance{calls: rate.NewLimiter(rate.Limit(perSecond), perSecond), listings: map[string]chan struct{}{}}
+	for method, rule := range rules {
+		if rule.atOnce > 0 {
+			a.listings[method] = make(chan struct{}, rule.atOnce)
+		}
+	}
+	return a
 }
 
 func (t *throttle) allowance(of spender, perSecond int) *allowance {
@@ -46,7 +55,7 @@ func (t *throttle) allowance(of spender, perSecond int) *allowance {
 		if t.allowances == nil {
 			t.allowances = map[spender]*allowance{}
 		}
-		a = &allowance{calls: rate.NewLimiter(rate.Limit(perSecond), perSecond), surveys: make(chan struct{}, surveysAtOnce)}
+		a = newAllowance(perSecond)
 		t.allowances[of] = a
 	} else if a.calls.Burst() != perSecond {
 		a.calls.SetLimit(rate.Limit(perSecond))
@@ -56,7 +65,7 @@ func (t *throttle) allowance(of spender, perSecond int) *allowance {
 }
 
 // pass runs a call when its turn comes, or refuses it.
-func (t *throttle) pass(ctx context.Context, who caller, survey bool, perSecond int, call func() error) error {
+func (t *throttle) pass(ctx context.Context, who caller, method string, perSecond int, call func() error) error {
 	a := t.allowance(spender{who.name, who.is(roleJob)}, perSecond)
 	defer a.open.Add(-1)
 	if a.open.Add(1) > maxOpenCalls {
@@ -66,10 +75,10 @@ func (t *throttle) pass(ctx context.Context, who caller, survey bool, perSecond 
 		return status.Errorf(codes.ResourceExhausted, "%s is making more than %d calls a second; slow down, submit many tasks as one job with --count, "+
 			"or ask an admin to raise limits.calls_per_second", who.name, perSecond)
 	}
-	if survey {
+	if places := a.listings[method]; places != nil {
 		select {
-		case a.surveys <- struct{}{}:
-			defer func() { <-a.surveys }()
+		case places <- struct{}{}:
+			defer func() { <-places }()
 		case <-ctx.Done():
 		}
 	}

@@ -63,7 +63,7 @@ func newAccessScene(t *testing.T) *accessScene {
 		s.callers[name] = dialRaw(t, address, security, api.NodeKey, "node")
 	}
 
-	token, otherToken := "", ""
+	var token, otherToken string
 	s.attempt, token, s.hash = s.startMaster(owner, "first")
 	_, otherToken, s.otherHash = s.startMaster(owner, "second")
 	s.callers["job"] = dialRaw(t, address, s.security["node"], api.TokenKey, token)

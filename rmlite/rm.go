@@ -127,7 +127,7 @@ func (rm *RM) serve(listener net.Listener, security credentials.TransportCredent
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(rmconn.Window), grpc.StaticConnWindowSize(16*rmconn.Window),
 		// Thousands of mostly idle connections must not each hold buffers.
-		grpc.SharedWriteBuffer(true), grpc.ReadBufferSize(4<<10),
+		grpc.ReadBufferSize(4<<10),
 		grpc.NumStreamWorkers(4),
 		grpc.ConnectionTimeout(strangerTime), grpc.MaxHeaderListSize(16<<10),
 		// Without a handler, gRPC would answer an unknown call itself, and not say what to upgrade.

@@ -6,10 +6,8 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"strings"
-	"syscall"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -39,8 +37,10 @@ func FindToken(argument string) (pki.Token, error) {
 			text, err = textfile.Read(argument, maxFile)
 		} else if strings.Contains(argument, "/") {
 			return pki.Token{}, err
-		} else if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) {
+		} else if strings.HasPrefix(strings.TrimSpace(argument), pki.TokenPrefix) {
 			err = nil
+		} else {
+			err = errors.New("that is neither a file nor a token, which begins with " + pki.TokenPrefix + "; an admin makes one with `rung token`")
 		}
 	}
 	if err != nil {

@@ -31,18 +31,24 @@ var digits = regexp.MustCompile(`[0-9]+`)
 func (a *Agent) keepLinked(ctx context.Context) {
 	var backoff rmconn.Backoff
 	said := map[string]bool{}
+	route := rmconn.NewRoute(len(a.rms.all))
+	a.workers.Go(func() { route.Follow(ctx, a.rms.controls()) })
 	for {
-		for _, rm := range a.rms.all {
-			began := time.Now()
-			err := a.link(ctx, rm, func() {
+		_, moved := route.Current()
+		for range a.rms.all {
+			i, _ := route.Current()
+			rm, began := a.rms.all[i], time.Now()
+			bound, release := route.Bind(ctx, i)
+			err := a.link(bound, rm, func() {
 				if len(said) > 0 {
 					a.log.Info("linked to the RM", "rm", rm.address)
 					clear(said)
 				}
 			})
-			if ctx.Err() != nil {
+			if release(); ctx.Err() != nil {
 				return
 			}
+			route.Failed(i, err)
 			// Such a link worked. One that ends at once must not be made again at full speed.
 			if time.Since(began) > time.Second && len(said) == 0 {
 				backoff = rmconn.Backoff{}
@@ -53,7 +59,7 @@ func (a *Agent) keepLinked(ctx context.Context) {
 				a.log.Warn("no link to the RM; tasks go on, and the agent keeps trying", "rm", rm.address, "reason", reason)
 			}
 		}
-		if backoff.Wait(ctx) != nil {
+		if backoff.WaitOr(ctx, moved) != nil {
 			return
 		}
 	}

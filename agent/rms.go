@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
@@ -47,6 +48,13 @@ func dialRMs(addresses string, tlsConfig *tls.Config, node string) (*rms, error)
 		r.all = append(r.all, &rm{address: strings.TrimSpace(address), control: control, bulk: bulk})
 	}
 	return r, nil
+}
+
+func (r *rms) controls() (conns []grpc.ClientConnInterface) {
+	for _, rm := range r.all {
+		conns = append(conns, rm.control)
+	}
+	return conns
 }
 
 func (r *rms) close() error {

@@ -1293,6 +1293,59 @@ func (x *RM) GetEpoch() uint64 {
 	return 0
 }
 
+// Term is one spell of leadership. Epochs rise within a cluster.
+type Term struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Cluster       uint32                 `protobuf:"fixed32,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
+	Epoch         uint64                 `protobuf:"varint,2,opt,name=epoch,proto3" json:"epoch,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Term) Reset() {
+	*x = Term{}
+	mi := &file_cluster_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Term) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Term) ProtoMessage() {}
+
+func (x *Term) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Term.ProtoReflect.Descriptor instead.
+func (*Term) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Term) GetCluster() uint32 {
+	if x != nil {
+		return x.Cluster
+	}
+	return 0
+}
+
+func (x *Term) GetEpoch() uint64 {
+	if x != nil {
+		return x.Epoch
+	}
+	return 0
+}
+
 type DrainRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Node   string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -1305,7 +1358,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1370,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1383,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -1364,7 +1417,7 @@ type FailoverRequest struct {
 
 func (x *FailoverRequest) Reset() {
 	*x = FailoverRequest{}
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1429,7 @@ func (x *FailoverRequest) String() string {
 func (*FailoverRequest) ProtoMessage() {}
 
 func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1442,7 @@ func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailoverRequest.ProtoReflect.Descriptor instead.
 func (*FailoverRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *FailoverRequest) GetTo() string {
@@ -1404,7 +1457,7 @@ var File_cluster_proto protoreflect.FileDescriptor
 const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\rcluster.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\xcb\x01\n" +
+	"spec.proto\x1a\fstream.proto\"\xcb\x01\n" +
 	"\bOverview\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05admin\x18\x02 \x01(\bR\x05admin\x12\x18\n" +
@@ -1500,7 +1553,10 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\aaddress\x18\x02 \x01(\tR\aaddress\x12\x16\n" +
 	"\x06leader\x18\x03 \x01(\bR\x06leader\x12\x14\n" +
-	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"q\n" +
+	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"6\n" +
+	"\x04Term\x12\x18\n" +
+	"\acluster\x18\x01 \x01(\aR\acluster\x12\x14\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"q\n" +
 	"\fDrainRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x125\n" +
@@ -1514,7 +1570,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x13NODE_STATE_DRAINING\x10\x03\x12\x1a\n" +
 	"\x16NODE_STATE_BLACKLISTED\x10\x04\x12\x18\n" +
 	"\x14NODE_STATE_PROBATION\x10\x05\x12\x13\n" +
-	"\x0fNODE_STATE_LOST\x10\x062\xf2\x04\n" +
+	"\x0fNODE_STATE_LOST\x10\x062\xd1\x05\n" +
 	"\aCluster\x128\n" +
 	"\vGetOverview\x12\x16.google.protobuf.Empty\x1a\x11.rung.v1.Overview\x12?\n" +
 	"\tListNodes\x12\x19.rung.v1.ListNodesRequest\x1a\x17.rung.v1.ListNodesReply\x120\n" +
@@ -1522,12 +1578,14 @@ const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"ListQueues\x12\x16.google.protobuf.Empty\x1a\x18.rung.v1.ListQueuesReply\x12.\n" +
 	"\fResolveRacks\x12\x0e.rung.v1.Hosts\x1a\x0e.rung.v1.Racks\x128\n" +
-	"\aListRMs\x12\x16.google.protobuf.Empty\x1a\x15.rung.v1.ListRMsReply\x126\n" +
+	"\aListRMs\x12\x16.google.protobuf.Empty\x1a\x15.rung.v1.ListRMsReply\x12)\n" +
+	"\tAwaitLead\x12\r.rung.v1.Term\x1a\r.rung.v1.Term\x126\n" +
 	"\x05Drain\x12\x15.rung.v1.DrainRequest\x1a\x16.google.protobuf.Empty\x122\n" +
 	"\x06Resume\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x122\n" +
 	"\x06Pardon\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x122\n" +
 	"\x06Forget\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x12<\n" +
-	"\bFailover\x12\x18.rung.v1.FailoverRequest\x1a\x16.google.protobuf.EmptyB#Z!github.com/rung/rung/apib\x06proto3"
+	"\bFailover\x12\x18.rung.v1.FailoverRequest\x1a\x16.google.protobuf.Empty\x122\n" +
+	"\x06Backup\x12\x16.google.protobuf.Empty\x1a\x0e.rung.v1.Chunk0\x01B#Z!github.com/rung/rung/apib\x06proto3"
 
 var (
 	file_cluster_proto_rawDescOnce sync.Once
@@ -1542,7 +1600,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),                // 0: rung.v1.NodeState
 	(*Overview)(nil),              // 1: rung.v1.Overview
@@ -1563,70 +1621,76 @@ var file_cluster_proto_goTypes = []any{
 	(*Racks)(nil),                 // 16: rung.v1.Racks
 	(*ListRMsReply)(nil),          // 17: rung.v1.ListRMsReply
 	(*RM)(nil),                    // 18: rung.v1.RM
-	(*DrainRequest)(nil),          // 19: rung.v1.DrainRequest
-	(*FailoverRequest)(nil),       // 20: rung.v1.FailoverRequest
-	nil,                           // 21: rung.v1.Node.LabelsEntry
-	nil,                           // 22: rung.v1.Queue.UsersEntry
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Room)(nil),                  // 24: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 26: google.protobuf.Empty
+	(*Term)(nil),                  // 19: rung.v1.Term
+	(*DrainRequest)(nil),          // 20: rung.v1.DrainRequest
+	(*FailoverRequest)(nil),       // 21: rung.v1.FailoverRequest
+	nil,                           // 22: rung.v1.Node.LabelsEntry
+	nil,                           // 23: rung.v1.Queue.UsersEntry
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*Room)(nil),                  // 25: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 26: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 27: google.protobuf.Empty
+	(*Chunk)(nil),                 // 28: rung.v1.Chunk
 }
 var file_cluster_proto_depIdxs = []int32{
 	3,  // 0: rung.v1.Overview.lanes:type_name -> rung.v1.LaneLoad
 	2,  // 1: rung.v1.Overview.samples:type_name -> rung.v1.Sample
-	23, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
-	24, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
-	24, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
-	25, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
+	24, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
+	25, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
+	25, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
+	26, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
 	0,  // 6: rung.v1.Node.state:type_name -> rung.v1.NodeState
-	24, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
-	24, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
-	21, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
+	25, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
+	25, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
+	22, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
 	4,  // 10: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
-	23, // 11: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
+	24, // 11: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
 	7,  // 12: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
-	23, // 13: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
+	24, // 13: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
 	8,  // 14: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
 	9,  // 15: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
-	24, // 16: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
-	23, // 17: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
-	23, // 18: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
-	23, // 19: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
+	25, // 16: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
+	24, // 17: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
+	24, // 18: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
+	24, // 19: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
 	4,  // 20: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
 	13, // 21: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
-	24, // 22: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
-	24, // 23: rung.v1.Queue.cap:type_name -> rung.v1.Room
+	25, // 22: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
+	25, // 23: rung.v1.Queue.cap:type_name -> rung.v1.Room
 	14, // 24: rung.v1.Queue.share:type_name -> rung.v1.Share
-	22, // 25: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
-	24, // 26: rung.v1.Share.used:type_name -> rung.v1.Room
+	23, // 25: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
+	25, // 26: rung.v1.Share.used:type_name -> rung.v1.Room
 	18, // 27: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
-	25, // 28: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
+	26, // 28: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
 	14, // 29: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
-	26, // 30: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
+	27, // 30: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
 	10, // 31: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
 	5,  // 32: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
-	26, // 33: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
+	27, // 33: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
 	15, // 34: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
-	26, // 35: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
-	19, // 36: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
-	5,  // 37: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
-	5,  // 38: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
-	5,  // 39: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
-	20, // 40: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
-	1,  // 41: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
-	11, // 42: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
-	6,  // 43: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
-	12, // 44: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
-	16, // 45: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
-	17, // 46: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
-	26, // 47: rung.v1.Cluster.Drain:output_type -> google.protobuf.Empty
-	26, // 48: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
-	26, // 49: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
-	26, // 50: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
-	26, // 51: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
-	41, // [41:52] is the sub-list for method output_type
-	30, // [30:41] is the sub-list for method input_type
+	27, // 35: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
+	19, // 36: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
+	20, // 37: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
+	5,  // 38: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
+	5,  // 39: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
+	5,  // 40: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
+	21, // 41: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
+	27, // 42: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
+	1,  // 43: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
+	11, // 44: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
+	6,  // 45: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
+	12, // 46: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
+	16, // 47: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
+	17, // 48: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
+	19, // 49: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
+	27, // 50: rung.v1.Cluster.Drain:output_type -> google.protobuf.Empty
+	27, // 51: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
+	27, // 52: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
+	27, // 53: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
+	27, // 54: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
+	28, // 55: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
+	43, // [43:56] is the sub-list for method output_type
+	30, // [30:43] is the sub-list for method input_type
 	30, // [30:30] is the sub-list for extension type_name
 	30, // [30:30] is the sub-list for extension extendee
 	0,  // [0:30] is the sub-list for field type_name
@@ -1638,13 +1702,14 @@ func file_cluster_proto_init() {
 		return
 	}
 	file_spec_proto_init()
+	file_stream_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   22,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -28,11 +28,13 @@ const (
 	Cluster_ListQueues_FullMethodName   = "/rung.v1.Cluster/ListQueues"
 	Cluster_ResolveRacks_FullMethodName = "/rung.v1.Cluster/ResolveRacks"
 	Cluster_ListRMs_FullMethodName      = "/rung.v1.Cluster/ListRMs"
+	Cluster_AwaitLead_FullMethodName    = "/rung.v1.Cluster/AwaitLead"
 	Cluster_Drain_FullMethodName        = "/rung.v1.Cluster/Drain"
 	Cluster_Resume_FullMethodName       = "/rung.v1.Cluster/Resume"
 	Cluster_Pardon_FullMethodName       = "/rung.v1.Cluster/Pardon"
 	Cluster_Forget_FullMethodName       = "/rung.v1.Cluster/Forget"
 	Cluster_Failover_FullMethodName     = "/rung.v1.Cluster/Failover"
+	Cluster_Backup_FullMethodName       = "/rung.v1.Cluster/Backup"
 )
 
 // ClusterClient is the client API for Cluster service.
@@ -48,12 +50,16 @@ type ClusterClient interface {
 	ResolveRacks(ctx context.Context, in *Hosts, opts ...grpc.CallOption) (*Racks, error)
 	// Any RM answers this, leader or not.
 	ListRMs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListRMsReply, error)
+	// Returns once this RM leads in a term other than the given one. Asking every RM finds the successor of a frozen leader.
+	AwaitLead(ctx context.Context, in *Term, opts ...grpc.CallOption) (*Term, error)
 	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Resume(ctx context.Context, in *NodeRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Pardon(ctx context.Context, in *NodeRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Forget(ctx context.Context, in *NodeRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Any RM answers this, leader or not.
 	Failover(ctx context.Context, in *FailoverRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// The whole state at one moment, with its blobs and keys, in the format of internal/backupfile.
+	Backup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
 }
 
 type clusterClient struct {
@@ -124,6 +130,16 @@ func (c *clusterClient) ListRMs(ctx context.Context, in *emptypb.Empty, opts ...
 	return out, nil
 }
 
+func (c *clusterClient) AwaitLead(ctx context.Context, in *Term, opts ...grpc.CallOption) (*Term, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(Term)
+	err := c.cc.Invoke(ctx, Cluster_AwaitLead_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *clusterClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -174,6 +190,25 @@ func (c *clusterClient) Failover(ctx context.Context, in *FailoverRequest, opts 
 	return out, nil
 }
 
+func (c *clusterClient) Backup(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	stream, err := c.cc.NewStream(ctx, &Cluster_ServiceDesc.Streams[0], Cluster_Backup_FullMethodName, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	x := &grpc.GenericClientStream[emptypb.Empty, Chunk]{ClientStream: stream}
+	if err := x.ClientStream.SendMsg(in); err != nil {
+		return nil, err
+	}
+	if err := x.ClientStream.CloseSend(); err != nil {
+		return nil, err
+	}
+	return x, nil
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Cluster_BackupClient = grpc.ServerStreamingClient[Chunk]
+
 // ClusterServer is the server API for Cluster service.
 // All implementations must embed UnimplementedClusterServer
 // for forward compatibility.
@@ -187,12 +222,16 @@ type ClusterServer interface {
 	ResolveRacks(context.Context, *Hosts) (*Racks, error)
 	// Any RM answers this, leader or not.
 	ListRMs(context.Context, *emptypb.Empty) (*ListRMsReply, error)
+	// Returns once this RM leads in a term other than the given one. Asking every RM finds the successor of a frozen leader.
+	AwaitLead(context.Context, *Term) (*Term, error)
 	Drain(context.Context, *DrainRequest) (*emptypb.Empty, error)
 	Resume(context.Context, *NodeRef) (*emptypb.Empty, error)
 	Pardon(context.Context, *NodeRef) (*emptypb.Empty, error)
 	Forget(context.Context, *NodeRef) (*emptypb.Empty, error)
 	// Any RM answers this, leader or not.
 	Failover(context.Context, *FailoverRequest) (*emptypb.Empty, error)
+	// The whole state at one moment, with its blobs and keys, in the format of internal/backupfile.
+	Backup(*emptypb.Empty, grpc.ServerStreamingServer[Chunk]) error
 	mustEmbedUnimplementedClusterServer()
 }
 
@@ -221,6 +260,9 @@ func (UnimplementedClusterServer) ResolveRacks(context.Context, *Hosts) (*Racks,
 func (UnimplementedClusterServer) ListRMs(context.Context, *emptypb.Empty) (*ListRMsReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListRMs not implemented")
 }
+func (UnimplementedClusterServer) AwaitLead(context.Context, *Term) (*Term, error) {
+	return nil, status.Error(codes.Unimplemented, "method AwaitLead not implemented")
+}
 func (UnimplementedClusterServer) Drain(context.Context, *DrainRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
 }
@@ -235,6 +277,9 @@ func (UnimplementedClusterServer) Forget(context.Context, *NodeRef) (*emptypb.Em
 }
 func (UnimplementedClusterServer) Failover(context.Context, *FailoverRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Failover not implemented")
+}
+func (UnimplementedClusterServer) Backup(*emptypb.Empty, grpc.ServerStreamingServer[Chunk]) error {
+	return status.Error(codes.Unimplemented, "method Backup not implemented")
 }
 func (UnimplementedClusterServer) mustEmbedUnimplementedClusterServer() {}
 func (UnimplementedClusterServer) testEmbeddedByValue()                 {}
@@ -365,6 +410,24 @@ func _Cluster_ListRMs_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Cluster_AwaitLead_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(Term)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).AwaitLead(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_AwaitLead_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).AwaitLead(ctx, req.(*Term))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Cluster_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(DrainRequest)
 	if err := dec(in); err != nil {
@@ -455,6 +518,17 @@ func _Cluster_Failover_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Cluster_Backup_Handler(srv interface{}, stream grpc.ServerStream) error {
+	m := new(emptypb.Empty)
+	if err := stream.RecvMsg(m); err != nil {
+		return err
+	}
+	return srv.(ClusterServer).Backup(m, &grpc.GenericServerStream[emptypb.Empty, Chunk]{ServerStream: stream})
+}
+
+// This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
+type Cluster_BackupServer = grpc.ServerStreamingServer[Chunk]
+
 // Cluster_ServiceDesc is the grpc.ServiceDesc for Cluster service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -487,6 +561,10 @@ var Cluster_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Cluster_ListRMs_Handler,
 		},
 		{
+			MethodName: "AwaitLead",
+			Handler:    _Cluster_AwaitLead_Handler,
+		},
+		{
 			MethodName: "Drain",
 			Handler:    _Cluster_Drain_Handler,
 		},
@@ -507,6 +585,12 @@ var Cluster_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Cluster_Failover_Handler,
 		},
 	},
-	Streams:  []grpc.StreamDesc{},
+	Streams: []grpc.StreamDesc{
+		{
+			StreamName:    "Backup",
+			Handler:       _Cluster_Backup_Handler,
+			ServerStreams: true,
+		},
+	},
 	Metadata: "cluster.proto",
 }

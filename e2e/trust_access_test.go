@@ -75,6 +75,8 @@ func accessTable(s *accessScene) map[string]accessRow {
 		"Cluster/ListQueues":   {asPeople, none, codes.OK},
 		"Cluster/ResolveRacks": {asPeople, &api.Hosts{}, codes.OK},
 		"Cluster/ListRMs":      {asPeople, none, codes.OK},
+		"Cluster/AwaitLead":    {asPeople + " " + asNodes, &api.Term{}, codes.OK},
+		"Cluster/Backup":       {asAdmin, none, codes.OK},
 		"Cluster/Drain":        {asAdmin, &api.DrainRequest{Node: "missing"}, codes.NotFound},
 		"Cluster/Resume":       {asAdmin, missing, codes.NotFound},
 		"Cluster/Pardon":       {asAdmin, missing, codes.NotFound},

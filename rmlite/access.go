@@ -55,6 +55,8 @@ var rules = map[string]rule{
 	api.Cluster_ListQueues_FullMethodName:   {roles: people, atOnce: 1},
 	api.Cluster_ResolveRacks_FullMethodName: {roles: people, atOnce: 2},
 	api.Cluster_ListRMs_FullMethodName:      {roles: people, anyRM: true},
+	api.Cluster_AwaitLead_FullMethodName:    {roles: people | roleNode, anyRM: true},
+	api.Cluster_Backup_FullMethodName:       {roles: roleAdmin},
 	api.Cluster_Drain_FullMethodName:        {roles: roleAdmin},
 	api.Cluster_Resume_FullMethodName:       {roles: roleAdmin},
 	api.Cluster_Pardon_FullMethodName:       {roles: roleAdmin},

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/rmlite/blacklist"
 	"github.com/rung/rung/rmlite/cluster"
@@ -37,6 +38,7 @@ type Config struct {
 	NodeExpiry time.Duration    `yaml:"node_expiry"`
 	Ports      PortRange        `yaml:"ports"`
 	Limits     Limits           `yaml:"limits"`
+	History    Retention        `yaml:"history"`
 	Scheduling sched.Config     `yaml:"scheduling"`
 	Blacklist  blacklist.Config `yaml:"blacklist"`
 	Racks      topology.Config  `yaml:"racks"`
@@ -53,6 +55,8 @@ type PortRange struct {
 type Limits struct {
 	QueuedJobs     int `yaml:"queued_jobs"`
 	CallsPerSecond int `yaml:"calls_per_second"`
+	// StoredBytes bounds uploads, outputs and copies of logs together.
+	StoredBytes resource.Bytes `yaml:"stored_bytes"`
 }
 
 // DefaultConfig is the configuration of an RM that has no file.
@@ -63,7 +67,8 @@ func DefaultConfig() Config {
 		Failover:            "auto",
 		NodeExpiry:          defaults.NodeExpiry,
 		Ports:               PortRange{uint16(defaults.FirstPort), uint16(defaults.LastPort)},
-		Limits:              Limits{QueuedJobs: defaults.MaxQueuedJobs, CallsPerSecond: 10_000},
+		Limits:              Limits{QueuedJobs: defaults.MaxQueuedJobs, CallsPerSecond: 10_000, StoredBytes: 1024 * resource.GiB},
+		History:             Retention{MaxAge: 30 * 24 * time.Hour, MinAge: time.Hour},
 		Scheduling:          defaults.Scheduling,
 		Blacklist:           defaults.Blacklist,
 		Racks:               topology.DefaultConfig(),
@@ -98,6 +103,12 @@ func (c Config) Validate() error {
 		return &yamlfile.Invalid{Path: "certificate_lifetime", Reason: "must be at least 3s"}
 	case c.Limits.CallsPerSecond < 1:
 		return &yamlfile.Invalid{Path: "limits.calls_per_second", Reason: "must be at least 1"}
+	case c.Limits.StoredBytes < 1:
+		return &yamlfile.Invalid{Path: "limits.stored_bytes", Reason: "must be more than 0"}
+	case c.History.MinAge < time.Second:
+		return &yamlfile.Invalid{Path: "history.min_age", Reason: "must be at least 1s"}
+	case c.History.MaxAge < c.History.MinAge:
+		return &yamlfile.Invalid{Path: "history.max_age", Reason: "must be at least history.min_age, which is " + c.History.MinAge.String()}
 	case c.Limits.QueuedJobs < 1:
 		return &yamlfile.Invalid{Path: "limits.queued_jobs", Reason: "must be at least 1"}
 	}

@@ -41,7 +41,10 @@ func (nodesService) Fetch(request *api.FetchRequest, stream api.Nodes_FetchServe
 	case !slices.Contains(record.Uploads(grant.Files, grant.Stage), request.Hash):
 		return status.Error(codes.PermissionDenied, "that file is not one of the attempt's")
 	}
-	name := record.UserFiles(grant.User) + request.Hash
+	name, err := l.uploadName(ctx, grant.User, request.Hash)
+	if err != nil {
+		return err
+	}
 	err = sendTar(stream, func(tw *tar.Writer) error {
 		return l.withBundle(ctx, name, func(b *bundle.Bundle) error {
 			_, err := b.Select(tw, "", nil)
@@ -63,10 +66,13 @@ func (nodesService) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := l.grant(ctx, first.Attempt); err != nil {
+	id := first.Attempt
+	grant, err := l.grant(ctx, id)
+	if err != nil {
 		return err
 	}
-	if err := l.put(ctx, record.OutputBlob(first.Attempt), api.NewChunkReader(first.Bytes, stream.Recv), jobspec.MaxOutputBytes); err != nil {
+	output, undecided := &record.Blob{Name: record.OutputBlob(id), User: grant.User}, record.Mark(record.UndecidedOf(id.Job)+id.Key())
+	if err := l.putForJob(ctx, id.Job, output, api.NewChunkReader(first.Bytes, stream.Recv), undecided); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&emptypb.Empty{})

@@ -5,11 +5,14 @@ import (
 	"crypto/rand"
 	"encoding/binary"
 	"fmt"
+	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/history"
 	"github.com/rung/rung/rmlite/record"
@@ -27,6 +30,8 @@ type leader struct {
 	history history.History
 	cluster *cluster.Cluster
 	ledger  *trust.Ledger
+	term    *api.Term
+	stored  *storedBytes
 
 	// ctx ends with the term, and its cause says why.
 	ctx     context.Context
@@ -38,6 +43,12 @@ type leader struct {
 	// locks keep two calls about one request, or one finished job, apart.
 	locks   keyedLocks
 	samples samples
+	// uploads is shared by calls that rely on an upload being there, and held alone to remove one.
+	uploads sync.RWMutex
+	// usage is held alone to merge rows of usage, so that no sum counts them twice.
+	usage sync.RWMutex
+	// blobsInUse is held by a backup, which needs every blob of its moment, and by whoever deletes blobs.
+	blobsInUse *semaphore.Weighted
 }
 
 // step is a piece of work on the cluster.
@@ -74,7 +85,12 @@ func (rm *RM) newLeader(ctx context.Context, st *store.Store, epoch uint64) (*le
 	if err != nil {
 		return nil, err
 	}
+	stored, err := loadStoredBytes(ctx, st)
+	if err != nil {
+		return nil, err
+	}
 	return &leader{
+		term: state.Term(), stored: stored, blobsInUse: semaphore.NewWeighted(1),
 		RM: rm, store: st, history: history.History{Store: st}, cluster: state, ledger: ledger,
 		ctx: ctx, events: make(chan *event, 512), stopped: make(chan struct{}),
 	}, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
-	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -49,17 +49,24 @@ func (nodesService) StoreLogs(stream api.Nodes_StoreLogsServer) error {
 	}
 	// The logs of attempts that are no longer on record are of no use to anyone.
 	if len(ops) > 0 {
-		if err := l.checkRoom(); err != nil {
-			return err
-		}
-		if err := l.put(ctx, name, api.NewChunkReader(first.Bytes, stream.Recv), jobspec.MaxOutputBytes); err != nil {
-			return err
-		}
-		if err := l.write(ops...); err != nil {
+		if err := l.keepLogs(ctx, job, name, api.NewChunkReader(first.Bytes, stream.Recv), ops); err != nil {
 			return err
 		}
 	}
 	return stream.SendAndClose(&emptypb.Empty{})
+}
+
+func (l *leader) keepLogs(ctx context.Context, job uint64, name string, content io.Reader, keys []store.Op) error {
+	summary, err := l.summary(ctx, job)
+	if err = cmp.Or(err, l.checkRoom()); err != nil {
+		return err
+	}
+	err = l.putForJob(ctx, job, &record.Blob{Name: name, User: summary.User}, content, keys...)
+	if over, is := errors.AsType[overLimit](err); is {
+		// With this code the node does not try again, which would hold up other users' logs.
+		return status.Error(codes.FailedPrecondition, over.Error())
+	}
+	return err
 }
 
 // sendCopy serves an attempt's logs from the blob store, if they are there.

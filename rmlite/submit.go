@@ -52,12 +52,18 @@ func (jobsService) Submit(ctx context.Context, request *api.SubmitRequest) (*api
 	if err := errors.Join(l.checkRoom(), jobspec.Normalize(spec)); err != nil {
 		return nil, err
 	}
-	if err := l.checkUploaded(ctx, who.name, record.Uploads(spec.Files, (&record.Parts{Spec: spec}).Specs()...)); err != nil {
+	uploads := record.Uploads(spec.Files, (&record.Parts{Spec: spec}).Specs()...)
+	unpin, err := l.pinUploads(ctx, who.name, uploads)
+	if err != nil {
 		return nil, err
 	}
+	defer unpin()
 	var reply *api.SubmitReply
-	err := l.doAfter(ctx, spec.After, func(c *cluster.Cluster, ended map[uint64]api.State, now time.Time) (err error) {
+	err = l.doAfter(ctx, spec.After, func(c *cluster.Cluster, ended map[uint64]api.State, now time.Time) (err error) {
 		reply, err = c.Submit(cluster.Submission{User: who.name, RequestID: request.RequestId, Spec: spec, Ended: ended}, now)
+		if err == nil {
+			c.Write(record.UseMarks(reply.Job, who.name, uploads)...)
+		}
 		return err
 	})
 	return reply, err
@@ -93,11 +99,17 @@ func (jobsService) AddStage(ctx context.Context, request *api.AddStageRequest) (
 	if err := errors.Join(l.checkRoom(), jobspec.NormalizeStage(request.Stage)); err != nil {
 		return nil, err
 	}
-	if err := l.checkUploaded(ctx, job.User, record.Uploads(nil, request.Stage)); err != nil {
+	uploads := record.Uploads(nil, request.Stage)
+	unpin, err := l.pinUploads(ctx, job.User, uploads)
+	if err != nil {
 		return nil, err
 	}
+	defer unpin()
 	err = l.do(func(c *cluster.Cluster, now time.Time) (err error) {
-		stage, err = c.AddStage(request.Job, request.Stage, now)
+		_, repeated, _ := c.Stage(request.Job, request.Stage.Name, 0, 0)
+		if stage, err = c.AddStage(request.Job, request.Stage, now); err == nil && !repeated {
+			c.Write(record.UseMarks(request.Job, job.User, uploads)...)
+		}
 		return err
 	})
 	return stage, err

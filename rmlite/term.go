@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"strings"
 	"sync"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rung/rung/api"
@@ -108,7 +110,7 @@ func (rm *RM) whyNotLeading(why error) string {
 	case rm.config.Load().Failover == "manual":
 		return "no RM leads, or etcd is out of reach; failover is manual, so an admin must run `rung failover NAME`"
 	default:
-		return "no RM leads just now; if this lasts, etcd is out of reach"
+		return "no RM leads just now; if this lasts, etcd is down or out of reach at " + strings.Join(rm.config.Load().Etcd.Endpoints, ",")
 	}
 }
 
@@ -124,16 +126,22 @@ func (rm *RM) campaign(ctx context.Context) error {
 			return err
 		}
 		led, err := rm.lead(ctx, term, settle)
-		rm.stand(nil, err)
+		deposed := term.Err() != nil || errors.Is(err, store.ErrNotLeader)
+		if deposed && rm.backing.shared {
+			rm.stand(nil, errStandby)
+		} else {
+			rm.stand(nil, err)
+		}
 		if ctx.Err() != nil {
 			return nil // Closing the election resigns.
 		}
-		if !led && (!rm.backing.shared || errors.Is(err, store.ErrDamaged)) {
+		// No later term could load a state that is damaged or too new. A full etcd can be given room.
+		if !led && (!rm.backing.shared || !deposed && !errors.Is(err, store.ErrFull)) {
 			return err
 		}
 		rm.log.Warn("this RM has stopped leading", "epoch", term.Epoch, "reason", err)
 		if term.Err() == nil {
-			// The fault is this RM's own, such as a full disk. Let another lead, and do not spin.
+			// Unless etcd has just deposed it, the fault is this RM's own, such as a full disk. Let another lead, and do not spin.
 			resigning, cancel := context.WithTimeout(ctx, time.Second)
 			_ = term.Resign(resigning) // The term is over here whether or not etcd heard.
 			<-resigning.Done()
@@ -173,6 +181,7 @@ func (rm *RM) lead(ctx context.Context, term *election.Term, loaded func()) (led
 	var chores sync.WaitGroup
 	defer chores.Wait()
 	chores.Go(l.sample)
+	chores.Go(l.keepTidy)
 	chores.Go(l.refreshRacks)
 	l.run(endTerm)
 	return true, context.Cause(ctx)
@@ -186,6 +195,21 @@ func (s clusterService) ListRMs(ctx context.Context, _ *emptypb.Empty) (*api.Lis
 		reply.Rms = append(reply.Rms, &api.RM{Name: m.Name, Address: m.Address, Leader: m.Leader, Epoch: m.Epoch})
 	}
 	return reply, err
+}
+
+// AwaitLead returns once this RM leads in a term that is new to the caller.
+func (s clusterService) AwaitLead(ctx context.Context, known *api.Term) (*api.Term, error) {
+	for {
+		now := s.rm.standing.Load()
+		if now.leader != nil && !proto.Equal(now.leader.term, known) {
+			return now.leader.term, nil
+		}
+		select {
+		case <-now.over:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // Failover hands the lead to another RM.

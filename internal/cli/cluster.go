@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -57,7 +58,18 @@ func (a *app) failoverCommand() *cobra.Command {
 		SuggestFor: []string{"promote"},
 		Args:       takes(0, 1),
 		RunE: a.online(func(ctx context.Context, c *client.Client, args []string) error {
-			_, err := c.Failover(ctx, &api.FailoverRequest{To: strings.Join(args, "")})
+			request := &api.FailoverRequest{To: strings.Join(args, "")}
+			if request.To == "" {
+				// A call that names its RM can be repeated without handing the lead on again.
+				reply, err := c.ListRMs(ctx, &emptypb.Empty{})
+				if err != nil {
+					return err
+				}
+				if standby := slices.IndexFunc(reply.Rms, func(rm *api.RM) bool { return !rm.Leader }); standby >= 0 {
+					request.To = reply.Rms[standby].Address
+				}
+			}
+			_, err := c.Failover(ctx, request)
 			return err
 		}),
 	}

@@ -98,6 +98,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.pardonCommand(),
 		a.forgetCommand(),
 		a.failoverCommand(),
+		a.backupCommand(),
 	)
 	group("Grant and get access",
 		a.loginCommand(),

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc"
@@ -32,8 +32,11 @@ const Window = 1 << 20
 // Conn sends each call to the RM that last answered, and moves on to the next when that one is unavailable.
 type Conn struct {
 	rms      []*grpc.ClientConn
-	current  atomic.Int32
+	route    *Route
 	metadata []string
+
+	stop      context.CancelFunc
+	following sync.WaitGroup
 }
 
 // IsSocket reports whether an address is a unix socket's path rather than HOST:PORT.
@@ -60,13 +63,17 @@ func HostAddress() string {
 // Dial prepares connections to addresses, which have commas between them. TCP needs tlsConfig.
 // Every call carries the given keys and values as metadata.
 func Dial(addresses string, tlsConfig *tls.Config, pairs ...string) (*Conn, error) {
-	c := &Conn{metadata: append([]string{api.ProtocolKey, strconv.Itoa(api.Protocol)}, pairs...)}
+	ctx, stop := context.WithCancel(context.Background())
+	c := &Conn{stop: stop, metadata: append([]string{api.ProtocolKey, strconv.Itoa(api.Protocol)}, pairs...)}
 	for address := range strings.SplitSeq(addresses, ",") {
 		rm, err := dial(strings.TrimSpace(address), tlsConfig)
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
 		}
 		c.rms = append(c.rms, rm)
+	}
+	if c.route = NewRoute(len(c.rms)); len(c.rms) > 1 {
+		c.following.Go(func() { c.follow(ctx) })
 	}
 	return c, nil
 }
@@ -96,8 +103,24 @@ func dial(address string, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 	)
 }
 
+// follow finds the leader for a client whose calls last, or hang on an RM that is frozen.
+func (c *Conn) follow(ctx context.Context) {
+	select {
+	case <-time.After(followAfter):
+	case <-ctx.Done():
+		return
+	}
+	var rms []grpc.ClientConnInterface
+	for _, rm := range c.rms {
+		rms = append(rms, rm)
+	}
+	c.route.Follow(metadata.AppendToOutgoingContext(ctx, c.metadata...), rms)
+}
+
 // Close ends all calls.
 func (c *Conn) Close() error {
+	c.stop()
+	c.following.Wait()
 	var errs []error
 	for _, rm := range c.rms {
 		errs = append(errs, rm.Close())
@@ -105,22 +128,22 @@ func (c *Conn) Close() error {
 	return errors.Join(errs...)
 }
 
-// Skip moves on from the current RM, which has fallen silent or proved to be deposed.
-func (c *Conn) Skip() { c.skip(c.current.Load()) }
-
-func (c *Conn) skip(from int32) { c.current.CompareAndSwap(from, (from+1)%int32(len(c.rms))) }
+// Skip moves on from the current RM, which has fallen silent.
+func (c *Conn) Skip() {
+	rm, _ := c.route.Current()
+	c.route.Failed(rm, context.DeadlineExceeded)
+}
 
 // each offers a call to each RM in turn, until one is available.
-func (c *Conn) each(call func(int32) error) error {
+func (c *Conn) each(call func(rm int) error) error {
 	var failure error
-	first := c.current.Load()
-	for n := range int32(len(c.rms)) {
-		i := (first + n) % int32(len(c.rms))
-		err := call(i)
+	for range c.rms {
+		rm, _ := c.route.Current()
+		err := call(rm)
 		if !Unavailable(err) {
 			return err
 		}
-		c.skip(i)
+		c.route.Failed(rm, err)
 		// An RM's own words, such as that etcd is down, say more than a refused connection does.
 		if failure == nil || !Unreachable(err) {
 			failure = err
@@ -132,21 +155,31 @@ func (c *Conn) each(call func(int32) error) error {
 // Invoke implements grpc.ClientConnInterface.
 func (c *Conn) Invoke(ctx context.Context, method string, request, reply any, opts ...grpc.CallOption) error {
 	ctx = metadata.AppendToOutgoingContext(ctx, c.metadata...)
-	return c.each(func(i int32) error { return c.rms[i].Invoke(ctx, method, request, reply, opts...) })
+	return c.each(func(rm int) error {
+		ctx, release := c.route.Bind(ctx, rm)
+		defer release()
+		return blame(ctx, c.rms[rm].Invoke(ctx, method, request, reply, opts...))
+	})
 }
 
 // NewStream implements grpc.ClientConnInterface. A standby's refusal comes with the first receive, so the caller retries.
 func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method string, opts ...grpc.CallOption) (grpc.ClientStream, error) {
 	ctx = metadata.AppendToOutgoingContext(ctx, c.metadata...)
 	var stream grpc.ClientStream
-	err := c.each(func(i int32) (err error) {
+	err := c.each(func(rm int) error {
+		ctx, release := c.route.Bind(ctx, rm)
 		moveOn := grpc.OnFinish(func(err error) {
-			if Unavailable(err) {
-				c.skip(i)
+			if release(); Unavailable(err) {
+				c.route.Failed(rm, err)
 			}
 		})
-		stream, err = c.rms[i].NewStream(ctx, desc, method, append([]grpc.CallOption{moveOn}, opts...)...)
-		return err
+		opened, err := c.rms[rm].NewStream(ctx, desc, method, append([]grpc.CallOption{moveOn}, opts...)...)
+		if err != nil {
+			release()
+			return blame(ctx, err)
+		}
+		stream = boundStream{opened, ctx}
+		return nil
 	})
 	return stream, err
 }
@@ -174,11 +207,16 @@ func Cause(err error) string {
 type Backoff struct{ tries int }
 
 // Wait sleeps before the next try, or returns the context's error.
-func (b *Backoff) Wait(ctx context.Context) error {
+func (b *Backoff) Wait(ctx context.Context) error { return b.WaitOr(ctx, nil) }
+
+// WaitOr is a Wait that ends early when wake is closed.
+func (b *Backoff) WaitOr(ctx context.Context, wake <-chan struct{}) error {
 	b.tries++
 	pause := min(time.Duration(b.tries)*10*time.Millisecond, time.Second)
 	select {
 	case <-time.After(pause/2 + rand.N(pause/2)):
+		return nil
+	case <-wake:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

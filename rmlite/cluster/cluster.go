@@ -46,6 +46,7 @@ type Cluster struct {
 	epoch    uint64
 	identity *record.Identity
 	counters counters
+	usage    hourOfUsage
 
 	jobs       *btree.BTreeG[*job]
 	users      map[string]*user

@@ -58,6 +58,8 @@ type foundJob struct {
 
 func (l *loader) take(key string, value []byte) error {
 	switch prefix := len(record.HotJob(0)); {
+	case key == record.RestoringKey:
+		return errors.New("a restore into this store did not finish; run `rungd restore` again")
 	case key == record.CountersKey:
 		return record.Decode(key, value, l.counters.Counters)
 	case key == record.IdentityKey:

@@ -63,7 +63,9 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 		result.Reason = stopping
 	}
 	attempt.Result = result
-	s.Summary.Usage = api.SumUsage(s.Summary.Usage, charge(result.Usage, s.spec.Size))
+	used := charge(result.Usage, s.spec.Size)
+	s.Summary.Usage = api.SumUsage(s.Summary.Usage, used)
+	c.tally(s.job, 0, used)
 	c.saveTask(t)
 
 	switch {

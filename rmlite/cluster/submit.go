@@ -64,6 +64,7 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	}}
 	c.Write(store.Op{Key: record.RequestKey(in.User, in.RequestID), Value: []byte(record.Number(c.counters.Job))})
 	j := c.admit(parts)
+	c.tally(j, 1, nil)
 	c.start(j)
 	return &api.SubmitReply{Job: j.id, Notes: c.notes(j)}, nil
 }

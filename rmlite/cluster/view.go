@@ -66,6 +66,9 @@ func (c *Cluster) Spec(id uint64) *api.JobSpec {
 	return nil
 }
 
+// Term names this spell of leadership.
+func (c *Cluster) Term() *api.Term { return &api.Term{Cluster: c.identity.Cluster, Epoch: c.epoch} }
+
 // RetryID is the request that last reopened an unfinished job.
 func (c *Cluster) RetryID(id uint64) string {
 	if j := c.job(id); j != nil {

@@ -1,4 +1,4 @@
-// Package history reads what has left the hot state: finished jobs, and the finished tasks of any job.
+// Package history reads what has left the hot state: finished jobs, the finished tasks of any job, and usage.
 package history
 
 import (
@@ -29,8 +29,8 @@ func (h History) get(ctx context.Context, key string, into proto.Message) error 
 	return record.Decode(key, value, into)
 }
 
-// scan is Store.Scan for a visit that can fail.
-func (h History) scan(ctx context.Context, r store.Range, visit func(key string, value []byte) (more bool, err error)) error {
+// Scan is Store.Scan for a visit that can fail.
+func (h History) Scan(ctx context.Context, r store.Range, visit func(key string, value []byte) (more bool, err error)) error {
 	var failure error
 	err := h.Store.Scan(ctx, r, func(key string, value []byte) (more bool) {
 		more, failure = visit(key, value)
@@ -48,10 +48,21 @@ func (h History) Job(ctx context.Context, id uint64) (*record.Job, error) {
 	return job, h.get(ctx, record.JobKey(id), job)
 }
 
+// Blob returns the record of a blob, or nil.
+func (h History) Blob(ctx context.Context, key string) (*record.Blob, error) {
+	saved := &record.Blob{}
+	if err := h.get(ctx, key, saved); errors.Is(err, ErrAbsent) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return saved, nil
+}
+
 // Parts returns a finished job with its spec and stages.
 func (h History) Parts(ctx context.Context, id uint64) (*record.Parts, error) {
 	parts, prefix := &record.Parts{}, record.OldJob(id)
-	err := h.scan(ctx, store.Range{Prefix: prefix}, func(key string, value []byte) (bool, error) {
+	err := h.Scan(ctx, store.Range{Prefix: prefix}, func(key string, value []byte) (bool, error) {
 		return true, parts.Add(key[len(prefix):], value)
 	})
 	if err != nil {
@@ -77,7 +88,7 @@ func (h History) Task(ctx context.Context, id *api.AttemptID) (*api.Task, error)
 // Tasks visits a stage's finished tasks from an index on, until visit returns false or an error.
 func (h History) Tasks(ctx context.Context, job uint64, stage, from uint32, visit func(*record.Task) (bool, error)) error {
 	prefix := record.StageTasks(job, stage)
-	return h.scan(ctx, store.Range{Prefix: prefix, From: prefix + record.Index(from)}, func(key string, value []byte) (bool, error) {
+	return h.Scan(ctx, store.Range{Prefix: prefix, From: prefix + record.Index(from)}, func(key string, value []byte) (bool, error) {
 		task := &record.Task{}
 		if err := record.Decode(key, value, task); err != nil {
 			return false, err

@@ -36,7 +36,7 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 		}
 	}
 	index, examined := indexFor(filter), 0
-	err = h.scan(ctx, store.Range{Prefix: index, From: index + record.Number(before-1), Reverse: true}, func(key string, value []byte) (bool, error) {
+	err = h.Scan(ctx, store.Range{Prefix: index, From: index + record.Number(before-1), Reverse: true}, func(key string, value []byte) (bool, error) {
 		job, err := h.indexed(ctx, index, key, value)
 		switch {
 		case errors.Is(err, ErrAbsent):
@@ -85,7 +85,7 @@ func (h History) firstAfter(ctx context.Context, when time.Time, high uint64) (u
 		middle := low + (high-low)/2
 		saved := &record.Job{}
 		newest := store.Range{Prefix: record.Jobs, From: record.JobKey(middle), Reverse: true, Limit: 1}
-		if err := h.scan(ctx, newest, func(key string, value []byte) (bool, error) { return false, record.Decode(key, value, saved) }); err != nil {
+		if err := h.Scan(ctx, newest, func(key string, value []byte) (bool, error) { return false, record.Decode(key, value, saved) }); err != nil {
 			return 0, err
 		}
 		if job := saved.GetSummary(); job != nil && job.SubmittedAt.AsTime().After(when) {

@@ -3,8 +3,10 @@ package record
 import (
 	"encoding/hex"
 	"fmt"
+	"time"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/store"
 )
 
 // UserFiles is the prefix of the blobs that a user uploaded. Each user has their own, so knowing a hash grants nothing.
@@ -18,6 +20,50 @@ func OutputBlob(id *api.AttemptID) string { return JobBlobs(id.GetJob()) + "out-
 
 // JobLogs is the prefix of the keys that name the blob with an attempt's logs. They end with the serial's Number.
 func JobLogs(job uint64) string { return "log/" + Number(job) }
+
+// The prefixes of the records by which blobs are counted, backed up and removed.
+const (
+	// JobBlobRecords has a Blob for each output and bundle of logs.
+	JobBlobRecords = "blob/"
+	// UploadRecords has a Blob for each UploadID.
+	UploadRecords = "upload/"
+	// Offered has the Time at which a client was last told that the RM has an UploadID.
+	Offered = "offered/"
+	// Undecided marks the outputs of attempts that may yet commit.
+	Undecided = "undecided/"
+	// Trash has, for the name of a blob that nothing refers to, the Time from which it may be deleted.
+	Trash = "trash/"
+	// Stored has the Number of bytes that each user's blobs take.
+	Stored = "stored/"
+)
+
+// BlobsOf is the prefix of the records of a job's blobs, whose keys end with their names.
+func BlobsOf(job uint64) string { return JobBlobRecords + Number(job) }
+
+// UndecidedOf is the prefix of a job's marks under Undecided, whose keys end with an attempt's Key.
+func UndecidedOf(job uint64) string { return Undecided + Number(job) }
+
+// UploadID names a user's upload in keys.
+func UploadID(user, hash string) string { return user + "\x00" + hash }
+
+// Uses is the prefix of the marks of the jobs that refer to an UploadID. They end with the job's Number.
+func Uses(upload string) string { return "uses/" + upload }
+
+// UseMarks keeps uploads for as long as a job is kept.
+func UseMarks(job uint64, user string, hashes []string) (marks []store.Op) {
+	for _, hash := range hashes {
+		marks = append(marks, Mark(Uses(UploadID(user, hash))+Number(job)))
+	}
+	return marks
+}
+
+// Time stores a time.
+func Time(key string, at time.Time) store.Op {
+	return store.Op{Key: key, Value: []byte(Number(uint64(at.UnixNano())))}
+}
+
+// TimeOf decodes the value of a Time.
+func TimeOf(value []byte) time.Time { return time.Unix(0, int64(LastNumber(string(value)))) }
 
 // Uploads lists the hashes of the bundles that a job's files and stages refer to.
 func Uploads(files []*api.File, stages ...*api.StageSpec) []string {

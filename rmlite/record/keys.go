@@ -7,6 +7,7 @@ package record
 import (
 	"encoding/binary"
 	"fmt"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -21,10 +22,29 @@ const (
 	IdentityKey = Hot + "identity"
 	HotNodes    = Hot + "node/"
 	HotJobs     = Hot + "work/"
+	// RestoringKey stands while a restore is unfinished, and sorts before the others.
+	RestoringKey = Hot + "!restoring"
 )
 
 // Jobs is the prefix of the Job records of finished jobs.
 const Jobs = "job/"
+
+// Removing has, by Number, the user of each job that has left history and whose other records are still to go.
+const Removing = "removing/"
+
+// Usage is the prefix of the api.UsageRow records.
+const Usage = "usage/"
+
+// UsageFrom is the prefix of the usage in a period that starts at a time.
+func UsageFrom(start time.Time) string { return Usage + Number(uint64(max(start.Unix(), 0))) }
+
+// UsageKey holds what one term counted in a period. Each term has rows of its own, so that none reads before it writes.
+func UsageKey(start time.Time, cluster uint32, epoch uint64, row *api.UsageRow) string {
+	return UsageFrom(start) + Index(cluster) + Number(epoch) + row.GetUser() + "\x00" + row.GetQueue()
+}
+
+// UsageStart is the start of the period of a UsageKey.
+func UsageStart(key string) time.Time { return time.Unix(int64(LastNumber(key[:len(Usage)+8])), 0) }
 
 // The kinds of record under a job's prefix, in their order there.
 const (

@@ -536,6 +536,67 @@ func (x *Node) GetBlacklist() []byte {
 	return nil
 }
 
+// Blob is an upload, an output or a bundle of logs in the blob store, and the user whose stored bytes it counts in.
+type Blob struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	User          string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Size          int64                  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Blob) Reset() {
+	*x = Blob{}
+	mi := &file_record_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Blob) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Blob) ProtoMessage() {}
+
+func (x *Blob) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Blob.ProtoReflect.Descriptor instead.
+func (*Blob) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Blob) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Blob) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Blob) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
 var File_record_proto protoreflect.FileDescriptor
 
 const file_record_proto_rawDesc = "" +
@@ -583,7 +644,11 @@ const file_record_proto_rawDesc = "" +
 	"\x05offer\x18\x02 \x01(\v2\x0e.rung.v1.OfferR\x05offer\x12$\n" +
 	"\x05drain\x18\x03 \x01(\v2\x0e.rung.v1.DrainR\x05drain\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x1c\n" +
-	"\tblacklist\x18\x05 \x01(\fR\tblacklistB-Z+github.com/rung/rung/rmlite/recordb\x06proto3"
+	"\tblacklist\x18\x05 \x01(\fR\tblacklist\"B\n" +
+	"\x04Blob\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04sizeB-Z+github.com/rung/rung/rmlite/recordb\x06proto3"
 
 var (
 	file_record_proto_rawDescOnce sync.Once
@@ -597,7 +662,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 7)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
 var file_record_proto_goTypes = []any{
 	(*Identity)(nil),  // 0: rung.record.Identity
 	(*Counters)(nil),  // 1: rung.record.Counters
@@ -606,25 +671,26 @@ var file_record_proto_goTypes = []any{
 	(*Task)(nil),      // 4: rung.record.Task
 	(*Tries)(nil),     // 5: rung.record.Tries
 	(*Node)(nil),      // 6: rung.record.Node
-	(*api.Job)(nil),   // 7: rung.v1.Job
-	(api.State)(0),    // 8: rung.v1.State
-	(*api.Stage)(nil), // 9: rung.v1.Stage
-	(*api.Task)(nil),  // 10: rung.v1.Task
-	(*api.Hello)(nil), // 11: rung.v1.Hello
-	(*api.Offer)(nil), // 12: rung.v1.Offer
-	(*api.Drain)(nil), // 13: rung.v1.Drain
+	(*Blob)(nil),      // 7: rung.record.Blob
+	(*api.Job)(nil),   // 8: rung.v1.Job
+	(api.State)(0),    // 9: rung.v1.State
+	(*api.Stage)(nil), // 10: rung.v1.Stage
+	(*api.Task)(nil),  // 11: rung.v1.Task
+	(*api.Hello)(nil), // 12: rung.v1.Hello
+	(*api.Offer)(nil), // 13: rung.v1.Offer
+	(*api.Drain)(nil), // 14: rung.v1.Drain
 }
 var file_record_proto_depIdxs = []int32{
-	7,  // 0: rung.record.Job.summary:type_name -> rung.v1.Job
-	8,  // 1: rung.record.Job.outcome:type_name -> rung.v1.State
-	9,  // 2: rung.record.Stage.summary:type_name -> rung.v1.Stage
-	8,  // 3: rung.record.Stage.stopping:type_name -> rung.v1.State
+	8,  // 0: rung.record.Job.summary:type_name -> rung.v1.Job
+	9,  // 1: rung.record.Job.outcome:type_name -> rung.v1.State
+	10, // 2: rung.record.Stage.summary:type_name -> rung.v1.Stage
+	9,  // 3: rung.record.Stage.stopping:type_name -> rung.v1.State
 	5,  // 4: rung.record.Stage.tries:type_name -> rung.record.Tries
-	10, // 5: rung.record.Task.summary:type_name -> rung.v1.Task
+	11, // 5: rung.record.Task.summary:type_name -> rung.v1.Task
 	5,  // 6: rung.record.Task.tries:type_name -> rung.record.Tries
-	11, // 7: rung.record.Node.hello:type_name -> rung.v1.Hello
-	12, // 8: rung.record.Node.offer:type_name -> rung.v1.Offer
-	13, // 9: rung.record.Node.drain:type_name -> rung.v1.Drain
+	12, // 7: rung.record.Node.hello:type_name -> rung.v1.Hello
+	13, // 8: rung.record.Node.offer:type_name -> rung.v1.Offer
+	14, // 9: rung.record.Node.drain:type_name -> rung.v1.Drain
 	10, // [10:10] is the sub-list for method output_type
 	10, // [10:10] is the sub-list for method input_type
 	10, // [10:10] is the sub-list for extension type_name
@@ -643,7 +709,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   7,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -1,0 +1,56 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/backupfile"
+)
+
+// SaveBackup writes a backup of the cluster to a file that only its owner can read.
+// A file of that name is replaced only by a backup that is whole, checked and durable.
+func (c *Client) SaveBackup(ctx context.Context, path string) (summary backupfile.Summary, err error) {
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return summary, &os.PathError{Op: "cannot replace", Path: path, Err: errors.New("it is not a regular file; give a file's name")}
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return summary, err
+	}
+	defer dir.Close()
+	file, err := os.CreateTemp(dir.Name(), "."+filepath.Base(path)+".*")
+	if err != nil {
+		return summary, err
+	}
+	err = c.retry(ctx, longPatience, func(func()) (err error) {
+		summary, err = c.receiveBackup(ctx, file)
+		return err
+	})
+	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+		err = os.Rename(file.Name(), path)
+	}
+	if err != nil {
+		return summary, errors.Join(err, os.Remove(file.Name()))
+	}
+	return summary, dir.Sync()
+}
+
+// receiveBackup starts the file afresh, since another leader has another moment to send.
+func (c *Client) receiveBackup(ctx context.Context, file *os.File) (summary backupfile.Summary, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := file.Truncate(0); err != nil {
+		return summary, err
+	}
+	stream, err := c.Backup(ctx, &emptypb.Empty{})
+	if err != nil {
+		return summary, err
+	}
+	return backupfile.Read(io.TeeReader(api.NewChunkReader(nil, stream.Recv), io.NewOffsetWriter(file, 0)), nil)
+}

@@ -1,0 +1,221 @@
+package simnode
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/version"
+)
+
+// node is one simulated agent. Its link and its attempts' timers share it under mu.
+type node struct {
+	fleet      *Fleet
+	name, boot string
+	offer      *api.Offer
+	hasNews    chan struct{}
+
+	mu      sync.Mutex
+	free    resource.Room
+	held    map[key]*attempt
+	backlog []*attempt
+	news    *api.Report
+}
+
+type key struct {
+	cluster uint32
+	serial  uint64
+}
+
+func keyOf(id *api.AttemptID) key { return key{id.Cluster, id.Serial} }
+
+type attempt struct {
+	assignment *api.Assignment
+	order      *api.Order
+	startedAt  *timestamppb.Timestamp
+	timer      *time.Timer
+	end        *api.Ended
+}
+
+// size is what the attempt takes of the room for work. The RM keeps count of the reserve.
+func (a *attempt) size() resource.Room {
+	if a.order.Reserved {
+		return resource.Room{}
+	}
+	return a.assignment.Stage.Size.Value()
+}
+
+func newNode(f *Fleet, number int, boot string) *node {
+	n := &node{
+		fleet: f, name: f.config.Name(number), boot: boot, hasNews: make(chan struct{}, 1), free: f.config.Room, held: map[key]*attempt{},
+		offer: &api.Offer{Room: api.NewRoom(f.config.Room), Reserve: api.NewRoom(resource.Room{CPU: 500, Memory: 512 * resource.MiB})},
+	}
+	if f.config.Labels != nil {
+		n.offer.Labels = f.config.Labels(number)
+	}
+	return n
+}
+
+// nobody is the uid that a simulated node says its tasks run under.
+const nobody = 65534
+
+// hello lists all that the node holds, and readies its results to be sent again after the welcome.
+func (n *node) hello() *api.Hello {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	hello := &api.Hello{
+		Node: n.name, Instance: n.name, BootId: n.boot, Process: n.boot, Version: version.String(), Address: "127.0.0.1",
+		AccountUid: nobody, Offer: n.offer,
+	}
+	n.news = nil
+	for _, a := range n.held {
+		hello.Held = append(hello.Held, &api.Held{Id: a.order.Id, StartedAt: a.startedAt})
+		if a.end != nil {
+			n.tell().Ended = append(n.tell().Ended, a.end)
+		}
+	}
+	return hello
+}
+
+// tell returns the report that will next be sent.
+func (n *node) tell() *api.Report {
+	if n.news == nil {
+		n.news = &api.Report{}
+		select {
+		case n.hasNews <- struct{}{}:
+		default:
+		}
+	}
+	return n.news
+}
+
+func (n *node) takeNews() (news *api.Report) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	news, n.news = n.news, nil
+	return news
+}
+
+func (n *node) obey(orders *api.Orders) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, id := range orders.Acknowledged {
+		if a := n.held[keyOf(id)]; a != nil && a.end != nil {
+			delete(n.held, keyOf(id))
+			if a.end.Result.Succeeded() {
+				n.fleet.Succeeded.Add(1)
+			}
+		}
+	}
+	for _, assignment := range orders.Assignments {
+		for _, order := range assignment.Attempts {
+			a := &attempt{assignment: assignment, order: order}
+			n.held[keyOf(order.Id)] = a
+			if assignment.Kind == api.StageKind_STAGE_KIND_CLEANUP {
+				n.backlog = slices.Insert(n.backlog, 0, a)
+			} else {
+				n.backlog = append(n.backlog, a)
+			}
+		}
+	}
+	n.halt(orders.Recall, 0)
+	n.halt(orders.Stop, syscall.SIGTERM)
+	n.halt(orders.Kill, syscall.SIGKILL)
+	n.fleet.Killed.Add(int64(len(orders.Kill)))
+	n.startWhatFits()
+}
+
+// halt gives back the attempts that have not started, and ends the others with a signal, unless it is 0.
+func (n *node) halt(ids []*api.AttemptID, signal syscall.Signal) {
+	for _, id := range ids {
+		switch a := n.held[keyOf(id)]; {
+		case a == nil || a.end != nil:
+		case a.startedAt == nil:
+			n.backlog = slices.DeleteFunc(n.backlog, func(other *attempt) bool { return other == a })
+			n.finish(a, api.Cause_CAUSE_NOT_STARTED, api.NoExitCode)
+		case signal != 0:
+			n.finish(a, api.Cause_CAUSE_STOPPED, 128+int32(signal))
+		}
+	}
+}
+
+func (n *node) startWhatFits() {
+	for len(n.backlog) > 0 && n.backlog[0].size().Fits(n.free) {
+		a := n.backlog[0]
+		n.backlog = slices.Delete(n.backlog, 0, 1)
+		n.start(a)
+	}
+}
+
+func (n *node) start(a *attempt) {
+	n.free, a.startedAt = n.free.Sub(a.size()), timestamppb.Now()
+	n.tell().Started = append(n.tell().Started, &api.Held{Id: a.order.Id, StartedAt: a.startedAt})
+	n.fleet.Started.Add(1)
+	if hook := n.fleet.config.OnStart; hook != nil {
+		hook(n.name, a.assignment, a.order)
+	}
+	stage := a.assignment.Stage
+	takes := time.Duration(numberAfter("sleep", stage.Command) * float64(time.Second))
+	cause, code := api.Cause_CAUSE_EXITED, int32(numberAfter("exit", stage.Command))
+	if limit := stage.TimeLimit.AsDuration(); limit > 0 && limit < takes {
+		takes, cause, code = limit, api.Cause_CAUSE_TIME_LIMIT, 128+int32(syscall.SIGTERM)
+	}
+	a.timer = time.AfterFunc(takes, func() {
+		n.mu.Lock()
+		defer n.mu.Unlock()
+		if a.end == nil {
+			n.finish(a, cause, code)
+			n.startWhatFits()
+		}
+	})
+}
+
+func (n *node) finish(a *attempt, cause api.Cause, code int32) {
+	now := time.Now()
+	result := &api.Result{Cause: cause, ExitCode: code, EndedAt: timestamppb.New(now)}
+	if !result.Succeeded() {
+		result.Reason = "the simulated task ended: " + cause.Word()
+	}
+	if a.startedAt != nil {
+		a.timer.Stop()
+		n.free = n.free.Add(a.size())
+		took := durationpb.New(now.Sub(a.startedAt.AsTime()))
+		result.Usage = &api.Usage{WallTime: took, CpuTime: took, PeakMemoryBytes: a.assignment.Stage.Size.GetMemoryBytes() / 2}
+	}
+	a.end = &api.Ended{Id: a.order.Id, StartedAt: a.startedAt, Result: result}
+	n.tell().Ended = append(n.tell().Ended, a.end)
+}
+
+func (n *node) powerOff() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.backlog = nil
+	for _, a := range n.held {
+		if a.timer != nil {
+			a.timer.Stop()
+		}
+	}
+}
+
+// numberAfter finds the number that follows a word in a command, or 0.
+func numberAfter(word string, command []string) float64 {
+	found := false
+	for _, argument := range command {
+		for next := range strings.FieldsFuncSeq(argument, func(r rune) bool { return r == ' ' || r == ';' }) {
+			if found {
+				number, _ := strconv.ParseFloat(next, 64) // What is no number counts as 0.
+				return number
+			}
+			found = next == word
+		}
+	}
+	return 0
+}

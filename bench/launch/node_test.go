@@ -1,0 +1,149 @@
+package launch
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/bench/measure"
+	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/testenv"
+)
+
+// processField reads a number from one of a process's files in /proc. Sizes there are in KiB.
+func processField(b *testing.B, pid int, file, name string) float64 {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+	measure.Check(b, err)
+	_, rest, found := strings.Cut(string(text), "\n"+name+":")
+	if !found {
+		b.Fatalf("/proc/%d/%s has no %s", pid, file, name)
+	}
+	value, err := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+	measure.Check(b, err)
+	return value
+}
+
+func megabytes(kib float64) float64 { return kib * 1024 / 1e6 }
+
+// cpuTime sums a process's threads, whose counters are finer than its own.
+func cpuTime(b *testing.B, pid int) (sum time.Duration) {
+	threads, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	measure.Check(b, err)
+	for _, thread := range threads {
+		var ran time.Duration
+		text, err := os.ReadFile(thread)
+		measure.Check(b, err)
+		_, err = fmt.Sscan(string(text), &ran)
+		measure.Check(b, err)
+		sum += ran
+	}
+	return sum
+}
+
+func BenchmarkIdleAgent(b *testing.B) {
+	const settle, span = 2 * time.Second, 6 * time.Second
+	pid := measure.NewRig(b, "").Agent.Pid()
+	time.Sleep(settle)
+	before := cpuTime(b, pid)
+	time.Sleep(span)
+	measure.Report("an idle agent's CPU", 100*(cpuTime(b, pid)-before).Seconds()/span.Seconds(), "% core", measure.AtMost(0.5))
+	measure.Report("an idle agent's resident memory", megabytes(processField(b, pid, "status", "VmRSS")), "MB", measure.AtMost(30))
+	measure.Report("of which is not its program's file", megabytes(processField(b, pid, "status", "RssAnon")), "MB")
+}
+
+// rungMemory is the PSS of the agent and of every init, in KiB. This PID namespace holds no others.
+func rungMemory(b *testing.B, agent int) float64 {
+	sum := processField(b, agent, "smaps_rollup", "Pss")
+	names, err := filepath.Glob("/proc/[0-9]*/comm")
+	measure.Check(b, err)
+	for _, file := range names {
+		if name, _ := os.ReadFile(file); string(name) == "rung-init\n" { // Other processes come and go.
+			pid, err := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+			measure.Check(b, err)
+			sum += processField(b, pid, "smaps_rollup", "Pss")
+		}
+	}
+	return sum
+}
+
+func BenchmarkRunningTasks(b *testing.B) {
+	const count = 200
+	r := measure.NewRig(b, "")
+	agent := r.Agent.Pid()
+	memory, threads := processField(b, agent, "smaps_rollup", "Pss"), processField(b, agent, "status", "Threads")
+	awaitRunning(r, r.Start(measure.Job(tiny(measure.Stage(count, "sleep", "600")))), count)
+	time.Sleep(time.Second) // for the last inits to finish starting
+	measure.Report("Rung's PSS for each of 200 running tasks", megabytes(rungMemory(b, agent)-memory)/count, "MB", measure.AtMost(2))
+	measure.Report("the agent's threads with none running", threads, "")
+	measure.Report("the agent's threads with 200 running", processField(b, agent, "status", "Threads"), "")
+}
+
+const spin = "sh -c 'while :; do :; done'"
+
+// spinnerShare is the CPU that a spinner with half a core gets, by its own shell's account.
+func spinnerShare(r *measure.Rig) float64 {
+	const span = 3 * time.Second
+	stage := measure.Stage(1, "sh", "-c", fmt.Sprintf("timeout --foreground %v %s; times", span.Seconds(), spin))
+	stage.Size = &api.Room{Millicores: 500, MemoryBytes: 64 << 20}
+	var text strings.Builder
+	attempt := r.Attempt(r.Complete(measure.Job(stage)).Id, "main")
+	measure.Check(r.T, r.API.Logs(r.T.Context(), attempt.Id, &client.Outputs{Stdout: client.Output{To: &text}}, false))
+	var used time.Duration
+	for field := range strings.FieldsSeq(text.String()) {
+		part, err := time.ParseDuration(field)
+		measure.Check(r.T, err)
+		used += part
+	}
+	return used.Seconds() / span.Seconds()
+}
+
+func BenchmarkSpinner(b *testing.B) {
+	r := measure.NewRig(b, "", "--cpu", fmt.Sprint(runtime.NumCPU()))
+	measure.Report("a spinner with 0.5 CPU, alone", spinnerShare(r), "CPU", measure.AtLeast(0.45), measure.AtMost(0.55))
+	beside := func(what string, count int, script string) {
+		hogs := measure.Stage(count, "sh", "-c", script)
+		hogs.Size, hogs.Burst = &api.Room{Millicores: 500, MemoryBytes: 256 << 20}, true
+		job := r.Start(measure.Job(hogs))
+		awaitRunning(r, job, count)
+		measure.Report("the same beside "+what, spinnerShare(r), "CPU", measure.AtLeast(0.45))
+		r.Cancel(job)
+	}
+	beside("hogs that fill the rest of the room and burst", 2*runtime.NumCPU()-1, "for i in 1 2 3 4; do "+spin+" & done; wait")
+	beside("a hog that runs out of memory again and again", 1, "while :; do tail /dev/zero; done 2>/dev/null")
+}
+
+func BenchmarkFullDisk(b *testing.B) {
+	disk := testenv.SmallDisk(b, 64*resource.MiB)
+	r := measure.NewRig(b, "log_dir: "+disk)
+	reaches := func(state api.NodeState) time.Duration {
+		return measure.Time(func() {
+			testenv.Eventually(b, "the node to be "+state.String(), func() bool {
+				reply, err := r.API.ListNodes(b.Context(), &api.ListNodesRequest{})
+				measure.Check(b, err)
+				return reply.Nodes[0].State == state
+			})
+		})
+	}
+	// The second filling comes just after a check, which is the worst moment.
+	var stop, back time.Duration
+	for range 2 {
+		measure.Check(b, os.WriteFile(disk+"/filler", make([]byte, 61*resource.MiB), 0o600))
+		stop = max(stop, reaches(api.NodeState_NODE_STATE_UNHEALTHY))
+		job := r.Start(measure.Job(measure.Stage(1, measure.True)))
+		if r.Attempt(job, "main") != nil {
+			b.Fatal("the RM dispatched to a node whose disk is full")
+		}
+		measure.Check(b, os.Remove(disk+"/filler"))
+		back = max(back, reaches(api.NodeState_NODE_STATE_READY))
+		r.Await(job, api.State_STATE_SUCCEEDED)
+	}
+	measure.Report("from a full disk to the RM ceasing to dispatch, at worst", stop.Seconds(), "s", measure.AtMost(3))
+	measure.Report("from its clearing to the node's return, at worst", back.Seconds(), "s")
+}

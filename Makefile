@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo test test-vm lint generate bench clean
+.PHONY: build demo test test-vm lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -30,8 +30,21 @@ lint: bin/tools/golangci-lint
 generate: bin/tools/buf bin/tools/protoc-gen-go bin/tools/protoc-gen-go-grpc
 	cd api && PATH='$(TOOLS)':"$$PATH" buf generate
 
+BENCH = RUNG_TEST_BIN='$(CURDIR)/bin' go test -run='^$$' -bench='$(or $(RUN),.)' -benchtime=1x -timeout=30m -p=1
+
+# One node against its targets. RUN=REGEXP narrows any of these.
 bench: build
-	RUNG_TEST_BIN='$(CURDIR)/bin' go test -run='^$$' -bench=. -timeout=30m -p=1 ./bench/... ./internal/bundle
+	$(BENCH) ./bench/launch
+
+# Rung beside crun, runc and a bare fork and exec, into bench/out/peers.json.
+bench-peers-host: build
+	$(BENCH) ./bench/peers
+
+bench-peers: bench-peers-host
+
+# Every benchmark that needs only this host.
+bench-all: build
+	$(BENCH) ./bench/... ./internal/bundle
 
 clean:
 	rm -rf bin dist bench/out

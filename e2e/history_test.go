@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -246,4 +247,30 @@ func TestUsageCountsARetriedJobOnceAndEachOfItsAttempts(t *testing.T) {
 	if got := append(usageOf(c, "--user", "ada"), usageOf(c, "--until", "2h")...); len(got) > 0 {
 		t.Errorf("another user, and an earlier time, have %+v", got)
 	}
+}
+
+func TestAnOutputWaitsRatherThanTakeTheLastOfTheDisk(t *testing.T) {
+	t.Parallel()
+	c, w, disk := harness.New(t), newWitness(t), testenv.SmallDisk(t, 32<<20)
+	c.StartRM("", "--blobs", disk)
+	c.StartAgent("node1", w.agentConfig())
+	job := c.Submit(w.args(untilReleased + " >/dev/null; echo kept >$RUNG_OUT/a")...)
+	filler := filepath.Join(disk, ".filler")
+	if err := os.WriteFile(filler, make([]byte, 31<<20), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	w.release()
+	w.waitFor("end " + job + "/0")
+	task, err := c.Client().Task(t.Context(), c.WaitRunning(job, 1).ID, "main", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	asNode := dialRaw(t, c.Addr, nil, api.NodeKey, "node1")
+	says(t, fmt.Sprint(callRaw(t, asNode, "Nodes/StoreOutput", &api.OutputPart{Attempt: client.Latest(task).Id})), "disk is full")
+	if err := os.Remove(filler); err != nil {
+		t.Fatal(err)
+	}
+	c.Wait(job, "succeeded")
+	c.Must("get", job, filepath.Join(c.Dir, "out"))
+	says(t, readOutputs(t, filepath.Join(c.Dir, "out"), "main/0/a"), "kept")
 }

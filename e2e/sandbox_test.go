@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"archive/tar"
 	"fmt"
 	"net/http"
 	"os"
@@ -122,4 +123,44 @@ func TestABadOrSlowImageHarmsOnlyItsOwnTask(t *testing.T) {
 	c.Wait(c.Submit("--cleanup", "true", "--", "true"), "succeeded")
 	close(release)
 	c.Wait(slow, "succeeded")
+}
+
+func TestAnImagesWorkDirServesAJobThatBringsNoPlaceOfItsOwn(t *testing.T) {
+	t.Parallel()
+	ref := imagetest.NewRegistry(t).Push(t, "app:1", imagetest.Busybox(t))
+	c := harness.Dev(t)
+	for want, flags := range map[string][]string{
+		"/etc\n":           nil,
+		"/tmp\n":           {"--workdir", "/tmp"},
+		"/run/task/work\n": {"--file", c.WriteFile("script", "")},
+	} {
+		if got := c.Must(append(append([]string{"run", "--image", ref}, flags...), "--", "pwd")...); got != want {
+			t.Errorf("%v started in %q, want %q", flags, got, want)
+		}
+	}
+}
+
+func TestAnImagesLinksBringInNothingOfTheHosts(t *testing.T) {
+	t.Parallel()
+	registry, c := imagetest.NewRegistry(t), harness.Dev(t)
+	private := filepath.Dir(c.WriteFile("private/marker", "the host's\n"))
+	for _, name := range []string{"dev", "proc", "sys", "run", "tmp"} {
+		ref := registry.Push(t, name+":1", imagetest.Busybox(t, imagetest.Layer(t,
+			imagetest.File(private[1:]+"/own", "", 0o644), imagetest.Special(tar.TypeSymlink, name, private))))
+		got := c.Rung("run", "--image", ref, "--", "sh", "-c", "test ! -e "+private+"/marker -a ! -e /"+name+"/marker -a -c /dev/null")
+		if got.Code != 0 {
+			t.Errorf("with /%s a link: %+v", name, got)
+		}
+	}
+}
+
+// Until its exec a command holds init's descriptors, and on cgroup v2 one of those is a directory of the host's.
+func TestAWorkdirCannotBeOneOfInitsDescriptors(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	for fd := 3; fd < 24; fd++ {
+		if got := c.Rung("run", "--workdir", fmt.Sprint("/proc/self/fd/", fd), "--", "pwd"); got.Code != 126 {
+			t.Errorf("descriptor %d: %+v", fd, got)
+		}
+	}
 }

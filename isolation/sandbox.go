@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -60,13 +61,19 @@ func (sb *sandbox) create() error {
 	if err := sb.makeDirs(); err != nil {
 		return err
 	}
+	setup := h.setup
+	procs, err := h.procs.list(sb.generation)
+	if err != nil {
+		return err
+	}
+	setup.Hide = slices.Concat(setup.Hide, procs)
 	listener, err := wire.Listen(dir)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(listener)
 	// The connection waits for init from the start, so init sees it end if the agent dies at any moment.
-	if sb.conn, err = wire.Dial(dir, wire.Hello{Setup: &h.setup}); err != nil {
+	if sb.conn, err = wire.Dial(dir, wire.Hello{Setup: &setup}); err != nil {
 		return err
 	}
 	pid, pidfd, err := h.forkInit(dir, listener)

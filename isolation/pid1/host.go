@@ -10,6 +10,7 @@ import (
 
 	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/confine"
+	"github.com/rung/rung/isolation/internal/wire"
 )
 
 // hostRuntime starts commands from one thread that already has the task's root, seccomp filter and empty
@@ -66,9 +67,19 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 		return 0, err
 	}
 	defer door.Close()
+	dir := cmd.dir
+	if dir != wire.WorkDir {
+		// Until its exec the child has init's descriptors, so a path through /proc could start it outside the root.
+		fd, err := r.sandbox.openDir(dir)
+		if err != nil {
+			return 0, err
+		}
+		defer unix.Close(fd)
+		dir = wire.FDPath(fd)
+	}
 	account := r.sandbox.Account
 	attr := &syscall.ProcAttr{
-		Dir: cmd.dir, Env: cmd.env,
+		Dir: dir, Env: cmd.env,
 		Files: []uintptr{uintptr(cmd.stdio[0]), uintptr(cmd.stdio[1]), uintptr(cmd.stdio[2])},
 		Sys: &syscall.SysProcAttr{
 			Credential: &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: cmd.groups},
@@ -83,9 +94,12 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 		})
 	})
 	if err != nil {
-		if dirErr := r.sandbox.checkDir(cmd.dir); dirErr != nil {
+		// A failed launch does not tell a bad directory from a bad command.
+		fd, dirErr := r.sandbox.openDir(cmd.dir)
+		if dirErr != nil {
 			return 0, dirErr
 		}
+		unix.Close(fd)
 	}
 	return pid, err
 }
@@ -109,13 +123,13 @@ func (r *hostRuntime) fork(door cgroup.Door, program string, argv []string, attr
 	return pid, err
 }
 
-// checkDir tells a bad directory from a bad command, which a failed launch does not.
-func (sb *sandbox) checkDir(dir string) error {
-	return sb.asAccount(func() error {
-		fd, err := sb.find(dir+"/.", unix.O_DIRECTORY)
-		if err != nil {
+// openDir opens a directory that the account may start in.
+func (sb *sandbox) openDir(dir string) (fd int, err error) {
+	err = sb.asAccount(func() (err error) {
+		if fd, err = sb.find(dir+"/.", unix.O_DIRECTORY); err != nil {
 			return confine.BadDir(dir, err)
 		}
-		return unix.Close(fd)
+		return nil
 	})
+	return fd, err
 }

@@ -53,7 +53,9 @@ func (sb *sandbox) overlay(lower string) error {
 	if err := unix.Mount("tmpfs", imageDir, "tmpfs", 0, "mode=700"); err != nil {
 		return pathError("mount", imageDir, err)
 	}
-	for _, dir := range []string{upper, work, imageRoot} {
+	// These cover whatever else the image has by their names. Libcontainer would follow a link at /dev on the host.
+	own := []string{upper + "/dev", upper + "/proc", upper + "/run", upper + "/sys", upper + "/tmp"}
+	for _, dir := range append([]string{upper, work, imageRoot}, own...) {
 		if err := os.Mkdir(dir, 0o755); err != nil {
 			return err
 		}
@@ -80,9 +82,11 @@ type imageRuntime struct {
 }
 
 func (r imageRuntime) start(cmd command) (int, error) {
-	if err := r.sandbox.checkDir(cmd.dir); err != nil {
+	dir, err := r.sandbox.openDir(cmd.dir)
+	if err != nil {
 		return 0, err
 	}
+	unix.Close(dir) // Libcontainer looks again, and refuses a directory outside the root.
 	launch := wire.Launch{
 		Version: wire.Version, Root: filepath.Join(r.dir, imageRoot), State: filepath.Join(r.dir, imageState),
 		Argv: cmd.argv, Env: cmd.env, Dir: cmd.dir, Account: r.sandbox.Account, Groups: cmd.groups,

@@ -125,14 +125,22 @@ func (sb *sandbox) maskKeys() error {
 // keepResolver brings back the part of /run that /etc/resolv.conf points into. It shows the directory
 // where it can, because resolvers replace the file.
 func (sb *sandbox) keepResolver() error {
-	target, err := filepath.EvalSymlinks("/etc/resolv.conf")
-	if errors.Is(err, os.ErrNotExist) || (err == nil && !within(target, "/run")) {
+	const name = "/etc/resolv.conf"
+	target, err := filepath.EvalSymlinks(name)
+	if errors.Is(err, os.ErrNotExist) || target == name {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	if dir := path.Dir(target); dir != "/run" {
-		target = dir
+	if dir := path.Dir(target); dir != "/run" && within(dir, "/run") {
+		if err := sb.bind(dir, dir, readOnly|noDevices); err != nil {
+			return err
+		}
 	}
-	return sb.bind(target, target, readOnly|noDevices)
+	fd, err := sb.find(name, 0)
+	if err != nil {
+		// Some other step on the way is hidden, so the file takes the place of the link.
+		return sb.bind(target, name, readOnly|noDevices)
+	}
+	return unix.Close(fd)
 }

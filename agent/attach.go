@@ -8,7 +8,6 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/tasklog"
-	"github.com/rung/rung/isolation"
 )
 
 const (
@@ -20,7 +19,7 @@ const (
 
 // attach follows the logs, while it passes the client's input and acknowledgements to the task.
 func (c *call) attach(request *api.LogRequest) error {
-	in := &pendingInput{arrived: make(chan struct{}, 1)}
+	in := newPendingInput()
 	c.listen(func(frame *api.Frame) error {
 		if ack, process := frame.GetAck(), c.process(); ack != nil && process != nil {
 			if stream := slices.Index(wireStreams[:], ack.GetStream()); stream >= 0 {
@@ -46,8 +45,14 @@ func (c *call) attach(request *api.LogRequest) error {
 	return c.logs(request)
 }
 
+// standardInput is that of a task, or of a command beside it.
+type standardInput interface {
+	WriteStdin(ctx context.Context, offset int64, data []byte) (taken int64, err error)
+	CloseStdin(ctx context.Context) error
+}
+
 // feed stops at the first error: the task has closed its input or ended, and its result tells the rest.
-func (c *call) feed(ctx context.Context, process *isolation.Attempt, in *pendingInput) {
+func (c *call) feed(ctx context.Context, process standardInput, in *pendingInput) {
 	for {
 		select {
 		case <-in.arrived:
@@ -79,6 +84,8 @@ type pendingInput struct {
 	data   []byte
 	closed bool
 }
+
+func newPendingInput() *pendingInput { return &pendingInput{arrived: make(chan struct{}, 1)} }
 
 func (in *pendingInput) add(frame *api.Frame) error {
 	in.mu.Lock()

@@ -25,21 +25,23 @@ func (c *call) exec(request *api.ExecRequest) (exitCode int32, err error) {
 	if err != nil {
 		return 0, err
 	}
+	var feeder sync.WaitGroup
+	defer feeder.Wait()
+	ctx, cancel := context.WithCancel(c.ctx)
+	defer cancel()
 	closeCommand := sync.OnceFunc(func() { _ = command.Close() })
 	defer closeCommand()
 	defer context.AfterFunc(c.ctx, closeCommand)()
+
+	// The listener never waits for the command to read, or it would miss the client's going.
+	in := newPendingInput()
 	c.listen(func(frame *api.Frame) error {
-		// A command may close its input or end at any time, and its exit code tells the rest.
-		switch kind := frame.GetKind().(type) {
-		case *api.Frame_Data:
-			_, _ = command.Stdin.Write(kind.Data.GetBytes())
-		case *api.Frame_Close:
-			_ = command.Stdin.Close()
-		case *api.Frame_Resize:
-			_ = command.Resize(uint16(kind.Resize.GetRows()), uint16(kind.Resize.GetColumns()))
+		if size := frame.GetResize(); size != nil {
+			_ = command.Resize(uint16(size.GetRows()), uint16(size.GetColumns())) // The command may have ended.
 		}
-		return nil
+		return in.add(frame)
 	})
+	feeder.Go(func() { c.feed(ctx, execInput{command.Stdin}, in) })
 	var outputs sync.WaitGroup
 	outputs.Go(func() { c.sendOutput(api.Stream_STREAM_STDOUT, command.Stdout) })
 	if command.Stderr != nil {
@@ -61,3 +63,13 @@ func (c *call) sendOutput(stream api.Stream, from io.Reader) {
 		offset += int64(n)
 	}
 }
+
+// execInput needs no offsets of its own, since an exec is never resumed.
+type execInput struct{ io.WriteCloser }
+
+func (in execInput) WriteStdin(_ context.Context, offset int64, data []byte) (int64, error) {
+	n, err := in.Write(data)
+	return offset + int64(n), err
+}
+
+func (in execInput) CloseStdin(context.Context) error { return in.Close() }

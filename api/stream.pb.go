@@ -526,7 +526,7 @@ type Frame_Data struct {
 }
 
 type Frame_Ack struct {
-	// In an Attach: the receiver has everything before this position, and the sender may drop it.
+	// In an Attach, and for the input of an Exec: the receiver has everything before this position, and the sender may drop it.
 	Ack *Position `protobuf:"bytes,4,opt,name=ack,proto3,oneof"`
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/rung/rung/api"
@@ -23,31 +24,60 @@ type Streams struct {
 // Exec runs a command inside a running attempt's sandbox, and returns its exit code.
 // It is never made twice, so it fails if the RM goes away.
 func (c *Client) Exec(ctx context.Context, request *api.ExecRequest, streams Streams) (int, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancelCause(ctx)
 	var sender sync.WaitGroup
 	defer sender.Wait()
-	defer cancel()
+	defer cancel(nil)
 	stream, err := c.JobsClient.Exec(ctx)
 	if err != nil {
 		return 0, c.unavailable(err)
 	}
-	input := make(chan *api.Frame)
-	go readFrames(ctx, streams.Stdin, input)
+	if streams.Stdin == nil {
+		streams.Stdin = strings.NewReader("")
+	}
+	in := NewInput(streams.Stdin)
+	defer in.Close()
+	if err := in.rewind(); err != nil {
+		return 0, err
+	}
 	sender.Go(func() {
-		for frame := (&api.Frame{Kind: &api.Frame_Exec{Exec: request}}); stream.Send(frame) == nil; {
-			select {
-			case frame = <-input:
-			case size := <-streams.Resized:
-				frame = &api.Frame{Kind: &api.Frame_Resize{Resize: size}}
-			case <-ctx.Done():
-				return
-			}
+		if err := sendExec(ctx, stream, request, in, streams.Resized); err != nil {
+			cancel(err)
 		}
 	})
-	return receiveExec(stream, streams)
+	code, err := receiveExec(stream, in, streams)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return code, err
 }
 
-func receiveExec(stream api.Jobs_ExecClient, streams Streams) (int, error) {
+// sendExec returns only a failure to read the input. When the stream breaks, the receiver learns why.
+func sendExec(ctx context.Context, stream api.Jobs_ExecClient, request *api.ExecRequest, in *Input, resized <-chan *api.Window) (err error) {
+	var sent int64
+	closed := false
+	for frame := (&api.Frame{Kind: &api.Frame_Exec{Exec: request}}); frame == nil || stream.Send(frame) == nil; {
+		sent += int64(len(frame.GetData().GetBytes()))
+		if closed, frame = closed || frame.GetClose() != nil, nil; !closed {
+			if frame, err = in.next(sent); err != nil {
+				return err
+			}
+		}
+		if frame != nil {
+			continue
+		}
+		select {
+		case <-in.arrived:
+		case size := <-resized:
+			frame = &api.Frame{Kind: &api.Frame_Resize{Resize: size}}
+		case <-ctx.Done():
+			return nil
+		}
+	}
+	return nil
+}
+
+func receiveExec(stream api.Jobs_ExecClient, in *Input, streams Streams) (int, error) {
 	for {
 		frame, err := stream.Recv()
 		switch {
@@ -57,6 +87,9 @@ func receiveExec(stream api.Jobs_ExecClient, streams Streams) (int, error) {
 			return 0, plain(err)
 		case frame.GetEnd() != nil:
 			return int(frame.GetEnd().ExitCode), nil
+		case frame.GetAck() != nil:
+			in.ack(frame.GetAck().Offset)
+			continue
 		}
 		to := streams.Stdout
 		if frame.GetData().GetStream() == api.Stream_STREAM_STDERR {
@@ -66,27 +99,4 @@ func receiveExec(stream api.Jobs_ExecClient, streams Streams) (int, error) {
 			return 0, err
 		}
 	}
-}
-
-func readFrames(ctx context.Context, from io.Reader, frames chan<- *api.Frame) {
-	var sent int64
-	offer := func(frame *api.Frame) bool {
-		select {
-		case frames <- frame:
-			return true
-		case <-ctx.Done():
-			return false
-		}
-	}
-	for from != nil {
-		buffer := make([]byte, inputChunk)
-		n, err := from.Read(buffer)
-		if n > 0 && !offer(stdinFrame(sent, buffer[:n])) {
-			return
-		}
-		if sent += int64(n); err != nil {
-			break
-		}
-	}
-	offer(closeFrame(sent))
 }

@@ -32,7 +32,12 @@ func (nodesService) Link(stream api.Nodes_LinkServer) error {
 	line := l.links.open(stream.Context())
 	defer l.links.close(line)
 	rack := l.racks.Rack(line.ctx, hello.Node, hello.Address)
-	if err := l.do(func(c *cluster.Cluster, now time.Time) error { return c.Connect(line.id, hello, rack, now) }); err != nil {
+	if err := l.do(func(c *cluster.Cluster, now time.Time) error {
+		if line.ctx.Err() != nil {
+			return errLinkDropped // The agent gave up waiting, so it may hold more by now than this hello lists.
+		}
+		return c.Connect(line.id, hello, rack, now)
+	}); err != nil {
 		return err
 	}
 	defer l.post(func(c *cluster.Cluster, now time.Time) { c.Disconnect(line.id, now) })

@@ -13,7 +13,7 @@ import (
 	"github.com/rung/rung/rmlite/record"
 )
 
-// LinkID names one control stream. The caller chooses it, and never uses one twice.
+// LinkID names one control stream. The caller numbers them in the order that they open.
 type LinkID uint64
 
 // link is a node's present control stream. Orders are addressed to it and not to the node,
@@ -33,6 +33,9 @@ func (c *Cluster) Connect(id LinkID, hello *api.Hello, rack string, now time.Tim
 	if n == nil {
 		n = c.addNode(&record.Node{Hello: hello})
 		c.save(n)
+	} else if n.link != nil && id < n.link.id {
+		// Its list of attempts is out of date, and would void some that are running.
+		return status.Errorf(codes.Unavailable, "node %q has linked again since this hello", n.name)
 	} else if err := c.checkClaim(n, hello); err != nil {
 		return err
 	}

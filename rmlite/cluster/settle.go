@@ -18,6 +18,9 @@ const (
 	maxLosses = 3
 	// cleanupTries is how often a cleanup is started, whoever's fault its failures are.
 	cleanupTries = 3
+	// maxFalseStarts is how often in a row nodes may fail to start a task in an image. A node cannot tell its own
+	// network's fault from a reference to a registry that will never answer.
+	maxFalseStarts = 10
 	// steadyAfter is how long an attempt must run to end a streak of quick failures.
 	steadyAfter = time.Minute
 	maxBackoff  = 30 * time.Second
@@ -181,6 +184,10 @@ func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, 
 		return failed, 0
 	case lost && attempt.StartedAt != nil:
 		tries.Losses++
+	case result.Cause == api.Cause_CAUSE_NODE_FAULT && s.spec.Image != "" && !s.spec.Service &&
+		tries.Streak >= maxFalseStarts+tries.Failures+tries.Losses:
+		result.Reason += fmt.Sprintf("; it failed to start %d times in a row, so check the reference and that the nodes can reach its registry", maxFalseStarts)
+		return failed, 0
 	case !lost:
 		tries.Failures++
 	}

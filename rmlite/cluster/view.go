@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -163,11 +164,15 @@ func (c *Cluster) Why(id uint64, now time.Time) []string {
 func (c *Cluster) explain(s *stage, now time.Time) string {
 	counts := s.Summary.Tasks
 	var starting, away, resting uint32
+	var latest *api.Attempt
 	for _, t := range s.tasks {
 		switch {
 		case t.attempt() == nil:
 			if t.Summary.State == pending && !t.queued && !s.spec.Gang {
 				resting++
+				if last := t.last(); last != nil && (latest == nil || last.Id.Serial > latest.Id.Serial) {
+					latest = last
+				}
 			}
 		case t.node.link == nil:
 			away++
@@ -184,7 +189,8 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 	}
 	add(starting, "on nodes that are fetching their files or about to start them")
 	add(away, fmt.Sprintf("on nodes that are not connected, and will be lost after %s of silence", c.config.NodeExpiry))
-	add(resting, "backing off after failures; see `rung logs --failed`")
+	add(resting, fmt.Sprintf("backing off before another try (%s on %s: %s)",
+		taskName(s.spec.Name, latest.GetId().GetIndex()), latest.GetNode(), cmp.Or(latest.GetResult().GetReason(), "it exited")))
 	if s.Stopping != undecided || s.Regrouping {
 		add(uint32(s.held), "being stopped, with a grace of "+s.spec.Grace.AsDuration().String())
 	} else if waiting := counts.Pending - starting - resting; waiting > 0 {

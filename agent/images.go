@@ -33,6 +33,10 @@ func (a *Agent) addImage(t *attempt, spec *isolation.Spec) (err error) {
 		return badJob(err.Error())
 	}
 	t.holdImage(pulled)
+	// A job that brings files or a workdir means to start there. A builder writes / where the image names no place.
+	if len(spec.Files) == 0 && spec.Dir == "" && filepath.IsAbs(pulled.WorkDir) && pulled.WorkDir != "/" {
+		spec.Dir = pulled.WorkDir
+	}
 	spec.Image = &isolation.Image{Root: pulled.Rootfs, Env: pulled.Env}
 	return nil
 }

@@ -39,7 +39,7 @@ func TestASlowPullHoldsUpNobodyAndItsImageOutlastsARestart(t *testing.T) {
 	r.start()
 	r.agent.images.Free()
 	r.signal("go")
-	equal(t, "the output", r.succeeds(id), "busybox yes /bin /run/task/work\n")
+	equal(t, "the output", r.succeeds(id), "busybox yes /bin /etc\n")
 	r.endsAs(r.assign("true", inImage(registry.Host+"/absent:1")), api.Cause_CAUSE_BAD_JOB, "absent:1")
 }
 

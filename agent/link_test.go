@@ -182,6 +182,7 @@ func TestAStuckAttemptsRoomIsWithheldUntilItEnds(t *testing.T) {
 	r.started(id)
 	r.agent.post(func(n *node) { n.setStuck(n.attempts[keyOf(id)], true) })
 	r.until("the report", func() bool { return r.rm.stuck[id.Serial] == 1 && r.rm.offer.GetRoom().GetMillicores() == 1000 })
+	r.until("the reason", func() bool { return strings.Contains(r.rm.offer.String(), "SIGKILL") })
 	r.restartRM()
 	r.until("the report again", func() bool { return r.rm.stuck[id.Serial] == 2 })
 	r.signal("go")

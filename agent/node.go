@@ -129,6 +129,12 @@ func (n *node) offer() {
 	settings := n.settings.Load()
 	offer := proto.CloneOf(n.fitness)
 	offer.Room, offer.Reserve = roomLeft(n.room, n.stuckRoom), roomLeft(n.reserve, n.stuckReserve)
+	if stuck := n.stuckRoom.Add(n.stuckReserve); stuck != (resource.Room{}) {
+		offer.Checks = append(offer.Checks, &api.Check{
+			Code: "stuck", Failing: true, Text: "tasks that survived SIGKILL hold " + stuck.String(),
+			Advice: "The agent's log names them. Look for a dead mount; the room returns when they end.",
+		})
+	}
 	offer.Labels = maps.Clone(settings.Labels)
 	for _, mount := range settings.allowed.checks() {
 		if !slices.Contains(offer.GetFailingMounts(), mount.Path) {

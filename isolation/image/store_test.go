@@ -240,3 +240,18 @@ func TestARebootEmptiesTheStoreAndANewerFormatIsLeftAlone(t *testing.T) {
 		t.Errorf("the store still holds %v", left)
 	}
 }
+
+func TestWithItsRegistryDownACachedDigestIsServedAndATagIsNotGuessed(t *testing.T) {
+	registry, store, pushed := NewRegistry(t), newStore(t), holding(t, "cached")
+	tag := registry.Push(t, "app", pushed)
+	acquire(t, store, image.Request{Ref: tag, Job: "1"}).Release()
+	digest, err := pushed.Digest()
+	if err != nil {
+		t.Fatal(err)
+	}
+	registry.Intercept(respond(http.StatusNotImplemented))
+	expectText(t, acquire(t, store, image.Request{Ref: tag + "@" + digest.String(), Job: "2"}), "cached")
+	if _, err := store.Acquire(t.Context(), image.Request{Ref: tag, Job: "3"}); !image.IsNodeFault(err) {
+		t.Errorf("a new job's tag gave %v", err)
+	}
+}

@@ -167,6 +167,7 @@ func followLogs(ctx context.Context, c *client.Client, job *api.Job, selection l
 }
 
 func (a *app) pastLogs(ctx context.Context, c *client.Client, job *api.Job, selection logSelection, out *output) error {
+	defer out.wait()
 	found := false
 	for _, stage := range job.Stages {
 		if !selection.wants(stage) || selection.failed && stage.Tasks.GetFailed() == 0 {
@@ -188,7 +189,7 @@ func (a *app) pastLogs(ctx context.Context, c *client.Client, job *api.Job, sele
 			}
 			if attempt := selection.pick(task); attempt != nil {
 				if found = true; !out.silent(attempt) {
-					out.show(ctx, stage, task, attempt)
+					out.queue(ctx, stage, task, attempt)
 				}
 			}
 		}

@@ -47,11 +47,15 @@ type output struct {
 	following, reading chan struct{}
 	// readers has those of each stage, by its number.
 	readers map[uint32]*sync.WaitGroup
+	// queued is closed when all that was queued has been shown.
+	queued chan struct{}
 }
 
 func newOutput(console *console, c *client.Client, options outputOptions) *output {
+	nothing := make(chan struct{})
+	close(nothing)
 	return &output{
-		outputOptions: options, console: console, client: c,
+		outputOptions: options, console: console, client: c, queued: nothing,
 		following: make(chan struct{}, mostFollowed), reading: make(chan struct{}, mostRead), readers: map[uint32]*sync.WaitGroup{},
 	}
 }
@@ -87,20 +91,45 @@ func (o *output) start(ctx context.Context, stage *api.Stage, task *api.Task, at
 	slots <- struct{}{}
 	readers.Go(func() {
 		defer func() { <-slots }()
-		o.show(ctx, stage, task, attempt)
+		o.show(ctx, stage, task, attempt, func() {})
 	})
 }
 
-// wait returns when all that was started has been shown.
+// queue shows an attempt after all that were queued before it. It asks for the logs at once, to hide the round trip.
+func (o *output) queue(ctx context.Context, stage *api.Stage, task *api.Task, attempt *api.Attempt) {
+	turn, shown := o.queued, make(chan struct{})
+	o.queued = shown
+	o.reading <- struct{}{}
+	go func() {
+		o.show(ctx, stage, task, attempt, func() { <-turn })
+		<-turn
+		<-o.reading
+		close(shown)
+	}()
+}
+
+// awaiting is a writer that waits before each write.
+type awaiting struct {
+	to    io.Writer
+	await func()
+}
+
+func (a awaiting) Write(p []byte) (int, error) {
+	a.await()
+	return a.to.Write(p)
+}
+
+// wait returns when all that was started or queued has been shown.
 func (o *output) wait() {
+	<-o.queued
 	for number, readers := range o.readers {
 		readers.Wait()
 		delete(o.readers, number)
 	}
 }
 
-// show shows one attempt to its end.
-func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, attempt *api.Attempt) {
+// show shows one attempt to its end, and writes nothing until await returns.
+func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, attempt *api.Attempt, await func()) {
 	var out client.Outputs
 	name := taskName(task.Stage, task.Index)
 	several := stage.Count > 1 || stage.Kind == api.StageKind_STAGE_KIND_ADDED
@@ -111,7 +140,7 @@ func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, att
 		} else if o.labelAll || o.label && several {
 			s.label = safe(name) + ": "
 		}
-		return &draining{to: s, failed: o.failed}, func() {
+		return &draining{to: awaiting{s, await}, failed: o.failed}, func() {
 			if err := s.Close(); err != nil {
 				o.failed(err)
 			}

@@ -85,6 +85,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 	)
 	group("Look at the cluster",
 		a.topCommand(),
+		a.uiCommand(),
 		a.nodesCommand(),
 		a.queuesCommand(),
 		a.usageCommand(),

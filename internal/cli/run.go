@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -222,8 +223,8 @@ func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOpt
 	case !spec.Attached || options.fromFile:
 		r.explainEnd(ctx, r.client, job)
 	case len(groups) == 1 && groups[0].Cause == api.Cause_CAUSE_EXITED && code == exitCode(groups[0].ExitCode) && code < exitOwn &&
-		groups[0].stage.Kind == api.StageKind_STAGE_KIND_WORK:
-		// Like a local command, it has had its say on stderr.
+		groups[0].stage.Kind == api.StageKind_STAGE_KIND_WORK && strings.HasSuffix(groups[0].Reason, " code "+number(groups[0].ExitCode)):
+		// Like a local command, it has had its say on stderr, and the reason adds nothing to its code.
 	case len(groups) == 0:
 		r.note(client.Failure(job).Error())
 	default:

@@ -1,0 +1,165 @@
+// Package dashboard tests `rung ui` in Chromium, against the real daemons. With -shots DIR it saves each page's picture.
+package dashboard
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/rung/rung/bench/simnode"
+	"github.com/rung/rung/e2e/browser"
+	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.MainWithNetwork(m) }
+
+const confirm = "dialog .actions button:last-child"
+
+// open lets a new browser in.
+func open(c *harness.Cluster) (*browser.UI, *browser.Page) {
+	ui, page := browser.Serve(c), browser.New(c.T)
+	page.Open(ui.Link)
+	page.Expect("#user", "root (admin)")
+	return ui, page
+}
+
+func saved(t *testing.T, page *browser.Page, name string) (text string) {
+	t.Helper()
+	testenv.Eventually(t, name+" to be saved", func() bool {
+		data, _ := os.ReadFile(filepath.Join(page.Downloads, name))
+		text = string(data)
+		return text != ""
+	})
+	return text
+}
+
+func TestAUserSubmitsWatchesReadsCancelsRetriesAndSearches(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	ledger, rm := c.NewLedger(), c.StartRM("")
+	ui, page := open(c)
+	page.Expect("main", "No node has joined")
+	page.Shot("cluster-empty")
+	page.Press("3")
+	page.Expect("main", "No node matches")
+	page.Shot("nodes-empty")
+	page.Press("2")
+	page.Expect("main", "No job has been submitted")
+	page.Shot("jobs-empty")
+
+	page.Press("n")
+	page.Expect("h1", "New job")
+	page.Press("echo hello from $RUNG_INDEX; sleep 600\tgreeter\t2\t\t12\r")
+	page.Expect("output", "memory")
+	page.Shot("submit-refused")
+	page.Press("8MiB\r")
+	page.Expect(".notice", "Why it waits", "2 waiting")
+	page.Shot("job-waiting")
+	c.StartAgent("n1", ledger.Config())
+	page.Expect(".log", "hello from")
+	page.Shot("job-running")
+	page.Click("#cancel-job")
+	page.Click(confirm)
+	page.Expect("h1", "greeter", "cancelled")
+	c.Wait("1", "cancelled")
+
+	job := c.Submit("--name", "sweep", "--count", "40", "--memory", "64MiB", "--mount", ledger.Mount(), "--cleanup", "true", "--", "sh", "-c",
+		`if [ $RUNG_INDEX = 31 ]; then [ $RUNG_ATTEMPT = 1 ] && echo division by zero >&2 && exit 3; echo before; `+harness.Gate("go")+
+			`; echo after; fi; echo result $RUNG_INDEX >"$RUNG_OUT/a [b].txt"`)
+	c.Wait(job, "failed")
+	page.Open(ui.Origin + "/jobs/" + job)
+	page.Expect(".failure", "main/31", "code 3", "division by zero")
+	page.Expect("main", "of 64MiB", "39/40")
+	page.Shot("job-failed")
+	page.Click(".chip.failed")
+	page.Expect("main", "Logs of main/31")
+	page.Click("#retry")
+	page.Click(confirm)
+	page.Expect("h1", "running")
+	page.Open(ui.Origin + "/jobs/" + job + "/main/31")
+	page.Expect(".log", "before")
+	ledger.Open("go")
+	page.Expect("main", "before\nafter", "a [b].txt")
+	page.Shot("task")
+	page.Click("td .download")
+	if got := saved(t, page, "a [b].txt"); got != "result 31\n" {
+		t.Errorf("the output is %q", got)
+	}
+	page.Click(".chip.failed")
+	page.Expect(".log", "division by zero")
+
+	c.Wait(job, "succeeded")
+	page.Press("2")
+	page.Expect("tbody", "sweep", "greeter")
+	page.Shot("jobs")
+	page.Press("/greeter")
+	page.Expect("tbody tr", "greeter")
+	page.Press("\x1bj\r")
+	page.Expect("h1", "Job 1")
+	page.Open(ui.Origin + "/jobs?state=succeeded&user=root")
+	page.Click("tbody a")
+	page.Click(".heading .download")
+	if got := saved(t, page, "job-2.tar"); strings.Count(got, "result ") != 40 {
+		t.Errorf("the archive holds %d results", strings.Count(got, "result "))
+	}
+
+	rm.Stop()
+	page.Expect("#outage:not([hidden])", "Not up to date")
+	page.Shot("outage")
+	rm.Start()
+	page.Expect("#outage[hidden]")
+	page.Open(ui.Origin + "/jobs/99")
+	page.Expect("main", "cannot be shown", "99")
+}
+
+func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	disk := testenv.SmallDisk(t, 64*resource.MiB)
+	c.StartRM("")
+	c.StartAgent("full", "log_dir: "+disk)
+	fleet, err := simnode.Start(simnode.Config{Addr: c.Addr, Nodes: 3})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer fleet.Close()
+	ui, page := open(c)
+	page.Expect("main", "4 nodes")
+	if err := os.WriteFile(disk+"/filler", make([]byte, 61*resource.MiB), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	page.Expect(".notice.unhealthy", "attention", disk)
+	page.Click(".tile.unhealthy")
+	page.Expect("tbody tr", "disk.logs.space", "failing")
+	page.Shot("node-unhealthy")
+
+	page.Open(ui.Origin + "/nodes/sim0001")
+	page.Click("#drain")
+	page.Press("new disks")
+	page.Shot("node-drain")
+	page.Press("\r")
+	page.Expect("main", "draining", "drained by root: new disks")
+	c.WaitNode("sim0001", "draining")
+	page.Click("#resume")
+	page.Click(confirm)
+	page.Expect("h1", "ready")
+
+	c.StartAgent("faulty", "env: {CODE: '9'}", "--cpu", "16")
+	c.Submit("--name", "render", "--count", "400", "--retries", "5", "--memory", "64MiB", "--", "sh", "-c", "sleep 0.2; exit ${CODE:-0}")
+	page.Press("1")
+	page.Expect(".notice", "blacklisted")
+	page.Press("t")
+	page.Expect("html[data-theme=dark]")
+	page.Shot("cluster-dark")
+	page.Click(".tile.blacklisted")
+	page.Expect("main > .card:last-child", "exited with code 9")
+	page.Shot("node-blacklisted")
+	c.Rung("cancel", "--wait", "1")
+	page.Click("#pardon")
+	page.Click(confirm)
+	page.Expect("main", "no evidence")
+	c.WaitNode("faulty", "ready")
+}

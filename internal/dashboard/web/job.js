@@ -1,0 +1,120 @@
+// One job: why it waits or failed, its stages, its attempts against time, and a log.
+import { call, optional } from "./api.js";
+import { h } from "./dom.js";
+import { clock, counted, ended, number, span, stateCode, states, taskURL, total, url, word } from "./format.js";
+import { lastErrors, logPane, readLog } from "./log.js";
+import { action, badge, card, chip, empty, heading, link, nodeLink, notice, progress, prose, table } from "./parts.js";
+import { downloadButton, latest, loadTask } from "./task.js";
+import { axis, timeline, used } from "./timeline.js";
+
+const pageSize = 25;
+const mostGroups = 6;
+const mostStages = 100;
+
+export async function job({ parts: [id], query, caller, memory }) {
+  const j = await call("GetJob", { job: id });
+  const mine = caller.admin || caller.user === j.user;
+  const [why, page, groups, spec] = await Promise.all([
+    !ended(j) && call("WhyJob", { job: id }), loadTasks(j, query), loadFailures(j, mine, memory),
+    mine && (memory.spec ?? optional(call("GetSpec", { job: id }))),
+  ]);
+  if (spec.stages) memory.spec = spec;
+  const shown = featured(page.tasks, memory);
+  const log = mine && shown && await readLog(memory, latest(shown));
+  return {
+    title: `Job ${id}`,
+    body: [
+      heading([h("span.dim", `Job ${id}`), " ", j.name, " ", badge(j.state)],
+        ["Submitted by ", link(url("/jobs", { user: j.user }), j.user), ` at ${clock(j.submittedAt)} to the queue ${j.queue}`,
+          j.startedAt && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`],
+        mine && actions(j)),
+      h("div.stack",
+        (j.reason || groups.length > 0) && notice(groups.length ? "failed" : word(j.state), prose(j.reason || `${counted(j.tasks.failed, "task")} failed so far`), groups),
+        j.tasks.pending > 0 && why.lines?.length > 0 && notice("pending", "Why it waits", why.lines.map((line) => h("p", prose(line))))),
+      card("Stages", j.stages.length > mostStages && `The last ${mostStages} of ${number(j.stages.length)}`, stages(j)),
+      tasks(j, page, query),
+      h("div.stack", log && card(`Logs of ${shown.stage}/${shown.index}`, link(taskURL(id, shown.stage, shown.index), "Attempts and outputs"), logPane(log, latest(shown)))),
+      spec.stages && commands(spec),
+    ],
+  };
+}
+
+function actions(j) {
+  const requestId = crypto.randomUUID();
+  return [
+    j.tasks.succeeded > 0 && downloadButton("Download outputs", { job: j.id }),
+    !ended(j) && action({
+      label: "Cancel job", kind: "danger", question: `Cancel job ${j.id}?`, effect: "Its tasks are stopped, and then its cleanup runs.",
+      run: () => call("Cancel", { job: j.id }),
+    }),
+    ended(j) && word(j.state) !== "succeeded" && action({
+      label: "Retry", question: `Retry job ${j.id}?`, effect: "The tasks that did not succeed run again, and then the stages after them and the cleanup.",
+      run: () => call("Retry", { job: j.id, requestId }),
+    }),
+  ];
+}
+
+// loadTasks gives all of a small job's tasks, or else a page of the stage that was asked for or that matters most.
+async function loadTasks(j, query) {
+  const list = (stage, more) => call("ListTasks", { job: j.id, stage: stage.name, limit: pageSize, states: query.state ? [stateCode(query.state)] : [], ...more });
+  if (!query.stage && total(j.tasks) <= pageSize) {
+    return { counts: j.tasks, tasks: (await Promise.all(j.stages.map((stage) => list(stage)))).flatMap((page) => page.tasks) };
+  }
+  const stage = j.stages.find((s) => s.name === query.stage) ?? j.stages.find((s) => s.tasks.failed) ??
+    j.stages.findLast((s) => s.tasks.running) ?? j.stages.reduce((a, b) => (b.count > a.count ? b : a));
+  let page = { tasks: [], next: 0 };
+  if (!query.state || stage.tasks[query.state]) page = await list(stage, { from: Number(query.from) || 0 });
+  while (!page.tasks.length && page.next) page = await list(stage, { from: page.next });
+  return { ...page, stage, counts: stage.tasks };
+}
+
+// featured is the task whose log is shown. It stays the same while it is on the page, so that it can be read to its end.
+function featured(list, memory) {
+  const started = list.filter((task) => latest(task)?.startedAt);
+  const name = (task) => task && `${task.stage}/${task.index}`;
+  const inState = (state) => started.find((task) => word(task.state) === state);
+  const task = started.find((t) => name(t) === memory.featured) ?? inState("failed") ?? inState("running") ?? started[0];
+  memory.featured = name(task);
+  return task;
+}
+
+function loadFailures(j, mine, memory) {
+  const groups = j.stages.flatMap((stage) => stage.failures.map((failure) => ({ stage: stage.name, ...failure })));
+  return Promise.all(groups.slice(0, mostGroups).map(async ({ stage, index, count, reason }) => {
+    const attempt = latest(await loadTask(j.id, stage, index));
+    return h("div.failure",
+      h("p", h("b", counted(count, "task")), count > 1 ? ", such as " : ", ", link(taskURL(j.id, stage, index), `${stage}/${index}`),
+        attempt?.result?.item && ` (${attempt.result.item})`, attempt && [" on ", nodeLink(attempt.node)], ": ", prose(reason)),
+      mine && attempt?.result?.stderrBytes > 0 && lastErrors(await readLog(memory, attempt)));
+  }));
+}
+
+function stages(j) {
+  const list = j.stages.slice(-mostStages);
+  const spanOf = (stage) => ({ from: stage.startedAt, to: stage.endedAt, state: word(stage.state) });
+  const draw = axis(list.map(spanOf));
+  return table(["Stage", "State", "Tasks", `${draw.label}.lane`, "Time.right", "Mean CPU", "Peak memory"], list.map((stage) => [
+    link(url(`/jobs/${j.id}`, { stage: stage.name }), stage.name), badge(stage.state), progress(stage.tasks),
+    draw(spanOf(stage)), span(stage.startedAt, stage.endedAt), ...used(stage.usage, stage.size),
+  ]));
+}
+
+function tasks(j, page, query) {
+  const here = (more) => url(`/jobs/${j.id}`, { stage: page.stage?.name, state: query.state, ...more });
+  const rows = page.tasks.map((task) => ({
+    ...task, name: `${task.stage}/${task.index}`, href: taskURL(j.id, task.stage, task.index), size: j.stages.find((s) => s.name === task.stage).size,
+  }));
+  return card(page.stage ? `Tasks of ${page.stage.name}` : "Tasks",
+    states.filter((state) => page.counts[state] || query.state === state).map((state) =>
+      chip(here({ state: query.state === state ? "" : state }), query.state === state, state, `${number(page.counts[state])} ${state}`)),
+    rows.length ? timeline("Task", rows) : empty("No task matches."),
+    h("div.pager", query.from && link(here({}), "First"), page.next > 0 && link(here({ from: page.next }), "Next")));
+}
+
+function commands(spec) {
+  const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+  const text = ({ command }) => (command.length === 3 && command[0] === "/bin/sh" && command[1] === "-c" ? command[2] : command.map(quote).join(" "));
+  return card("Commands", "", table(["Stage", "Command.wide"], [spec.setup, ...spec.stages, spec.cleanup].filter(Boolean).map((stage) => [
+    stage.name, [h("pre", text(stage).slice(0, 4000)), stage.image && h("p.dim", `in ${stage.image}`)],
+  ])));
+}

@@ -1,0 +1,59 @@
+// The end of an attempt's logs, read a little at each update.
+import { call, optional } from "./api.js";
+import { h } from "./dom.js";
+import { bytes } from "./format.js";
+import { empty, prose } from "./parts.js";
+
+// How many characters a page keeps.
+const mostKept = 256 << 10;
+
+class Log {
+  offsets = { stdout: 0, stderr: 0 };
+  decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
+  runs = [];
+  size = 0;
+
+  async read(attempt) {
+    if (this.whole) return;
+    const reply = await optional(call("Log", { attempt: attempt.id, ...this.offsets }));
+    this.refused = reply.refused;
+    if (reply.refused) return;
+    reply.forEach((run) => this.add(run));
+    this.whole = !!attempt.result;
+  }
+
+  add({ stream, offset, bytes: encoded }) {
+    const data = Uint8Array.from(atob(encoded ?? ""), (c) => c.charCodeAt(0));
+    const gap = offset - this.offsets[stream];
+    if (gap + data.length <= 0) return; // Two updates overlapped.
+    if (gap > 0) this.push("gap", `[${bytes(gap)} of ${stream} not shown; rung logs has all that was kept]\n`);
+    this.offsets[stream] = offset + data.length;
+    this.push(stream, this.decoders[stream].decode(data.subarray(Math.max(0, -gap)), { stream: true }).replace(/\r\n?/g, "\n"));
+  }
+
+  push(stream, text) {
+    this.runs.push({ stream, text });
+    this.size += text.length;
+    while (this.size - this.runs[0].text.length > mostKept || this.runs.length > 2000) this.size -= this.runs.shift().text.length;
+  }
+}
+
+// readLog brings the log that a view keeps in its memory up to date.
+export async function readLog(memory, attempt) {
+  if (!attempt?.startedAt) return { runs: [] };
+  const log = (memory[`log ${attempt.id.serial}`] ??= new Log());
+  await log.read(attempt);
+  return log;
+}
+
+// The pane is laid out from the bottom, so it follows new lines until the reader scrolls up.
+export function logPane(log, attempt) {
+  if (log.refused) return empty(prose(log.refused));
+  if (!log.runs.length) return empty(attempt?.result ? "It wrote nothing." : attempt?.startedAt ? "It has written nothing yet." : "It has not started.");
+  return h("div.log", { tabindex: 0, role: "log" }, h("pre", log.runs.map((run) => h(`span.${run.stream}`, run.text))));
+}
+
+export function lastErrors(log) {
+  const text = log.runs.filter((run) => run.stream === "stderr").map((run) => run.text).join("").trimEnd();
+  return text && h("pre.sample", text.slice(-1500).split("\n").slice(-5).join("\n"));
+}

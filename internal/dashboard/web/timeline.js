@@ -1,0 +1,52 @@
+// Attempts and stages against time, and what they used of what they asked for.
+import { h } from "./dom.js";
+import { bytes, clock, cores, duration, fraction, seconds, span, word } from "./format.js";
+import { badge, link, meter, nodeLink, table, width } from "./parts.js";
+
+// axis returns a function that draws spans of {from, to, state} on a scale that holds all of these.
+export function axis(spans) {
+  const times = spans.filter((s) => s.from).flatMap((s) => [Date.parse(s.from), s.to ? Date.parse(s.to) : Date.now()]);
+  const [first, last] = [Math.min(...times), Math.max(...times)];
+  const at = (time) => fraction((time ? Date.parse(time) : last) - first, last - first);
+  const draw = (...row) => h("div.track", row.filter((s) => s.from).map((s) => h(`i.${s.state}`, {
+    title: `${s.state} from ${clock(s.from)}, for ${span(s.from, s.to)}`, style: { left: width(at(s.from)).width, ...width(at(s.to) - at(s.from)) },
+  })));
+  draw.label = times.length ? `${duration((last - first) / 1000)} from ${clock(first)}` : "Timeline";
+  return draw;
+}
+
+// used compares the mean CPU and the peak memory of ended attempts with their size. Memory near its limit is a warning.
+export function used(usage, size) {
+  const wall = seconds(usage?.wallTime);
+  if (!wall) return [meter(0, `– of ${cores(size.millicores)}`), meter(0, `– of ${bytes(size.memoryBytes)}`)];
+  const cpu = (seconds(usage.cpuTime) / wall) * 1000;
+  const memory = fraction(usage.peakMemoryBytes, size.memoryBytes);
+  return [
+    meter(fraction(cpu, size.millicores), `${cores(cpu)} of ${cores(size.millicores)}`),
+    meter(memory, `${bytes(usage.peakMemoryBytes)} of ${bytes(size.memoryBytes)}`, memory > 0.9 ? "unhealthy" : "running"),
+  ];
+}
+
+export function attemptState({ result, startedAt }) {
+  if (!result) return startedAt ? "running" : "pending";
+  if (result.cause === "CAUSE_EXITED" && result.exitCode === 0) return "succeeded";
+  return ["CAUSE_STOPPED", "CAUSE_NOT_STARTED"].includes(result.cause) ? "cancelled" : "failed";
+}
+
+// An attempt waits on its node, and then runs.
+const spansOf = (attempt) => [
+  { from: attempt.assignedAt, to: attempt.startedAt ?? attempt.result?.endedAt, state: "pending" },
+  { from: attempt.startedAt, to: attempt.result?.endedAt, state: attemptState(attempt) },
+];
+
+// timeline draws rows of {name, href, state, attempts, size}. The figures are those of a row's last attempt.
+export function timeline(title, rows) {
+  const draw = axis(rows.flatMap((row) => row.attempts.flatMap(spansOf)));
+  const notes = rows.map(({ attempts }) => [attempts.at(-1)?.result?.item, attempts.at(-1)?.stuck && "survived SIGKILL", attempts.at(-1)?.result?.reason].filter(Boolean).join(": "));
+  return table([title, "State", "Node", `${draw.label}.lane`, "Time.right", "Mean CPU", "Peak memory", ...(notes.some(Boolean) ? ["Note.dim.note"] : [])],
+    rows.map((row, i) => {
+      const last = row.attempts.at(-1);
+      return [link(row.href, row.name), badge(word(row.state)), last && nodeLink(last.node), draw(...row.attempts.flatMap(spansOf)),
+        span(last?.startedAt, last?.result?.endedAt), ...used(last?.result?.usage, row.size), ...(notes.some(Boolean) ? [h("div.clamp", notes[i])] : [])];
+    }));
+}

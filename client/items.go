@@ -125,6 +125,9 @@ func ReadRows(path string) (*Items, error) {
 			return nil, fmt.Errorf("%s:%d: %w", name, row.Line, err)
 		}
 	}
+	if err := checkSheet(name, text, rows[1:]); err != nil {
+		return nil, err
+	}
 	return items, nil
 }
 

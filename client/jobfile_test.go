@@ -180,14 +180,25 @@ func TestListsGiveTheSameItemsHoweverTheyAreSaved(t *testing.T) {
 	}
 }
 
+func TestRowsThatOnlyResembleUnitsOrTotalsAreTasks(t *testing.T) {
+	for _, text := range []string{"depth,seed\nnone,1\n2,1\n3,1\n", "pool,seed\nmax,1\nmean,1\nsum,1\n", "gpus;seed\n\"0,1\";1\n2;1\n3;1\n"} {
+		if items, err := ReadRows(folder(t, "table", text)); err != nil || items.count != 3 {
+			t.Errorf("%q: got %v, %v", text, items, err)
+		}
+	}
+}
+
 func TestAnAmbiguousTableIsRefusedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"a,b\n":             "needs a first row",
-		"1,2\n3,4\n":        `table:1: "1" cannot name`,
-		"a,A\n1,2\n":        "table:1: two columns",
-		"a,b\n1,2\n\n3\n":   "table:4: the row ends before the column b",
-		"a,b\n1,2,5\n":      `table:2: the value "5" is in column 3`,
-		"Title\na,b\n1,2\n": "table:2: ",
+		"a,b\n":                    "needs a first row",
+		"1,2\n3,4\n":               `table:1: "1" cannot name`,
+		"a,A\n1,2\n":               "table:1: two columns",
+		"a,b\n1,2\n\n3\n":          "table:4: the row ends before the column b",
+		"a,b\n1,2,5\n":             `table:2: the value "5" is in column 3`,
+		"Title\na,b\n1,2\n":        "table:2: ",
+		"a,b\n,kg\nx,1\ny,2\n":     "table:2: the row has no number",
+		"a,b\nx,1\ny,2\nTotal,3\n": "table:4: the row seems to be a total",
+		"a;b\nx;1\ny;0,5\n":        `table:3: "0,5" seems to have a decimal comma`,
 	} {
 		if _, err := ReadRows(folder(t, "table", text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

@@ -72,6 +72,15 @@ func TestFaultsThatOnlyANodeCanFindFailTheJobWithTheirCause(t *testing.T) {
 	if says(t, result.Stderr, "no-such-program", "not found"); result.Code != 127 {
 		t.Errorf("got %+v", result)
 	}
+	says(t, c.Rung("run", "--pids", "4", "--", "sh", "-c", "for i in 1 2 3 4 5 6; do sleep 60 & done").Stderr, "limit of 4 processes")
+	for args, hinted := range map[string]bool{"-- cat data/in": true, "--each list -- false": true, "--file data -- grep absent data/in": false} {
+		c.WriteFile("data/in", "")
+		cmd := c.Command(append([]string{"run"}, strings.Fields(args)...)...)
+		cmd.Dir = filepath.Dir(c.WriteFile("list", "data/in"))
+		if result = c.Run(cmd); strings.Contains(result.Stderr, "--file data") != hinted {
+			t.Errorf("%s: got %+v", args, result)
+		}
+	}
 	result = c.Rung("run", c.WriteFile("job.yaml", "stages:\n- {name: a, command: 'touch $RUNG_OUT/x'}\n- {command: 'true', inputs: [a/*/y]}\n"))
 	if says(t, result.Stderr, "a/*/y", "match"); result.Code != 1 {
 		t.Errorf("got %+v", result)

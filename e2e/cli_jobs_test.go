@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
@@ -136,4 +137,17 @@ func TestTheNightlyExampleRuns(t *testing.T) {
 	c := harness.Dev(t)
 	c.Must("run", filepath.Join(testenv.Root(t), "examples", "nightly", "job.yaml"))
 	c.Must("get", "1", filepath.Join(c.Dir, "results"), "report/0/report.txt")
+}
+
+func TestAFolderIsCompressedInPlaceOnADevCluster(t *testing.T) {
+	t.Parallel()
+	dir := testenv.ShortDir(t)
+	c := harness.Dev(t, "--mount", dir+":rw")
+	if err := errors.Join(os.Chmod(dir, 0o777), os.WriteFile(dir+"/a b", []byte("text"), 0o644)); err != nil {
+		t.Fatal(err)
+	}
+	c.Must("run", "--each", c.WriteFile("list", dir+"/a b"), "--mount", dir+":rw", "--", "sh", "-c", `gzip "$RUNG_ITEM"`)
+	if _, err := os.Stat(dir + "/a b.gz"); err != nil {
+		t.Error(err)
+	}
 }

@@ -185,6 +185,17 @@ func TestAnArrayShowsEveryLineWhole(t *testing.T) {
 	if got := slices.Sorted(strings.FieldsSeq(result.Stdout)); !slices.Equal(got, want) || result.Code != 9 {
 		t.Errorf("got %+v", result)
 	}
+	job := c.Submit("--count", "40", "--memory", "32m", "--", "sh", "-c", "seq -f $RUNG_INDEX-%g $((RUNG_INDEX % 3 * 20000))")
+	c.Wait(job, "succeeded")
+	var inOrder strings.Builder
+	for i := range 40 {
+		for line := range i % 3 * 20000 {
+			fmt.Fprintf(&inOrder, "%d-%d\n", i, line+1)
+		}
+	}
+	if got := c.Must("logs", job); got != inOrder.String() {
+		t.Errorf("the logs of ended tasks are not whole and by index: %d bytes of %d", len(got), inOrder.Len())
+	}
 }
 
 func TestItemsReachTasksAsValues(t *testing.T) {
@@ -196,7 +207,7 @@ func TestItemsReachTasksAsValues(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	script := c.WriteFile("sweep.sh", "#!/bin/sh\necho \"$learning_rate $path\"\n")
-	says(t, c.Must("run", "--each-row", c.WriteFile("sweep.csv", "Learning rate;PATH\r\n0,1;a b\r\n;\r\n2;`c`\r\n"), script), "0,1 a b\n", "2 `c`\n")
+	says(t, c.Must("run", "--each-row", c.WriteFile("sweep.csv", "Learning rate;PATH\r\n0.1;a,b\r\n;\r\n2;`c`\r\n"), script), "0.1 a,b\n", "2 `c`\n")
 }
 
 func TestRunCarriesOnWhenItsNodeIsLost(t *testing.T) {

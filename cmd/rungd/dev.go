@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -55,6 +56,12 @@ func devCommand() *cobra.Command {
 	flags.StringVar(&d.dir, "dir", "", "keep the state here, and serve DIR/rm.sock")
 	flags.IntVar(&d.nodes, "nodes", 1, "how many nodes to run")
 	roomFlags(flags, &d.agent)
+	flags.Func("mount", "let every job mount `PATH[:rw]`; may be repeated", func(text string) error {
+		path, writable := strings.CutSuffix(text, ":rw")
+		path, err := filepath.Abs(path)
+		d.agent.Mounts = append(d.agent.Mounts, agent.Mount{Path: path, Users: []string{"*"}, Writable: writable})
+		return err
+	})
 	flags.StringVar(&d.agent.Health.Listen, "health", "", "the first node's health endpoint, or off (default 127.0.0.1:8042)")
 	return cmd
 }

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
 	"github.com/rung/rung/e2e/harness"
@@ -160,6 +161,13 @@ func (p *Page) Click(selector string) {
 func (p *Page) Press(keys string) {
 	p.t.Helper()
 	p.do(chromedp.KeyEvent(keys))
+}
+
+// Shortcut presses a key that types nothing. Press would type it even if the page had taken it.
+func (p *Page) Shortcut(key string) {
+	p.t.Helper()
+	_, err := chromedp.Call(p.ctx, input.DispatchKeyEvent, input.DispatchKeyEventParams{Type: input.DispatchKeyEventTypeKeyDown, Key: key})
+	check(p.t, err)
 }
 
 // Shot saves a picture of the whole page, if -shots was given.

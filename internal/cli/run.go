@@ -232,5 +232,8 @@ func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOpt
 			r.note(fmt.Sprintf("job %d: %s failed: %s", job.Id, taskName(group.stage.Name, group.Index), group.Reason))
 		}
 	}
+	if len(groups) > 0 && groups[0].Cause == api.Cause_CAUSE_EXITED && !options.fromFile {
+		r.hintUnsent(ctx, spec, groups[0])
+	}
 	return code
 }

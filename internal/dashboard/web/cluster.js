@@ -23,7 +23,7 @@ export async function cluster() {
       use(overview.samples),
       nodes.length > 0 && card("Nodes by rack", stateChips(nodes), nodeMap(nodes)),
       h("div.pair", card("Queues and shares", "", shares(queues)), card("Lanes", "", lanes(overview.lanes))),
-      card("Unfinished jobs", link(url("/jobs", { state: "unfinished" }), `All ${number(overview.unfinishedJobs)}`),
+      card("Unfinished jobs", overview.unfinishedJobs > 0 && link(url("/jobs", { state: "unfinished" }), `All ${number(overview.unfinishedJobs)}`),
         unfinished.jobs.length ? jobTable(unfinished.jobs) : empty(prose("Nothing is running or waiting. Try `rung run -- hostname`."))),
       failed.jobs.length > 0 && card("Failed in the last day", link(url("/jobs", { state: "failed" }), "All failed jobs"), jobTable(failed.jobs)),
     ],

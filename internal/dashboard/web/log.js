@@ -2,10 +2,12 @@
 import { call, optional } from "./api.js";
 import { h } from "./dom.js";
 import { bytes } from "./format.js";
-import { empty, prose } from "./parts.js";
+import { empty, prose, refresh } from "./parts.js";
 
 // How many characters a page keeps.
 const mostKept = 256 << 10;
+// How many milliseconds a page waits for a log before it is drawn without.
+const patience = 100;
 
 class Log {
   offsets = { stdout: 0, stderr: 0 };
@@ -14,21 +16,19 @@ class Log {
   size = 0;
 
   async read(attempt) {
-    if (this.whole) return;
     const reply = await optional(call("Log", { attempt: attempt.id, ...this.offsets }));
     this.refused = reply.refused;
-    if (reply.refused) return;
-    reply.forEach((run) => this.add(run));
-    this.whole = !!attempt.result;
+    if (!reply.refused) reply.forEach((run) => this.add(run));
+    this.whole = !reply.refused && !!attempt.result;
+    this.answered = true;
   }
 
   add({ stream, offset, bytes: encoded }) {
     const data = Uint8Array.from(atob(encoded ?? ""), (c) => c.charCodeAt(0));
     const gap = offset - this.offsets[stream];
-    if (gap + data.length <= 0) return; // Two updates overlapped.
     if (gap > 0) this.push("gap", `[${bytes(gap)} of ${stream} not shown; rung logs has all that was kept]\n`);
     this.offsets[stream] = offset + data.length;
-    this.push(stream, this.decoders[stream].decode(data.subarray(Math.max(0, -gap)), { stream: true }).replace(/\r\n?/g, "\n"));
+    this.push(stream, this.decoders[stream].decode(data, { stream: true }).replace(/\r\n?/g, "\n"));
   }
 
   push(stream, text) {
@@ -38,19 +38,24 @@ class Log {
   }
 }
 
-// readLog brings the log that a view keeps in its memory up to date.
+// readLog brings the log that a view keeps in its memory up to date. A node that is slow or away holds up no page.
 export async function readLog(memory, attempt) {
-  if (!attempt?.startedAt) return { runs: [] };
+  if (!attempt?.startedAt) return { runs: [], answered: true };
   const log = (memory[`log ${attempt.id.serial}`] ??= new Log());
-  await log.read(attempt);
+  if (log.whole || log.reading) return log;
+  log.reading = log.read(attempt).finally(() => (log.reading = null));
+  await Promise.race([log.reading, new Promise((done) => setTimeout(done, patience))]);
+  if (!log.answered) log.reading.then(refresh);
   return log;
 }
 
 // The pane is laid out from the bottom, so it follows new lines until the reader scrolls up.
 export function logPane(log, attempt) {
-  if (log.refused) return empty(prose(log.refused));
+  if (!log.answered) return empty("Reading…");
+  if (log.refused && !log.runs.length) return empty(prose(log.refused));
   if (!log.runs.length) return empty(attempt?.result ? "It wrote nothing." : attempt?.startedAt ? "It has written nothing yet." : "It has not started.");
-  return h("div.log", { tabindex: 0, role: "log" }, h("pre", log.runs.map((run) => h(`span.${run.stream}`, run.text))));
+  return h("div.log", { tabindex: 0, role: "log" },
+    h("pre", log.runs.map((run) => h(`span.${run.stream}`, run.text)), log.refused && h("span.gap", `[${log.refused}]`)));
 }
 
 export function lastErrors(log) {

@@ -74,7 +74,7 @@ async function update() {
   if (page.outage) outage.textContent = `Not up to date. ${printable(page.outage)}`;
   else draw(page);
   // A view that is costly for the RM is asked for less often, and a hidden one not at all.
-  const pause = page.outage ? 1000 : Math.min(10000, Math.max(1000, 20 * (performance.now() - began)));
+  const pause = page.outage ? 1000 : Math.min(5000, Math.max(1000, 10 * (performance.now() - began)));
   if (!page.still) timer = setTimeout(() => document.hidden || update(), pause);
 }
 

@@ -49,7 +49,7 @@ export async function node({ parts: [name], caller }) {
       h("div.stats", allotted("CPU allotted", "millicores", cores), allotted("Memory allotted", "memoryBytes", bytes),
         stat("Tasks", number(n.attempts), "", detail.reserve && h("p.dim", `${room(detail.reserve)} kept for cleanups`)),
         stat("Agent", n.connected ? "Connected" : "Away", "", detail.lastHeard && h("p.dim", `Last heard at ${clock(detail.lastHeard)}`))),
-      card("Checks", !n.connected && "As last reported", checks(detail.checks)),
+      card("Checks", !n.connected && "As last reported", checks(detail.checks.filter((check) => check.failing))),
       card("Blacklist", detail.until && `Until ${clock(detail.until)}`, blacklist(detail)),
     ],
   };
@@ -70,10 +70,10 @@ function actions({ node: { name }, drain, verdict, evidence }) {
 }
 
 function checks(list) {
-  if (!list.length) return empty("The node has reported no checks.");
-  return table(["Check", "State", "Finding.wide", "Since.dim"], list.toSorted((a, b) => b.failing - a.failing).map((check) => [
-    h("code", check.code), h(`span.badge.${check.failing ? "failed" : "ready"}`, check.failing ? "failing" : "ok"),
-    [check.text, check.failing && check.advice && h("p.dim", prose(check.advice))], check.since && clock(check.since),
+  if (!list.length) return empty("No check is failing.");
+  return table(["Check", "State", "Finding.wide", "Since.dim"], list.map((check) => [
+    h("code", check.code), h("span.badge.failed", "failing"),
+    [check.text, check.advice && h("p.dim", prose(check.advice))], check.since && clock(check.since),
   ]));
 }
 

@@ -37,9 +37,9 @@ export const meter = (share, text, state) => h("div.meter", bar(share, state), h
 export function progress(counts) {
   const all = total(counts);
   const present = states.filter((state) => counts[state]);
-  return h("div.meter", { title: present.map((state) => `${number(counts[state])} ${state}`).join(", ") },
+  return h("div.meter.long", { title: present.map((state) => `${number(counts[state])} ${state}`).join(", ") },
     h("div.bar", present.filter((state) => state !== "pending").map((state) => h(`i.some.${state}`, { style: width(fraction(counts[state], all)) }))),
-    h("span", `${number(counts.succeeded)}/${number(all)}`, counts.failed > 0 && h("b.failed", ` ${number(counts.failed)} failed`)));
+    h("span", `${number(counts.succeeded)}/${number(all)}`, counts.failed > 0 && [", ", h("b.failed", `${number(counts.failed)} failed`)]));
 }
 
 export const chip = (href, current, state, ...text) => h(`a.chip.${state}`, { href, "aria-current": current && "true" }, ...text);

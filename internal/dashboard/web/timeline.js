@@ -1,6 +1,6 @@
 // Attempts and stages against time, and what they used of what they asked for.
-import { h } from "./dom.js";
-import { bytes, clock, cores, duration, fraction, seconds, span, word } from "./format.js";
+import { h, printable } from "./dom.js";
+import { bytes, clock, cores, duration, fraction, seconds, span } from "./format.js";
 import { badge, link, meter, nodeLink, table, width } from "./parts.js";
 
 // axis returns a function that draws spans of {from, to, state} on a scale that holds all of these.
@@ -39,14 +39,16 @@ const spansOf = (attempt) => [
   { from: attempt.startedAt, to: attempt.result?.endedAt, state: attemptState(attempt) },
 ];
 
+const note = ({ result, stuck }) => printable([result?.reason, stuck && "survived SIGKILL", result?.item].filter(Boolean).join(" · "));
+
 // timeline draws rows of {name, href, state, attempts, size}. The figures are those of a row's last attempt.
 export function timeline(title, rows) {
   const draw = axis(rows.flatMap((row) => row.attempts.flatMap(spansOf)));
-  const notes = rows.map(({ attempts }) => [attempts.at(-1)?.result?.item, attempts.at(-1)?.stuck && "survived SIGKILL", attempts.at(-1)?.result?.reason].filter(Boolean).join(": "));
+  const notes = rows.map(({ attempts }) => note(attempts.at(-1) ?? {}));
   return table([title, "State", "Node", `${draw.label}.lane`, "Time.right", "Mean CPU", "Peak memory", ...(notes.some(Boolean) ? ["Note.dim.note"] : [])],
     rows.map((row, i) => {
       const last = row.attempts.at(-1);
-      return [link(row.href, row.name), badge(word(row.state)), last && nodeLink(last.node), draw(...row.attempts.flatMap(spansOf)),
-        span(last?.startedAt, last?.result?.endedAt), ...used(last?.result?.usage, row.size), ...(notes.some(Boolean) ? [h("div.clamp", notes[i])] : [])];
+      return [link(row.href, row.name), badge(row.state), last && nodeLink(last.node), draw(...row.attempts.flatMap(spansOf)),
+        span(last?.startedAt, last?.result?.endedAt), ...used(last?.result?.usage, row.size), ...(notes.some(Boolean) ? [h("span", { title: notes[i] }, notes[i])] : [])];
     }));
 }

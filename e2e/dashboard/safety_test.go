@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"google.golang.org/protobuf/encoding/protojson"
+
 	"github.com/rung/rung/e2e/browser"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/dashboard"
@@ -130,4 +132,28 @@ func send(t *testing.T, method, address, body string, headers map[string]string)
 		t.Fatal(err)
 	}
 	return response, strings.Trim(string(text), `"`)
+}
+
+func TestTheDashboardHasOnlyItsUsersRights(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("", "--listen", harness.FreeAddress(t))
+	c.StartAgent("n1", "")
+	c.Wait(c.Submit("--", "sh", "-c", "echo private | tee $RUNG_OUT/file"), "succeeded")
+	task, err := c.Client().Task(t.Context(), 1, "main", 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ui := browser.Serve(c.Login("ann"))
+	_, secret, _ := strings.Cut(ui.Link, "#")
+	_, key := send(t, "POST", ui.Origin+"/api/Login", `"`+secret+`"`, nil)
+	for call, body := range map[string]string{
+		"Drain": `{"node": "n1"}`, "GetSpec": `{"job": "1"}`, "Download": `{"job": "1"}`, "Outputs": `{"job": "1"}`,
+		"Log": `{"attempt": ` + protojson.Format(task.Attempts[0].Id) + `}`,
+	} {
+		response, text := send(t, "POST", ui.Origin+"/api/"+call, body, map[string]string{dashboard.KeyHeader: key})
+		if response.StatusCode != http.StatusBadRequest || !strings.Contains(text, "admin") {
+			t.Errorf("%s gives %s: %s", call, response.Status, text)
+		}
+	}
 }

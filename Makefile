@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo test test-vm lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-package test-vm test-install lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -12,10 +12,22 @@ build:
 demo: build
 	@examples/wordcount/demo.sh "$$INPUT"
 
+# A deb, an rpm and a tarball in dist/. ARCH=arm64 needs a cross compiler.
+package: build bin/tools/nfpm
+	VERSION='$(VERSION)' packaging/build.sh dist deb rpm tar
+
 # Every test that needs only this host. Go's test cache cannot see a change to
 # the binaries, hence -count=1.
 test: build
 	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -timeout=20m ./...
+
+# The packages and `go install`, without installing anything on this host.
+test-package: build bin/tools/nfpm
+	e2e/install/on-host.sh
+
+# The deb under systemd, in a QEMU guest. CGROUP=1 boots it with cgroup v1.
+test-install: build bin/tools/nfpm
+	e2e/install/guest.sh
 
 # Isolation and recovery on cgroup v2 and systemd, in a QEMU guest.
 # PACKAGES=./agent and RUN=REGEXP narrow it.

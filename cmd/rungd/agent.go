@@ -26,6 +26,7 @@ func agentCommand() *cobra.Command {
 	flags.StringVar(&flagged.Name, "name", "", "the node's name (default: the host's)")
 	flags.StringVar(&token, "join", "", "join with this `TOKEN`, or one in this file, or with - on standard input (default $"+credential.TokenVariable+")")
 	roomFlags(flags, &flagged)
+	flags.StringVar(&flagged.CgroupParent, "cgroup-parent", "", "a delegated cgroup under which tasks run (default: the agent's own)")
 	flags.StringVar(&flagged.Health.Listen, "health", "", "the health endpoint's HOST:PORT, or off (default 127.0.0.1:8042)")
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
 
@@ -39,6 +40,7 @@ func agentCommand() *cobra.Command {
 		override(flags, "name", &config.Name, flagged.Name)
 		override(flags, "cpu", &config.CPU, flagged.CPU)
 		override(flags, "memory", &config.Memory, flagged.Memory)
+		override(flags, "cgroup-parent", &config.CgroupParent, flagged.CgroupParent)
 		override(flags, "health", &config.Health.Listen, flagged.Health.Listen)
 		return config, err
 	}

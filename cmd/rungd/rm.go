@@ -21,6 +21,7 @@ func rmCommand() *cobra.Command {
 	flags.StringVar(&dir, "dir", "", "the directory for the RM's state and socket")
 	flags.StringVar(&file, "config", "", "a YAML configuration file")
 	flags.StringVar(&flagged.Name, "name", "", "this RM's name among several (default: the host's)")
+	flags.StringVar(&flagged.Socket, "socket", "", "the unix socket's path (default: DIR/rm.sock)")
 	flags.StringVar(&flagged.Listen, "listen", "", "also serve other hosts at this HOST:PORT, with mutual TLS")
 	flags.StringVar(&flagged.Advertise, "advertise", "", "the HOST:PORT at which other hosts reach this RM (default: that of --listen)")
 	flags.StringSliceVar(&flagged.Etcd.Endpoints, "etcd", nil, "keep the state in this etcd, and share it with other RMs")
@@ -33,6 +34,7 @@ func rmCommand() *cobra.Command {
 			config, err = rmlite.LoadConfig(file)
 		}
 		override(flags, "name", &config.Name, flagged.Name)
+		override(flags, "socket", &config.Socket, flagged.Socket)
 		override(flags, "listen", &config.Listen, flagged.Listen)
 		override(flags, "advertise", &config.Advertise, flagged.Advertise)
 		override(flags, "etcd", &config.Etcd.Endpoints, flagged.Etcd.Endpoints)

@@ -8,14 +8,15 @@ fail() {
 	echo "guest: $1" >&2
 	exit 125
 }
-usage() { fail "usage: run.sh [-i DIR] [-o DIR] [-p PACKAGE]... [-t SECONDS] [-m MiB] SCRIPT"; }
+usage() { fail "usage: run.sh [-i DIR] [-o DIR] [-p PACKAGE]... [-1] [-t SECONDS] [-m MiB] SCRIPT"; }
 
-in='' out='' packages=() seconds=900 memory=2048
-while getopts i:o:p:t:m: flag; do
+in='' out='' packages=() seconds=900 memory=2048 unified=1
+while getopts i:o:p:1t:m: flag; do
 	case $flag in
 	i) in=$OPTARG ;;
 	o) out=$OPTARG ;;
 	p) packages+=("$OPTARG") ;;
+	1) unified=0 ;;
 	t) seconds=$OPTARG ;;
 	m) memory=$OPTARG ;;
 	*) usage ;;
@@ -56,7 +57,7 @@ rm -rf "$tmp/guest"
 TMPDIR=$tmp timeout --foreground --kill-after=10 "$seconds" qemu-system-x86_64 \
 	-nodefaults -display none -nic none -accel tcg -smp 1 -m "$memory" \
 	-kernel "$image/kernel" -initrd "$image/initrd" \
-	-append 'root=/dev/vda rw console=ttyS0 loglevel=5 panic=-1 mitigations=off fsck.mode=skip systemd.getty_auto=no' \
+	-append "root=/dev/vda rw console=ttyS0 loglevel=5 panic=-1 mitigations=off fsck.mode=skip systemd.getty_auto=no systemd.unified_cgroup_hierarchy=$unified" \
 	-drive "file=$image/disk,format=raw,if=virtio,snapshot=on" \
 	-drive "file=$tmp/disk,format=raw,if=virtio,cache=unsafe" \
 	-device virtio-rng-pci -serial "file:$tmp/console" \

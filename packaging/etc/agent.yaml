@@ -1,0 +1,24 @@
+# The Rung agent. With nothing set here it serves the cluster that this host
+# joined with `rungd join`, or else the RM on this host.
+# Every setting is in agent.md, under /usr/share/doc/rung/manual.
+# After a change: systemctl reload rung-agent, or restart where it says so.
+# Neither disturbs a task.
+
+# The RMs, in place of those that the join token named. Needs a restart.
+#rm: rm1.example.org:8040,rm2.example.org:8040
+
+# Room for work. The default is the host's, less a reserve for cleanups and
+# headroom for the system. Needs a restart.
+#cpu: 4
+#memory: 8GiB
+
+# What a stage's constraints can ask for.
+#labels: {disk: ssd}
+
+# Variables for every task.
+#env: {TZ: UTC}
+
+# Host paths that tasks may ask for with --mount.
+#mounts:
+#  - {path: /data, users: "*"}
+#  - {path: /scratch, users: [ann, bob], writable: true}

@@ -1,0 +1,26 @@
+# The Rung resource manager. It works with nothing set here.
+# Every setting is in operations.md, under /usr/share/doc/rung/manual.
+# After a change: systemctl reload rung-rm, or restart where it says so.
+
+# Serve other hosts, with mutual TLS. Needs a restart.
+#listen: ":8040"
+
+# The address that join tokens carry, on a host with several. Needs a restart.
+#advertise: rm1.example.org:8040
+
+# How long a node may be silent before its tasks run again elsewhere.
+#node_expiry: 30s
+
+# How long finished jobs are kept, with their logs and outputs.
+#history:
+#  max_age: 720h
+
+# For each user.
+#limits:
+#  stored_bytes: 1TiB
+
+# Several RMs share an etcd and a blob store. Needs a restart.
+# Credentials for S3 go in rm.env, beside this file.
+#etcd:
+#  endpoints: [https://etcd1.example.org:2379, https://etcd2.example.org:2379]
+#blobs: s3://bucket/rung

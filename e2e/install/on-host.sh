@@ -66,6 +66,6 @@ done
 (cd / && GOBIN=$tmp/gobin GONOPROXY=$module GOSUMDB=off \
 	GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$tmp/rung.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module" \
 	go install "$module"/cmd/{rung,rungd,rung-init}@$version)
-count_words "$tmp/gobin" "$cache/$module@$version/examples/wordcount"
+count_words "$tmp/gobin" "$top/examples/wordcount"
 
 step passed

@@ -27,6 +27,10 @@ func (rm *RM) startMonitor(config Config) (err error) {
 		Checks: []health.Check{
 			{Code: "leader", Probe: rm.probeLeader, Advice: "check etcd, the RM's disk, and `rung cluster`"},
 			{Code: storeRoomCheck, Probe: rm.probeStore, Advice: "keep less history, or give the store more room"},
+			{
+				Code: "racks", Probe: func(context.Context) error { return rm.racks.Problem() }, WarnOnly: true,
+				Advice: "mend the rack table or the script; `rung racks --table FILE HOST` tries a table",
+			},
 		},
 	})
 	if err == nil {

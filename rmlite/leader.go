@@ -21,7 +21,7 @@ import (
 )
 
 // leader is the RM during one term. One goroutine owns the cluster and applies events to it, while another commits
-// the effects of the events before. So a commit carries whatever arrived during the last, and no timer is needed.
+// the effects of the events before. So a commit carries whatever arrived during the last, and only a busy RM (pace.go) waits for more.
 //
 // If a commit fails, memory is ahead of the store. The leader is then thrown away, and the next loads afresh.
 type leader struct {
@@ -174,6 +174,7 @@ func (l *leader) run(endTerm context.CancelCauseFunc) {
 
 func (l *leader) commit(batches <-chan batch, committed chan<- struct{}, endTerm context.CancelCauseFunc) {
 	defer close(committed)
+	var pace pace
 	for b := range batches {
 		began := time.Now()
 		if err := l.store.Commit(l.ctx, b.Ops); err != nil {
@@ -182,6 +183,7 @@ func (l *leader) commit(batches <-chan batch, committed chan<- struct{}, endTerm
 		}
 		l.metrics.commits.Observe(time.Since(began).Seconds())
 		l.release(b)
+		time.Sleep(time.Until(pace.next(began, len(b.Orders))))
 		committed <- struct{}{}
 	}
 }

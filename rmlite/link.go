@@ -29,7 +29,7 @@ func (nodesService) Link(stream api.Nodes_LinkServer) error {
 	if err := checkHello(hello, who); err != nil {
 		return err
 	}
-	line := l.links.open(stream.Context())
+	line := l.links.open(stream)
 	defer l.links.close(line)
 	rack := l.racks.Rack(line.ctx, hello.Node, hello.Address)
 	if err := l.do(func(c *cluster.Cluster, now time.Time) error {
@@ -42,10 +42,9 @@ func (nodesService) Link(stream api.Nodes_LinkServer) error {
 	}
 	defer l.post(func(c *cluster.Cluster, now time.Time) { c.Disconnect(line.id, now) })
 
-	// Both end when this handler returns. A node that stops reading blocks only its own sender.
-	failed := make(chan error, 2)
+	// It ends when this handler returns, which is all that can interrupt a receive or a send.
+	failed := make(chan error, 1)
 	go func() { failed <- l.receiveReports(stream, line.id) }()
-	go func() { failed <- l.sendOrders(stream, line) }()
 	select {
 	case err := <-failed:
 		return err
@@ -67,23 +66,6 @@ func (l *leader) receiveReports(stream api.Nodes_LinkServer, id cluster.LinkID) 
 		}
 		l.metrics.results.Add(float64(len(report.Ended)))
 		l.post(func(c *cluster.Cluster, now time.Time) { c.Report(id, report, now) })
-	}
-}
-
-func (l *leader) sendOrders(stream api.Nodes_LinkServer, line *line) error {
-	for {
-		select {
-		case <-line.ready:
-		case <-line.ctx.Done():
-			return errLinkDropped
-		}
-		for _, orders := range l.links.take(line) {
-			for _, part := range split(orders) {
-				if err := stream.Send(part); err != nil {
-					return err
-				}
-			}
-		}
 	}
 }
 

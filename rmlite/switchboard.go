@@ -19,22 +19,24 @@ type switchboard struct {
 // line is the sending end of a link. Its queue is bounded by what the node holds, as a node that
 // does not read gets no room back.
 type line struct {
-	id    cluster.LinkID
-	ctx   context.Context
-	hang  context.CancelFunc
-	ready chan struct{}
-	queue []*api.Orders
+	id     cluster.LinkID
+	stream api.Nodes_LinkServer
+	ctx    context.Context
+	hang   context.CancelFunc
+	queue  []*api.Orders
+	// sending is set while a goroutine empties the queue.
+	sending bool
 }
 
-func (s *switchboard) open(ctx context.Context) *line {
+func (s *switchboard) open(stream api.Nodes_LinkServer) *line {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.lines == nil {
 		s.lines = map[cluster.LinkID]*line{}
 	}
 	s.last++
-	l := &line{id: s.last, ready: make(chan struct{}, 1)}
-	l.ctx, l.hang = context.WithCancel(ctx)
+	l := &line{id: s.last, stream: stream}
+	l.ctx, l.hang = context.WithCancel(stream.Context())
 	s.lines[l.id] = l
 	return l
 }
@@ -58,7 +60,10 @@ func (s *switchboard) deliver(orders []cluster.LinkOrders, dropped []cluster.Lin
 	for _, o := range orders {
 		if l := s.lines[o.Link]; l != nil {
 			l.queue = append(l.queue, o.Orders)
-			signal(l.ready)
+			if !l.sending {
+				l.sending = true
+				go s.send(l)
+			}
 		}
 	}
 	for _, id := range dropped {
@@ -68,18 +73,25 @@ func (s *switchboard) deliver(orders []cluster.LinkOrders, dropped []cluster.Lin
 	}
 }
 
+// send lasts only while there is something to send, so that thousands of quiet links hold no stacks.
+// A node that stops reading blocks only its own sender, which ends with the stream.
+func (s *switchboard) send(l *line) {
+	for queue := s.take(l); len(queue) > 0; queue = s.take(l) {
+		for _, orders := range queue {
+			for _, part := range split(orders) {
+				if l.stream.Send(part) != nil {
+					l.hang()
+					return
+				}
+			}
+		}
+	}
+}
+
 func (s *switchboard) take(l *line) []*api.Orders {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	queue := l.queue
-	l.queue = nil
+	l.queue, l.sending = nil, len(queue) > 0
 	return queue
-}
-
-// signal wakes the reader of a channel with room for one.
-func signal(ready chan struct{}) {
-	select {
-	case ready <- struct{}{}:
-	default:
-	}
 }

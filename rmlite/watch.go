@@ -129,3 +129,11 @@ func (w *watcher) next(ctx context.Context, pause time.Duration) (*api.Job, erro
 		}
 	}
 }
+
+// signal wakes the reader of a channel with room for one.
+func signal(ready chan struct{}) {
+	select {
+	case ready <- struct{}{}:
+	default:
+	}
+}

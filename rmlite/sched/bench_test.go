@@ -11,7 +11,8 @@ import (
 	"github.com/rung/rung/internal/resource"
 )
 
-// fleet is a full cluster with 5,000 users in four queues, and millions of waiting tasks of twelve sizes.
+// fleet is a full cluster with 5,000 users in four queues, and millions of waiting tasks of twelve sizes,
+// each in a number of variants.
 type fleet struct {
 	*Scheduler
 	now     time.Time
@@ -20,7 +21,7 @@ type fleet struct {
 	placed  int
 }
 
-func newFleet(nodes int) *fleet {
+func newFleet(nodes, variants int) *fleet {
 	config := withQueues()
 	for i := range 4 {
 		config.Queues = append(config.Queues, QueueConfig{Name: fmt.Sprint("q", i), Weight: float64(1 + i)})
@@ -34,6 +35,7 @@ func newFleet(nodes int) *fleet {
 		ask := work(fmt.Sprint("u", i/2), float64(int(1)<<f.random.IntN(4)))
 		ask.Job, ask.Queue = uint64(i), fmt.Sprint("q", i/2%4)
 		ask.Size.Memory *= 1 << f.random.IntN(3) * 2
+		ask.Size.Memory -= resource.Bytes(i/8%variants) * resource.KiB
 		f.Offer(f.Open(ask, f.now), 0, 1000, f.now)
 	}
 	f.schedule()
@@ -66,7 +68,7 @@ func forEachSize(b *testing.B, run func(b *testing.B, nodes int)) {
 
 func BenchmarkReleaseAndPlace(b *testing.B) {
 	forEachSize(b, func(b *testing.B, nodes int) {
-		f := newFleet(nodes)
+		f := newFleet(nodes, 1)
 		f.placed = 0
 		for b.Loop() {
 			f.turnOver()
@@ -80,9 +82,22 @@ func BenchmarkReleaseAndPlace(b *testing.B) {
 	})
 }
 
+func BenchmarkKindsOfTask(b *testing.B) {
+	for _, variants := range []int{1, 12, 40} {
+		b.Run(fmt.Sprint(48*variants, "kinds"), func(b *testing.B) {
+			f := newFleet(500, variants)
+			f.placed = 0
+			for b.Loop() {
+				f.turnOver()
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(f.placed), "ns/placement")
+		})
+	}
+}
+
 func BenchmarkScheduleWhenNothingFits(b *testing.B) {
 	forEachSize(b, func(b *testing.B, nodes int) {
-		f := newFleet(nodes)
+		f := newFleet(nodes, 1)
 		d := f.Open(Ask{User: "late", Queue: "q0", Lane: lane.Work, Size: cores(32)}, f.now)
 		for i := 0; b.Loop(); i++ {
 			f.Offer(d, i, i+1, f.now)

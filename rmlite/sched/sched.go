@@ -142,7 +142,7 @@ func (s *Scheduler) serve(l lane.Lane, most int) {
 func (s *Scheduler) firstReady(classes []*class) *class {
 	var first *class
 	for _, c := range classes {
-		if s.ready(c) && (first == nil || c.before(first)) {
+		if (first == nil || c.before(first)) && s.ready(c) {
 			first = c
 		}
 	}

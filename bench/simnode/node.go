@@ -16,7 +16,7 @@ import (
 	"github.com/rung/rung/internal/version"
 )
 
-// node is one simulated agent. Its link and its attempts' timers share it under mu.
+// node is one simulated agent. Its link and its timer share it under mu.
 type node struct {
 	fleet      *Fleet
 	name, boot string
@@ -28,6 +28,9 @@ type node struct {
 	held    map[key]*attempt
 	backlog []*attempt
 	news    *api.Report
+	// running is in the order in which they will end, and timer is set for the first.
+	running []*attempt
+	timer   *time.Timer
 }
 
 type key struct {
@@ -41,8 +44,11 @@ type attempt struct {
 	assignment *api.Assignment
 	order      *api.Order
 	startedAt  *timestamppb.Timestamp
-	timer      *time.Timer
-	end        *api.Ended
+	// Unless it is stopped, it ends at due, with cause and code.
+	due   time.Time
+	cause api.Cause
+	code  int32
+	end   *api.Ended
 }
 
 // size is what the attempt takes of the room for work. The RM keeps count of the reserve.
@@ -58,6 +64,7 @@ func newNode(f *Fleet, number int, boot string) *node {
 		fleet: f, name: f.config.Name(number), boot: boot, hasNews: make(chan struct{}, 1), free: f.config.Room, held: map[key]*attempt{},
 		offer: &api.Offer{Room: api.NewRoom(f.config.Room), Reserve: api.NewRoom(resource.Room{CPU: 500, Memory: 512 * resource.MiB})},
 	}
+	n.timer = time.AfterFunc(time.Hour, n.endDue)
 	if f.config.Labels != nil {
 		n.offer.Labels = f.config.Labels(number)
 	}
@@ -148,15 +155,19 @@ func (n *node) halt(ids []*api.AttemptID, signal syscall.Signal) {
 }
 
 func (n *node) startWhatFits() {
+	now := time.Now()
 	for len(n.backlog) > 0 && n.backlog[0].size().Fits(n.free) {
 		a := n.backlog[0]
 		n.backlog = slices.Delete(n.backlog, 0, 1)
-		n.start(a)
+		n.start(a, now)
+	}
+	if len(n.running) > 0 {
+		n.timer.Reset(n.running[0].due.Sub(now))
 	}
 }
 
-func (n *node) start(a *attempt) {
-	n.free, a.startedAt = n.free.Sub(a.size()), timestamppb.Now()
+func (n *node) start(a *attempt, now time.Time) {
+	n.free, a.startedAt = n.free.Sub(a.size()), timestamppb.New(now)
 	n.tell().Started = append(n.tell().Started, &api.Held{Id: a.order.Id, StartedAt: a.startedAt})
 	n.fleet.Started.Add(1)
 	if hook := n.fleet.config.OnStart; hook != nil {
@@ -168,14 +179,18 @@ func (n *node) start(a *attempt) {
 	if limit := stage.TimeLimit.AsDuration(); limit > 0 && limit < takes {
 		takes, cause, code = limit, api.Cause_CAUSE_TIME_LIMIT, 128+int32(syscall.SIGTERM)
 	}
-	a.timer = time.AfterFunc(takes, func() {
-		n.mu.Lock()
-		defer n.mu.Unlock()
-		if a.end == nil {
-			n.finish(a, cause, code)
-			n.startWhatFits()
-		}
-	})
+	a.due, a.cause, a.code = now.Add(takes), cause, code
+	at, _ := slices.BinarySearchFunc(n.running, a.due, func(other *attempt, due time.Time) int { return other.due.Compare(due) })
+	n.running = slices.Insert(n.running, at, a)
+}
+
+func (n *node) endDue() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for len(n.running) > 0 && time.Until(n.running[0].due) <= 0 {
+		n.finish(n.running[0], n.running[0].cause, n.running[0].code)
+	}
+	n.startWhatFits()
 }
 
 func (n *node) finish(a *attempt, cause api.Cause, code int32) {
@@ -185,7 +200,7 @@ func (n *node) finish(a *attempt, cause api.Cause, code int32) {
 		result.Reason = "the simulated task ended: " + cause.Word()
 	}
 	if a.startedAt != nil {
-		a.timer.Stop()
+		n.running = slices.DeleteFunc(n.running, func(other *attempt) bool { return other == a })
 		n.free = n.free.Add(a.size())
 		took := durationpb.New(now.Sub(a.startedAt.AsTime()))
 		result.Usage = &api.Usage{WallTime: took, CpuTime: took, PeakMemoryBytes: a.assignment.Stage.Size.GetMemoryBytes() / 2}
@@ -197,12 +212,8 @@ func (n *node) finish(a *attempt, cause api.Cause, code int32) {
 func (n *node) powerOff() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.backlog = nil
-	for _, a := range n.held {
-		if a.timer != nil {
-			a.timer.Stop()
-		}
-	}
+	n.backlog, n.running = nil, nil
+	n.timer.Stop()
 }
 
 // numberAfter finds the number that follows a word in a command, or 0.

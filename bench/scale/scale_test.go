@@ -1,0 +1,131 @@
+package scale
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/rung/rung/internal/testenv"
+)
+
+// submitEvery paces the further jobs whose submission is timed.
+const submitEvery = 50 * time.Millisecond
+
+// measure reports on the tasks that are placed, run and acknowledged during the window, while users go on submitting.
+// It returns the RM's CPU time for each, in microseconds.
+func (s *scene) measure() float64 {
+	b := s.b
+	testenv.Eventually(b, "the first tasks to be replaced", func() bool { return s.fleet.Succeeded.Load() > int64(6*s.nodes) })
+	began, done, rm, own := time.Now(), s.fleet.Succeeded.Load(), s.cpuOf(s.rm.Pid()), s.cpuOf(os.Getpid())
+	took := s.timeSubmits()
+	tasks := float64(s.fleet.Succeeded.Load() - done)
+	cost := (s.cpuOf(s.rm.Pid()) - rm) * 1e6 / tasks
+	b.ReportMetric(tasks/time.Since(began).Seconds(), "tasks/s")
+	b.ReportMetric(cost, "rm-cpu-µs/task")
+	b.ReportMetric((s.cpuOf(os.Getpid())-own)*1e6/tasks, "generator-cpu-µs/task")
+	b.ReportMetric(took[len(took)/2].Seconds()*1000, "submit-p50-ms")
+	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "submit-p99-ms")
+	overview, err := s.Client().GetOverview(b.Context(), &emptypb.Empty{})
+	check(b, err)
+	b.ReportMetric(float64(overview.Samples[len(overview.Samples)-1].Waiting), "still-waiting")
+	s.reportMemory()
+	s.checkNoneLost()
+	return cost
+}
+
+// timeSubmits does not wait for one answer before it asks again, so that a stall counts for as long as it lasts.
+func (s *scene) timeSubmits() []time.Duration {
+	var submits errgroup.Group
+	took, began := make([]time.Duration, *window/submitEvery), time.Now()
+	for i := range took {
+		time.Sleep(time.Until(began.Add(time.Duration(i) * submitEvery)))
+		submits.Go(func() error {
+			asked := time.Now()
+			err := s.submit(s.b.Context(), i%s.users, 10)
+			took[i] = time.Since(asked)
+			return err
+		})
+	}
+	check(s.b, submits.Wait())
+	slices.Sort(took)
+	return took
+}
+
+// spare is more tasks than a run completes, so that the load's number still wait at its end.
+func spare() int { return int(window.Seconds()+20) * 25_000 }
+
+func BenchmarkThroughput(b *testing.B) {
+	for _, store := range []string{"bbolt", "etcd"} {
+		for _, times := range []string{"alike", "staggered"} {
+			b.Run(store+"/"+times, func(b *testing.B) {
+				l := full(*takes)
+				l.etcd, l.staggered = store == "etcd", times == "staggered"
+				s := newScene(b, l, spare())
+				for b.Loop() {
+					s.measure()
+				}
+			})
+		}
+	}
+}
+
+// BenchmarkPlacement has ten times the nodes run tasks ten times as long, so that only the number of nodes differs.
+func BenchmarkPlacement(b *testing.B) {
+	var first float64
+	for _, nodes := range []int{*fleet / 10, *fleet} {
+		b.Run(fmt.Sprint(nodes, "-nodes"), func(b *testing.B) {
+			s := newScene(b, load{nodes: nodes, users: 500, tasks: 1_000_000, takes: time.Duration(nodes) * 2 * time.Millisecond, staggered: true}, spare())
+			for b.Loop() {
+				if cost := s.measure(); first == 0 {
+					first = cost
+				} else {
+					b.ReportMetric(cost/first, "times-the-first")
+				}
+			}
+		})
+	}
+}
+
+// steady is full with tasks of a more usual length, so that the generator leaves the cores to what is timed.
+func steady(b *testing.B) *scene {
+	s := newScene(b, full(time.Minute), spare())
+	testenv.Eventually(b, "the nodes to fill", func() bool { return s.fleet.Started.Load() > int64(4*s.nodes) })
+	return s
+}
+
+func BenchmarkRestart(b *testing.B) {
+	s := steady(b)
+	for b.Loop() {
+		s.rm.Kill()
+		s.waitLinked(0)
+		began := time.Now()
+		s.rm.Start()
+		s.waitLinked(s.nodes)
+		b.ReportMetric(time.Since(began).Seconds(), "relink-s")
+		b.ReportMetric(s.cpuOf(s.rm.Pid()), "rm-cpu-s")
+		s.reportMemory()
+		s.checkNoneLost()
+	}
+}
+
+// BenchmarkListings gives the slowest of five runs of each command, from its start to its exit.
+func BenchmarkListings(b *testing.B) {
+	s := steady(b)
+	for b.Loop() {
+		for _, command := range []string{"nodes", "nodes --json", "jobs", "status 400", "queues", "why 400", "why sim0400", "top"} {
+			var slowest time.Duration
+			for range 5 {
+				began := time.Now()
+				s.Must(strings.Fields(command)...)
+				slowest = max(slowest, time.Since(began))
+			}
+			b.ReportMetric(slowest.Seconds()*1000, strings.ReplaceAll(command, " ", "_")+"-ms")
+		}
+	}
+}

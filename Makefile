@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo package test test-package test-vm test-install lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-package test-vm test-install soak lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -34,6 +34,10 @@ test-install: build bin/tools/nfpm
 test-vm: build
 	e2e/guest/go-test.sh
 
+# The real binaries under random faults. FOR=30m sets how long, and SEED=N which.
+soak: build
+	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -timeout=0 -v ./e2e/soak -for $(or $(FOR),10m) -seed $(or $(SEED),1)
+
 lint: bin/tools/golangci-lint
 	go vet ./...
 	'$(TOOLS)/golangci-lint' run
@@ -52,7 +56,9 @@ bench: build
 bench-peers-host: build
 	$(BENCH) ./bench/peers
 
+# The same, and then beside Slurm and Nomad in the guest, into bench/out/guest.json.
 bench-peers: bench-peers-host
+	bench/guest/run.sh
 
 # Every benchmark that needs only this host.
 bench-all: build

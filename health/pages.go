@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/rung/rung/health/report"
@@ -29,7 +30,7 @@ var page = sync.OnceValue(func() *template.Template {
 func (m *Monitor) handlers() (local, metricsOnly http.Handler) {
 	const maxScrapes = 4
 	own := prometheus.NewRegistry()
-	own.MustRegister(collector{m})
+	own.MustRegister(collector{m}, collectors.NewGoCollector())
 	all := prometheus.Gatherers{own}
 	if m.options.Metrics != nil {
 		all = append(all, m.options.Metrics)

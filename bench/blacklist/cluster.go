@@ -4,8 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
-
-	"github.com/google/btree"
 )
 
 const (
@@ -52,8 +50,8 @@ type task struct {
 type attempt struct {
 	task
 	fate
-	job, node, serial int
-	ends              time.Duration
+	job, node int
+	ends      time.Duration
 }
 
 type job struct {
@@ -72,22 +70,20 @@ type cluster struct {
 	queue   []*job
 	free    []int // a node's number for each free slot
 	busy    []int // by node
-	running *btree.BTreeG[attempt]
+	running calendar
 }
 
 func simulate(t *trace, newRule func(*trace, *score) rule) score {
 	s := score{healthyBarred: map[int]bool{}, nodeTime: t.length * time.Duration(len(t.nodes))}
 	c := cluster{
 		trace: t, rule: newRule(t, &s), score: &s, dice: rand.New(rand.NewPCG(t.seed, 0)), busy: make([]int, len(t.nodes)),
-		running: btree.NewG(8, func(a, b attempt) bool { return a.ends < b.ends || a.ends == b.ends && a.serial < b.serial }),
 	}
 	for slot := range slotsPerNode * len(t.nodes) {
 		c.free = append(c.free, slot%len(t.nodes))
 	}
-	for now := time.Duration(0); now < t.length; now = c.nextStep(now) {
+	for now := time.Duration(0); now < t.length; now = c.running.next(now) {
 		c.admit(now)
-		for a, ok := c.running.Min(); ok && a.ends <= now; a, ok = c.running.Min() {
-			c.running.DeleteMin()
+		for _, a := range c.running.take(now) {
 			c.finish(a)
 		}
 		if t.restarts && now%restartEvery == 0 {
@@ -99,15 +95,6 @@ func simulate(t *trace, newRule func(*trace, *score) rule) score {
 		c.place(now)
 	}
 	return s
-}
-
-// nextStep skips the steps in which no attempt ends. A new job waits for the next tick at most.
-func (c *cluster) nextStep(now time.Duration) time.Duration {
-	next := now.Truncate(tickEvery) + tickEvery
-	if a, ok := c.running.Min(); ok {
-		next = min(next, a.ends.Truncate(step)+step)
-	}
-	return next
 }
 
 func (c *cluster) restartBadNodes(now time.Duration) {
@@ -164,7 +151,7 @@ func (c *cluster) findSlot(j *job) int {
 }
 
 func (c *cluster) start(j *job, slot int, now time.Duration) {
-	a := attempt{task: j.waiting[0], job: j.id, node: c.free[slot], serial: c.score.attempts}
+	a := attempt{task: j.waiting[0], job: j.id, node: c.free[slot]}
 	a.fate = c.trace.fate(j.id, a.index, len(a.failedOn), a.node, now)
 	a.ends = now + a.ran
 	j.waiting = j.waiting[1:]
@@ -172,7 +159,7 @@ func (c *cluster) start(j *job, slot int, now time.Duration) {
 	c.free = c.free[:len(c.free)-1]
 	c.busy[a.node]++
 	c.score.attempts++
-	c.running.ReplaceOrInsert(a)
+	c.running.add(a)
 }
 
 func (c *cluster) finish(a attempt) {

@@ -6,8 +6,8 @@ import (
 )
 
 // hadoop is the JobTracker's rule. Four failed tasks of a job on a node bar the node for that job, for at
-// most a quarter of the nodes. A job that succeeds gives each node that it barred a fault; so that the rule
-// works at all on three nodes, it gives one there too.
+// most a quarter of the nodes. A job that succeeds gives each node that it barred a fault. A quarter of three
+// nodes is none, and so there no job keeps off a node; but, as in the JobTracker, the first still gets its fault.
 // A node is barred for everyone with at least four faults and over 1.5 times the mean,
 // while under half the cluster is barred. One fault is forgiven after 24 hours without another, and
 // all when the node's daemon restarts.

@@ -7,16 +7,18 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"text/tabwriter"
 	"time"
 )
 
 const week = 7 * 24 * time.Hour
 
-const firstTuningSeed, firstReportSeed = 1, 2001
+const firstTuningSeed, firstReportSeed = 1, 3001
 
 // size is a cluster, and how long and how often it is simulated.
 type size struct {
@@ -25,27 +27,30 @@ type size struct {
 	seeds  int
 }
 
-var sizes = []size{{3, week, 10}, {100, week, 1}, {4500, 6 * time.Hour, 1}}
+var sizes = []size{{3, week, 10}, {100, week, 5}, {4500, 6 * time.Hour, 1}}
 
 func main() {
 	tune := flag.Bool("tune", false, "use the tuning seeds")
 	only := flag.Int("nodes", 0, "simulate only the cluster of this size: 3, 100 or 4500")
+	length := flag.Duration("length", 0, "the length of each trace, in place of a week (6h on 4,500 nodes)")
 	flag.Parse()
+	debug.SetGCPercent(400)
 	firstSeed := uint64(firstReportSeed)
 	if *tune {
 		firstSeed = firstTuningSeed
 	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', tabwriter.AlignRight)
 	fmt.Fprintln(table, "Each pair is Rung/Hadoop.")
-	fmt.Fprintln(table, "nodes\ttrace\tattempts\twasted\tratio\thealthy barred\thealthy barred for a job\tjobs failed\thealthy throttled\ttarget\t")
+	fmt.Fprintln(table, "nodes\thours\ttrace\tattempts\twasted\tratio\thealthy barred\thealthy barred for a job\tjobs failed\thealthy throttled\ttarget\t")
 	met, ran := true, false
 	for _, size := range sizes {
 		if *only != 0 && *only != size.nodes {
 			continue
 		}
+		size.length = cmp.Or(*length, size.length)
 		for _, s := range scenarios {
 			c := compare(s, size, firstSeed)
-			fmt.Fprintf(table, "%d\t%s\t%s\n", size.nodes, s.name, c)
+			fmt.Fprintf(table, "%d\t%.0f\t%s\t%s\n", size.nodes, size.length.Hours(), s.name, c)
 			met, ran = met && c.met(), true
 		}
 	}

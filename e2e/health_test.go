@@ -135,6 +135,26 @@ func TestTheLogDirectoryStaysWithinItsLimitAndNoTaskFails(t *testing.T) {
 	}
 }
 
+func TestAServiceThatCrashesInALoopBacksOffAndItsOldLogsArePruned(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("")
+	agent := c.StartAgent("n1", "logs: {max_entries: 3}")
+	job := c.Submit("--service", "--", "sh", "-c", "echo crash $RUNG_ATTEMPT; exit 1")
+	testenv.Eventually(t, "six crashes", func() bool { return len(c.Status(job).Tasks[0].Attempts) > 6 })
+	attempts := c.Status(job).Tasks[0].Attempts
+	for i, least := range []time.Duration{0, time.Second / 4, time.Second / 2, time.Second, 2 * time.Second} {
+		if gap := attempts[i+1].StartedAt.Sub(attempts[i].EndedAt); gap < least {
+			t.Errorf("crash %d was followed by a pause of %s, want at least %s", i+1, gap, least)
+		}
+	}
+	c.Must("cancel", job)
+	c.Wait(job, "cancelled")
+	if entries, err := os.ReadDir(filepath.Join(agent.Dir, "logs")); err != nil || len(entries) == 0 || len(entries) > 3 {
+		t.Errorf("the log directory holds %d entries (%v), and its limit is 3", len(entries), err)
+	}
+}
+
 func TestSIGHUPReloadsAndABadFileLeavesTheOldInForce(t *testing.T) {
 	t.Parallel()
 	c, _ := ledgered(t, "", "n1")

@@ -34,7 +34,7 @@ func newRung(t *trace, s *score) rule {
 
 func (r *rung) record(a attempt, user int, now time.Duration) {
 	result := blacklist.Result{Job: uint64(a.job), Index: a.index, User: strconv.Itoa(user), Node: strconv.Itoa(a.node), Ran: a.ran}
-	result.Retry = len(a.failedOn) > 0
+	result.Retry, result.Retrying = len(a.failedOn) > 0, a.failed && len(a.failedOn)+1 < maxAttempts
 	if a.reported {
 		result.Kind = blacklist.NodeFault
 	} else if a.failed {
@@ -75,7 +75,7 @@ func (r *rung) follow(now time.Duration) {
 			}
 		}
 		delete(r.throttled, node)
-		if verdict.Standing == blacklist.Throttled {
+		if verdict.Standing == blacklist.Throttled || verdict.HeldUser != "" {
 			r.throttled[node] = true
 		}
 		r.verdicts[node] = verdict

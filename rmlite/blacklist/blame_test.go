@@ -30,7 +30,7 @@ func TestANodeThatFailsEverythingIsThrottledAndThenBlacklistedWithEvidence(t *te
 		w.repeat(8, 1, "n1", Succeeded)
 	}
 	w.wait(time.Second)
-	v := w.expect("n3", Barred, "for 10m because 6 attempts of 1 job and 1 user failed here and 0 succeeded (6 then succeeded elsewhere)")
+	v := w.expect("n3", Barred, "for 1h because 6 attempts of 1 job and 1 user failed here and 0 succeeded (6 then succeeded elsewhere)")
 	if e := v.Evidence[0]; len(v.Evidence) != 6 || e.Job != 1 || e.Task != "map/1" || e.User != "user1" || e.Reason != "exit 1" {
 		t.Fatalf("the evidence is %+v", v.Evidence)
 	}
@@ -140,6 +140,97 @@ func TestOneUserBarsANodeOnlyForTheirOwnJob(t *testing.T) {
 	}
 	w.failOn("n3", 2, 3)
 	w.expect("n3", Barred, "2 users")
+}
+
+func TestABuggyJobDoesNotHideTheOneUserThatAChargeRestsOn(t *testing.T) {
+	w := newWorld(t, 10)
+	w.end(3, "n3", Succeeded)
+	w.failOn("n3", 1, 8)
+	for range 12 { // Job 2's tasks all fail once, and so user2 has the most faults.
+		w.end(2, "n1", Failed)
+		w.retry(w.end(2, "n3", Failed), "n0", Succeeded)
+		w.end(3, "n0", Succeeded)
+		w.wait(time.Second)
+	}
+	w.expect("n3", Throttled, "the evidence rests on the tasks of user1")
+}
+
+func TestAUserWhoHasShownEnoughKeepsOffUntilOthersHaveTestedTheNode(t *testing.T) {
+	w := newWorld(t, 4)
+	for job := range uint64(5) { // No job has enough for a bar of its own, and successes break each streak.
+		w.failOn("n3", 100*job+1, 1)
+		w.end(1, "n3", Succeeded)
+		w.end(2, "n3", Succeeded)
+	}
+	w.failOn("n3", 1, 1)
+	if v := w.expect("n3", Clear, "until other users' tasks have tested it"); v.HeldUser != "user1" || !v.Open() {
+		t.Fatalf("only user1 should be held back: %+v", v)
+	}
+	w.repeat(40, 2, "n3", Succeeded)
+	if w.wait(time.Minute); w.Verdict("n3", w.now).HeldUser != "" {
+		t.Fatal("the pause has outlived the charge")
+	}
+}
+
+func TestAPauseWaitsForTheRetriesButNotForEver(t *testing.T) {
+	for name, release := range map[string]func(w *world, failed []Result){
+		"they end": func(w *world, failed []Result) {
+			for _, r := range failed {
+				r.Retrying = false
+				w.retry(r, "n0", Failed)
+			}
+		},
+		"the job ends": func(w *world, _ []Result) { w.JobEnded(1, w.now) },
+		"the job fails on several nodes": func(w *world, _ []Result) {
+			for _, node := range []string{"n4", "n5", "n6", "n7"} {
+				w.end(1, node, Failed)
+			}
+		},
+		"they take long": func(w *world, _ []Result) { w.wait(4 * time.Minute) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 20)
+			var failed []Result
+			for i := range 4 {
+				failed = append(failed, w.record(Result{Job: 1, Index: -i, User: "user1", Node: "n3", Kind: Failed, Retrying: true}))
+			}
+			if w.wait(time.Minute); w.Verdict("n3", w.now).Open() {
+				t.Fatal("the pause did not wait")
+			}
+			release(w, failed)
+			if w.wait(time.Second); !w.Verdict("n3", w.now).Open() {
+				t.Fatal("the pause has not ended")
+			}
+		})
+	}
+}
+
+func TestSlowFailuresThrottleOnlyIfTheTasksWorkElsewhere(t *testing.T) {
+	w := newWorld(t, 10)
+	for range 4 {
+		w.end(1, "n2", Failed)
+		r := w.end(1, "n3", Failed)
+		w.wait(time.Minute)
+		w.retry(r, "n0", Succeeded)
+	}
+	w.expect("n2", Clear, "")
+	w.expect("n3", Throttled, "")
+}
+
+func TestTasksThatWereAlreadyRunningDoNotSpeakForAThrottledNode(t *testing.T) {
+	w := newWorld(t, 4)
+	w.repeat(31, 1, "n0", Succeeded)
+	var failed []Result
+	for range 5 {
+		failed = append(failed, w.end(1, "n3", Failed))
+	}
+	for i, r := range failed {
+		w.record(Result{Job: 1, Index: -i, User: "user1", Node: "n3", Ran: time.Hour})
+		w.retry(r, "n0", Succeeded)
+	}
+	w.repeat(30, 1, "n0", Succeeded)
+	w.wait(time.Second)
+	w.expect("n3", Barred, "and 0 succeeded")
 }
 
 func TestBarsForAJobAreCappedAndEnd(t *testing.T) {

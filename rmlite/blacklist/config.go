@@ -36,7 +36,9 @@ type Config struct {
 	// JobCap is the largest share of the nodes that is barred for one job, but at least one of two or more.
 	JobCap float64 `yaml:"job_cap"`
 
-	// FirstBar is the length of a node's first bar, and of every bar for one job.
+	// JobBar is the length of a bar for one job.
+	JobBar time.Duration `yaml:"job_bar"`
+	// FirstBar is the length of a node's first bar for everyone.
 	FirstBar time.Duration `yaml:"first_bar"`
 	// BarGrowth multiplies the length of each further bar, up to LongestBar.
 	BarGrowth  float64       `yaml:"bar_growth"`
@@ -53,7 +55,7 @@ type Config struct {
 
 	// ThrottleAfter quick failures in a row pause a node.
 	ThrottleAfter int `yaml:"throttle_after"`
-	// Quick is the longest that a quick failure runs, and the longest gap between two in a row.
+	// Quick is the longest that a quick failure runs, and the longest gap after one whose task is not retried.
 	Quick time.Duration `yaml:"quick"`
 	// FirstPause grows fourfold with each further failure, up to LongestPause.
 	FirstPause   time.Duration `yaml:"first_pause"`
@@ -66,7 +68,7 @@ func DefaultConfig() Config {
 		Mode:   Enforce,
 		Faults: 4, Odds: 1e6, HalfLife: 6 * time.Hour, Vouch: 24 * time.Hour,
 		ClusterCap: 0.5, JobCap: 0.25,
-		FirstBar: 10 * time.Minute, BarGrowth: 6, LongestBar: 24 * time.Hour, Forgive: 24 * time.Hour,
+		JobBar: 10 * time.Minute, FirstBar: time.Hour, BarGrowth: 24, LongestBar: 7 * 24 * time.Hour, Forgive: 24 * time.Hour,
 		ProbationTasks: 1, ProbationSuccesses: 20, ProbationOdds: 20,
 		ThrottleAfter: 4, Quick: 10 * time.Second, FirstPause: time.Second, LongestPause: 5 * time.Minute,
 	}
@@ -88,6 +90,7 @@ func (c Config) Validate() error {
 		{"vouch", c.Vouch > 0, positive},
 		{"cluster_cap", c.ClusterCap >= 0 && c.ClusterCap <= 0.9, share},
 		{"job_cap", c.JobCap >= 0 && c.JobCap <= 0.9, share},
+		{"job_bar", c.JobBar > 0, positive},
 		{"first_bar", c.FirstBar > 0, positive},
 		{"bar_growth", c.BarGrowth >= 1, "must be at least 1"},
 		{"longest_bar", c.LongestBar >= c.FirstBar, fmt.Sprintf("must be at least first_bar, which is %s", c.FirstBar)},

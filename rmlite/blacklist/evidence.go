@@ -39,6 +39,11 @@ type failure struct {
 // redeemed reports whether the same task went on to succeed on another node.
 func (f *failure) redeemed() bool { return f.task.succeededOn != nil && f.task.succeededOn != f.node }
 
+// pending reports whether the task's retries, which will show who is to blame, have yet to end.
+func (f *failure) pending() bool {
+	return f.task.retrying && f.task.succeededOn == nil && f.job.stages != nil
+}
+
 // isFault reports whether there is evidence that the node, and not the task, is to blame.
 func (f *failure) isFault() bool {
 	switch {

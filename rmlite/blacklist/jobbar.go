@@ -28,7 +28,7 @@ func (l *List) judgeForJobs(n *node, now time.Time) []accusation {
 		faults := l.faultsAmong(n.failures, func(other *failure) bool { return other.job == f.job })
 		found := l.weigh(faults, jobSuccessesSince, now)
 		// Only a recent fault starts a bar, so that the same faults cannot renew it when it ends.
-		if found.score >= score && len(found.faults) >= count && now.Sub(faults[len(faults)-1].At) < l.config.FirstBar {
+		if found.score >= score && len(found.faults) >= count && now.Sub(faults[len(faults)-1].At) < l.config.JobBar {
 			accused = append(accused, accusation{found, n, f.Job})
 		}
 	}
@@ -41,9 +41,9 @@ func (l *List) barForJob(n *node, id uint64, now time.Time) {
 	if l.config.JobCap > 0 {
 		most = max(most, 1)
 	}
-	most = min(most, l.census.present-l.census.barred-1)
+	most = min(most, l.census.working()-1)
 	if _, already := n.jobBars[id]; !already && n.standing != Barred && len(l.jobs[id].barred) < most {
-		l.addJobBar(n, id, now.Add(l.config.FirstBar))
+		l.addJobBar(n, id, now.Add(l.config.JobBar))
 	}
 }
 

@@ -101,7 +101,9 @@ func (l *List) excuse(n *node) {
 		}
 		f.excused = true
 	}
-	l.unthrottle(n)
+	if !l.triedAlongside(n) {
+		l.unthrottle(n)
+	}
 }
 
 // needed returns the least score and number of faults that bar a node of this standing.
@@ -129,23 +131,58 @@ func (l *List) judge(n *node, now time.Time) bool {
 		l.touch(n)
 	}
 	n.charge = found
+	user, rest := l.mainUser(found.faults, faults, successesSince, now)
+	vouchedAt := l.vouchedAt(n, user, now)
+	l.hold(n, user, !vouchedAt.IsZero() && l.testedEnough(found, user, now))
 	if found.score < score || len(found.faults) < count {
 		l.spare(n, "")
 		return false
 	}
-	user, _ := commonest(found.faults)
-	vouchedAt := l.vouchedAt(n, user, now)
 	if vouchedAt.IsZero() {
 		return true
 	}
 	// The others must bear this user out, with more than the stray failures that every node has.
-	rest := l.weigh(l.faultsAmong(faults, func(f *failure) bool { return f.User != user }), successesSince, now)
-	noneSucceeds := vouchedAt.Before(found.faults[0].At)
-	if rest.score >= score/2 && (len(rest.faults) >= count || noneSucceeds) {
+	if vouchedAt.Before(found.faults[0].started) { // Nothing of theirs has worked since the trouble began.
+		count--
+	}
+	if rest.score >= score/2 && len(rest.faults) >= count {
 		return true
 	}
 	l.spare(n, fmt.Sprintf("the evidence rests on the tasks of %s, and other users' tasks succeed here", user))
 	return false
+}
+
+// mainUser returns the user without whom the faults weigh least, and what they then weigh. Counting would
+// not do: the many weightless faults of a buggy job would hide the user that the charge rests on.
+func (l *List) mainUser(charged, faults []*failure, successesSince func(*failure) int, now time.Time) (user string, rest charge) {
+	var tried []string
+	for _, f := range charged {
+		if slices.Contains(tried, f.User) {
+			continue
+		}
+		without := l.weigh(l.faultsAmong(faults, func(other *failure) bool { return other.User != f.User }), successesSince, now)
+		if len(tried) == 0 || without.score < rest.score {
+			user, rest = f.User, without
+		}
+		tried = append(tried, f.User)
+	}
+	return user, rest
+}
+
+// testedEnough reports whether a user has lately done all that one user can towards a bar.
+func (l *List) testedEnough(c charge, user string, now time.Time) bool {
+	own := l.faultsAmong(c.faults, func(f *failure) bool { return f.User == user })
+	return c.score >= math.Log(l.config.Odds) && len(own) >= l.config.Faults && now.Sub(own[len(own)-1].At) < l.config.JobBar
+}
+
+func (l *List) hold(n *node, user string, held bool) {
+	if !held {
+		user = ""
+	}
+	if n.held != user {
+		n.held = user
+		l.touch(n)
+	}
 }
 
 // dropStale forgets the failures that no longer matter, and sets when to judge n again. Evidence about a
@@ -244,7 +281,7 @@ func (l *List) bar(n *node, now time.Time) {
 			s.explain()
 		}
 	}
-	n.charge, n.spared, n.throttle = charge{}, "", throttle{}
+	n.charge, n.spared, n.held, n.throttle = charge{}, "", "", throttle{}
 	l.alter(n, func() { n.standing = Barred })
 	l.touch(n)
 }

@@ -15,19 +15,19 @@ func withBarredNode(t *testing.T) *world {
 	t.Helper()
 	w := newWorld(t, 4)
 	w.failOn("n3", 1, 5)
-	w.expect("n3", Barred, "for 10m")
+	w.expect("n3", Barred, "for 1h")
 	return w
 }
 
 func TestEachFailedProbationBringsALongerBarAndAPassedOneClears(t *testing.T) {
 	w := withBarredNode(t)
-	for _, length := range []string{"1h", "6h", "24h", "24h"} {
+	for _, length := range []string{"24h", "168h", "168h", "168h"} {
 		w.wait(w.Verdict("n3", w.now).Until.Sub(w.now))
 		w.expect("n3", Probation, "1 task at a time")
 		w.failOn("n3", 1, 1)
 		w.expect("n3", Barred, "for "+length+" because it failed its probation")
 	}
-	w.wait(24 * time.Hour)
+	w.wait(168 * time.Hour)
 	w.repeat(19, 1, "n3", Succeeded)
 	w.expect("n3", Probation, "20 tasks at a time until 1 more")
 	w.end(1, "n3", Succeeded)
@@ -52,11 +52,23 @@ func TestARestartStartsProbationAndKeepsTheEvidenceButAPardonDoesNot(t *testing.
 		t.Fatalf("the evidence is now %+v", v.Evidence)
 	}
 	w.failOn("n3", 1, 1)
-	w.expect("n3", Barred, "for 1h")
+	w.expect("n3", Barred, "for 24h")
 	w.Pardon("n3", w.now)
 	w.expectNoBlame()
 	w.failOn("n3", 1, 5)
-	w.expect("n3", Barred, "for 10m")
+	w.expect("n3", Barred, "for 1h")
+}
+
+func TestANodeOnProbationDoesNotSwallowAJobThatFailsEverywhere(t *testing.T) {
+	w := withBarredNode(t)
+	w.Restarted("n3", w.now)
+	for i := range 12 {
+		w.end(2, fmt.Sprint("n", i%4), Failed)
+	}
+	w.wait(time.Second)
+	if w.expect("n3", Probation, "").Open() {
+		t.Fatal("it takes more")
+	}
 }
 
 func TestOldFaultsDecay(t *testing.T) {
@@ -145,6 +157,7 @@ func step(t *rapid.T, worlds ...*world) {
 	action := rapid.SampledFrom([]func(*world){
 		func(w *world) { w.failOn(node, job, count) },
 		func(w *world) { w.repeat(count, job, node, kind) },
+		func(w *world) { w.record(Result{Job: job, Index: -count, Node: node, Kind: kind, Retrying: true}) },
 		func(w *world) { w.retry(w.end(job, node, kind), "n1", kind) },
 		func(w *world) { w.wait(time.Second << (2 * count)) },
 		func(w *world) { w.SetAway(node, count > 4) },

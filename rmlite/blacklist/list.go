@@ -50,6 +50,7 @@ type node struct {
 	passes   int    // successes in a row on probation
 	charge   charge // what stands against a node that is not barred, if it is worth keeping
 	spared   string // why a node is not barred though the charge is enough
+	held     string // a user on whose tasks the charge rests, and who keeps off so that others' tasks can test the node
 	jobBars  map[uint64]time.Time
 	throttle throttle
 }
@@ -168,13 +169,19 @@ func (c *census) add(n *node, sign int) {
 
 // outage reports whether most of the other working nodes are failing too, or there is none to compare with.
 func (l *List) outage(n *node) bool {
+	others := l.others(n)
+	return others.working() == 0 || 2*others.failing > others.working()
+}
+
+func (l *List) others(n *node) census {
 	others := l.census
 	if !n.away {
 		others.add(n, -1)
 	}
-	working := others.present - others.barred
-	return working == 0 || 2*others.failing > working
+	return others
 }
+
+func (c census) working() int { return c.present - c.barred }
 
 // vouchedAt returns when a task of any user but this one last succeeded on n, or zero if that is too long ago.
 func (l *List) vouchedAt(n *node, against string, now time.Time) time.Time {

@@ -91,16 +91,24 @@ func (w *window) failed(n *node) *share {
 
 func (s sample) successesElsewhere() int { return s.window.successes - s.own.successes }
 
+func (s sample) failuresElsewhere() int { return s.window.failures - s.own.failures }
+
+// failsOn reports whether the group often fails, on so many other nodes. A closed window is too old to tell.
+func (s sample) failsOn(nodes int) bool {
+	const often = 10 // one in so many
+	return len(s.window.shares)-1 >= nodes && often*s.failuresElsewhere() > s.window.successes
+}
+
 // failsOnMost reports whether the group mostly fails, and on most of the other nodes. The window must be open.
 func (s sample) failsOnMost(nodes int) bool {
-	return 2*(len(s.window.shares)-1) > nodes-1 && s.window.failures-s.own.failures > s.window.successes
+	return 2*(len(s.window.shares)-1) > nodes-1 && s.failuresElsewhere() > s.window.successes
 }
 
 // chance estimates how likely a healthy node was to fail such an attempt. The prior stands in while there
 // are few results. The node's own earlier failures count too: if it is healthy, they show a flaky group.
 func (s sample) chance(prior float64) float64 {
 	const priorWeight = 2 // in results
-	failures := float64(s.window.failures - s.own.failures + s.earlier)
+	failures := float64(s.failuresElsewhere() + s.earlier)
 	return (failures + priorWeight*prior) / (failures + float64(s.window.successes) + priorWeight)
 }
 

@@ -31,8 +31,10 @@ type Result struct {
 	Retry bool
 	// Pinned says that the task could run on no other node. Its failures never count.
 	Pinned bool
-	Reason string
-	Ran    time.Duration
+	// Retrying says that the task will be tried again on another node.
+	Retrying bool
+	Reason   string
+	Ran      time.Duration
 }
 
 const (
@@ -59,6 +61,7 @@ type task struct {
 	kept        int   // failures that refer to it
 	first       *node // where it first failed
 	spread      bool  // it has failed on another node too
+	retrying    bool
 	lostOn      *node
 	deadly      bool // more than one node was lost under it
 	succeededOn *node
@@ -130,11 +133,11 @@ func (l *List) job(id uint64) *job {
 }
 
 func (l *List) succeeded(n *node, j *job, r Result, now time.Time) {
-	n.successes++
-	if n.vouchers[0].user != r.User {
-		n.vouchers[1] = n.vouchers[0]
+	// What a throttled node was already running says nothing of whether it can start a task.
+	if !l.predates(&n.throttle, r, now) {
+		n.successes++
 	}
-	n.vouchers[0] = voucher{r.User, now}
+	n.vouch(voucher{r.User, now.Add(-r.Ran)})
 	l.alter(n, func() { n.failingAt = time.Time{} })
 	if v := j.visits[n]; v != nil {
 		v.successes++
@@ -146,6 +149,19 @@ func (l *List) succeeded(n *node, j *job, r Result, now time.Time) {
 	l.relax(n, r, now)
 	if n.standing == Probation {
 		l.pass(n, now)
+	}
+}
+
+// vouch goes by when an attempt started: one that was already running says nothing of a node that can start none.
+func (n *node) vouch(v voucher) {
+	switch latest, other := &n.vouchers[0], &n.vouchers[1]; {
+	case v.at.After(latest.at):
+		if latest.user != v.user {
+			*other = *latest
+		}
+		*latest = v
+	case v.user != latest.user && v.at.After(other.at):
+		*other = v
 	}
 }
 
@@ -162,6 +178,7 @@ func (l *List) failed(n *node, j *job, stage, sameUser *peers, r Result, now tim
 		f.reported = l.faults.failed(f)
 	}
 	j.keep(f, taskID{r.Stage, r.Index})
+	f.task.retrying = r.Retrying
 	l.alter(n, func() { n.failingAt = now })
 	l.watched[n] = struct{}{}
 	l.tighten(n, f, r.Ran)

@@ -5,6 +5,8 @@ import (
 	"time"
 )
 
+const severalNodes = 4
+
 type phase int
 
 const (
@@ -26,6 +28,13 @@ type throttle struct {
 // tighten counts a failure towards a pause.
 func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	t, c := &n.throttle, &l.config
+	if l.triedAlongside(n) {
+		// There is no call for another try until this one has been judged. Nor do failures elsewhere lift the
+		// pause: the node would swallow a buggy job, and fail the tasks that could have succeeded too.
+		*t = throttle{streak: []*failure{f}, pause: c.LongestPause, phase: paused, until: f.At.Add(c.LongestPause)}
+		l.touch(n)
+		return
+	}
 	// A user whose last job failed everywhere is no excuse once this one works elsewhere.
 	worksElsewhere := f.stage.successesElsewhere() > 0 && !f.stage.failsOnMost(l.census.present)
 	if f.excused || f.user.failsOnMost(l.census.present) && !worksElsewhere {
@@ -38,17 +47,14 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	if f.kind == Failed && f.task.spread && len(t.streak) == 0 {
 		return // A task that has failed elsewhere starts no streak.
 	}
-	if n.standing == Probation && t.phase != paused {
-		// There is no call for another try until this one has been judged.
-		*t = throttle{streak: []*failure{f}, pause: c.LongestPause, phase: paused, until: f.At.Add(c.LongestPause)}
-		l.touch(n)
-		return
-	}
 	if ran > c.Quick {
 		return
 	}
-	if t.pause == 0 && len(t.streak) > 0 && f.At.Sub(t.streak[len(t.streak)-1].At) > c.Quick {
-		t.streak = nil
+	if t.pause == 0 && len(t.streak) > 0 {
+		// Slow failures are how someone debugs a command, unless the tasks go on to work elsewhere.
+		if last := t.streak[len(t.streak)-1]; f.At.Sub(last.At) > c.Quick && !last.pending() && !last.redeemed() {
+			t.streak = nil
+		}
 	}
 	t.streak = append(t.streak, f)
 	t.streak = slices.Delete(t.streak, 0, max(0, len(t.streak)-c.ThrottleAfter))
@@ -83,12 +89,41 @@ func (l *List) loneUser(n *node, now time.Time) string {
 func (l *List) relax(n *node, r Result, now time.Time) {
 	t := &n.throttle
 	switch {
-	case len(t.streak) == 0 || now.Add(-r.Ran).Before(t.streak[0].At) && t.pause > 0 && r.Ran > l.config.Quick:
+	case len(t.streak) == 0 || l.predates(t, r, now):
 	case t.held != "" && t.held != r.User:
 		t.streak = slices.DeleteFunc(t.streak, func(f *failure) bool { return f.User != t.held })
 	default:
 		l.unthrottle(n)
 	}
+}
+
+// predates reports whether a long attempt began before the failures that brought a pause.
+func (l *List) predates(t *throttle, r Result, now time.Time) bool {
+	return t.pause > 0 && len(t.streak) > 0 && r.Ran > l.config.Quick && now.Add(-r.Ran).Before(t.streak[0].At)
+}
+
+// awaitsRetries keeps a pause going while the failed tasks are being tried elsewhere, because further
+// failures here would show nothing that those retries will not. The wait ends if the job fails on several other nodes.
+// One or two would not do: bad nodes always have room, so they get each other's retries.
+func (l *List) awaitsRetries(n *node, now time.Time) bool {
+	t := &n.throttle
+	if n.standing == Probation {
+		return slices.ContainsFunc(t.streak, (*failure).pending) && !l.stale(t, now)
+	}
+	several := min(severalNodes, l.census.present/2)
+	failsElsewhere := func(f *failure) bool { return f.stage.failsOn(several) }
+	return slices.ContainsFunc(t.streak, (*failure).pending) && !slices.ContainsFunc(t.streak, failsElsewhere) &&
+		now.Sub(t.streak[len(t.streak)-1].At) < l.config.LongestPause
+}
+
+// stale reports whether a streak has gone so long without a failure that it says nothing of the node now.
+func (l *List) stale(t *throttle, now time.Time) bool {
+	return len(t.streak) == 0 || now.Sub(t.streak[len(t.streak)-1].At) > 6*l.config.LongestPause
+}
+
+// triedAlongside reports whether n is on probation while some other node can take the work.
+func (l *List) triedAlongside(n *node) bool {
+	return n.standing == Probation && l.others(n).working() > 0
 }
 
 func (l *List) unthrottle(n *node) {
@@ -102,10 +137,13 @@ func (l *List) ageThrottle(n *node, now time.Time) {
 	t := &n.throttle
 	switch {
 	case t.phase == free:
-		if len(t.streak) == 0 || now.Sub(t.streak[len(t.streak)-1].At) > 6*l.config.LongestPause {
+		if l.stale(t, now) {
 			*t = throttle{}
 		}
 	case now.Before(t.until):
+	case t.phase == paused && l.awaitsRetries(n, now):
+	case t.phase == probing && len(n.charge.faults) > 0 && !l.stale(t, now):
+		// With evidence against it, only a success lifts the limit.
 	case t.phase == paused && t.held == "":
 		// The limit ends by time too, for a node that is full of long tasks. The streak is kept, so that
 		// one more quick failure pauses it again.

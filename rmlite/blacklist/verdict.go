@@ -76,6 +76,10 @@ func (l *List) Verdict(name string, _ time.Time) Verdict {
 		v.say(fmt.Sprintf("spared, although %s: %s", n.charge, n.spared))
 	}
 	v.addThrottle(&n.throttle)
+	if n.held != "" && v.HeldUser == "" {
+		v.HeldUser = n.held
+		v.say(fmt.Sprintf("paused for %s, whose tasks fail here and succeed elsewhere, until other users' tasks have tested it", n.held))
+	}
 	if len(n.jobBars) > 0 {
 		v.Jobs = slices.Sorted(maps.Keys(n.jobBars))
 		v.say(fmt.Sprintf("barred for %s whose tasks fail here and succeed elsewhere: %s",

@@ -247,6 +247,9 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	default:
 		evidence.Kind = blacklist.OwnLimit
 	}
+	if !result.Succeeded() && s.demand != nil && t.Tries.GetFailures() < s.spec.Retries {
+		evidence.Retrying = c.sched.CanAvoid(s.demand, []string{attempt.Node})
+	}
 	c.blacklist.Record(evidence, c.now)
 }
 

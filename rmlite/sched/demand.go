@@ -137,14 +137,19 @@ func (s *Scheduler) Requeue(d *Demand, index int, avoid []string, now time.Time)
 	}
 	s.now = now
 	r := retry{index: index, avoid: slices.Clone(avoid)}
-	elsewhere := func(n *node) bool { return !slices.Contains(avoid, n.Name) && s.couldRun(d.home, n) && !d.barred(n) }
-	if len(avoid) > 0 && d.ask.Gang == 0 && d.ask.Lane != lane.Cleanup && slices.ContainsFunc(s.nodes, elsewhere) {
+	if len(avoid) > 0 && s.CanAvoid(d, avoid) {
 		r.until = now.Add(s.config.RetryWait)
 	}
 	d.retries = append(d.retries, r)
 	s.addWaiting(d, 1)
 	s.refresh(d)
 	s.reconsider(d)
+}
+
+// CanAvoid reports whether a retry would keep off these nodes, because another could run it.
+func (s *Scheduler) CanAvoid(d *Demand, avoid []string) bool {
+	elsewhere := func(n *node) bool { return !slices.Contains(avoid, n.Name) && s.couldRun(d.home, n) && !d.barred(n) }
+	return d.ask.Gang == 0 && d.ask.Lane != lane.Cleanup && slices.ContainsFunc(s.nodes, elsewhere)
 }
 
 // Withdraw ends the wait of an index, whether it was requeued or offered. Any other index is ignored.

@@ -10,7 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/bench/simnode"
 	"github.com/rung/rung/client"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/testenv"
@@ -48,12 +51,19 @@ func check(b *testing.B, err error) {
 	}
 }
 
-func job(count uint32) *api.JobSpec {
-	return &api.JobSpec{Stages: []*api.StageSpec{{Name: "main", Command: []string{"true"}, Count: count}}}
+// run runs a task, and returns when it started.
+func run(b *testing.B, rm *client.Client, constraints map[string]string) time.Time {
+	b.Helper()
+	id, err := rm.Start(b.Context(), &api.JobSpec{Stages: []*api.StageSpec{{Command: []string{"true"}, Constraints: constraints}}})
+	check(b, err)
+	ended, err := rm.Wait(b.Context(), id)
+	check(b, err)
+	check(b, client.Failure(ended))
+	return ended.StartedAt.AsTime()
 }
 
 // measure makes some failovers, and reports the time from each fault to what nextStart returns.
-func measure(b *testing.B, c *harness.Cluster, wires map[*harness.Daemon]*harness.Wire, rounds int, f fault, nextStart func(epoch uint64) time.Time) {
+func measure(b *testing.B, c *harness.Cluster, wires map[*harness.Daemon]*harness.Wire, rounds int, f fault, nextStart func() time.Time) {
 	b.Helper()
 	var took []time.Duration
 	rm := c.Client()
@@ -62,10 +72,10 @@ func measure(b *testing.B, c *harness.Cluster, wires map[*harness.Daemon]*harnes
 			reply, err := rm.ListRMs(b.Context(), nil)
 			return err == nil && len(reply.Rms) == len(wires)
 		})
-		leader, epoch := c.Leader(0)
+		leader, _ := c.Leader(0)
 		began := time.Now()
 		heal := f(c, leader, wires[leader])
-		took = append(took, nextStart(epoch).Sub(began))
+		took = append(took, nextStart().Sub(began))
 		heal()
 	}
 	slices.Sort(took)
@@ -82,33 +92,56 @@ func BenchmarkNextTaskStarts(b *testing.B) {
 			wires := c.StartRMs(2, testenv.Etcd(b, 1), "")
 			c.StartAgent("node1", "")
 			rm := c.Client()
-			run := func(uint64) time.Time {
-				id, err := rm.Start(b.Context(), job(1))
-				check(b, err)
-				ended, err := rm.Wait(b.Context(), id)
-				check(b, err)
-				check(b, client.Failure(ended))
-				return ended.StartedAt.AsTime()
-			}
-			run(0)
-			measure(b, c, wires, 7, f, run)
+			run(b, rm, nil)
+			measure(b, c, wires, 7, f, func() time.Time { return run(b, rm, nil) })
 		})
 	}
 }
 
-// BenchmarkTakeover is from kill -9 until every one of 250 simulated nodes has been given a task by the next leader,
+// BenchmarkTakeover is from kill -9 until every simulated node has linked to the next leader and a new task has started,
 // with 10,000 tasks running and 100,000 queued: as arrays of 100, and as a job each.
 func BenchmarkTakeover(b *testing.B) {
-	const nodes, running, queued = 250, 10_000, 100_000
+	const nodes, running, queued = 625, 10_000, 100_000
 	for _, array := range []uint32{100, 1} {
 		b.Run(fmt.Sprintf("jobs=%d", (running+queued)/array), func(b *testing.B) {
 			c := harness.New(b)
 			wires := c.StartRMs(2, testenv.Etcd(b, 1), "limits: {queued_jobs: 1000000, calls_per_second: 1000000}")
-			fleet := startFleet(b, c.Addr, nodes, running/nodes)
-			// The queue stays as deep while tasks end during the rounds.
-			submit(b, c.Client(), (running+queued+3*nodes)/array+1, job(array))
-			testenv.Eventually(b, "the nodes to fill", func() bool { return fleet.running.Load() >= running })
-			measure(b, c, wires, 3, kill, fleet.allStartedAfter)
+			// The queue leaves the first node free for the new task.
+			fleet, err := simnode.Start(simnode.Config{Addr: c.Addr, Nodes: 1 + nodes, Labels: func(node int) map[string]string {
+				return map[string]string{"spare": fmt.Sprint(node == 0)}
+			}})
+			check(b, err)
+			defer fleet.Close()
+			testenv.Eventually(b, "the nodes to link", func() bool { return fleet.Linked.Load() > nodes })
+			rm := c.Client()
+			submit(b, rm, (running+queued)/array, &api.StageSpec{
+				Command: []string{"sleep", "3600"}, Count: array, Constraints: map[string]string{"spare": "false"},
+			})
+			testenv.Eventually(b, "the nodes to fill", func() bool { return fleet.Started.Load() >= running })
+			welcomed := fleet.Welcomed.Load()
+			measure(b, c, wires, 3, kill, func() time.Time {
+				run(b, rm, map[string]string{"spare": "true"})
+				testenv.Eventually(b, "the nodes to link again", func() bool { return fleet.Welcomed.Load() > welcomed+nodes })
+				welcomed = fleet.Welcomed.Load()
+				return time.Now()
+			})
+			if killed := fleet.Killed.Load(); killed > 0 {
+				b.Errorf("the failovers killed %d attempts", killed)
+			}
 		})
 	}
+}
+
+func submit(b *testing.B, rm *client.Client, jobs uint32, stage *api.StageSpec) {
+	b.Helper()
+	spec := &api.JobSpec{Stages: []*api.StageSpec{stage}}
+	var group errgroup.Group
+	group.SetLimit(256)
+	for i := range jobs {
+		group.Go(func() error {
+			_, err := rm.JobsClient.Submit(b.Context(), &api.SubmitRequest{RequestId: fmt.Sprint(i), Spec: spec})
+			return err
+		})
+	}
+	check(b, group.Wait())
 }

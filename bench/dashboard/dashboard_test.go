@@ -6,10 +6,13 @@ package dashboard
 
 import (
 	"fmt"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/shirou/gopsutil/v3/process"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/bench/simnode"
@@ -63,6 +66,17 @@ func fill(b *testing.B) *harness.Cluster {
 	return c
 }
 
+// cpuTime sums the seconds of the browser, rung ui and the RM, which a busy host changes less than it does the wait.
+func cpuTime() (seconds float64) {
+	all, _ := process.Processes() // Those of this PID namespace.
+	for _, p := range all {
+		if times, err := p.Times(); err == nil && int(p.Pid) != os.Getpid() {
+			seconds += times.User + times.System
+		}
+	}
+	return seconds
+}
+
 func BenchmarkPages(b *testing.B) {
 	ui, page := browser.Serve(fill(b)), browser.New(b)
 	page.Open(ui.Link)
@@ -78,18 +92,20 @@ func BenchmarkPages(b *testing.B) {
 		{"task", "/jobs/2/main/7", "Attempts"},
 	} {
 		var times []float64
+		var spent float64
 		for range rounds {
 			page.Eval(fmt.Sprintf(visit, "/submit"))
+			before := cpuTime()
 			took, err := strconv.ParseFloat(page.Eval(fmt.Sprintf(visit, view.path)), 64)
 			if err != nil {
 				b.Fatal(err)
 			}
-			times = append(times, took)
+			times, spent = append(times, took), spent+cpuTime()-before
 		}
 		page.Expect("main", view.shows)
 		page.Shot("large-" + view.name)
 		slices.Sort(times)
-		b.Logf("%-10s median %4.0f ms, worst %4.0f ms", view.name, times[rounds/2], times[rounds-1])
+		b.Logf("%-10s median %4.0f ms, worst %4.0f ms, CPU %4.0f ms", view.name, times[rounds/2], times[rounds-1], spent*1000/rounds)
 		b.ReportMetric(times[rounds/2], view.name+"-ms")
 	}
 }

@@ -22,7 +22,7 @@ import (
 const (
 	maxRequest = 1 << 20
 	// patience is short, since a page says that the RM is away and asks again.
-	patience = 8 * time.Second
+	patience = 5 * time.Second
 	// logWindow is the most of each stream that a page is sent at once.
 	logWindow = 128 << 10
 )

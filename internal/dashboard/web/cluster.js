@@ -6,7 +6,7 @@ import { jobTable } from "./jobs.js";
 import { groupBy, nodeMap, nodeStates, stateChips } from "./map.js";
 import { badge, card, empty, link, meter, nodeLink, notice, prose, stat, table } from "./parts.js";
 
-const mostOfEachState = 2;
+const mostTroubled = 6;
 const mostUsers = 6;
 const hour = 3600e3;
 
@@ -36,11 +36,12 @@ function verdict(nodes) {
   const count = [...troubled.values()].flat().length;
   if (!count) return notice("ready", nodes.length === 1 ? "The one node is ready" : `All ${number(nodes.length)} nodes are ready`);
   const present = nodeStates.filter((state) => troubled.has(state));
+  const most = count <= mostTroubled ? count : Math.floor(mostTroubled / present.length);
   const rows = present.flatMap((state) => {
     const group = troubled.get(state);
-    const more = group.length - mostOfEachState;
-    return group.slice(0, mostOfEachState).map((node, i) => [nodeLink(node.name), badge(state), prose(node.reason ?? ""),
-      i === mostOfEachState - 1 && more > 0 && link(url("/nodes", { state }), `and ${number(more)} more`)]);
+    const more = group.length - most;
+    return group.slice(0, most).map((node, i) => [nodeLink(node.name), badge(state), prose(node.reason ?? ""),
+      i === most - 1 && more > 0 && link(url("/nodes", { state }), `and ${number(more)} more`)]);
   });
   return notice(present[0], `${number(count)} of ${counted(nodes.length, "node")} ${count === 1 ? "needs" : "need"} attention`,
     table(["Node", "State", "Reason.wide", ".right"], rows));

@@ -7,7 +7,7 @@ import { action, badge, card, chip, empty, heading, link, nodeLink, notice, prog
 import { downloadButton, latest, loadTask } from "./task.js";
 import { axis, timeline, used } from "./timeline.js";
 
-const pageSize = 25;
+const pageSize = 20;
 const mostGroups = 6;
 const mostStages = 100;
 
@@ -19,7 +19,7 @@ export async function job({ parts: [id], query, caller, memory }) {
     mine && (memory.spec ?? optional(call("GetSpec", { job: id }))),
   ]);
   if (spec.stages) memory.spec = spec;
-  const shown = featured(page.tasks, memory);
+  const shown = featured([...page.tasks, ...groups.map((group) => group.task)], memory);
   const log = mine && shown && await readLog(memory, latest(shown));
   return {
     title: `Job ${id}`,
@@ -29,7 +29,7 @@ export async function job({ parts: [id], query, caller, memory }) {
           j.startedAt && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`],
         mine && actions(j)),
       h("div.stack",
-        (j.reason || groups.length > 0) && notice(groups.length ? "failed" : word(j.state), prose(j.reason || `${counted(j.tasks.failed, "task")} failed so far`), groups),
+        (j.reason || groups.length > 0) && notice(groups.length ? "failed" : word(j.state), prose(j.reason || `${counted(j.tasks.failed, "task")} failed so far`), groups.map(failure)),
         j.tasks.pending > 0 && why.lines?.length > 0 && notice("pending", "Why it waits", why.lines.map((line) => h("p", prose(line))))),
       card("Stages", j.stages.length > mostStages && `The last ${mostStages} of ${number(j.stages.length)}`, stages(j)),
       tasks(j, page, query),
@@ -73,20 +73,26 @@ function featured(list, memory) {
   const started = list.filter((task) => latest(task)?.startedAt);
   const name = (task) => task && `${task.stage}/${task.index}`;
   const inState = (state) => started.find((task) => word(task.state) === state);
-  const task = started.find((t) => name(t) === memory.featured) ?? inState("failed") ?? inState("running") ?? started[0];
+  const wrote = (task) => latest(task).result?.stdoutBytes > 0 || latest(task).result?.stderrBytes > 0;
+  const task = started.find((t) => name(t) === memory.featured) ?? inState("failed") ?? inState("running") ?? started.find(wrote) ?? started[0];
   memory.featured = name(task);
   return task;
 }
 
 function loadFailures(j, mine, memory) {
   const groups = j.stages.flatMap((stage) => stage.failures.map((failure) => ({ stage: stage.name, ...failure })));
-  return Promise.all(groups.slice(0, mostGroups).map(async ({ stage, index, count, reason }) => {
-    const attempt = latest(await loadTask(j.id, stage, index));
-    return h("div.failure",
-      h("p", h("b", counted(count, "task")), count > 1 ? ", such as " : ", ", link(taskURL(j.id, stage, index), `${stage}/${index}`),
-        attempt?.result?.item && ` (${attempt.result.item})`, attempt && [" on ", nodeLink(attempt.node)], ": ", prose(reason)),
-      mine && attempt?.result?.stderrBytes > 0 && lastErrors(await readLog(memory, attempt)));
+  return Promise.all(groups.slice(0, mostGroups).map(async (group) => {
+    const task = await loadTask(j.id, group.stage, group.index);
+    const attempt = latest(task);
+    return { ...group, job: j.id, task, attempt, log: mine && attempt?.result?.stderrBytes > 0 && await readLog(memory, attempt) };
   }));
+}
+
+function failure({ job, stage, index, count, reason, attempt, log }) {
+  return h("div.failure",
+    h("p", h("b", counted(count, "task")), count > 1 ? ", such as " : ", ", link(taskURL(job, stage, index), `${stage}/${index}`),
+      attempt?.result?.item && ` (${attempt.result.item})`, attempt && [" on ", nodeLink(attempt.node)], ": ", prose(reason)),
+    log && lastErrors(log));
 }
 
 function stages(j) {

@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo package test test-package test-vm test-install soak lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-package test-vm test-install test-frameworks spark-plugin soak lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -37,6 +37,16 @@ test-vm: build
 # The real binaries under random faults. FOR=30m sets how long, and SEED=N which.
 soak: build
 	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -timeout=0 -v ./e2e/soak -for $(or $(FOR),10m) -seed $(or $(SEED),1)
+
+# bin/rung-spark.jar. It needs javac, and $SPARK_HOME or pyspark.
+spark-plugin:
+	integrations/spark/build.sh bin/rung-spark.jar
+
+# Installs Spark, Open MPI, Dask, R and Snakemake, and runs each on two agents.
+test-frameworks: build
+	e2e/frameworks/install.sh
+	PATH=/opt/rung-test/python/bin:"$$PATH" SPARK_HOME= $(MAKE) spark-plugin
+	RUNG_TEST_BIN='$(CURDIR)/bin' go test -tags=frameworks -count=1 -timeout=60m -v -run='$(RUN)' ./e2e/frameworks
 
 lint: bin/tools/golangci-lint
 	go vet ./...

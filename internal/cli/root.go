@@ -31,7 +31,7 @@ type app struct {
 func Main(args []string) int {
 	a := &app{console: newConsole(os.Stdout, os.Stderr), out: bufio.NewWriterSize(os.Stdout, 64<<10)}
 	root := a.root()
-	root.SetArgs(args)
+	root.SetArgs(respell(root, args))
 	command, err := root.ExecuteC()
 	if flushed := a.out.Flush(); err == nil {
 		err = flushed
@@ -75,6 +75,12 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.addCommand(),
 		a.validateCommand(),
 	)
+	group("Run frameworks",
+		a.mpirunCommand(),
+		a.streamingCommand(),
+		a.rshCommand(),
+		a.poolCommand(),
+	)
 	group("Look at jobs",
 		a.jobsCommand(),
 		a.statusCommand(),
@@ -108,7 +114,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.credentialsCommand(),
 		a.revokeCommand(),
 	)
-	root.AddCommand(a.schemaCommand(), a.versionCommand(), manCommand())
+	root.AddCommand(a.schemaCommand(), a.versionCommand(), manCommand(), a.streamingTaskCommand())
 	return root
 }
 

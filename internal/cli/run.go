@@ -25,6 +25,8 @@ type runOptions struct {
 	quiet, noStdin, label bool
 	// fromFile makes the exit code the job's, and not a task's.
 	fromFile bool
+	// submitted, if set, is given the job's number.
+	submitted *uint64
 }
 
 func (a *app) runCommand() *cobra.Command {
@@ -77,7 +79,9 @@ func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, o
 	if err != nil {
 		return err
 	}
-	r.job = reply.Job
+	if r.job = reply.Job; options.submitted != nil {
+		*options.submitted = r.job
+	}
 	var failure error
 	shown := make(chan struct{})
 	go func() {

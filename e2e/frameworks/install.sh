@@ -1,0 +1,11 @@
+#!/bin/bash
+# Installs the frameworks that these tests run, as root on Debian 12, where the tasks' account can read them.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+
+.ci/apt-install default-jdk-headless libopenmpi-dev openmpi-bin r-base-core snakemake
+python=/opt/rung-test/python
+if [[ ! -x $python/bin/spark-submit ]]; then
+	umask 022
+	micromamba create -q -y -p "$python" -c conda-forge python=3.12 pyspark=4.1.2 dask-core distributed dask-jobqueue numpy cryptography
+fi

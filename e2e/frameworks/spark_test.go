@@ -1,0 +1,181 @@
+//go:build frameworks
+
+package frameworks
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
+)
+
+const (
+	executor = "org.apache.spark.executor.CoarseGrainedExecutorBackend\x00--driver-url"
+	examples = sparkHome + "/examples/src/main/python/"
+	// sparkCores fits one executor on a node.
+	sparkCores = "1.5"
+)
+
+func (s *site) spark(dir, program string, args ...string) *process {
+	return s.start(dir, append([]string{"SPARK_HOME=" + sparkHome, "PYSPARK_PYTHON=" + python + "/bin/python", "SPARK_LOCAL_IP=127.0.0.1",
+		sparkHome + "/bin/" + program}, args...)...)
+}
+
+func (s *site) localSpark(dir, program string, args ...string) *process {
+	return s.spark(dir, program, append([]string{"--master", "local[2]"}, args...)...).succeed()
+}
+
+func (s *site) rungSpark(dir, program string, args ...string) *process {
+	return s.spark(dir, program, append([]string{"--master", "spark-rung", "--driver-class-path", filepath.Join(s.Bin, "rung-spark.jar")}, args...)...)
+}
+
+// twoExecutors makes the driver wait for both, so that a short job uses both nodes.
+func twoExecutors(args ...string) []string {
+	return append([]string{"--conf", "spark.executor.instances=2", "--conf", "spark.scheduler.minRegisteredResourcesRatio=1"}, args...)
+}
+
+func (s *site) withMount() string { return "spark.rung.flags=--mount " + s.shared.Mount() }
+
+func TestSparkPiNeedsOnlyAMasterAndAClassPath(t *testing.T) {
+	s := newSite(t, sparkCores)
+	local, onRung := s.localSpark("", "spark-submit", examples+"pi.py", "10"), s.rungSpark("", "spark-submit", examples+"pi.py", "10").succeed()
+	for _, run := range []*process{local, onRung} { // The points are random.
+		var pi float64
+		if _, err := fmt.Sscanf(strings.Join(run.lines, ""), "Pi is roughly %f", &pi); err != nil || math.Abs(pi-math.Pi) > 0.02 {
+			t.Fatalf("got %q", run.lines)
+		}
+		run.lines = []string{"near enough"}
+	}
+	compare(t, local, onRung)
+	s.Wait("1", "succeeded")
+	s.usedBothNodes("1")
+	nothingLeft(t, executor, "rung\x00pool")
+}
+
+func TestSparkWordCount(t *testing.T) {
+	s := newSite(t, sparkCores)
+	corpus := s.newDir("corpus")
+	s.check(os.CopyFS(corpus, os.DirFS(s.source("examples/wordcount/corpus"))))
+	local := s.localSpark("", "spark-submit", examples+"wordcount.py", corpus)
+	onRung := s.rungSpark("", "spark-submit", twoExecutors("--conf", s.withMount(), examples+"wordcount.py", corpus)...).succeed()
+	slices.Sort(local.lines)
+	slices.Sort(onRung.lines)
+	compare(t, local, onRung)
+	s.usedBothNodes("1")
+}
+
+func TestHiveQLThroughSparkSQL(t *testing.T) {
+	s := newSite(t, sparkCores)
+	// Hive's staging directories take their mode from this, and the executors write there.
+	args := []string{"--conf", "spark.hadoop.fs.permissions.umask-mode=000", "-f", s.source("examples/spark/sales.sql")}
+	local := s.localSpark(s.newDir("local"), "spark-sql", args...)
+	dir := s.newDir("rung")
+	onRung := s.rungSpark(dir, "spark-sql", twoExecutors(append(args, "--conf", s.withMount())...)...).succeed()
+	compare(t, local, onRung)
+	partitions, _ := filepath.Glob(dir + "/spark-warehouse/sales/year=*")
+	if len(partitions) != 3 || !slices.Contains(onRung.lines, "Lima\t2024\t1667\t8331667") {
+		t.Errorf("got %q from %v", onRung.lines, partitions)
+	}
+	s.usedBothNodes("1")
+}
+
+func TestASparkShuffleSurvivesTheLossOfAnExecutorAndOfTheRM(t *testing.T) {
+	s := newSite(t, sparkCores)
+	script := s.source("examples/spark/shuffle.py")
+	local := s.localSpark("", "spark-submit", script)
+	run := s.rungSpark("", "spark-submit", twoExecutors(script, "pause")...).awaitLine()
+	s.checkSparkSecret()
+
+	s.restart("rm")
+	s.kill(processes(executor)[0])
+	testenv.Eventually(t, "another executor to take its place", func() bool { return len(s.runningExecutors("1", "executor-3")) == 1 })
+	s.restart("rm")
+	_, err := io.WriteString(run.stdin, "\n")
+	s.check(err)
+	compare(t, local, run.succeed())
+	if status := s.Wait("1", "succeeded"); status.Count("failed") != 1 {
+		t.Errorf("only the executor that was killed should fail: %+v", status)
+	}
+	s.usedBothNodes("1")
+}
+
+func (s *site) checkSparkSecret() {
+	s.T.Helper()
+	secret := variable(processes(executor)[0], "_SPARK_AUTH_SECRET")
+	if len(secret) < 32 || len(processes(secret)) > 0 || len(processes("-Dspark.authenticate=true")) != 2 {
+		s.T.Errorf("authentication is off, or its secret %q is on the command line of %v", secret, processes(secret))
+	}
+}
+
+// runningExecutors returns none while the RM is away.
+func (s *site) runningExecutors(job, prefix string) []harness.Task {
+	if s.Rung("status", job).Code != 0 {
+		return nil
+	}
+	return slices.DeleteFunc(s.Status(job).Tasks, func(task harness.Task) bool {
+		return task.State != "running" || !strings.HasPrefix(task.Stage, prefix)
+	})
+}
+
+func TestSparkGivesBackIdleExecutorsAndTheyHonourHadoopsConfiguration(t *testing.T) {
+	s := newSite(t, sparkCores)
+	s.check(os.WriteFile(filepath.Join(s.shared.Dir, "core-site.xml"),
+		[]byte("<configuration><property><name>site</name><value>from the admin</value></property></configuration>"), 0o644))
+	// Only an executor's JVM has the file on its class path.
+	const query = `java_method('java.lang.ClassLoader', 'getSystemResource', 'core-site.xml')`
+	run := s.rungSpark("", "spark-submit", "--conf", s.withMount(), "--conf", "spark.dynamicAllocation.executorIdleTimeout=2s", s.WriteFile("idle.py", `
+import sys
+from pyspark.sql import SparkSession
+spark = SparkSession.builder.getOrCreate()
+for _ in sys.stdin:
+    print(spark.sql("SELECT `+query+` FROM range(1)").collect()[0][0], flush=True)
+`))
+	for range 2 {
+		_, err := io.WriteString(run.stdin, "\n")
+		s.check(err)
+		if got := run.awaitLine().lines; got[len(got)-1] != "file:"+s.shared.Dir+"/core-site.xml" {
+			t.Errorf("got %q", got)
+		}
+		testenv.Eventually(t, "the idle executors to go", func() bool { return len(s.runningExecutors("1", "executor")) == 0 })
+	}
+	s.check(run.cmd.Process.Kill())
+	s.Wait("1", "succeeded")
+	nothingLeft(t, executor, "rung\x00pool")
+}
+
+func TestSparkSaysWhyItsExecutorsCannotStart(t *testing.T) {
+	s := newSite(t, sparkCores)
+	run := s.rungSpark("", "spark-submit", "--conf", "spark.executorEnv.SPARK_HOME=/nowhere", s.source("examples/spark/shuffle.py"))
+	if err := run.wait(); err == nil || !strings.Contains(run.messages(), "`rung logs 1 --failed` shows why") {
+		t.Errorf("got %v", err)
+	}
+	if logs := s.Rung("logs", "1", "--failed"); !strings.Contains(logs.Stderr+logs.Stdout, "Spark is not at /nowhere") {
+		t.Errorf("got %+v", logs)
+	}
+}
+
+func TestASparkDriverCanBeAnApplicationMaster(t *testing.T) {
+	s := newSite(t, "2.5")
+	run := s.start("", "rung", "run", "--master", "--memory", "2GiB", "--file", filepath.Join(s.Bin, "rung-spark.jar"), "--file", s.source("examples/spark/shuffle.py"),
+		"--env", "SPARK_HOME="+sparkHome, "--env", "PYSPARK_PYTHON="+python+"/bin/python", "--env", "SPARK_LOCAL_IP=127.0.0.1", "--",
+		sparkHome+"/bin/spark-submit", "--master", "spark-rung", "--driver-class-path", "rung-spark.jar", "--conf", "spark.executor.instances=1", "shuffle.py").succeed()
+	if !slices.Equal(run.lines, shuffleAnswer()) {
+		t.Errorf("got %q", run.lines)
+	}
+	s.usedBothNodes("1")
+}
+
+func shuffleAnswer() []string {
+	var sum uint64
+	for n := range uint64(200_000) {
+		sum += n % 1000 * n * n
+	}
+	return []string{"keys 1000", fmt.Sprint("checksum ", sum)}
+}

@@ -1,0 +1,68 @@
+//go:build frameworks
+
+package frameworks
+
+import (
+	"encoding/json"
+	"io"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestSparkAndMPIFromTwoUsersAreEachHeldToTheirLimits(t *testing.T) {
+	s := newSite(t, "2")
+	ann, bob, dir := s.as("ann"), s.as("bob"), s.allreduce()
+	spark := ann.rungSpark("", "spark-submit", twoExecutors("--executor-memory", "512m", "--conf", "spark.rung.flags=--cpu 0.7", s.source("examples/spark/shuffle.py"), "pause")...).awaitLine()
+	// A rank that waits for the others spins, so it takes all the CPU that it may.
+	mpi := bob.start(dir, "rung", "mpirun", "-np", "4", "--cpu", "0.2", "--memory", "128MiB", "./allreduce", "30").awaitLine()
+	if bob.Rung("cancel", "1").Code == 0 || ann.Rung("exec", "2", "--", "true").Code == 0 {
+		t.Error("one user reached the other's job")
+	}
+	// Something in one of Ann's executors passes its memory limit. That stops neither job.
+	if hog := ann.Rung("exec", "1", "executor-1", "--", python+"/bin/python", "-c", "b'x' * (1500 << 20)"); hog.Code == 0 {
+		t.Error("an executor held more than its memory")
+	}
+	_, err := io.WriteString(spark.stdin, "\n")
+	s.check(err)
+	mpi.succeed()
+	if !slices.Equal(spark.succeed().lines, shuffleAnswer()) {
+		t.Errorf("got %q", spark.lines)
+	}
+	sameAnswer(t, s.localMPI(dir, "30"), mpi)
+	s.heldTo("1", "ann", 0.7, 896<<20)
+	s.heldTo("2", "bob", 0.2, 128<<20)
+	s.usedBothNodes("1")
+	s.usedBothNodes("2")
+}
+
+// heldTo checks that no attempt of a job passed its limits, and that the cap on CPU had work to do.
+func (s *site) heldTo(job, user string, cpu float64, memory int64) {
+	s.T.Helper()
+	s.Rung("wait", job)
+	type usage struct {
+		CPU       float64 `json:"cpu_seconds"`
+		Throttled float64 `json:"throttled_seconds"`
+		Wall      float64 `json:"wall_seconds"`
+		Peak      int64   `json:"peak_memory_bytes"`
+	}
+	var status struct {
+		User  string
+		Usage usage
+		Tasks []struct {
+			Stage    string
+			Attempts []struct{ Usage usage }
+		}
+	}
+	s.check(json.NewDecoder(strings.NewReader(s.Must("status", "--json", job))).Decode(&status))
+	if status.User != user || status.Usage.Throttled == 0 {
+		s.T.Errorf("job %s should be %s's, and be throttled: %+v", job, user, status)
+	}
+	for _, task := range status.Tasks {
+		for _, attempt := range task.Attempts {
+			if used := attempt.Usage; used.CPU > cpu*(used.Wall+0.2)*1.05 || used.Peak > memory {
+				s.T.Errorf("%s of job %s used %+v", task.Stage, job, used)
+			}
+		}
+	}
+}

@@ -1,0 +1,7 @@
+# A profile for Snakemake 7: snakemake --profile THIS-FOLDER
+cluster: rung-submit {rule} {threads} {resources.mem_mb}
+cluster-status: rung-status
+cluster-cancel: rung-cancel
+default-resources: [mem_mb=1024]
+jobs: 100
+max-status-checks-per-second: 50

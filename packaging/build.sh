@@ -69,6 +69,15 @@ stage_help() {
 	tar -c --exclude='*_test.go' --exclude=demo.sh examples | tar -x --no-same-permissions -C "$usr/share/rung"
 }
 
+# The Spark plug-in's source goes too, so that a package built without Java or Spark can still yield the jar.
+stage_adapters() {
+	tar -c -C integrations --exclude=__pycache__ dask r snakemake spark | tar -x --no-same-permissions -C "$usr/share/rung"
+	local status=0
+	integrations/spark/build.sh "$usr/share/rung/rung-spark.jar" || status=$?
+	((status == 0 || status == 3)) || fail "the Spark plug-in does not build"
+	((status == 0)) || echo "package: rung-spark.jar is left out" >&2
+}
+
 stage_licenses() {
 	local module dir file
 	{
@@ -111,6 +120,7 @@ usr=$stage/usr
 stage_programs
 stage_system
 stage_help
+stage_adapters
 stage_licenses
 stage_for_nfpm
 shopt -s nullglob

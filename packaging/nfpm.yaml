@@ -29,7 +29,12 @@ contents:
   - {src: usr/share/zsh/site-functions/*, dst: /usr/share/zsh/site-functions/, packager: rpm}
   - {src: usr/share/doc/rung, dst: /usr/share/doc/rung, type: tree}
   - {src: usr/share/rung/examples, dst: /usr/share/rung/examples, type: tree}
-  - {src: usr/share/rung/rung.rules.yml, dst: /usr/share/rung/rung.rules.yml}
+  - {src: usr/share/rung/dask, dst: /usr/share/rung/dask, type: tree}
+  - {src: usr/share/rung/r, dst: /usr/share/rung/r, type: tree}
+  - {src: usr/share/rung/snakemake, dst: /usr/share/rung/snakemake, type: tree}
+  - {src: usr/share/rung/spark, dst: /usr/share/rung/spark, type: tree}
+  # The alert rules, and the Spark plug-in if it was built.
+  - {src: usr/share/rung/rung*.*, dst: /usr/share/rung/}
   - {src: usr/share/rung/etc/rung/*, dst: /etc/rung/, type: config|noreplace}
   - {src: usr/share/rung/etc/needrestart/conf.d/*, dst: /etc/needrestart/conf.d/, type: config|noreplace, packager: deb}
   - {src: debian/copyright, dst: /usr/share/doc/rung/copyright, packager: deb}

@@ -14,5 +14,5 @@ if __name__ == "__main__":
         cluster = RungCluster(n_workers=2, cores=1, memory="1GiB")
     with cluster, Client(cluster) as client:
         client.wait_for_workers(2)
-        numbers = dask.array.arange(16_000_000, chunks=1_000_000).reshape(4000, 4000)
+        numbers = dask.array.arange(16_000_000, chunks=4_000_000).reshape(4000, 4000)
         print((numbers + numbers.T).sum().compute(), flush=True)

@@ -27,6 +27,21 @@ dask.config.update_defaults({"jobqueue": {"rung": {
     "job-script-prologue": [],
 }}})
 
+# With OpenSSL 3.4 and later, a write to one closed connection leaves an error queued that Python then reports on
+# the thread's next healthy one (https://github.com/python/cpython/issues/148594). This runs here and in each worker.
+_CLEAR_STALE_TLS_ERRORS = """
+import _ssl, ctypes
+from tornado.iostream import SSLIOStream
+
+def afresh(call, clear):
+    return lambda stream, data: (clear(), call(stream, data))[1]
+
+clear = getattr(ctypes.PyDLL(getattr(_ssl, "__file__", None)), "ERR_clear_error", None)
+for name in ("read_from_fd", "write_to_fd") if clear else ():
+    setattr(SSLIOStream, name, afresh(getattr(SSLIOStream, name), clear))
+"""
+exec(_CLEAR_STALE_TLS_ERRORS, {})
+
 
 def _pem(text_or_path):
     return text_or_path if "\n" in text_or_path else Path(text_or_path).read_text()
@@ -42,6 +57,7 @@ class RungJob(Job):
         # The base class would put the paths of shared key files on the command line.
         super().__init__(scheduler=scheduler, name=name, **options)
         self.job_header = ""
+        self._command_template += " --preload {0} --preload-nanny {0}".format(shlex.quote(_CLEAR_STALE_TLS_ERRORS))
         self._keys = {}
         if security:
             tls, prefix = security.get_tls_config_for_role("worker"), "DASK_DISTRIBUTED__COMM__"

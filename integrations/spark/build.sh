@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: build.sh JAR
 # Builds the Spark plug-in against $SPARK_HOME, or else the pyspark of the python3 on PATH.
+# It exits with 3 if either that or javac is missing.
 set -eu
 source=$(dirname "$0")
 spark=${SPARK_HOME:-$(python3 -c 'import importlib.util as u; print(u.find_spec("pyspark").submodule_search_locations[0])' 2>/dev/null || true)}

@@ -23,13 +23,11 @@ import (
 	"time"
 
 	"github.com/rung/rung/agent/filecache"
-	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/janitor"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
 	"github.com/rung/rung/isolation/image"
-	"github.com/rung/rung/launcher"
 )
 
 // Options are what an agent is made from.
@@ -165,10 +163,7 @@ func (a *Agent) open(options Options) (err error) {
 		return err
 	}
 	a.metrics, a.copier = newMetrics(a), newCopier(a)
-	n := &node{
-		Agent: a, attempts: map[attemptKey]*attempt{}, fitness: &api.Offer{},
-		lanes: launcher.New[*attempt](a.room, a.reserve, max(2, runtime.NumCPU())),
-	}
+	n := newNode(a, max(2, runtime.NumCPU()), func(t *attempt) { a.workers.Go(func() { a.live(t) }) })
 	if err := n.adopt(recovery); err != nil {
 		return err
 	}

@@ -21,6 +21,8 @@ type node struct {
 	attempts map[attemptKey]*attempt
 	lanes    *launcher.Launcher[*attempt]
 	silent   recent
+	// begin sets a new attempt's goroutine going.
+	begin func(*attempt)
 
 	welcome *api.Welcome
 	// reports leads to the link's sender. It is nil from a hello until its welcome.
@@ -32,6 +34,13 @@ type node struct {
 	probeSandbox            func()
 	offered                 *api.Offer
 	stuckRoom, stuckReserve resource.Room
+}
+
+func newNode(a *Agent, workers int, begin func(*attempt)) *node {
+	return &node{
+		Agent: a, attempts: map[attemptKey]*attempt{}, fitness: &api.Offer{}, begin: begin,
+		lanes: launcher.New[*attempt](a.room, a.reserve, workers),
+	}
 }
 
 type attemptKey struct {

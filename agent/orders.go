@@ -72,7 +72,7 @@ func (n *node) accept(assignment *api.Assignment, order *api.Order) {
 	if !t.needsPreparing() {
 		n.lanes.Prepared(t)
 	}
-	n.workers.Go(func() { n.live(t) })
+	n.begin(t)
 }
 
 // admit puts an attempt in its lane, or says why it cannot run here.

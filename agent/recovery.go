@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -106,11 +107,9 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 		n.log.Warn("part of an attempt's record is damaged; it runs on, with no room counted and no disk limit", "attempt", process.Key)
 		saved = savedNote{Lane: lane.Work}
 	}
-	t := n.hold(id, saved.note())
-	t.item = saved.Item
-	t.process, t.phase, t.inReserve, t.startedAt = process, running, saved.InReserve, timestamppb.New(process.Launched())
+	t := n.holdLaunched(id, saved, process.Launched())
+	t.process = process
 	close(t.launched)
-	n.lanes.Adopt(t, t.request(), saved.InReserve)
 	for _, hash := range saved.Files {
 		t.releases = append(t.releases, n.files.Pin(hash))
 	}
@@ -121,6 +120,13 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 	}
 	t.releases = append(t.releases, func() { n.removeInputs(t.key) })
 	return nil
+}
+
+func (n *node) holdLaunched(id *api.AttemptID, saved savedNote, at time.Time) *attempt {
+	t := n.hold(id, saved.note())
+	t.item, t.phase, t.inReserve, t.startedAt = saved.Item, running, saved.InReserve, timestamppb.New(at)
+	n.lanes.Adopt(t, t.request(), saved.InReserve)
+	return t
 }
 
 func (a *Agent) removeInputs(key string) {

@@ -21,7 +21,7 @@ func taskOf(id *api.AttemptID) task { return task{id.Job, id.Stage, id.Index} }
 
 // truth is what really happened on the nodes, to hold against what the store says.
 type truth struct {
-	assigned map[string]bool
+	assigned map[uint64]bool
 	// attempts are those that started, by key. order has the keys as they came.
 	attempts map[string]*attempt
 	order    []string
@@ -34,7 +34,7 @@ type truth struct {
 
 func newTruth() truth {
 	return truth{
-		assigned: map[string]bool{}, attempts: map[string]*attempt{}, byJob: map[uint64][]*attempt{},
+		assigned: map[uint64]bool{}, attempts: map[string]*attempt{}, byJob: map[uint64][]*attempt{},
 		starts: map[task]int{}, committed: map[task]bool{},
 	}
 }
@@ -97,11 +97,24 @@ func (w *world) checkJobsSurvive() {
 
 // Promises 2 and 3: an attempt starts once, overlaps only a lost one, and a cleanup follows all the rest.
 
-func (w *world) checkAssigned(a *attempt) {
-	if w.truth.assigned[a.id.Key()] {
-		broken("attempt " + a.id.Key() + " was assigned twice")
+func (w *world) checkAssigned(orders *api.Orders) {
+	for _, assignment := range orders.Assignments {
+		for _, order := range assignment.Attempts {
+			if w.truth.assigned[order.Id.Serial] {
+				broken("attempt " + order.Id.Key() + " was assigned twice")
+			}
+			w.truth.assigned[order.Id.Serial] = true
+		}
 	}
-	w.truth.assigned[a.id.Key()] = true
+}
+
+// checkFenced holds a node that has just been welcomed to killing what was given up while it was away.
+func (w *world) checkFenced(n *node) {
+	for _, a := range n.records {
+		if a.running && !a.halting && w.declaredLost(a.id) {
+			broken("attempt " + a.id.Key() + " was declared lost, and runs on though its node is back")
+		}
+	}
 }
 
 func (w *world) checkStart(a *attempt) {

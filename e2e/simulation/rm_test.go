@@ -27,6 +27,8 @@ type rm struct {
 	answering  []func()
 	answers    []func()
 	lastLink   cluster.LinkID
+	// crashPoints counts the moments just before and just after a write.
+	crashPoints int
 }
 
 // link is a stream: in order, and lost only by being cut.
@@ -88,6 +90,9 @@ func (w *world) flush() {
 }
 
 func (w *world) write() {
+	if ops := w.rm.committing.Ops; len(ops) > 0 {
+		w.log(fmt.Sprint("the RM writes ", len(ops), " records"))
+	}
 	for _, op := range w.rm.committing.Ops {
 		if op.Value == nil {
 			delete(w.rm.store, op.Key)
@@ -100,10 +105,12 @@ func (w *world) write() {
 
 func (w *world) commit() {
 	r := &w.rm
-	if r.committing == nil {
+	if r.committing == nil || w.diesHere() {
 		return
 	}
-	w.write()
+	if w.write(); w.diesHere() {
+		return
+	}
 	for _, sent := range r.committing.Orders {
 		if l := r.links[sent.Link]; l != nil {
 			l.orders = append(l.orders, proto.CloneOf(sent.Orders))
@@ -121,13 +128,24 @@ func (w *world) commit() {
 	r.committing, r.answering = nil, nil
 }
 
-// crashRM is a restart or a failover. The commit under way lands or does not, and nobody hears of it.
+// diesHere kills the RM if this is the point that the plan names.
+func (w *world) diesHere() bool {
+	if len(w.rm.committing.Ops) == 0 {
+		return false
+	}
+	if w.rm.crashPoints++; w.rm.crashPoints != w.crash {
+		return false
+	}
+	w.crashRM()
+	return true
+}
+
+// crashRM is a restart, or a failover to a host with another clock. Nobody hears of the commit under way.
 // Orders that had left stay in the network, and may reach a node after the new leader has begun.
 func (w *world) crashRM() {
-	landed := w.rm.committing != nil && w.chance(50)
-	w.log(fmt.Sprint("the RM dies; its last commit landed: ", landed))
-	if landed {
-		w.write()
+	w.log("the RM dies")
+	if w.chance(30) {
+		w.now = w.now.Add(w.jump())
 	}
 	for _, l := range w.rm.links {
 		l.cut = true
@@ -138,14 +156,17 @@ func (w *world) crashRM() {
 
 func (w *world) deliverReport(n *node) bool {
 	l, r := n.link, &w.rm
-	if l == nil || n.partitioned || l.cut || len(l.reports) == 0 {
+	if l == nil || n.partitioned || l.cut {
+		return false
+	}
+	if n.send(); len(l.reports) == 0 {
 		return false
 	}
 	report := proto.CloneOf(l.reports[0])
 	if report.Hello != nil || w.calm || !w.chance(5) { // Otherwise it arrives again.
 		l.reports = l.reports[1:]
 	}
-	w.log(fmt.Sprint(n.name, " -> ", report))
+	w.logMessage(n.name+" ->", report)
 	switch {
 	case report.Hello == nil:
 		r.Report(l.id, report, w.now)

@@ -1,6 +1,6 @@
 // Package simulation drives the real deciding code of the RM (rmlite/cluster, with its scheduler and blacklist) and of
-// the agent (launcher) through seeded faults, and checks promises 1 to 4 as it goes. The network, the store, the
-// clock and the tasks are models. One seed always gives the same run.
+// the agent (its loop and its launcher) through seeded faults, and checks promises 1 to 4 as it goes. The network, the
+// store, the clocks and the sandboxes are models. One seed always gives the same run.
 package simulation
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
 	"testing"
 	"time"
 )
@@ -15,16 +16,22 @@ import (
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
 	seeds     = flag.Uint64("seeds", 300, "how many seeds to run")
+	steps     = flag.Int("steps", 600, "how many steps to take before the faults stop")
+	crash     = flag.Int("crash", 0, "also kill the RM at this point; each commit has one before its write and one after")
 	trace     = flag.Bool("trace", false, "print each step")
 )
 
-const (
-	faultySteps = 600
-	calmRounds  = 2000
-)
+const calmRounds = 2000
+
+// plan is all that decides a run.
+type plan struct {
+	seed         uint64
+	steps, crash int
+}
 
 // world is one run.
 type world struct {
+	plan
 	rng *rand.Rand
 	now time.Time
 	// gentle runs kill daemons and cut links, but never silence or reboot a node, so nothing may be lost.
@@ -37,8 +44,8 @@ type world struct {
 	truth truth
 }
 
-func newWorld(seed uint64) *world {
-	w := &world{rng: rand.New(rand.NewPCG(seed, 0)), now: time.Unix(1e9, 0), gentle: seed%3 == 0, truth: newTruth()}
+func newWorld(p plan) *world {
+	w := &world{plan: p, rng: rand.New(rand.NewPCG(p.seed, 0)), now: time.Unix(1e9, 0), gentle: p.seed%3 == 0, truth: newTruth()}
 	w.rm.store = map[string][]byte{}
 	w.startRM()
 	for i := range 1 + w.rng.IntN(4) {
@@ -52,6 +59,13 @@ func (w *world) chance(percent int) bool { return w.rng.IntN(100) < percent }
 func (w *world) log(event string) {
 	if *trace {
 		fmt.Println(w.now.Format("15:04:05.000"), event)
+	}
+}
+
+// logMessage spares a run that is not traced the cost of printing one.
+func (w *world) logMessage(way string, message fmt.Stringer) {
+	if *trace {
+		w.log(way + " " + message.String())
 	}
 }
 
@@ -83,21 +97,29 @@ func (w *world) step() {
 }
 
 func (w *world) fault(n *node) {
-	switch roll := w.rng.IntN(10); {
+	switch roll := w.rng.IntN(12); {
 	case roll < 3:
+		if w.rm.committing != nil && w.chance(50) {
+			w.write()
+		}
 		w.crashRM()
 	case roll == 3:
-		w.restartAgent(n)
+		w.restartAgent(n, false)
 	case roll == 4:
 		w.cutLink(n)
 	case roll == 5:
 		w.log("the RM is frozen for a minute")
 		w.now = w.now.Add(time.Minute)
 		w.round()
-	case w.gentle:
 	case roll == 6:
-		w.reboot(n)
+		n.skew = w.jump()
+		w.log(fmt.Sprint("the clock of ", n.name, " is off by ", n.skew))
 	case roll == 7:
+		w.setHealth(n, !n.unhealthy)
+	case w.gentle:
+	case roll == 8:
+		w.reboot(n)
+	case roll == 9:
 		w.damageRecord(n)
 	default:
 		n.partitioned = !n.partitioned
@@ -107,6 +129,11 @@ func (w *world) fault(n *node) {
 			w.round()
 		}
 	}
+}
+
+// jump is how far a clock is set, forwards or back.
+func (w *world) jump() time.Duration {
+	return time.Duration(w.rng.Int64N(int64(2*time.Hour))) - time.Hour
 }
 
 // round lets every message in flight arrive, and ends no task.
@@ -131,6 +158,7 @@ func (w *world) settle() {
 	w.calm = true
 	for _, n := range w.nodes {
 		n.partitioned = false
+		w.setHealth(n, false)
 	}
 	for range calmRounds {
 		w.tidyUp()
@@ -150,27 +178,34 @@ func (w *world) settle() {
 // broken reports a promise that did not hold.
 func broken(what string) { panic(what) }
 
-func run(seed uint64) (w *world, failure error) {
+func run(p plan) (w *world, failure error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			failure = fmt.Errorf("%v\nreplay it with: go test ./e2e/simulation -seed %d -seeds 1 -trace\n%s", cause, seed, debug.Stack())
+			failure = fmt.Errorf("%v\nreplay it with: go test ./e2e/simulation -run ThroughFaults -seed %d -seeds 1 -steps %d -crash %d -trace\n%s",
+				cause, p.seed, p.steps, p.crash, debug.Stack())
 		}
 	}()
-	w = newWorld(seed)
-	for range faultySteps {
+	w = newWorld(p)
+	for range p.steps {
 		w.step()
 	}
 	w.settle()
 	return w, nil
 }
 
+func mustRun(t *testing.T, p plan) *world {
+	t.Helper()
+	w, err := run(p)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
 func TestPromisesHoldThroughFaults(t *testing.T) {
 	starts, losses := 0, 0
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
-		w, err := run(seed)
-		if err != nil {
-			t.Fatal(err)
-		}
+		w := mustRun(t, plan{seed, *steps, *crash})
 		starts, losses = starts+len(w.truth.attempts), losses+w.truth.overlaps
 	}
 	t.Logf("%d seeds started %d attempts, %d of them beside a lost one", *seeds, starts, losses)
@@ -179,14 +214,26 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 	}
 }
 
+// One seed in a hundred is run short, and then again for each place at which the RM could die in it.
+func TestPromisesHoldThroughACrashAtEveryCommit(t *testing.T) {
+	const short = 200
+	crashes := 0
+	for seed := *firstSeed; seed < *firstSeed+*seeds; seed += 100 {
+		for crash := range mustRun(t, plan{seed, short, 0}).rm.crashPoints {
+			mustRun(t, plan{seed, short, crash + 1})
+			crashes++
+		}
+	}
+	if t.Logf("the RM died at each of %d points", crashes); crashes == 0 {
+		t.Error("no run made a commit")
+	}
+}
+
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := uint64(1); seed <= 20; seed++ {
-		first, err := run(seed)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if second, err := run(seed); err != nil || fmt.Sprint(first.truth.order) != fmt.Sprint(second.truth.order) {
-			t.Fatalf("seed %d started other attempts the second time (%v)", seed, err)
+		p := plan{seed, *steps, 0}
+		if first, second := mustRun(t, p), mustRun(t, p); !slices.Equal(first.truth.order, second.truth.order) {
+			t.Fatalf("seed %d started other attempts the second time", seed)
 		}
 	}
 }

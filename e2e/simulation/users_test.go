@@ -102,23 +102,32 @@ func (w *world) submit(r *request) {
 	if r.sentTo == w.rm.epoch && r.job == 0 {
 		return
 	}
+	in := r.Submission
+	in.Spec, in.Ended = proto.CloneOf(r.Spec), w.endedStates(r.Spec.After)
 	r.sentTo = w.rm.epoch
 	if made := w.rm.store[record.RequestKey(r.User, r.RequestID)]; made != nil {
 		w.acknowledge(r, record.LastNumber(string(made)))
 		return
 	}
-	in := r.Submission
-	in.Spec, in.Ended = proto.CloneOf(r.Spec), w.endedStates(r.Spec.After)
 	reply, err := w.rm.Submit(in, w.now)
 	w.log(fmt.Sprint("submit ", in.Spec, ": ", reply, err))
 	if err != nil {
 		r.sentTo = 0
 		return
 	}
-	w.rm.answers = append(w.rm.answers, func() { w.acknowledge(r, reply.Job) })
+	w.rm.answers = append(w.rm.answers, func() {
+		if w.chance(10) {
+			r.sentTo = 0 // The reply is lost.
+		} else {
+			w.acknowledge(r, reply.Job)
+		}
+	})
 }
 
 func (w *world) endedStates(jobs []uint64) map[uint64]api.State {
+	if len(jobs) == 0 {
+		return nil
+	}
 	w.drainCommits()
 	states := map[uint64]api.State{}
 	for _, id := range jobs {
@@ -174,7 +183,8 @@ func (w *world) retry(id uint64) {
 			}
 		}
 	}
-	err := w.rm.Retry(parts, "retry", w.endedStates(parts.Job.WaitsFor), w.now)
+	ended := w.endedStates(parts.Job.WaitsFor)
+	err := w.rm.Retry(parts, "retry", ended, w.now)
 	w.log(fmt.Sprint("retry ", id, ": ", err))
 	if errors.Is(err, cluster.ErrStale) {
 		broken("a retry found a job neither hot nor in history")
@@ -208,7 +218,7 @@ func (w *world) tidyUp() {
 
 func (w *world) idle() bool {
 	for _, n := range w.nodes {
-		if len(n.held) > 0 {
+		if len(n.records)+len(n.agent.Attempts()) > 0 {
 			return false
 		}
 	}

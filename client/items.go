@@ -68,6 +68,9 @@ func (s *Submission) SetItems(stage *api.StageSpec, items *Items) (err error) {
 
 func readItemsFile(path string) (name, text string, err error) {
 	if path != "-" {
+		if info, err := os.Stat(path); err == nil && info.IsDir() {
+			return path, "", fmt.Errorf("%s is a folder, and a list is needed; for a task for each of its files, write: ls %[1]s | rung run --each - ...", path)
+		}
 		text, err = textfile.Read(path, MaxItemsFile)
 		return path, text, err
 	}

@@ -4,11 +4,9 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"os"
 	"time"
 
 	"github.com/rung/rung/api"
-	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/internal/tasklog"
 )
 
@@ -138,43 +136,4 @@ func lastLines(text []byte, lines int) ([]byte, bool) {
 		}
 	}
 	return text[start+1:], true
-}
-
-// Get writes a job's committed outputs to dir/STAGE/INDEX/. Globs have the form STAGE/INDEX/PATH, and none means all.
-func (c *Client) Get(ctx context.Context, job uint64, dir string, globs ...string) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	return c.retry(ctx, longPatience, func(func()) error {
-		stream, err := c.Download(ctx, &api.DownloadRequest{Job: job, Globs: globs})
-		if err != nil {
-			return err
-		}
-		// A refusal comes first, and should leave no empty directory.
-		first, err := stream.Recv()
-		if err != nil {
-			return cut(err)
-		}
-		c.reached.Store(true)
-		var broken error
-		err = save(dir, api.NewChunkReader(first.Bytes, func() (chunk *api.Chunk, _ error) {
-			chunk, broken = stream.Recv()
-			return chunk, broken
-		}))
-		if err != nil && broken != nil {
-			return cut(broken)
-		}
-		return err
-	})
-}
-
-func save(dir string, tar io.Reader) error {
-	if err := os.MkdirAll(dir, 0o777); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	return bundle.Save(tar, root)
 }

@@ -50,6 +50,7 @@ func TestBadInputGetsOneMessageAndMakesNoJob(t *testing.T) {
 		"--cpu 64 -- true":                   "largest node",
 		"--file absent -- true":              `"absent"`,
 		"--each absent -- true":              "absent",
+		"--each / -- true":                   "is a folder",
 		"--env 1A=b -- true":                 "cannot name a variable",
 		"--mem 1g -- true":                   "did you mean --memory",
 		"echo hello":                         "put -- before",
@@ -81,6 +82,8 @@ func TestFaultsThatOnlyANodeCanFindFailTheJobWithTheirCause(t *testing.T) {
 			t.Errorf("%s: got %+v", args, result)
 		}
 	}
+	says(t, c.Rung("run", "--count", "2", "--", "touch", "/etc/x").Stderr, "$RUNG_OUT")
+	says(t, c.Rung("submit", "--", "echo", "$RUNG_INDEX").Stderr, "sh -c")
 	result = c.Rung("run", c.WriteFile("job.yaml", "stages:\n- {name: a, command: 'touch $RUNG_OUT/x'}\n- {command: 'true', inputs: [a/*/y]}\n"))
 	if says(t, result.Stderr, "a/*/y", "match"); result.Code != 1 {
 		t.Errorf("got %+v", result)

@@ -151,3 +151,20 @@ func TestAFolderIsCompressedInPlaceOnADevCluster(t *testing.T) {
 		t.Error(err)
 	}
 }
+
+func TestOutputsShareAFolderOnlyIfNoneIsLost(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	result := c.Rung("run", "--count", "3", "--", "sh", "-c", `cd $RUNG_OUT; mkdir gz; echo $RUNG_INDEX | tee gz/$RUNG_INDEX >stats`)
+	says(t, result.Stderr, "rung get 1 DIR")
+	dir := filepath.Join(c.Dir, "flat")
+	c.Must("get", "--flat", "1", dir, "main/*/gz")
+	if got, err := os.ReadFile(filepath.Join(dir, "gz", "2")); string(got) != "2\n" {
+		t.Errorf("got %q (%v)", got, err)
+	}
+	result = c.Rung("get", "--flat", "1", dir)
+	says(t, result.Stderr, `main/0 and main/1 both wrote "stats"`)
+	if got, _ := os.ReadFile(filepath.Join(dir, "stats")); string(got) != "0\n" || result.Code != 1 {
+		t.Errorf("stats holds %q after %+v", got, result)
+	}
+}

@@ -134,7 +134,7 @@ func TestExtractIgnoresTheUmaskAndSaveKeepsIt(t *testing.T) {
 	stream := streamed(t, packed(t, plant(t, sample), "."), "p", nil)
 	defer syscall.Umask(syscall.Umask(0o077))
 	task, person := extracted(t, stream), plant(t, nil)
-	check(t, Save(bytes.NewReader(stream), person))
+	check(t, Save(bytes.NewReader(stream), person, nil))
 	for name, want := range map[string]fs.FileMode{"p": 0o755, "p/a": 0o755, "p/run.sh": 0o755, "p/a.txt": 0o644} {
 		for root, want := range map[*os.Root]fs.FileMode{task: want, person: want & 0o700} {
 			info, err := root.Stat(name)

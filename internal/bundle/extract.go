@@ -23,9 +23,12 @@ func Extract(r io.Reader, root *os.Root) error {
 	return (&extractor{root: root, forTask: true}).run(r)
 }
 
-// Save is Extract for a person's own directory, where their umask applies.
-func Save(r io.Reader, root *os.Root) error {
-	return (&extractor{root: root}).run(r)
+// A Rename gives the name under which an entry is written, or "" to leave it out.
+type Rename func(name string, isDir bool) (string, error)
+
+// Save is Extract for a person's own directory, where their umask applies. rename may be nil.
+func Save(r io.Reader, root *os.Root, rename Rename) error {
+	return (&extractor{root: root, rename: rename}).run(r)
 }
 
 var errCutShort = errors.New("the stream of files was cut short")
@@ -48,6 +51,7 @@ func (u unending) Read(p []byte) (int, error) {
 type extractor struct {
 	root    *os.Root
 	forTask bool
+	rename  Rename
 
 	// The directory last written to, which is nearly always the next one too.
 	dir     *os.Root
@@ -66,6 +70,13 @@ func (e *extractor) run(r io.Reader) error {
 			return fmt.Errorf("receiving files: %w", err)
 		}
 		name := strings.TrimSuffix(header.Name, "/")
+		if e.rename != nil {
+			if name, err = e.rename(name, header.Typeflag == tar.TypeDir); err != nil {
+				return err
+			} else if name == "" {
+				continue
+			}
+		}
 		if err := checkLocal(name); err != nil {
 			return err
 		}

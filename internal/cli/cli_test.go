@@ -148,3 +148,24 @@ func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
 		}
 	})
 }
+
+func TestACommandMeantForAShellOrXargsGetsAHint(t *testing.T) {
+	for command, want := range map[string]string{
+		"gzip":                    "$RUNG_ITEM, not as an argument",
+		"gzip|{}":                 "$RUNG_ITEM, not as an argument",
+		"sh|-c|gzip ":             "$RUNG_ITEM, not as an argument",
+		"gzip|-c|$RUNG_ITEM":      "$RUNG_ITEM is passed as written",
+		"./sim|--rate=${rate}":    "--rate=${rate} is passed as written",
+		"echo hi; date":           "one word",
+		"sh|-c|gzip $RUNG_ITEM":   "",
+		"/bin/bash|-c|$RUNG_ITEM": "",
+		"python3|sim.py":          "",
+		"/opt/my tools/pack":      "",
+		"printenv|RUNG_ITEM":      "",
+	} {
+		got := hintCommand(&api.StageSpec{Command: strings.Split(command, "|"), Items: "hash"}, []*api.File{{Name: "sim.py"}}, true)
+		if !strings.Contains(got, want) || want == "" && got != "" {
+			t.Errorf("%s: got %q, want %q", command, got, want)
+		}
+	}
+}

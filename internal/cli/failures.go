@@ -3,9 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 	"time"
 
@@ -64,27 +61,6 @@ func describeFailures(ctx context.Context, c *client.Client, job *api.Job) []str
 	return append(lines, next+".")
 }
 
-// hintUnsent meets a newcomer's commonest mistake: a task that names a file of the user's, which was not sent.
-func (r *runner) hintUnsent(ctx context.Context, spec *api.JobSpec, group failureGroup) {
-	stage := spec.Stages[0]
-	if stage.Workdir != "" || group.stage.Kind != api.StageKind_STAGE_KIND_WORK {
-		return
-	}
-	names := slices.Clone(stage.Command[1:])
-	if stage.Items != "" {
-		task, _ := r.client.Task(ctx, r.job, group.stage.Name, group.Index)
-		names = append(names, client.Latest(task).GetResult().GetItem())
-	}
-	for _, name := range names {
-		top, _, _ := strings.Cut(filepath.Clean(name), "/")
-		sent := slices.ContainsFunc(spec.Files, func(file *api.File) bool { return file.Name == top })
-		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() && filepath.IsLocal(name) && !sent {
-			r.note(fmt.Sprintf("%s is in your folder, but a task starts in an empty one; if it needs that, add --file %s", name, top))
-			return
-		}
-	}
-}
-
 // describe leaves out whatever cannot be had now, since the reason is what matters.
 func (g failureGroup) describe(ctx context.Context, c *client.Client, job uint64) []string {
 	task, _ := c.Task(ctx, job, g.stage.Name, g.Index)
@@ -103,6 +79,9 @@ func (g failureGroup) describe(ctx context.Context, c *client.Client, job uint64
 		text, _, _ := c.Tail(ctx, attempt.Id, api.Stream_STREAM_STDERR, sampleLines, sampleBytes)
 		for line := range strings.Lines(string(tame(text, false))) {
 			lines = append(lines, strings.TrimRight("    | "+clip(safe(strings.TrimRight(line, "\r\n")), 300), " "))
+		}
+		if hint := hintSandbox(string(text)); hint != "" {
+			lines = append(lines, "    "+hint)
 		}
 	}
 	return lines

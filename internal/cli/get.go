@@ -13,12 +13,14 @@ import (
 )
 
 func (a *app) getCommand() *cobra.Command {
-	return &cobra.Command{
+	var flat bool
+	command := &cobra.Command{
 		Use:   "get JOB DIR [GLOB...]",
 		Short: "Download a job's outputs",
 		Long: `Write what the job's tasks left in $RUNG_OUT to DIR/STAGE/INDEX/, replacing files of the same names.
 Only a task that succeeded has outputs. A GLOB has the form STAGE/INDEX/PATH, and may stop after any part.`,
 		Example: `  rung get 42 results
+  rung get --flat 42 packed
   rung get 42 results reduce 'map/*/stats.json'`,
 		SuggestFor: []string{"download", "fetch"},
 		Args:       takes(2, -1),
@@ -39,7 +41,11 @@ Only a task that succeeded has outputs. A GLOB has the form STAGE/INDEX/PATH, an
 			if err != nil {
 				return err
 			}
-			if err := c.Get(ctx, id, dir, globs...); err != nil {
+			get := c.Get
+			if flat {
+				get = c.GetFlat
+			}
+			if err := get(ctx, id, dir, globs...); err != nil {
 				return err
 			}
 			if job.State != api.State_STATE_SUCCEEDED {
@@ -50,4 +56,6 @@ Only a task that succeeded has outputs. A GLOB has the form STAGE/INDEX/PATH, an
 			return nil
 		}),
 	}
+	command.Flags().BoolVar(&flat, "flat", false, "write straight into DIR, and fail if two tasks wrote the same path")
+	return command
 }

@@ -119,10 +119,11 @@ type jobFlags struct {
 	spec    *api.JobSpec
 	files   []string
 	cleanup string
+	note    func(string, ...string)
 }
 
 func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
-	f := &jobFlags{stageFlags: addStageFlags(command), command: command, spec: &api.JobSpec{}}
+	f := &jobFlags{stageFlags: addStageFlags(command), command: command, spec: &api.JobSpec{}, note: a.note}
 	flags := command.Flags()
 	f.flags.BoolVar(&f.stage.Master, "master", false, "let the task add stages to its job")
 	flags.AddFlag(f.flags.Lookup("master"))
@@ -161,10 +162,18 @@ func (f *jobFlags) submission(args []string) (s *client.Submission, fromFile boo
 			fromFile = true
 		}
 	}
+	if err == nil {
+		err = f.finish(s)
+	}
 	if err != nil {
 		return nil, false, err
 	}
-	return s, fromFile, f.finish(s)
+	for _, stage := range s.Spec.Stages {
+		if hint := hintCommand(stage, s.Spec.Files, f.each != ""); hint != "" {
+			f.note(hint)
+		}
+	}
+	return s, fromFile, nil
 }
 
 // scriptCommand returns the command that runs a file which begins with #!, and nil for any other.

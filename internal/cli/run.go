@@ -214,7 +214,7 @@ func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOpt
 	job := r.ended
 	if job.State == api.State_STATE_SUCCEEDED {
 		if !options.quiet && (options.fromFile || !spec.Attached) {
-			r.note(fmt.Sprintf("job %d succeeded in %s", job.Id, span(job.SubmittedAt, job.EndedAt)))
+			r.note(fmt.Sprintf("job %d succeeded in %s%s", job.Id, span(job.SubmittedAt, job.EndedAt), hintOutputs(ctx, r.client, job)))
 		}
 		return nil
 	}

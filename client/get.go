@@ -1,0 +1,73 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/bundle"
+)
+
+// Get writes a job's committed outputs to dir/STAGE/INDEX/. Globs have the form STAGE/INDEX/PATH, and none means all.
+func (c *Client) Get(ctx context.Context, job uint64, dir string, globs ...string) error {
+	return c.get(ctx, &api.DownloadRequest{Job: job, Globs: globs}, dir, nil)
+}
+
+// GetFlat is Get without the folders STAGE/INDEX/. It stops at a path that two tasks wrote, and keeps the first.
+func (c *Client) GetFlat(ctx context.Context, job uint64, dir string, globs ...string) error {
+	writers := map[string]string{}
+	return c.get(ctx, &api.DownloadRequest{Job: job, Globs: globs}, dir, func(name string, isDir bool) (string, error) {
+		stage, rest, _ := strings.Cut(name, "/")
+		index, path, _ := strings.Cut(rest, "/")
+		if isDir {
+			return path, nil
+		}
+		task := stage + "/" + index
+		if first, taken := writers[path]; taken && first != task { // A download that was cut begins again.
+			return "", fmt.Errorf("%s and %s both wrote %q, so their outputs cannot share a folder", first, task, path)
+		}
+		writers[path] = task
+		return path, nil
+	})
+}
+
+func (c *Client) get(ctx context.Context, request *api.DownloadRequest, dir string, rename bundle.Rename) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	return c.retry(ctx, longPatience, func(func()) error {
+		stream, err := c.Download(ctx, request)
+		if err != nil {
+			return err
+		}
+		// A refusal comes first, and should leave no empty directory.
+		first, err := stream.Recv()
+		if err != nil {
+			return cut(err)
+		}
+		c.reached.Store(true)
+		var broken error
+		err = save(dir, rename, api.NewChunkReader(first.Bytes, func() (chunk *api.Chunk, _ error) {
+			chunk, broken = stream.Recv()
+			return chunk, broken
+		}))
+		if err != nil && broken != nil {
+			return cut(broken)
+		}
+		return err
+	})
+}
+
+func save(dir string, rename bundle.Rename, tar io.Reader) error {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	return bundle.Save(tar, root, rename)
+}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"regexp"
 	"slices"
@@ -86,12 +87,9 @@ func ReadLines(path string) (*Items, error) {
 	if err != nil {
 		return nil, err
 	}
-	items, number := &Items{}, 0
-	for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
-		if number++; strings.TrimSpace(line) == "" {
-			continue
-		}
-		if err := items.Add(map[string]string{ItemVariable: strings.TrimSpace(line)}); err != nil {
+	items := &Items{}
+	for number, line := range listed(name, text) {
+		if err := items.Add(map[string]string{ItemVariable: line}); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
@@ -99,6 +97,27 @@ func ReadLines(path string) (*Items, error) {
 		return nil, fmt.Errorf("%s has no lines, so there would be no tasks", name)
 	}
 	return items, nil
+}
+
+// listed yields each line that is not blank, with its number. A spreadsheet of one column gives its cells, without
+// the quotes and the separators that saving it added.
+func listed(name, text string) iter.Seq2[int, string] {
+	return func(yield func(int, string) bool) {
+		if rows := oneColumn(name, text); rows != nil {
+			for _, row := range rows {
+				if !yield(row.Line, row.Cells[0]) {
+					return
+				}
+			}
+			return
+		}
+		number := 0
+		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+			if number, line = number+1, strings.TrimSpace(line); line != "" && !yield(number, line) {
+				return
+			}
+		}
+	}
 }
 
 // ReadRows makes an item of each row of a CSV file, whose first row names the variables. The path "-" is standard input.
@@ -113,6 +132,10 @@ func ReadRows(path string) (*Items, error) {
 	}
 	if len(rows) < 2 {
 		return nil, fmt.Errorf("%s needs a first row that names the columns, and then a row for each task", name)
+	}
+	if beginsWithTitle(text, rows) {
+		return nil, fmt.Errorf("%s:%d: the row seems to be a title; remove all above the row that names the columns, "+
+			"or if there is one column, put its values in quotes", name, rows[0].Line)
 	}
 	columns, err := readHeader(rows[0].Cells)
 	if err != nil {
@@ -178,7 +201,7 @@ func (columns header) variables(cells []string) (map[string]string, error) {
 			return nil, fmt.Errorf("the row ends before the column %s; give it a cell for each column, or remove it", columns[i])
 		case i < len(cells) && cells[i] != "":
 			return nil, fmt.Errorf("the value %.60q is in column %d, which has no name; the first row must name every column, "+
-				"and a value that holds a separator needs quotes", cells[i], i+1)
+				"with no title above it, and a value that holds a separator needs quotes", cells[i], i+1)
 		}
 	}
 	variables[ItemVariable] = fmt.Sprintf("%.1000s", strings.Join(summary, " "))

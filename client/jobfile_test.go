@@ -172,6 +172,14 @@ func TestListsGiveTheSameItemsHoweverTheyAreSaved(t *testing.T) {
 			t.Errorf("%q: got %v, %v", text, items, err)
 		}
 	}
+	for text, want := range map[string]string{
+		"\"a b\";;\r\n;;\r\n$(c);;\r\n": lines,
+		"a,b\n":                         `{"RUNG_ITEM":"a,b"}` + "\n",
+	} {
+		if items, err := ReadLines(folder(t, "list.csv", text)); err != nil || items.lines.String() != want {
+			t.Errorf("%q: got %v, %v", text, items, err)
+		}
+	}
 	const rows = `{"RUNG_ITEM":"rate=0.1 path=a,b","path":"a,b","rate":"0.1"}` + "\n"
 	for _, text := range []string{"rate,path\n0.1,\"a,b\"", "\uFEFFrate;PATH;\r\n;;\r\n0.1;a,b;\r\n", "sep=;\nrate;path\n0.1; a,b", "rate\tpath\n0.1\ta,b\n"} {
 		if items, err := ReadRows(folder(t, "table", text)); err != nil || items.lines.String() != rows {
@@ -195,7 +203,8 @@ func TestAnAmbiguousTableIsRefusedWithItsLine(t *testing.T) {
 		"a,A\n1,2\n":               "table:1: two columns",
 		"a,b\n1,2\n\n3\n":          "table:4: the row ends before the column b",
 		"a,b\n1,2,5\n":             `table:2: the value "5" is in column 3`,
-		"Title\na,b\n1,2\n":        "table:2: ",
+		"Title\na,b\n1,2\n":        "table:1: the row seems to be a title",
+		"Title\na;b\n1;2\n":        "table:1: the row seems to be a title",
 		"a,b\n,kg\nx,1\ny,2\n":     "table:2: the row has no number",
 		"a,b\nx,1\ny,2\nTotal,3\n": "table:4: the row seems to be a total",
 		"a;b\nx;1\ny;0,5\n":        `table:3: "0,5" seems to have a decimal comma`,

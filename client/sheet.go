@@ -3,6 +3,7 @@ package client
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,7 +15,27 @@ import (
 var (
 	totalLabel   = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
 	decimalComma = regexp.MustCompile(`^[-+]?\d+([. \x{a0}\x{202f}]\d{3})*,\d+([eE][-+]?\d+)?$`)
+	severalNames = regexp.MustCompile(`^[A-Za-z][\w ]*([;\t] ?[A-Za-z][\w ]*)+$`)
 )
+
+// oneColumn returns the rows of a file that is named as a spreadsheet and has one column, and nil for any other.
+func oneColumn(name, text string) []textfile.Row {
+	if kind := strings.ToLower(filepath.Ext(name)); kind != ".csv" && kind != ".tsv" {
+		return nil
+	}
+	rows, _ := textfile.ParseTable(name, text) // What is no table is a list of lines.
+	if slices.ContainsFunc(rows, func(row textfile.Row) bool { return len(row.Cells) > 1 }) {
+		return nil
+	}
+	return rows
+}
+
+// beginsWithTitle finds a lone cell above what looks like the names of several columns. The separator is taken from
+// the first row, so those names may be still in one cell.
+func beginsWithTitle(text string, rows []textfile.Row) bool {
+	second := strings.Join(rows[1].Cells, ";")
+	return len(rows[0].Cells) == 1 && severalNames.MatchString(second) && !strings.Contains(text, `"`+second+`"`)
+}
 
 // checkSheet refuses what spreadsheets hold that would quietly become a wrong task. rows are those below the header.
 func checkSheet(name, text string, rows []textfile.Row) error {

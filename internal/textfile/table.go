@@ -7,8 +7,6 @@ import (
 	"io"
 	"slices"
 	"strings"
-
-	"github.com/rung/rung/internal/resource"
 )
 
 // Row is one row of a table that is not blank.
@@ -17,15 +15,6 @@ type Row struct {
 	Line int
 	// Cells have no space around them. Rows may differ in length: the caller knows whether that is a fault.
 	Cells []string
-}
-
-// ReadTable reads the file at path as ParseTable does.
-func ReadTable(path string, limit resource.Bytes) ([]Row, error) {
-	text, err := Read(path, limit)
-	if err != nil {
-		return nil, err
-	}
-	return ParseTable(path, text)
 }
 
 // ParseTable reads rows whose cells are parted by tabs, semicolons or commas, whichever the first row has

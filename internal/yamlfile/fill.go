@@ -179,6 +179,9 @@ type pair struct{ key, value *yaml.Node }
 
 // pairs returns a mapping's own keys, and then those that "<<" merges in and it does not have.
 func (f *filler) pairs(node *yaml.Node, path string, spell func(string) string) ([]pair, error) {
+	if noBreakSpace.MatchString(node.Value) {
+		return nil, f.fault(node, path, errNoBreakSpace)
+	}
 	if node.Kind != yaml.MappingNode {
 		return nil, f.fault(node, path, fmt.Errorf(`expected "key: value" lines but found %s`, describe(node)))
 	}
@@ -190,6 +193,8 @@ func (f *filler) pairs(node *yaml.Node, path string, spell func(string) string) 
 		switch first := seen[spell(key.Value)]; {
 		case key.Kind != yaml.ScalarNode:
 			return nil, f.fault(key, path, errors.New("a key must be a plain word; put a value that starts with { in quotes"))
+		case noBreakSpace.MatchString(key.Value):
+			return nil, f.fault(key, path, errNoBreakSpace)
 		case first > 0:
 			return nil, f.fault(key, path, fmt.Errorf("%s was already given on line %d; remove one of them", quote(key.Value), first))
 		case key.ShortTag() != "!!merge":

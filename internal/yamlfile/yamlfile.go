@@ -78,6 +78,8 @@ func (s *Source) parse(text string) (*yaml.Node, error) {
 // noBreakSpace finds one where YAML needs a plain space: in the indentation or after a key.
 var noBreakSpace = regexp.MustCompile(`^[ -]*(\S+:)?\x{A0}`)
 
+var errNoBreakSpace = errors.New("the line has a no-break space, as text copied from a web page may; type a plain space")
+
 func (s *Source) syntaxError(err error, text string) error {
 	fault, ok := errors.AsType[*yaml.LoadError](err)
 	if !ok {
@@ -89,7 +91,7 @@ func (s *Source) syntaxError(err error, text string) error {
 	faulty := strings.TrimLeft(lines[len(lines)-1], " ")
 	switch pasted := slices.IndexFunc(lines, noBreakSpace.MatchString); {
 	case pasted >= 0:
-		line, message = pasted+1, "the line has a no-break space, as text copied from a web page may; type a plain space"
+		line, message = pasted+1, errNoBreakSpace.Error()
 	case strings.HasPrefix(faulty, "\t"):
 		message = "the line is indented with a tab; YAML needs spaces"
 	case strings.HasPrefix(faulty, "```"):

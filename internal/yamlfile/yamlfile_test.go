@@ -80,6 +80,8 @@ func TestFaultsNameTheLineAndTheWayOut(t *testing.T) {
 		"stages:\n  name: a":             `f:2: stages: expected a list but found keys`,
 		"files:\n- a\n-\n":               `f:3: files.1: the item is empty`,
 		"name:\u00a0a\ncount: 1":         `f:1: the line has a no-break space`,
+		"stages:\n- name:\u00a0a":        `f:2: stages.0: the line has a no-break space`,
+		"env: {A:\u00a0b}":               `f:1: env: the line has a no-break space`,
 		"```yaml\nname: a":               `f:1: the line is a Markdown fence`,
 		"just text":                      `f:1: expected "key: value" lines but found "just text"`,
 		"command:\n- echo a: b":          `f:2: command: expected a string or a list of words`,

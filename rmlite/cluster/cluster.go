@@ -59,7 +59,6 @@ type Cluster struct {
 	nodes    map[string]*node
 	links    map[LinkID]*link
 	accounts map[uint32]int
-	ports    map[string]*portPool
 
 	sched     *sched.Scheduler
 	blacklist *blacklist.List
@@ -80,7 +79,7 @@ type user struct {
 }
 
 func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
-	return &Cluster{
+	c := &Cluster{
 		config:     config,
 		epoch:      epoch,
 		counters:   counters{&record.Counters{}},
@@ -94,19 +93,21 @@ func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
 		nodes:      map[string]*node{},
 		links:      map[LinkID]*link{},
 		accounts:   map[uint32]int{},
-		ports:      map[string]*portPool{},
 		sched:      sched.New(config.Scheduling),
 		blacklist:  blacklist.New(config.Blacklist),
 		now:        now,
 		lastTick:   now,
 		out:        outbox{isDirty: map[stored]bool{}},
 	}
+	c.sched.SetPorts(config.FirstPort, config.LastPort)
+	return c
 }
 
 // Configure puts new settings in force.
 func (c *Cluster) Configure(config Config) {
 	c.config = config
 	c.sched.Configure(config.Scheduling)
+	c.sched.SetPorts(config.FirstPort, config.LastPort)
 	c.blacklist.Configure(config.Blacklist)
 }
 

@@ -122,7 +122,7 @@ func (c *Cluster) adopt(held []*task) error {
 				return fmt.Errorf("job %d has an attempt on node %q, whose record is missing; restore a backup", t.stage.job.id, attempt.Node)
 			}
 			c.hold(t, c.sched.Adopt(t.stage.demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), started))
-			c.portsAt(attempt.Address).take(attempt.Ports)
+			c.sched.AdoptPorts(t.slot, attempt.Address, attempt.Ports)
 		}
 	}
 	for _, t := range held {

@@ -70,8 +70,8 @@ func (c *Cluster) publish(n *node) {
 	accepts := n.accepts()
 	c.blacklist.SetAway(n.name, n.Lost || n.Drain != nil || n.Offer.GetUnhealthy() != "")
 	c.sched.SetNode(sched.Node{
-		Name: n.name, Rack: n.rack, Labels: n.Offer.GetLabels(), Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(),
-		Mounts: n.Offer.GetMounts(), Accepts: accepts, Limit: n.verdict.Limit,
+		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(), Mounts: n.Offer.GetMounts(),
+		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: accepts, Limit: n.verdict.Limit,
 	})
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return

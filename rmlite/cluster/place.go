@@ -66,8 +66,7 @@ func (c *Cluster) newAttempt(slot *sched.Slot) *task {
 		Number: t.last().GetNumber() + 1, Node: slot.Node, AssignedAt: timestamppb.New(c.now),
 	}
 	if s.spec.Ports > 0 || s.spec.Gang {
-		attempt.Address = c.nodes[slot.Node].Hello.Address
-		attempt.Ports = c.portsAt(attempt.Address).allot(s.spec.Ports, c.config.FirstPort, c.config.LastPort)
+		attempt.Address, attempt.Ports = c.nodes[slot.Node].Hello.Address, slot.Ports
 	}
 	if len(t.Summary.Attempts) >= keptAttempts {
 		t.Summary.Attempts = slices.Delete(t.Summary.Attempts, 0, 1)
@@ -97,9 +96,6 @@ func (c *Cluster) release(t *task) {
 	c.sched.Release(t.slot, c.now)
 	delete(c.slots, t.slot)
 	delete(t.node.tasks, attempt.Id.Serial)
-	if len(attempt.Ports) > 0 {
-		c.portsAt(attempt.Address).free(attempt.Ports)
-	}
 	t.slot, t.node = nil, nil
 	t.stage.held--
 }

@@ -147,7 +147,7 @@ func (c *Cluster) ask(s *stage) sched.Ask {
 
 func askOf(kind api.StageKind, spec *api.StageSpec) sched.Ask {
 	ask := sched.Ask{
-		Lane: api.LaneOf(kind, spec), Size: spec.Size.Value(), TimeLimit: spec.TimeLimit.AsDuration(),
+		Lane: api.LaneOf(kind, spec), Size: spec.Size.Value(), Ports: int(spec.Ports), TimeLimit: spec.TimeLimit.AsDuration(),
 		Node: spec.Node, Labels: spec.Constraints, PreferHosts: spec.PreferHosts, PreferRacks: spec.PreferRacks,
 		Spread: spec.Spread, Master: spec.Master, MaxRunning: int(spec.MaxRunning),
 	}

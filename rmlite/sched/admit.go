@@ -3,6 +3,7 @@ package sched
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -17,22 +18,31 @@ func (s *Scheduler) CouldFit(ask Ask) error {
 		return err
 	}
 	wanted, members := needsOf(ask), max(1, ask.Gang)
-	places, total := 0, resource.Room{}
+	places, total, budget, byPorts := 0, resource.Room{}, portBudget{}, math.MaxInt32
+	if ask.Ports > 0 {
+		byPorts = s.ports / ask.Ports
+	}
 	for _, n := range s.nodes {
 		total = total.Add(n.Room)
 		if wanted.metBy(n) {
-			places += howMany(ask.Size, n.Room)
+			fit := howMany(ask.Size, n.Room)
 			if ask.Lane == lane.Cleanup && lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) {
-				places++
+				fit++
 			}
+			places += budget.take(n, fit, byPorts)
 		}
 		if places >= members && (!ask.Master || leavesRoom(ask.Size, total)) {
 			return nil
 		}
 	}
 	switch {
+	case byPorts == 0:
+		return fmt.Errorf("asks for %d ports; the RM's `ports` range has %d", ask.Ports, s.ports)
 	case places == 0:
 		return s.whyNoNode(wanted, ask.Size)
+	case places < members && slices.Contains(slices.Collect(maps.Values(budget)), byPorts):
+		return fmt.Errorf("is a gang of %d tasks with %s each; the RM's `ports` range of %d for each host serves %d",
+			members, counted(ask.Ports, "port"), s.ports, places)
 	case places < members:
 		return fmt.Errorf("is a gang of %d tasks of %s; the nodes that it may use have room for %d", members, ask.Size, places)
 	}

@@ -26,11 +26,12 @@ const (
 
 // The cost of a node is the sum of what is wrong with it. Each fault outweighs all of those below it.
 const (
-	costAvoided  = 1 << 44
-	costAiling   = 1 << 43
-	costDistance = 1 << 40
-	costSibling  = 1 << 1 // for each task of a spread stage on the same rack
-	costOrdinary = 1      // a cleanup that misses the reserve
+	costAvoided   = 1 << 44
+	costAiling    = 1 << 43
+	costDistance  = 1 << 40
+	costSibling   = 1 << 2 // for each task of a spread stage on the same rack
+	costLastWhole = 1 << 1 // a master on the largest node that has none
+	costOrdinary  = 1      // a cleanup that misses the reserve, or a master that is the first on its node
 )
 
 func (d *Demand) local() bool { return len(d.ask.PreferHosts)+len(d.ask.PreferRacks) > 0 }
@@ -111,6 +112,9 @@ func (s *Scheduler) cost(d *Demand, n *node) int64 {
 	if len(d.retries) > 0 && slices.Contains(d.retries[0].avoid, n.Name) {
 		cost += costAvoided
 	}
+	if d.ask.Master {
+		cost += s.costOfMaster(n)
+	}
 	if d.ask.Lane == lane.Cleanup {
 		if n.Accepts != AcceptsAll || n.Limit > 0 {
 			cost += costAiling
@@ -152,7 +156,7 @@ func (f *search) tryRack(r *rack) {
 	}
 }
 
-// tryPreferred goes straight to the hosts and racks that the demand would like.
+// tryPreferred goes straight to the nodes that the demand would like.
 func (f *search) tryPreferred() {
 	s, d := f.s, f.d
 	for _, host := range d.ask.PreferHosts {
@@ -161,6 +165,11 @@ func (f *search) tryPreferred() {
 	for name := range s.preferredRacks(d) {
 		if i, found := s.findRack(name); found && !f.perfect() {
 			f.tryRack(s.racks[i])
+		}
+	}
+	for i := 0; d.ask.Master && i < len(s.nodes) && !f.perfect(); i++ {
+		if s.nodes[i].hasMasters() {
+			f.try(s.nodes[i])
 		}
 	}
 	for i := 0; d.ask.Spread && i < len(s.racks) && !f.perfect(); i++ {

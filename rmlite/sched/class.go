@@ -16,6 +16,7 @@ type shape struct {
 	queue       *queue
 	lane        lane.Lane
 	gang        int
+	ports       int
 	master      bool
 	timeLimit   time.Duration
 	cleanupUser string // the reserve is rationed by user
@@ -84,7 +85,7 @@ func (c *class) before(other *class) bool {
 
 func (s *Scheduler) classFor(d *Demand) *class {
 	ask := &d.ask
-	key := shape{size: ask.Size, queue: d.user.queue, lane: ask.Lane, gang: ask.Gang, master: ask.Master}
+	key := shape{size: ask.Size, queue: d.user.queue, lane: ask.Lane, gang: ask.Gang, ports: ask.Ports, master: ask.Master}
 	if ask.Lane == lane.Cleanup {
 		key.timeLimit, key.cleanupUser = ask.TimeLimit, ask.User
 	} else {

@@ -126,6 +126,11 @@ func (s *Scheduler) Configure(config Config) {
 	for _, q := range s.queues {
 		s.rankQueue(q)
 	}
+	s.rewind()
+}
+
+// rewind has every class look again at every node.
+func (s *Scheduler) rewind() {
 	for _, c := range s.classes {
 		c.rewind()
 		s.reviewBy(c, s.now)

@@ -21,6 +21,7 @@ type Ask struct {
 	Priority    int
 	Lane        lane.Lane
 	Size        resource.Room
+	Ports       int
 	// TimeLimit is 0 for a task that may run for ever.
 	TimeLimit time.Duration
 

@@ -107,12 +107,18 @@ func (s *Scheduler) shortage(c *class, n *node) string {
 	switch cpu, memory := c.size.CPU > free.CPU, c.size.Memory > free.Memory; {
 	case !c.size.Fits(n.Room):
 		return "too small"
+	case s.portsFor(c, n) == 0:
+		return "short of ports"
+	case !c.size.Fits(n.Room.Sub(n.masters)):
+		return "too small beside the application masters there"
 	case cpu && memory:
 		return "short of CPU and memory"
 	case cpu:
 		return "short of CPU"
 	case memory:
 		return "short of memory"
+	case !s.couldRun(c, n) && !n.hasMasters():
+		return "kept clear of application masters, for tasks that need a whole node"
 	case !s.couldRun(c, n):
 		return "full of application masters"
 	case n.hold != nil:

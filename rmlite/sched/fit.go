@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/rung/rung/internal/lane"
-	"github.com/rung/rung/internal/resource"
 )
 
 // needs is what a node must have, apart from room.
@@ -54,10 +53,10 @@ func (n *node) takes(l lane.Lane) bool {
 
 // couldRun reports whether the node's ordinary room would take a task of the class if the work on it ended.
 func (s *Scheduler) couldRun(c *class, n *node) bool {
-	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) {
+	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) || s.portsFor(c, n) == 0 {
 		return false
 	}
-	return !c.master || n.masters == resource.Room{} || s.mastersFit(n.masters, c.size, n.Room)
+	return !c.master || s.admitsMaster(c, n)
 }
 
 // fitsReserve reports whether the node's reserve admits a task of the class now.
@@ -81,7 +80,7 @@ func (s *Scheduler) places(c *class, n *node) int {
 		return 0
 	}
 	if c.lane == lane.Cleanup && n.takes(c.lane) && c.metBy(n) && c.fitsReserve(n) && s.welcome(c.only, n) {
-		return 1
+		return min(1, s.portsFor(c, n))
 	}
 	free := n.free()
 	if !c.size.Fits(free) || len(n.backlog) > 0 && c.lane == lane.Work {
@@ -95,7 +94,7 @@ func (s *Scheduler) places(c *class, n *node) int {
 	}
 	count := 1
 	if !c.master {
-		count = howMany(c.size, free)
+		count = min(howMany(c.size, free), s.portsFor(c, n))
 	}
 	if n.Limit > 0 && c.lane != lane.Cleanup {
 		count = min(count, max(0, n.Limit-len(n.slots)-len(n.backlog)))
@@ -138,10 +137,11 @@ func (s *Scheduler) lacking(c *class, d *Demand) int {
 
 // countPlaces counts, up to most, the places for the class on nodes that d welcomes.
 func (s *Scheduler) countPlaces(c *class, d *Demand, most int) int {
-	count := 0
+	count, budget := 0, portBudget{}
 	for i := c.cursor; i < len(s.log) && count < most; i++ {
-		if places := s.places(c, s.log[i]); places > 0 && s.welcome(d, s.log[i]) {
-			count += places
+		n := s.log[i]
+		if places := s.places(c, n); places > 0 && s.welcome(d, n) {
+			count += budget.take(n, places, s.portsFor(c, n))
 		}
 	}
 	return min(count, most)

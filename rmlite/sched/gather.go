@@ -124,9 +124,10 @@ func (s *Scheduler) gatherForGang(c *class) {
 	c.replanAt = s.now.Add(reviewEvery)
 	since := c.head().servedAt
 	var holds []*hold
+	budget := portBudget{}
 	for _, n := range s.nodes {
 		if s.holdable(c, n) && (n.hold == nil || n.hold.yieldsTo(c)) {
-			if tasks := s.gatherable(c, n, since, c.gang); tasks > 0 {
+			if tasks := budget.take(n, s.gatherable(c, n, since, c.gang), s.portsFor(c, n)); tasks > 0 {
 				holds = append(holds, &hold{class: c, node: n, tasks: tasks, since: since})
 			}
 		}

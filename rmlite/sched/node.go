@@ -19,7 +19,9 @@ const (
 
 // Node is what the scheduler is told of a node.
 type Node struct {
-	Name, Rack    string
+	Name, Rack string
+	// Address is where its ports are.
+	Address       string
 	Labels        map[string]string
 	Room, Reserve resource.Room
 	// Mounts are the allowed paths that are healthy. A demand's paths must each be at or under one.
@@ -35,6 +37,7 @@ type node struct {
 	backlog []*Slot // in the order in which the node will start them
 	Node
 
+	host     *host
 	slots    []*Slot
 	reserved []*Slot
 	masters  resource.Room
@@ -61,6 +64,11 @@ func (s *Scheduler) SetNode(to Node) {
 		s.leaveRack(n)
 		s.joinRack(n, to.Rack)
 	}
+	if !n.known || n.Address != to.Address {
+		s.leaveHost(n)
+		n.host = s.host(to.Address)
+		n.host.nodes = append(n.host.nodes, n)
+	}
 	s.total = s.total.Sub(n.offered())
 	n.Node, n.known = to, true
 	s.total = s.total.Add(n.offered())
@@ -68,6 +76,7 @@ func (s *Scheduler) SetNode(to Node) {
 		s.abandon(h)
 	}
 	s.promote(n)
+	s.rewindMasters()
 	s.touch(n)
 }
 
@@ -82,6 +91,8 @@ func (s *Scheduler) RemoveNode(name string) {
 	}
 	s.total = s.total.Sub(n.offered())
 	s.leaveRack(n)
+	s.leaveHost(n)
+	s.rewindMasters()
 	s.unlog(n)
 	s.nodes = without(s.nodes, n)
 	delete(s.byName, name)

@@ -45,7 +45,7 @@ func drawNode(t *rapid.T) Node {
 	i := rapid.IntRange(0, 4).Draw(t, "node")
 	return Node{
 		Name: fmt.Sprint("n", i), Rack: oneOf(t, "rack", "/r0", "/r1"), Room: cores(oneOf(t, "room", 4., 2, 8)),
-		Reserve: lane.DefaultReserve, Labels: map[string]string{"disk": oneOf(t, "disk", "ssd", "hdd")},
+		Address: oneOf(t, "address", "h0", "h1"), Reserve: lane.DefaultReserve, Labels: map[string]string{"disk": oneOf(t, "disk", "ssd", "hdd")},
 		Accepts: oneOf(t, "accepts", AcceptsAll, AcceptsAll, AcceptsAll, AcceptsCleanup, AcceptsNothing),
 		Limit:   oneOf(t, "limit", 0, 0, 0, 2),
 	}
@@ -69,7 +69,7 @@ func drawAsk(t *rapid.T) (ask Ask, count int) {
 	case "master":
 		ask.Lane, ask.Master, count = lane.Control, true, 1
 	}
-	switch oneOf(t, "quirk", "", "", "", "pin", "label", "bar", "host", "spread", "most", "once") {
+	switch oneOf(t, "quirk", "", "", "", "pin", "label", "bar", "host", "spread", "most", "once", "ports") {
 	case "pin":
 		ask.Node = "n1"
 	case "label":
@@ -82,6 +82,8 @@ func drawAsk(t *rapid.T) (ask Ask, count int) {
 		ask.Spread = true
 	case "most":
 		ask.MaxRunning = 2
+	case "ports":
+		ask.Ports = oneOf(t, "ports", 1, 4)
 	case "once":
 		ask.Preemptible = false
 	}
@@ -151,13 +153,15 @@ func (w *world) checkNothingIdles() {
 		if len(j.waits) < members || j.ask.Master || !widens.IsZero() || shy {
 			continue
 		}
-		places := 0
+		places, perHost := 0, map[string]int{}
 		for _, n := range w.hosts {
 			if j.ask.Lane == lane.Cleanup && w.forbids(j, n, 1, true, false) == "" {
 				w.t.Fatalf("cleanup %d waits although the reserve of %s admits it", j.ask.Job, n.Name)
 			}
 			for k := 1; w.byName[n.Name].hold == nil && w.queuedOn(n.Name) == 0 && w.forbids(j, n, k, false, false) == ""; k++ {
-				places++
+				if perHost[n.Address]++; len(w.portsHeld(n.Address))+perHost[n.Address]*j.ask.Ports <= portsOfHost {
+					places++
+				}
 			}
 		}
 		if places >= members && w.underCap(j.ask.Queue, times(j.ask.Size, members)) {

@@ -133,6 +133,38 @@ func TestMastersLeaveRoomForTheirTasks(t *testing.T) {
 	}
 }
 
+func TestMastersKeepTogetherAndLeaveAWholeNode(t *testing.T) {
+	for _, c := range []struct{ nodes, masters, running, whole int }{{2, 9, 2, 1}, {4, 99, 6, 1}, {4, 4, 4, 2}, {400, 200, 200, 300}} {
+		w := newWorld(t, DefaultConfig(), c.nodes, cores(4))
+		masters := w.submit(master("ann", 1), c.masters, time.Hour)
+		whole := w.submit(work("ann", 4), c.nodes, time.Minute)
+		want(t, fmt.Sprintf("masters and whole nodes in %+v", c), [2]int{w.running(masters), w.running(whole)}, [2]int{c.running, c.whole})
+	}
+
+	w := newWorld(t, DefaultConfig(), 3, cores(4))
+	w.change(1, func(n *Node) { n.Room = cores(16) })
+	masters, pinned := w.submit(master("ann", 1), 5, time.Hour), master("ann", 1)
+	want(t, "use of the one large node", w.usedOn("n1"), cores(0))
+	says(t, w.Explain(masters.Demand, w.now), "1 kept clear of application masters")
+	pinned.Node = "n1"
+	want(t, "masters that can run nowhere else", w.running(w.submit(pinned, 1, time.Hour)), 1)
+	says(t, w.Explain(w.submit(work("ann", 16), 1, time.Hour).Demand, w.now), "1 too small beside the application masters there")
+}
+
+func TestTasksWaitForPortsWhichTheNodesOfAHostShare(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 2, cores(8))
+	ask, members := work("ann", 1), gang("bob", 3, 1)
+	ask.Ports, members.Ports = 2, 2
+	first, second := w.submit(ask, 2, time.Second), w.submit(members, 3, time.Second)
+	third := w.submit(ask, 2, time.Second)
+	says(t, w.Explain(third.Demand, w.now), "2 short of ports")
+	w.run(3 * time.Second)
+	want(t, "starts", fmt.Sprint(first.started, second.started, third.started), "[0s 0s] [1s 1s 1s] [0s 2s]")
+	ask.Ports, members.Gang = portsOfHost+1, 4
+	says(t, fmt.Sprint(w.CouldFit(ask)), "asks for 7 ports; the RM's `ports` range has 6")
+	says(t, fmt.Sprint(w.CouldFit(members)), "range of 6 for each host serves 3")
+}
+
 func guaranteed(t *testing.T, nodes int, prod, other float64) *world {
 	t.Helper()
 	return newWorld(t, withQueues(

@@ -25,6 +25,7 @@ type Scheduler struct {
 	byName map[string]*node
 	nodes  []*node
 	racks  []*rack
+	hosts  map[string]*host
 	log    []*node       // each node once, at its latest change; nil where it stood before
 	total  resource.Room // of the nodes that accept work
 	scale  resource.Room // the total by which standings were last reckoned
@@ -35,6 +36,9 @@ type Scheduler struct {
 	cleanups   []*class // those with a cleanup to place; the other lanes' are in their queues
 	backlogged []*class // those that may have a slot to recall
 	hungry     []*node  // may have space in their backlogs
+
+	firstPort uint32
+	ports     int // in the range
 
 	holds   int
 	masters resource.Room
@@ -59,9 +63,9 @@ type Plan struct {
 	Preempt []*Slot
 }
 
-// New returns a scheduler with no nodes. The configuration must be valid.
+// New returns a scheduler with no nodes and no ports. The configuration must be valid.
 func New(config Config) *Scheduler {
-	s := &Scheduler{byName: map[string]*node{}, shared: map[shape]*class{}}
+	s := &Scheduler{byName: map[string]*node{}, hosts: map[string]*host{}, shared: map[shape]*class{}}
 	s.Configure(config)
 	return s
 }

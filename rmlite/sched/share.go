@@ -216,11 +216,3 @@ func (s *Scheduler) mayGrow(c *class, tasks int) bool {
 	}
 	return !c.master || s.mastersFit(s.masters, more, s.total) && s.mastersFit(q.masters, more, q.Cap)
 }
-
-// mastersFit holds masters to their share of whole. A lone master may be larger, if it leaves anything at all.
-func (s *Scheduler) mastersFit(masters, more, whole resource.Room) bool {
-	if masters == (resource.Room{}) {
-		return leavesRoom(more, whole)
-	}
-	return within(masters.Add(more), part(whole, s.config.MasterShare))
-}

@@ -12,6 +12,7 @@ type Slot struct {
 	Demand *Demand
 	Index  int
 	Node   string
+	Ports  []uint32
 	// Reserved is set for a slot in the cleanup reserve.
 	Reserved bool
 	// Backlog is set while the slot waits on its node for room.
@@ -20,6 +21,7 @@ type Slot struct {
 	started, brief, recalled, preempted, released bool
 
 	node     *node
+	host     *host // of its ports
 	rack     string
 	turn     uint64
 	placedAt time.Time
@@ -73,6 +75,10 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 	}
 	s.endRecall(slot)
 	n.vacate(slot)
+	s.freePorts(slot)
+	if d.ask.Master && !n.hasMasters() {
+		s.rewindMasters()
+	}
 	s.promote(n)
 	if ran {
 		s.offerBacklog(n)
@@ -92,6 +98,7 @@ func (s *Scheduler) place(d *Demand, n *node, backlog bool) {
 	s.addWaiting(d, -1)
 	d.servedAt = s.now
 	s.occupy(slot, n)
+	s.allotPorts(slot)
 	s.plan.Place = append(s.plan.Place, slot)
 	if backlog {
 		return

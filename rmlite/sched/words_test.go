@@ -103,7 +103,7 @@ func TestAWaitIsExplainedInNumbers(t *testing.T) {
 	says(t, explain(few, 2), "it has 1 task running and may run 1 at once")
 	says(t, explain(gang("bob", 2, 0.5), 2), "for each of 2 members at once, and there is room for 1")
 	says(t, explain(inQueue("prod", 2), 1), "below its guarantee of 2 CPU and 2GiB and takes room back in 15s")
-	says(t, explain(work("ann", 1), 5), "of 3 nodes: 2 short of CPU and memory, 1 not taking work")
+	says(t, explain(work("ann", 1), 5), "of 3 nodes: 1 too small beside the application masters there, 1 short of CPU and memory, 1 not taking work")
 	says(t, explain(work("ann", 1), 1), `user "ann" holds 25% of the cluster and queue "default" holds 62.5%; `+
 		"ahead of it in the queue: 1 user holding no more; ahead of it from the same user: 5 tasks of older")
 }

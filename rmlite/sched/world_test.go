@@ -10,7 +10,10 @@ import (
 	"github.com/rung/rung/internal/resource"
 )
 
-const forever = 10000 * time.Hour
+const (
+	forever                = 10000 * time.Hour
+	firstPort, portsOfHost = 2000, 6
+)
 
 var epoch = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 
@@ -47,6 +50,7 @@ type job struct {
 type task struct {
 	*Slot
 	job      *job
+	address  string
 	queued   bool // in the node's backlog
 	stopping bool
 	ends     time.Time
@@ -63,14 +67,15 @@ func withQueues(queues ...QueueConfig) Config {
 	return config
 }
 
-// newWorld has nodes n0, n1 and so on, two to a rack.
+// newWorld has nodes n0, n1 and so on, two to a rack and a host.
 func newWorld(t failer, config Config, nodes int, room resource.Room) *world {
 	if err := config.Validate(); err != nil {
 		t.Fatalf("%v", err)
 	}
 	w := &world{Scheduler: New(config), t: t, config: config, now: epoch}
+	w.SetPorts(firstPort, firstPort+portsOfHost-1)
 	for i := range nodes {
-		w.set(Node{Name: fmt.Sprint("n", i), Rack: fmt.Sprint("/r", i/2), Room: room, Reserve: lane.DefaultReserve})
+		w.set(Node{Name: fmt.Sprint("n", i), Rack: fmt.Sprint("/r", i/2), Address: fmt.Sprint("h", i/2), Room: room, Reserve: lane.DefaultReserve})
 	}
 	return w
 }
@@ -181,7 +186,13 @@ func (w *world) dispatch(slot *Slot) {
 		w.t.Fatalf("job %d was placed on %s in spite of %s", j.ask.Job, slot.Node, why)
 	}
 	delete(j.waits, slot.Index)
-	t := &task{Slot: slot, job: j, queued: slot.Backlog}
+	t := &task{Slot: slot, job: j, address: w.host(slot.Node).Address, queued: slot.Backlog}
+	want(w.t, "ports allotted", len(slot.Ports), j.ask.Ports)
+	for _, port := range slot.Ports {
+		if port < firstPort || port >= firstPort+portsOfHost || slices.Contains(w.portsHeld(t.address), port) {
+			w.t.Fatalf("job %d was given port %d, which is held or out of range", j.ask.Job, port)
+		}
+	}
 	w.tasks, j.nodes = append(w.tasks, t), append(j.nodes, slot.Node)
 	w.trace = append(w.trace, fmt.Sprint(j.ask.Job, slot.Index, slot.Node))
 	if !t.queued {
@@ -277,6 +288,15 @@ func (w *world) usedOn(node string) resource.Room {
 	return room
 }
 
+func (w *world) portsHeld(address string) (ports []uint32) {
+	for _, t := range w.tasks {
+		if t.address == address {
+			ports = append(ports, t.Ports...)
+		}
+	}
+	return ports
+}
+
 func (w *world) usedBy(queue string) resource.Room {
 	room, _ := w.sum(func(t *task) bool { return t.job.ask.Queue == queue && t.job.ask.Lane != lane.Cleanup })
 	return room
@@ -301,6 +321,8 @@ func (w *world) forbids(j *job, n Node, tasks int, reserved, backlog bool) strin
 		return "a constraint"
 	case ask.Barred != nil && ask.Barred(n.Name):
 		return "a bar"
+	case len(w.portsHeld(n.Address))+tasks*ask.Ports > portsOfHost:
+		return "the host's ports"
 	case ask.Gang == 0 && ask.MaxRunning > 0 && w.running(j) >= ask.MaxRunning:
 		return "its most running"
 	case !isCleanup && n.Limit > 0 && slots+tasks > n.Limit:

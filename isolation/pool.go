@@ -13,6 +13,8 @@ import (
 const (
 	// spares is how many unused sandboxes are kept ready.
 	spares = 2
+	// refillAfter lets a short task end before the making of the next sandbox competes with it, if one is still ready.
+	refillAfter = 5 * time.Millisecond
 	// A job's sandbox waits this long for its next attempt, and at most maxIdle wait at once.
 	idleLife = 2 * time.Second
 	maxIdle  = 64
@@ -146,14 +148,24 @@ func (p *pool) wantsSpare(first bool) bool {
 	if first && p.refilling {
 		return false
 	}
-	ready := 0
+	p.refilling = !p.closed && p.ready() < spares
+	return p.refilling
+}
+
+func (p *pool) hasSpare() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ready() > 0
+}
+
+// ready counts the spares. The caller holds mu.
+func (p *pool) ready() (count int) {
 	for _, sb := range p.idle {
 		if sb.shape == "" && sb.generation == p.generation {
-			ready++
+			count++
 		}
 	}
-	p.refilling = !p.closed && ready < spares
-	return p.refilling
+	return count
 }
 
 func (p *pool) stopRefilling() {
@@ -179,6 +191,12 @@ func (h *Host) refill() {
 		return
 	}
 	h.tasks.Go(func() {
+		if h.pool.hasSpare() {
+			select {
+			case <-time.After(refillAfter):
+			case <-h.closed:
+			}
+		}
 		for range spares {
 			sb, err := h.newSandbox()
 			if err != nil {

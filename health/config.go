@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/rung/rung/health/alert"
 	"github.com/rung/rung/internal/resource"
@@ -110,12 +111,13 @@ func (c Config) validateWarnOnly() error {
 	return nil
 }
 
-var scriptName = regexp.MustCompile(`^[\pL\pN_.-]{1,64}$`)
+var scriptName = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 
 func (c Config) validateScripts() error {
 	for i, script := range c.Scripts {
 		err := cmp.Or(
-			require(scriptName.MatchString(script.Name), "name", "a script needs a name of letters, digits, - and _, such as gpu"),
+			require(scriptName.MatchString(script.Name) && utf8.RuneCountInString(script.Name) <= 64,
+				"name", "a script needs a name of letters, digits, - and _, such as gpu"),
 			require(!slices.ContainsFunc(c.Scripts[:i], func(s Script) bool { return s.Name == script.Name }),
 				"name", fmt.Sprintf("two scripts are named %q; rename one", script.Name)),
 			require(len(script.Command) > 0, "command", "a script needs a command"),

@@ -20,6 +20,7 @@ type node struct {
 	*Agent
 	attempts map[attemptKey]*attempt
 	lanes    *launcher.Launcher[*attempt]
+	backlog  backlog
 	silent   recent
 	// begin sets a new attempt's goroutine going.
 	begin func(*attempt)
@@ -38,7 +39,7 @@ type node struct {
 
 func newNode(a *Agent, workers int, begin func(*attempt)) *node {
 	return &node{
-		Agent: a, attempts: map[attemptKey]*attempt{}, fitness: &api.Offer{}, begin: begin,
+		Agent: a, attempts: map[attemptKey]*attempt{}, backlog: backlog{}, fitness: &api.Offer{}, begin: begin,
 		lanes: launcher.New[*attempt](a.room, a.reserve, workers),
 	}
 }
@@ -76,9 +77,15 @@ func (a *Agent) ask(ctx context.Context, event func(*node)) error {
 	}
 }
 
-// loop takes all events that wait before it reports, so reports grow under load and need no timer.
+// loop takes all events that wait before it reports, so reports grow under load.
 func (n *node) loop() {
+	var gathered <-chan time.Time
 	for {
+		if !n.outbox.gathering() {
+			gathered = nil
+		} else if gathered == nil {
+			gathered = time.After(gatherFor)
+		}
 		var reports chan<- *api.Report
 		report := n.outbox.first()
 		if report != nil {
@@ -93,6 +100,8 @@ func (n *node) loop() {
 			n.giveTurns()
 		case reports <- report:
 			n.outbox.sent()
+		case <-gathered:
+			n.outbox.due = true
 		case <-n.ctx.Done():
 			return
 		}
@@ -103,6 +112,7 @@ func (n *node) giveTurns() {
 	now := time.Now()
 	for next, ok := n.lanes.Next(now); ok; next, ok = n.lanes.Next(now) {
 		t := next.ID
+		n.backlog.add(t.id, -1)
 		t.phase, t.inReserve = launching, next.InReserve
 		t.turn <- next.InReserve
 		n.metrics.launched(t.note.Lane, next.Waited)
@@ -123,7 +133,7 @@ func (n *node) hello() *api.Hello {
 			n.outbox.stuck(t.id)
 		}
 		if t.phase == ended {
-			n.outbox.ended(t.end)
+			n.outbox.ended(t.end, false)
 		}
 	}
 	return hello
@@ -180,7 +190,7 @@ func (n *node) checked(fitness *api.Offer) {
 func (n *node) started(t *attempt, at time.Time) {
 	t.phase, t.startedAt = running, timestamppb.New(at)
 	n.lanes.Launched(t)
-	n.outbox.started(&api.Held{Id: t.id, StartedAt: t.startedAt})
+	n.outbox.started(&api.Held{Id: t.id, StartedAt: t.startedAt}, n.backlog.deep(t.id))
 }
 
 // setStuck withholds a stuck attempt's room from the offer, since the RM stops counting the attempt.
@@ -205,6 +215,9 @@ func (n *node) setStuck(t *attempt, stuck bool) {
 
 // exited frees the attempt's room, though its output may still have to be stored.
 func (n *node) exited(t *attempt) {
+	if t.phase == queued {
+		n.backlog.add(t.id, -1)
+	}
 	t.phase = storing
 	n.lanes.Remove(t)
 	n.setStuck(t, false)
@@ -218,39 +231,9 @@ func (n *node) finish(t *attempt, end *api.Ended) {
 	n.exited(t)
 	t.phase, t.end = ended, end
 	t.cancel()
-	n.outbox.ended(end)
+	n.outbox.ended(end, end.GetResult().Succeeded() && n.backlog.deep(t.id))
 	n.metrics.ended(end)
 	if end.GetResult().GetCause() == api.Cause_CAUSE_NODE_FAULT && n.probeSandbox != nil {
 		n.probeSandbox()
 	}
 }
-
-// reportSize bounds the entries of a report. With reasons and items cut short, that is well under gRPC's 4 MiB.
-const reportSize = 1000
-
-// outbox holds the reports that the link has not taken yet.
-type outbox struct{ reports []*api.Report }
-
-func (o *outbox) first() *api.Report {
-	if len(o.reports) == 0 {
-		return nil
-	}
-	return o.reports[0]
-}
-
-func (o *outbox) sent() { o.reports = slices.Delete(o.reports, 0, 1) }
-
-func (o *outbox) open() *api.Report {
-	if len(o.reports) > 0 {
-		if last := o.reports[len(o.reports)-1]; len(last.Started)+len(last.Stuck)+len(last.Ended) < reportSize {
-			return last
-		}
-	}
-	o.reports = append(o.reports, &api.Report{})
-	return o.reports[len(o.reports)-1]
-}
-
-func (o *outbox) offer(offer *api.Offer)  { o.open().Offer = offer }
-func (o *outbox) started(held *api.Held)  { r := o.open(); r.Started = append(r.Started, held) }
-func (o *outbox) stuck(id *api.AttemptID) { r := o.open(); r.Stuck = append(r.Stuck, id) }
-func (o *outbox) ended(end *api.Ended)    { r := o.open(); r.Ended = append(r.Ended, end) }

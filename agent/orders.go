@@ -64,6 +64,7 @@ func (n *node) accept(assignment *api.Assignment, order *api.Order) {
 	}
 	t := n.hold(order.GetId(), noteOf(assignment, n.settings.Load().LogCap))
 	t.assignment, t.order = assignment, order
+	n.backlog.add(t.id, 1)
 	if err := n.admit(t); err != nil {
 		n.finish(t, t.failed(err))
 		close(t.launched)

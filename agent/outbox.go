@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"slices"
+	"time"
+
+	"github.com/rung/rung/api"
+)
+
+const (
+	// reportSize bounds the entries of a report. With reasons and items cut short, that is well under gRPC's 4 MiB.
+	reportSize = 1000
+	// While gatherAbove of a stage's attempts still wait on this node, nothing can hang on one's start or success.
+	// Such news waits up to gatherFor, because each report costs the RM a commit, however little it holds.
+	gatherAbove = 8
+	gatherFor   = 15 * time.Millisecond
+)
+
+// outbox holds the reports that the link has not taken yet.
+type outbox struct {
+	reports []*api.Report
+	// due is false while they hold only news that may wait.
+	due bool
+}
+
+// first returns the report to send now, or nil.
+func (o *outbox) first() *api.Report {
+	if !o.due || len(o.reports) == 0 {
+		return nil
+	}
+	return o.reports[0]
+}
+
+func (o *outbox) gathering() bool { return !o.due && len(o.reports) > 0 }
+
+func (o *outbox) sent() {
+	o.reports = slices.Delete(o.reports, 0, 1)
+	o.due = len(o.reports) > 0
+}
+
+func (o *outbox) open(mayWait bool) *api.Report {
+	o.due = o.due || !mayWait
+	if len(o.reports) > 0 {
+		if last := o.reports[len(o.reports)-1]; len(last.Started)+len(last.Stuck)+len(last.Ended) < reportSize {
+			return last
+		}
+	}
+	o.reports = append(o.reports, &api.Report{})
+	return o.reports[len(o.reports)-1]
+}
+
+func (o *outbox) offer(offer *api.Offer) { o.open(false).Offer = offer }
+
+func (o *outbox) stuck(id *api.AttemptID) {
+	r := o.open(false)
+	r.Stuck = append(r.Stuck, id)
+}
+
+func (o *outbox) started(held *api.Held, mayWait bool) {
+	r := o.open(mayWait)
+	r.Started = append(r.Started, held)
+}
+
+func (o *outbox) ended(end *api.Ended, mayWait bool) {
+	r := o.open(mayWait)
+	r.Ended = append(r.Ended, end)
+}
+
+// backlog counts each stage's attempts that wait for their turn.
+type backlog map[stageKey]int
+
+type stageKey struct {
+	job   uint64
+	stage uint32
+}
+
+func stageOf(id *api.AttemptID) stageKey { return stageKey{id.GetJob(), id.GetStage()} }
+
+func (b backlog) add(id *api.AttemptID, count int) {
+	key := stageOf(id)
+	if b[key] += count; b[key] == 0 {
+		delete(b, key)
+	}
+}
+
+func (b backlog) deep(id *api.AttemptID) bool { return b[stageOf(id)] >= gatherAbove }

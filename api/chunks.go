@@ -3,10 +3,22 @@ package api
 import (
 	"bufio"
 	"io"
+
+	"google.golang.org/grpc/experimental"
+	"google.golang.org/grpc/mem"
 )
 
-// ChunkSize is the most bytes that one message of a bulk stream carries.
-const ChunkSize = 256 << 10
+// ChunkSize is the most bytes that one message of a bulk stream carries. With its other fields it fits 256 KiB.
+const ChunkSize = 252 << 10
+
+// gRPC zeroes the whole of a buffer for each message, and by default has no size between 32 KiB and 1 MiB.
+func init() {
+	pool, err := mem.NewBinaryTieredBufferPool(8, 12, 14, 15, 16, 17, 18, 20)
+	if err != nil {
+		panic(err)
+	}
+	experimental.SetDefaultBufferPool(pool)
+}
 
 // NewChunkWriter returns a writer that hands its bytes to send, at most ChunkSize at a time. The caller must flush it.
 // gRPC has serialised a message when Send returns, so send need not copy.

@@ -16,6 +16,8 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
@@ -48,16 +50,16 @@ func NewSubmission(spec *api.JobSpec) *Submission {
 
 // add reads a bundle through, to learn its hash.
 func (s *Submission) add(u upload) (string, error) {
-	hash, err := u.write(io.Discard)
+	hash, err := u.hash()
 	if err == nil {
 		s.uploads[hash] = u
 	}
 	return hash, err
 }
 
-func (u upload) write(to io.Writer) (hash string, err error) {
+func (u upload) hash() (string, error) {
 	sum := sha256.New()
-	err = u.pack(io.MultiWriter(sum, to))
+	err := u.pack(sum)
 	return hex.EncodeToString(sum.Sum(nil)), err
 }
 
@@ -213,17 +215,17 @@ func (c *Client) send(ctx context.Context, hash string, u upload) error {
 		part = &api.UploadPart{}
 		return refused
 	})
-	sent, err := u.write(out)
-	if err == nil {
+	if err = u.pack(out); err == nil {
 		err = out.Flush()
 	}
-	switch {
-	case refused != nil: // The receive below says why.
-	case err != nil:
+	if err != nil && refused == nil { // After a refusal, the receive below says why.
 		return err
-	case sent != hash:
-		return fmt.Errorf("%q changed while it was being sent; submit again when nothing writes to it", u.what)
 	}
-	_, err = stream.CloseAndRecv()
+	// The RM checks the hash, so it is taken again only to explain a failure.
+	if _, err = stream.CloseAndRecv(); status.Code(err) == codes.InvalidArgument {
+		if now, _ := u.hash(); now != hash {
+			return fmt.Errorf("%q changed while it was being sent; submit again when nothing writes to it", u.what)
+		}
+	}
 	return err
 }

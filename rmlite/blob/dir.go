@@ -86,7 +86,7 @@ func (d *dirStore) put(name string, r io.Reader) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	size, err := io.Copy(temp, r)
+	size, err := copyAhead(temp, r)
 	if err == nil {
 		err = temp.Sync()
 	}
@@ -106,6 +106,18 @@ func (d *dirStore) put(name string, r io.Reader) (int64, error) {
 		}
 	}
 	return size, nil
+}
+
+// copyAhead has the disk start on each part while the next arrives, which leaves little for the sync to wait for.
+func copyAhead(to *os.File, from io.Reader) (size int64, err error) {
+	const part = 4 << 20
+	for {
+		n, err := io.Copy(to, io.LimitReader(from, part))
+		if size += n; err != nil || n < part {
+			return size, err
+		}
+		_ = unix.SyncFileRange(int(to.Fd()), size-n, n, unix.SYNC_FILE_RANGE_WRITE) // The sync reports any failure.
+	}
 }
 
 func (d *dirStore) publish(temp, name string) error {

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"archive/tar"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -154,13 +155,25 @@ func TestAnImagesLinksBringInNothingOfTheHosts(t *testing.T) {
 	}
 }
 
-// Until its exec a command holds init's descriptors, and on cgroup v2 one of those is a directory of the host's.
-func TestAWorkdirCannotBeOneOfInitsDescriptors(t *testing.T) {
+// Until its exec a command holds init's descriptors, and on cgroup v2 one of those is a directory.
+func TestInitsDescriptorsLeadNowhereOutsideTheSandbox(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
+	hidden, err := os.MkdirTemp("/tmp", "hidden")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(hidden) })
+	program, err := os.ReadFile("/bin/true")
+	if err := errors.Join(err, os.Chmod(hidden, 0o755), os.WriteFile(hidden+"/true", program, 0o755)); err != nil {
+		t.Fatal(err)
+	}
 	for fd := 3; fd < 24; fd++ {
-		if got := c.Rung("run", "--workdir", fmt.Sprint("/proc/self/fd/", fd), "--", "pwd"); got.Code != 126 {
-			t.Errorf("descriptor %d: %+v", fd, got)
+		way := fmt.Sprint("/proc/self/fd/", fd, strings.Repeat("/..", 16), hidden)
+		for _, args := range [][]string{{"run", "--workdir", way, "--", "true"}, {"run", "--", way + "/true"}} {
+			if got := c.Rung(args...); got.Code == 0 {
+				t.Errorf("%v: %+v", args, got)
+			}
 		}
 	}
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/confine"
-	"github.com/rung/rung/isolation/internal/wire"
 )
 
 // hostRuntime starts commands from one thread that already has the task's root, seccomp filter and empty
@@ -62,24 +61,14 @@ func (r *hostRuntime) confineThread() error {
 }
 
 func (r *hostRuntime) start(cmd command) (pid int, err error) {
-	door, err := cmd.group.OpenDoor()
+	door, err := r.openDoor(cmd.group)
 	if err != nil {
 		return 0, err
 	}
 	defer door.Close()
-	dir := cmd.dir
-	if dir != wire.WorkDir {
-		// Until its exec the child has init's descriptors, so a path through /proc could start it outside the root.
-		fd, err := r.sandbox.openDir(dir)
-		if err != nil {
-			return 0, err
-		}
-		defer unix.Close(fd)
-		dir = wire.FDPath(fd)
-	}
 	account := r.sandbox.Account
 	attr := &syscall.ProcAttr{
-		Dir: dir, Env: cmd.env,
+		Dir: cmd.dir, Env: cmd.env,
 		Files: []uintptr{uintptr(cmd.stdio[0]), uintptr(cmd.stdio[1]), uintptr(cmd.stdio[2])},
 		Sys: &syscall.SysProcAttr{
 			Credential: &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: cmd.groups},
@@ -102,6 +91,16 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 		unix.Close(fd)
 	}
 	return pid, err
+}
+
+// openDoor takes a v2 group's directory from the sandbox's own view. Until its exec the child has init's descriptors,
+// and through /proc/self/fd a directory of the host's would lead it out of the root.
+func (r *hostRuntime) openDoor(group cgroup.Group) (cgroup.Door, error) {
+	if !group.Unified {
+		return group.OpenDoor()
+	}
+	fd, err := r.sandbox.find(group.Pids, unix.O_DIRECTORY)
+	return cgroup.Door{fd}, pathError("open", group.Pids, err)
 }
 
 // fork lends the thread to the task's cgroup on v1, where a child is born in its parent thread's.

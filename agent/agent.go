@@ -52,7 +52,7 @@ type Agent struct {
 	name, address, bootID, process string
 	room, reserve                  resource.Room
 	log                            *slog.Logger
-	fetchPatience                  time.Duration
+	transferPatience               time.Duration
 	settings                       atomic.Pointer[settings]
 
 	identity   *identity
@@ -122,7 +122,7 @@ func describe(options Options) (*Agent, error) {
 	a := &Agent{
 		opened: config, name: config.Name, process: rand.Text(), reserve: resource.Room(config.Reserve),
 		log:    cmp.Or(options.Log, slog.Default()).With("node", config.Name),
-		events: make(chan func(*node), eventBuffer), welcomed: make(chan struct{}), fetchPatience: time.Minute,
+		events: make(chan func(*node), eventBuffer), welcomed: make(chan struct{}), transferPatience: time.Minute,
 	}
 	a.settings.Store(settings)
 	a.firstWelcome = sync.OnceFunc(func() { close(a.welcomed) })

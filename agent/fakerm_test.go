@@ -43,6 +43,7 @@ type fakeRM struct {
 	refusal          error
 	tars             map[string][]byte        // By hash, and "" for inputs.
 	gates            map[string]chan struct{} // A fetch of the hash waits for it.
+	nextOutputHangs  bool
 	outputsAreFailed bool
 	// What the node did.
 	link          api.Nodes_LinkServer
@@ -214,6 +215,11 @@ func (rm *fakeRM) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 		return err
 	}
 	files, err := unpack(api.NewChunkReader(first.GetBytes(), stream.Recv))
+	var hangs bool
+	if rm.locked(func() { hangs, rm.nextOutputHangs = rm.nextOutputHangs, false }); hangs {
+		<-stream.Context().Done()
+		return stream.Context().Err()
+	}
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
 	if rm.outputTries++; err != nil || rm.outputsAreFailed {

@@ -17,13 +17,16 @@ import (
 
 // storeOutput sends what the task left in $RUNG_OUT to the RM, and returns the size of the bundle.
 func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
-	err = a.rms.persist(t.ctx, func(ctx context.Context, rm api.NodesClient) error {
+	err = a.transfer(t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
 		stream, err := rm.StoreOutput(ctx)
 		if err != nil {
 			return err
 		}
 		size, err = upload(stream, &api.OutputPart{Attempt: t.id},
-			func(bytes []byte) *api.OutputPart { return &api.OutputPart{Bytes: bytes} },
+			func(bytes []byte) *api.OutputPart {
+				progressed()
+				return &api.OutputPart{Bytes: bytes}
+			},
 			func(w io.Writer) error {
 				// A sparse file takes no disk, and all its length in a bundle.
 				_, err := bundle.Pack(w, out, []string{"."}, bundle.Limits{Bytes: t.note.Disk})

@@ -136,8 +136,7 @@ func (a *Agent) fetch(t *attempt, hash, dir string) (size resource.Bytes, err er
 		return 0, err
 	}
 	defer root.Close()
-	watch := stallWatch{patience: a.fetchPatience, log: a.logOf(t)}
-	err = a.rms.persist(t.ctx, watch.over(func(ctx context.Context, rm api.NodesClient) error {
+	err = a.transfer(t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
 		stream, err := rm.Fetch(ctx, &api.FetchRequest{Attempt: t.id, Hash: hash})
 		if err != nil {
 			return err
@@ -146,7 +145,7 @@ func (a *Agent) fetch(t *attempt, hash, dir string) (size resource.Bytes, err er
 		var broken error
 		err = bundle.Extract(api.NewChunkReader(nil, func() (chunk *api.Chunk, _ error) {
 			chunk, broken = stream.Recv()
-			watch.progressed()
+			progressed()
 			if size += resource.Bytes(len(chunk.GetBytes())); hash == "" && t.note.Disk > 0 && size > t.note.Disk {
 				chunk, broken = nil, &fault{api.Cause_CAUSE_DISK_LIMIT,
 					fmt.Sprintf("they are larger than its disk limit of %s; raise `disk:`, or share them among more tasks", t.note.Disk)}
@@ -160,6 +159,6 @@ func (a *Agent) fetch(t *attempt, hash, dir string) (size resource.Bytes, err er
 			return badJob(err.Error())
 		}
 		return err
-	}))
+	})
 	return size, refusal(err, api.Cause_CAUSE_NOT_STARTED)
 }

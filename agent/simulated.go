@@ -58,10 +58,11 @@ func (s *Simulated) Obey(orders *api.Orders) error {
 	return nil
 }
 
-// Report takes the next report that is ready for the link, or nil.
+// Report takes the next report that is ready for the link, or nil. News that may wait does so until the next call.
 func (s *Simulated) Report() *api.Report {
 	report := s.n.outbox.first()
 	if report == nil || s.n.reports == nil {
+		s.n.outbox.due = len(s.n.outbox.reports) > 0
 		return nil
 	}
 	s.n.outbox.sent()

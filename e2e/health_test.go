@@ -89,7 +89,7 @@ func TestAnRMShortOfDiskRefusesNewJobsAndFinishesTheOld(t *testing.T) {
 	rm := c.StartRM("", "--blobs", disk+"/blobs")
 	c.StartAgent("n1", ledger.Config())
 	old := c.Submit("--mount", ledger.Mount(), "--", "sh", "-c", harness.Gate("go")+"; echo kept >$RUNG_OUT/file")
-	if err := os.WriteFile(disk+"/filler", make([]byte, 61*resource.MiB), 0o600); err != nil {
+	if err := os.WriteFile(disk+"/filler", make([]byte, 59*resource.MiB), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	testenv.Eventually(t, "the RM to notice", func() bool {

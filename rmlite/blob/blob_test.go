@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/rung/rung/internal/testenv"
 )
@@ -84,7 +85,7 @@ func wantNames(t *testing.T, s Store, prefix string, want ...string) {
 
 var suite = map[string]func(*testing.T, Store){
 	"what is put comes back": func(t *testing.T, s Store) {
-		for _, size := range []int{0, 1, firstPartBytes, firstPartBytes + 1} {
+		for _, size := range []int{0, 1, partInMemory, firstPartBytes, firstPartBytes + 1} {
 			const name = "round/a b+c%20?#é&"
 			put(t, s, name, noise(size))
 			wantBlob(t, s, name, noise(size))
@@ -269,7 +270,7 @@ func TestReadingAZipFileTakesFewRequests(t *testing.T) {
 	}
 	check(t, w.Close())
 	requests := 0
-	b := &windowBlob{size: int64(packed.Len()), fetch: func(window []byte, offset int64) error {
+	b := &windowBlob{size: int64(packed.Len()), spare: semaphore.NewWeighted(spareWindows), fetch: func(window []byte, offset int64) error {
 		requests++
 		copy(window, packed.Bytes()[offset:][:len(window)])
 		return nil

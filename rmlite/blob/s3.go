@@ -1,10 +1,7 @@
 package blob
 
 import (
-	"bytes"
 	"context"
-	"crypto/md5" //nolint:gosec // see contentMD5
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -13,10 +10,11 @@ import (
 	"time"
 
 	"github.com/minio/minio-go/v7"
+	"golang.org/x/sync/semaphore"
 )
 
-// A blob is sent in parts, one of which is in memory at a time. S3 takes 10,000
-// parts of at least 5 MiB, so they double in size every 1,000, up to 5 TiB in all.
+// A blob is sent one part at a time. S3 takes 10,000 parts of at least 5 MiB, so
+// they double in size every 1,000, up to 5 TiB in all.
 const (
 	firstPartBytes = 8 << 20
 	partsPerSize   = 1000
@@ -25,10 +23,14 @@ const (
 // s3Timeout bounds the requests that no caller's context covers.
 const s3Timeout = 15 * time.Second
 
+// readTries is for a reply that is cut off in its body. minio repeats only a request that got no reply.
+const readTries = 3
+
 type s3Store struct {
 	client minio.Core
 	bucket string
 	prefix string // empty, or ends in a slash
+	spare  *semaphore.Weighted
 }
 
 func openS3(location string) (Store, error) {
@@ -40,7 +42,7 @@ func openS3(location string) (Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &s3Store{client: minio.Core{Client: client}, bucket: at.bucket, prefix: at.prefix}
+	s := &s3Store{client: minio.Core{Client: client}, bucket: at.bucket, prefix: at.prefix, spare: semaphore.NewWeighted(spareWindows)}
 	// Listing needs no right beyond the prefix, and finds a wrong address,
 	// bucket or key now and not at the first job.
 	ctx, cancel := context.WithTimeout(context.Background(), s3Timeout)
@@ -71,6 +73,9 @@ func (s *s3Store) explain(doing, name string, err error) error {
 		return notFound(name)
 	case reply.StatusCode == http.StatusPreconditionFailed:
 		err = errors.New("it was replaced while it was open")
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		// Callers would take these for a blob that is too short, and so damaged.
+		err = errors.New("the connection was cut")
 	}
 	return fmt.Errorf("%s s3://%s/%s%s: %w", doing, s.bucket, s.prefix, name, err)
 }
@@ -81,24 +86,33 @@ func (s *s3Store) Put(ctx context.Context, name string, r io.Reader) (int64, err
 	}
 	// minio's own streaming takes a reader's ErrUnexpectedEOF for the end of the
 	// blob, and sets a whole part's memory aside for the smallest.
-	r = &source{ctx: ctx, r: r}
-	var part bytes.Buffer
-	size, err := io.CopyN(&part, r, firstPartBytes)
-	switch err { //nolint:errorlint // a wrapped EOF is a reader's failure
-	case nil:
-		size, err = s.putParts(ctx, s.prefix+name, &part, r)
-	case io.EOF:
-		_, err = s.client.PutObject(ctx, s.bucket, s.prefix+name, bytes.NewReader(part.Bytes()), size,
-			contentMD5(part.Bytes()), "", minio.PutObjectOptions{DisableContentSha256: true})
-	}
-	if err != nil {
+	from := &source{ctx: ctx, r: r}
+	size, err := s.put(ctx, s.prefix+name, from)
+	switch {
+	case from.err != nil && from.err != io.EOF: //nolint:errorlint // a wrapped EOF is a reader's failure
+		return 0, fmt.Errorf("storing the blob %s: %w", name, from.err)
+	case err != nil:
 		return 0, s.explain("storing", name, err)
 	}
 	return size, nil
 }
 
-// putParts uploads part and then the rest.
-func (s *s3Store) putParts(ctx context.Context, key string, part *bytes.Buffer, rest io.Reader) (size int64, err error) {
+func (s *s3Store) put(ctx context.Context, key string, r io.Reader) (int64, error) {
+	first := &part{}
+	defer first.close()
+	if err := first.fill(r, firstPartBytes); err != nil {
+		return 0, err
+	}
+	size := first.body.Size()
+	if size == firstPartBytes {
+		return s.putParts(ctx, key, first, r)
+	}
+	_, err := s.client.PutObject(ctx, s.bucket, key, first.body, size, first.md5, "", minio.PutObjectOptions{DisableContentSha256: true})
+	return size, err
+}
+
+// putParts uploads a part and then the rest.
+func (s *s3Store) putParts(ctx context.Context, key string, next *part, rest io.Reader) (size int64, err error) {
 	upload, err := s.client.NewMultipartUpload(ctx, s.bucket, key, minio.PutObjectOptions{})
 	if err != nil {
 		return 0, err
@@ -111,16 +125,15 @@ func (s *s3Store) putParts(ctx context.Context, key string, part *bytes.Buffer, 
 		}
 	}()
 	var sent []minio.CompletePart
-	for part.Len() > 0 {
-		number, length := len(sent)+1, int64(part.Len())
-		reply, err := s.client.PutObjectPart(ctx, s.bucket, key, upload, number, bytes.NewReader(part.Bytes()), length,
-			minio.PutObjectPartOptions{Md5Base64: contentMD5(part.Bytes()), DisableContentSha256: true})
+	for next.body.Size() > 0 {
+		number := len(sent) + 1
+		reply, err := s.client.PutObjectPart(ctx, s.bucket, key, upload, number, next.body, next.body.Size(),
+			minio.PutObjectPartOptions{Md5Base64: next.md5, DisableContentSha256: true})
 		if err != nil {
 			return 0, err
 		}
-		sent, size = append(sent, minio.CompletePart{PartNumber: number, ETag: reply.ETag}), size+length
-		part.Reset()
-		if _, err := io.CopyN(part, rest, firstPartBytes<<(number/partsPerSize)); err != nil && err != io.EOF { //nolint:errorlint // as in Put
+		sent, size = append(sent, minio.CompletePart{PartNumber: number, ETag: reply.ETag}), size+next.body.Size()
+		if err := next.fill(rest, firstPartBytes<<(number/partsPerSize)); err != nil {
 			return 0, err
 		}
 	}
@@ -146,21 +159,27 @@ func (s *s3Store) Get(ctx context.Context, name string) (Blob, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &windowBlob{size: object.Size, fetch: func(window []byte, offset int64) error {
-		var options minio.GetObjectOptions
-		if err := errors.Join(options.SetMatchETag(object.ETag), options.SetRange(offset, offset+int64(len(window))-1)); err != nil {
-			return s.explain("reading", name, err)
-		}
-		body, _, _, err := s.client.GetObject(ctx, s.bucket, s.prefix+name, options)
-		if err != nil {
-			return s.explain("reading", name, err)
-		}
-		defer body.Close()
-		if _, err = io.ReadFull(body, window); errors.Is(err, io.EOF) {
-			err = io.ErrUnexpectedEOF
-		}
-		return s.explain("reading", name, err)
+	return &windowBlob{size: object.Size, spare: s.spare, fetch: func(window []byte, offset int64) error {
+		return s.explain("reading", name, s.read(ctx, s.prefix+name, object.ETag, window, offset))
 	}}, nil
+}
+
+func (s *s3Store) read(ctx context.Context, key, etag string, window []byte, offset int64) (err error) {
+	var options minio.GetObjectOptions
+	if err := errors.Join(options.SetMatchETag(etag), options.SetRange(offset, offset+int64(len(window))-1)); err != nil {
+		return err
+	}
+	for range readTries {
+		body, _, _, refused := s.client.GetObject(ctx, s.bucket, key, options)
+		if refused != nil {
+			return refused
+		}
+		_, err = io.ReadFull(body, window)
+		if _ = body.Close(); err == nil {
+			break
+		}
+	}
+	return err
 }
 
 func (s *s3Store) List(ctx context.Context, prefix string, visit func(string, int64, time.Time) bool) error {
@@ -209,10 +228,4 @@ func (s *s3Store) DeletePrefix(ctx context.Context, prefix string) error {
 		}
 	}
 	return errors.Join(listErr, ctx.Err())
-}
-
-// contentMD5 is the checksum by which S3 refuses a body that changed on the way.
-func contentMD5(body []byte) string {
-	sum := md5.Sum(body) //nolint:gosec // S3 prescribes it
-	return base64.StdEncoding.EncodeToString(sum[:])
 }

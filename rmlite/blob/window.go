@@ -4,8 +4,9 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"slices"
 	"sync"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A window starts small, for a reader that jumps about as in a zip file, and
@@ -13,6 +14,8 @@ import (
 const (
 	minWindow = 256 << 10
 	maxWindow = 8 << 20
+	// spareWindows bounds what all windows together take above minWindow, since every node may be fetching at once.
+	spareWindows = 256 << 20
 )
 
 // windowBlob reads a remote blob through a window in memory, so that small
@@ -20,10 +23,12 @@ const (
 type windowBlob struct {
 	size  int64
 	fetch func(window []byte, offset int64) error
+	spare *semaphore.Weighted
 
 	mu     sync.Mutex
 	start  int64
 	window []byte
+	taken  int64 // of spare
 	closed bool
 }
 
@@ -62,7 +67,13 @@ func (b *windowBlob) move(to int64) error {
 	// the whole of a small one.
 	b.start = min(to, max(0, b.size-minWindow))
 	length = min(length, b.size-b.start)
-	window := slices.Grow(b.window[:0], int(length))[:length]
+	if more := length - minWindow - b.taken; more > 0 && b.spare.TryAcquire(more) {
+		b.taken += more
+	}
+	if length = min(length, minWindow+b.taken); length > int64(cap(b.window)) {
+		b.window = make([]byte, length)
+	}
+	window := b.window[:length]
 	b.window = window[:0]
 	if err := b.fetch(window, b.start); err != nil {
 		return err
@@ -74,6 +85,7 @@ func (b *windowBlob) move(to int64) error {
 func (b *windowBlob) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.closed, b.window = true, nil
+	b.spare.Release(b.taken)
+	b.closed, b.window, b.taken = true, nil, 0
 	return nil
 }

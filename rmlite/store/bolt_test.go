@@ -145,3 +145,24 @@ func useAll(t *testing.T, path string, want model) error {
 	}
 	return s.flush(t.Context(), true)
 }
+
+func TestADamagedHeaderLosesNoCommit(t *testing.T) {
+	for page := range 2 {
+		path, want := filepath.Join(t.TempDir(), "rm.db"), model{}
+		for round := range 2 { // so that the page is the newest once
+			s, err := openBolt(path, byHand)
+			check(t, err)
+			want.commit(t, s, numbered(strconv.Itoa(round), 10, "acknowledged")...)
+			check(t, s.Close())
+
+			file, err := os.OpenFile(path, os.O_WRONLY, 0)
+			check(t, err)
+			_, err = file.WriteAt(make([]byte, 512), int64(page*os.Getpagesize()))
+			check(t, errors.Join(err, file.Close()))
+			s, err = openBolt(path, byHand)
+			check(t, err)
+			want.compare(t, s, Range{})
+			check(t, s.Close())
+		}
+	}
+}

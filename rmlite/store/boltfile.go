@@ -30,7 +30,9 @@ const (
 type boltFile struct {
 	path     string
 	file     *os.File
+	spare    *os.File // see header
 	db       *bolt.DB
+	pageSize int
 	unmapped atomic.Int64 // when, in Unix nanoseconds
 
 	writing sync.Mutex
@@ -38,6 +40,27 @@ type boltFile struct {
 }
 
 func openBoltFile(path string) (*boltFile, error) {
+	f, err := lockBoltFile(path)
+	if err != nil {
+		return nil, err
+	}
+	f.db.AllocSize, f.pageSize = 4<<20, f.db.Info().PageSize
+	mended := false
+	if f.spare, err = openSpareHeader(path); err == nil {
+		mended, err = f.mendHeader()
+	}
+	if err = errors.Join(err, fsync.Dir(filepath.Dir(path))); err != nil {
+		return nil, errors.Join(f.explain(err), f.close())
+	} else if !mended {
+		return f, nil
+	}
+	if err := f.close(); err != nil {
+		return nil, f.explain(err)
+	}
+	return openBoltFile(path)
+}
+
+func lockBoltFile(path string) (*boltFile, error) {
 	f := &boltFile{path: path}
 	info, err := os.Stat(path)
 	fresh := err != nil || info.Size() == 0
@@ -59,10 +82,6 @@ func openBoltFile(path string) (*boltFile, error) {
 	var errno unix.Errno
 	switch {
 	case err == nil:
-		f.db.AllocSize = 4 << 20
-		if err := fsync.Dir(filepath.Dir(path)); err != nil {
-			return nil, errors.Join(f.explain(err), f.close())
-		}
 		return f, nil
 	case errors.Is(err, ErrDamaged):
 		return nil, errors.Join(err, f.abandon())
@@ -118,12 +137,17 @@ func (f *boltFile) update(write func(*bolt.Tx) error) error {
 	if f.broken != nil {
 		return f.broken
 	}
+	var commit int
 	err := f.explain(f.catch(func() error {
 		return f.db.Update(func(tx *bolt.Tx) error {
 			f.unmap(tx)
+			commit = tx.ID()
 			return write(tx)
 		})
 	}))
+	if err == nil {
+		f.copyHeader(uint64(commit))
+	}
 	// After a failed fsync the kernel may have dropped the pages, so a later
 	// one that succeeds would prove nothing.
 	if errors.Is(err, ErrDamaged) || errors.Is(err, unix.EIO) {
@@ -144,6 +168,7 @@ func (f *boltFile) unmap(tx *bolt.Tx) {
 func (f *boltFile) close() error {
 	f.writing.Lock()
 	defer f.writing.Unlock()
+	_ = f.spare.Close() // It may never have been opened.
 	if errors.Is(f.broken, ErrDamaged) {
 		return f.abandon()
 	}

@@ -76,7 +76,8 @@ func (id *identity) accept(cluster uint32, epoch uint64) (changed bool, err erro
 	defer id.mu.Unlock()
 	highest := id.saved.Epochs[cluster]
 	if epoch < highest {
-		return false, fmt.Errorf("the RM leads epoch %d, and this node has seen epoch %d, so it has been replaced", epoch, highest)
+		return false, fmt.Errorf("the RM leads epoch %d, and this node has seen epoch %d, so it has been replaced; "+
+			"if its store was put back from a copy or a snapshot, move that to a new one with `rung backup` and `rungd restore`", epoch, highest)
 	}
 	changed = epoch > highest || id.saved.RecordsLost
 	id.saved.Epochs[cluster], id.saved.RecordsLost = epoch, false

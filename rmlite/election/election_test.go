@@ -150,8 +150,14 @@ func TestStaticEpochsRiseAcrossRestarts(t *testing.T) {
 		<-term.Lost()
 	}
 	check(t, os.WriteFile(path, []byte("garbage"), 0o600))
-	_, err := NewStatic(Member{}, path).Campaign(t.Context())
-	wantMention(t, err, "damaged")
+	last := uint64(11)
+	for range 2 {
+		term, err := NewStatic(Member{}, path).Campaign(t.Context())
+		if check(t, err); term.Epoch <= last {
+			t.Errorf("after damage to the file, epoch %d follows %d", term.Epoch, last)
+		}
+		last = term.Epoch
+	}
 }
 
 func TestPlannedFailoverGoesWhereItIsTold(t *testing.T) {

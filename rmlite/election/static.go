@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/rung/rung/internal/fsync"
 )
@@ -59,7 +60,8 @@ func nextEpoch(path string) (uint64, error) {
 	}
 	epoch, err := strconv.ParseUint("0"+strings.TrimSpace(string(text)), 10, 63)
 	if err != nil {
-		return 0, errors.New("the file is damaged: remove it, and restart the agents")
+		// Agents refuse an epoch below one that they have seen, and no count has reached this.
+		epoch = uint64(time.Now().Unix())
 	}
 	if _, err := file.WriteAt(fmt.Appendf(nil, "%-*d\n", max(len(text)-1, 0), epoch+1), 0); err != nil {
 		return 0, err

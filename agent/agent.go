@@ -25,6 +25,7 @@ import (
 	"github.com/rung/rung/agent/filecache"
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/janitor"
+	"github.com/rung/rung/internal/bootid"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
 	"github.com/rung/rung/isolation/image"
@@ -133,7 +134,7 @@ func describe(options Options) (*Agent, error) {
 	if a.room, err = config.roomOn(size); err != nil {
 		return nil, err
 	}
-	if a.bootID, err = readBootID(); err != nil {
+	if a.bootID, err = bootid.Read(); err != nil {
 		return nil, err
 	}
 	if a.dirs, err = layOut(options.Dir, config); err != nil {

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
-	"os"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/shirou/gopsutil/v3/mem"
@@ -14,11 +12,6 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/rmconn"
 )
-
-func readBootID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return strings.TrimSpace(string(id)), err
-}
 
 func hostSize() (resource.Room, error) {
 	memory, err := mem.VirtualMemory()

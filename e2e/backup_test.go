@@ -168,9 +168,7 @@ func TestNoRMStartsOnAnUnfinishedRestoreWhichCanBeRunAgain(t *testing.T) {
 	if failed := restore(c, "--dir", rm.Dir, "--blobs", c.WriteFile("no-folder", ""), backup); failed.Code == 0 {
 		t.Fatal("blobs were restored into a file")
 	}
-	rm.Start()
-	testenv.Eventually(t, "the RM to give up", func() bool { return !rm.Running() })
-	says(t, rm.Log(), "run `rungd restore` again")
+	wantRefusalToRun(t, rm, "run `rungd restore` again")
 	restoredRM(c, backup, "")
 	says(t, c.Must("logs", "1"), "saved")
 }
@@ -187,4 +185,24 @@ func TestRootRestoresForTheAccountThatOwnsTheDirectory(t *testing.T) {
 	if err := syscall.Stat(filepath.Join(dir, "state", "rung.db"), &stat); err != nil || stat.Uid != account || !strings.Contains(result.Stdout, "restored") {
 		t.Errorf("the store is uid %d's (%v) after %+v", stat.Uid, err, result)
 	}
+}
+
+func TestARestoreRepeatsNothingThatMustHappenOnce(t *testing.T) {
+	t.Parallel()
+	c, listen := harness.New(t), "listen: "+harness.FreeAddress(t)
+	rm, backup := c.StartRM(listen), filepath.Join(c.Dir, "rung.backup")
+	once := c.Submit(c.WriteFile("once.yaml", "stages: [{name: main, rerun: false, command: 'true'}]"))
+	repeatable, token := c.Submit("--", "true"), c.Token()
+	c.Must("backup", backup)
+	mustJoin(c, "first", "--name", "first", token)
+	rm.Kill()
+
+	rm = restoredRM(c, backup, listen)
+	wantTurnedAway(t, joinHost(c, "second", "--name", "second", token), "before a restore")
+	c.Wait(once, "cancelled")
+	says(t, c.Must("why", once), "may have run since", "rung retry "+once)
+	c.Must("retry", once)
+	reconfigure(c, rm, listen) // Only the first leader cancels.
+	c.StartAgent("node1", "")
+	c.Must("wait", once, repeatable)
 }

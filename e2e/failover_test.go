@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/testenv"
 )
@@ -222,4 +223,14 @@ func TestWorkGoesOnWithoutOneEtcdMemberAndResumesAfterLosingAll(t *testing.T) {
 	load.waitProgress(w)
 	c.Wait(long, "succeeded")
 	load.wantEachRanOnce(c, w, 1)
+}
+
+func TestAStandbyWithTheLeadersNameSaysWhoLeads(t *testing.T) {
+	t.Parallel()
+	c, etcd := harness.New(t), testenv.Etcd(t, 1)
+	c.StartRMs(1, etcd, "")
+	leader, _ := c.Leader(0)
+	twin := c.NewRM("twin", "", "--name", leader.Name, "--etcd", etcd[0].URL, "--blobs", filepath.Join(c.Dir, "blobs"))
+	c.WaitRM(twin.Start())
+	says(t, fmt.Sprint(callRaw(t, dialRaw(t, twin.Socket(), nil), "Jobs/ListJobs", &api.ListJobsRequest{})), "the leader is rm1 at "+leader.Socket())
 }

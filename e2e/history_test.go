@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/backupfile"
 	"github.com/rung/rung/internal/testenv"
+	"github.com/rung/rung/rmlite/record"
 )
 
 const (
@@ -27,7 +29,7 @@ const (
 // blobsOf lists the kinds of blob that a lone RM holds, in order: "files", "logs" or "out".
 func blobsOf(rm *harness.Daemon) (kinds []string) {
 	_ = filepath.WalkDir(filepath.Join(rm.Dir, "state", "blobs"), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || strings.Contains(path, "/.tmp/") {
+		if err != nil || !entry.Type().IsRegular() || strings.Contains(path, "/.tmp/") || entry.Name() == record.ClaimBlob {
 			return nil //nolint:nilerr // Folders come and go during the walk.
 		}
 		kind, _, _ := strings.Cut(entry.Name(), "-")
@@ -55,7 +57,7 @@ func leftovers(c *harness.Cluster) (keys []string) {
 	if err == nil {
 		defer file.Close()
 		_, err = backupfile.Read(file, func(_ backupfile.Kind, key string, _ io.Reader) error {
-			lasting := []string{"hot/counters", "hot/identity", "hot/node/", "usage/", "trust/"}
+			lasting := []string{"hot/counters", "hot/identity", "hot/node/", "usage/", "trust/", record.BlobsClaimedKey}
 			if !slices.ContainsFunc(lasting, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 				keys = append(keys, key)
 			}
@@ -273,4 +275,60 @@ func TestAnOutputWaitsRatherThanTakeTheLastOfTheDisk(t *testing.T) {
 	c.Wait(job, "succeeded")
 	c.Must("get", job, filepath.Join(c.Dir, "out"))
 	says(t, readOutputs(t, filepath.Join(c.Dir, "out"), "main/0/a"), "kept")
+}
+
+func TestADamagedCopyOfALogIsNeverServed(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	rm := c.StartRM("")
+	node := c.StartAgent("node1", "")
+	job := c.Submit("--", "sh", "-c", "echo first; echo $((6*7)) apples >&2")
+	waitBlobs(t, rm, "logs")
+	c.Wait(job, "succeeded")
+	copies, _ := filepath.Glob(filepath.Join(rm.Dir, "state", "blobs", "jobs", "0", job, "logs-*")) // The pattern is sound.
+	sound, err := os.ReadFile(copies[0])
+	if err == nil {
+		err = os.WriteFile(copies[0], bytes.Replace(sound, []byte("42 apples"), []byte("43 apples"), 1), 0o600)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := c.Rung("logs", job); got.Stdout+got.Stderr != "first\n42 apples\n" {
+		t.Errorf("while the node has the log, `rung logs` gives %+v", got)
+	}
+	node.Stop()
+	testenv.Eventually(t, "the damage to be named", func() bool {
+		got := c.Rung("logs", job)
+		return got.Code != 0 && strings.Contains(got.Stderr, "damaged") && !strings.Contains(got.Stdout+got.Stderr, "43 apples")
+	})
+}
+
+func wantRefusalToRun(t *testing.T, rm *harness.Daemon, words string) {
+	t.Helper()
+	rm.Start()
+	testenv.Eventually(t, rm.Name+" to give up", func() bool { return !rm.Running() })
+	says(t, rm.Log(), words)
+}
+
+func TestABlobStoreServesOneClusterAndEachOfItsRMs(t *testing.T) {
+	t.Parallel()
+	c, etcd := harness.New(t), testenv.Etcd(t, 1)
+	c.StartRMs(1, etcd, "")
+	c.Submit("--", "true")
+	blobs, backup := filepath.Join(c.Dir, "blobs"), filepath.Join(c.Dir, "rung.backup")
+	c.Must("backup", backup)
+
+	wantRefusalToRun(t, c.NewRM("stranger", "", "--blobs", blobs), "another cluster keeps its blobs")
+	says(t, restore(c, "--dir", t.TempDir(), "--blobs", blobs, backup).Stderr, "another cluster keeps its blobs")
+
+	elsewhere := t.TempDir()
+	standby := c.NewRM("standby", "", "--etcd", etcd[0].URL, "--blobs", elsewhere)
+	wantRefusalToRun(t, standby, "this cluster's blobs are not in "+elsewhere)
+	_, advice, _ := strings.Cut(standby.Log(), "for good, write ")
+	if err := os.WriteFile(filepath.Join(elsewhere, record.ClaimBlob), []byte(strings.Fields(advice)[0]), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.WaitRM(standby.Start())
+	c.Must("failover", standby.Name)
+	c.Must("--addr", standby.Socket(), "status", "1")
 }

@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/bootid"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation/internal/filter"
 	"github.com/rung/rung/isolation/internal/wire"
@@ -106,7 +107,7 @@ func Open(cfg Config) (*Host, Recovery, error) {
 
 func (h *Host) prepare() (err error) {
 	cfg := &h.cfg
-	if h.boot, err = bootID(); err != nil {
+	if h.boot, err = bootid.Read(); err != nil {
 		return err
 	}
 	if h.account, err = findAccount(cfg.Account); err != nil {

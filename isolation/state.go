@@ -1,7 +1,6 @@
 package isolation
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/bootid"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -73,11 +73,6 @@ func (d stateDir) lock() (unlock func(), err error) {
 	}, nil
 }
 
-func bootID() (string, error) {
-	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return string(bytes.TrimSpace(id)), err
-}
-
 // savedNode says where the cgroups are, since a restarted agent may itself be in another.
 type savedNode struct {
 	Version int
@@ -127,7 +122,7 @@ func Wipe(dir string) error {
 		return err
 	}
 	defer unlock()
-	boot, err := bootID()
+	boot, err := bootid.Read()
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/alert"
 	"github.com/rung/rung/rmlite/cluster"
+	"github.com/rung/rung/rmlite/store"
 )
 
 const storeRoomCheck = "store"
@@ -27,6 +28,7 @@ func (rm *RM) startMonitor(config Config) (err error) {
 		Checks: []health.Check{
 			{Code: "leader", Probe: rm.probeLeader, Advice: "check etcd, the RM's disk, and `rung cluster`"},
 			{Code: storeRoomCheck, Probe: rm.probeStore, Advice: "keep less history, or give the store more room"},
+			{Code: "store.size", Probe: rm.probeStoreSize, WarnOnly: true, Advice: "upgrade etcd, or give that user its root role"},
 			{
 				Code: "racks", Probe: func(context.Context) error { return rm.racks.Problem() }, WarnOnly: true,
 				Advice: "mend the rack table or the script; `rung racks --table FILE HOST` tries a table",
@@ -42,7 +44,7 @@ func (rm *RM) startMonitor(config Config) (err error) {
 // probeLeader passes while some RM leads, or this one is just starting.
 func (rm *RM) probeLeader(context.Context) error {
 	now := rm.standing.Load()
-	if other, known := rm.backing.Leader(); now.leader != nil || (known && other.Name != rm.name) || errors.Is(now.why, errLoading) {
+	if _, other := rm.otherLeader(); now.leader != nil || other || errors.Is(now.why, errLoading) {
 		return nil
 	}
 	select {
@@ -61,6 +63,15 @@ func (rm *RM) probeStore(ctx context.Context) error {
 	// An error here is the "leader" check's to report, since it ends the term.
 	if size, err := l.store.Size(ctx); err == nil && size.Used > size.Capacity/20*19 {
 		return fmt.Errorf("the store holds %s of the %s that it can", size.Used, size.Capacity)
+	}
+	return nil
+}
+
+func (rm *RM) probeStoreSize(ctx context.Context) error {
+	if l := rm.standing.Load().leader; l != nil {
+		if _, err := l.store.Size(ctx); errors.Is(err, store.ErrSizeHidden) {
+			return err
+		}
 	}
 	return nil
 }

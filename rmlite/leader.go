@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -32,6 +33,8 @@ type leader struct {
 	ledger  *trust.Ledger
 	term    *api.Term
 	stored  *storedBytes
+	// taskAccounts are the uids under which nodes on this host run their tasks.
+	taskAccounts atomic.Pointer[[]uint32]
 
 	// ctx ends with the term, and its cause says why.
 	ctx     context.Context
@@ -85,15 +88,20 @@ func (rm *RM) newLeader(ctx context.Context, st *store.Store, epoch uint64) (*le
 	if err != nil {
 		return nil, err
 	}
+	if err := rm.claimBlobs(ctx, st); err != nil {
+		return nil, err
+	}
 	stored, err := loadStoredBytes(ctx, st)
 	if err != nil {
 		return nil, err
 	}
-	return &leader{
+	l := &leader{
 		term: state.Term(), stored: stored, blobsInUse: semaphore.NewWeighted(1),
 		RM: rm, store: st, history: history.History{Store: st}, cluster: state, ledger: ledger,
 		ctx: ctx, events: make(chan *event, 512), stopped: make(chan struct{}),
-	}, nil
+	}
+	l.noteTaskAccounts(state)
+	return l, nil
 }
 
 // do runs a step, and returns once what it saw and did is durable. It does not give up before the term ends,

@@ -36,6 +36,9 @@ func (nodesService) Link(stream api.Nodes_LinkServer) error {
 		if line.ctx.Err() != nil {
 			return errLinkDropped // The agent gave up waiting, so it may hold more by now than this hello lists.
 		}
+		if hello.BootId == l.boot {
+			defer l.noteTaskAccounts(c)
+		}
 		return c.Connect(line.id, hello, rack, now)
 	}); err != nil {
 		return err

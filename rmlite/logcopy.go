@@ -69,68 +69,73 @@ func (l *leader) keepLogs(ctx context.Context, job uint64, name string, content 
 	return err
 }
 
-// sendCopy serves an attempt's logs from the blob store, if they are there.
+// sendCopy serves an attempt's logs from the blob store, if they are there. sent says that the client may have some of them.
 func (l *leader) sendCopy(ctx context.Context, request *api.LogRequest, client ends) (sent bool, err error) {
 	id := request.Attempt
 	name, err := l.store.Get(ctx, record.JobLogs(id.Job)+record.Number(id.Serial))
 	if name == nil {
 		return false, err
 	}
-	return true, l.withBundle(ctx, string(name), func(b *bundle.Bundle) error {
-		for _, s := range []struct {
-			stream api.Stream
-			name   string
-			from   int64
-		}{{api.Stream_STREAM_STDOUT, "stdout", request.StdoutOffset}, {api.Stream_STREAM_STDERR, "stderr", request.StderrOffset}} {
-			runs, err := runsOf(b, fmt.Sprintf("%d/%s/", id.Serial, s.name))
-			if err != nil {
-				return err
-			}
-			if s.from < 0 || len(runs) == 0 {
-				continue
-			}
-			if last := runs[len(runs)-1]; request.TailBytes > 0 {
-				s.from = max(s.from, last.offset+last.Size()-request.TailBytes)
-			}
-			if err := sendRuns(client, s.stream, runs, s.from); err != nil {
+	err = l.withBundle(ctx, string(name), func(b *bundle.Bundle) error {
+		// Both are checked before either is sent, so that the node can still stand in for a damaged copy.
+		stdout, err := runsOf(b, id.Serial, api.Stream_STREAM_STDOUT, request.StdoutOffset, request.TailBytes)
+		if err != nil {
+			return err
+		}
+		stderr, err := runsOf(b, id.Serial, api.Stream_STREAM_STDERR, request.StderrOffset, request.TailBytes)
+		if err != nil {
+			return err
+		}
+		sent = true
+		for _, r := range append(stdout, stderr...) {
+			if err := r.send(client); err != nil {
 				return err
 			}
 		}
 		return client.send(endFrame)
 	})
+	return sent, err
 }
 
 // run is a stretch of a stream that the log cap kept.
 type run struct {
 	*io.SectionReader
-	offset int64
+	stream api.Stream
+	// offset is where in the stream it begins, and skip how much of it is not wanted.
+	offset, skip int64
 }
 
-func runsOf(b *bundle.Bundle, prefix string) (runs []run, err error) {
+// runsOf gives a stream from an offset on, or at most its tail. A negative offset wants none of it.
+func runsOf(b *bundle.Bundle, serial uint64, stream api.Stream, from, tail int64) (runs []run, err error) {
+	prefix := fmt.Sprintf("%d/%s/", serial, strings.ToLower(strings.TrimPrefix(stream.String(), "STREAM_")))
 	for _, name := range b.Names() {
 		text, found := strings.CutPrefix(name, prefix)
-		if offset, err := strconv.ParseInt(text, 10, 64); found && err == nil {
+		if offset, err := strconv.ParseInt(text, 10, 64); found && err == nil && from >= 0 {
 			entry, err := b.Entry(name)
 			if err != nil {
 				return nil, err
 			}
-			runs = append(runs, run{entry, offset})
+			runs = append(runs, run{SectionReader: entry, stream: stream, offset: offset})
 		}
 	}
 	slices.SortFunc(runs, func(a, b run) int { return cmp.Compare(a.offset, b.offset) })
+	if last := len(runs) - 1; last >= 0 && tail > 0 {
+		from = max(from, runs[last].offset+runs[last].Size()-tail)
+	}
+	for i := range runs {
+		runs[i].skip = max(0, from-runs[i].offset)
+	}
 	return runs, nil
 }
 
-func sendRuns(client ends, stream api.Stream, runs []run, from int64) error {
-	for _, r := range runs {
-		for at := max(0, from-r.offset); at < r.Size(); at += api.ChunkSize {
-			data := &api.Data{Stream: stream, Offset: r.offset + at, Bytes: make([]byte, min(api.ChunkSize, r.Size()-at))}
-			if n, err := r.ReadAt(data.Bytes, at); n < len(data.Bytes) {
-				return err
-			}
-			if err := client.send(&api.Frame{Kind: &api.Frame_Data{Data: data}}); err != nil {
-				return err
-			}
+func (r run) send(client ends) error {
+	for at := r.skip; at < r.Size(); at += api.ChunkSize {
+		data := &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: make([]byte, min(api.ChunkSize, r.Size()-at))}
+		if n, err := r.ReadAt(data.Bytes, at); n < len(data.Bytes) {
+			return err
+		}
+		if err := client.send(&api.Frame{Kind: &api.Frame_Data{Data: data}}); err != nil {
+			return err
 		}
 	}
 	return nil

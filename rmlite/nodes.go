@@ -106,6 +106,7 @@ func (clusterService) Forget(ctx context.Context, ref *api.NodeRef) (*emptypb.Em
 		err := c.Forget(ref.Node)
 		if err == nil {
 			l.revokeForgotten(c, ref.Node, who.name)
+			l.noteTaskAccounts(c)
 		}
 		return err
 	})

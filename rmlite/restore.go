@@ -1,18 +1,22 @@
 package rmlite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/backupfile"
 	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
+	"github.com/rung/rung/rmlite/trust"
 )
 
 // Restored describes a restore that has finished.
@@ -46,17 +50,26 @@ func Restore(ctx context.Context, dir string, config Config, backup io.ReadSeeke
 	if err := r.claim(ctx); err != nil {
 		return Restored{}, err
 	}
-	if r.blobs, err = blob.Open(rm.blobLocation()); err != nil {
+	if rm.blobs, err = blob.Open(rm.blobLocation()); err != nil {
 		return Restored{}, err
 	}
+	// Even the backup's own cluster may still be using it.
+	if claim, err := rm.readClaim(ctx); err != nil || claim != "" {
+		return Restored{}, cmp.Or(err, rm.blobsAreTaken())
+	}
+	r.blobs = rm.blobs
 	if _, err := backupfile.Read(backup, func(kind backupfile.Kind, name string, content io.Reader) error {
 		return r.take(ctx, kind, name, content)
 	}); err != nil {
 		return Restored{}, err
 	}
 	r.counters.Job = pastLostJobs(r.counters.Job, time.Since(summary.Taken))
-	r.ops = append(r.ops, record.Put(record.CountersKey, r.counters), record.Put(record.IdentityKey, NewIdentity()), record.Delete(record.RestoringKey))
-	return Restored{summary, r.counters.Job + 1}, r.flush(ctx)
+	r.ops = append(r.ops, record.Put(record.CountersKey, r.counters), record.Put(record.IdentityKey, NewIdentity()),
+		record.Delete(record.BlobsClaimedKey), record.Mark(record.RestoredKey), record.Delete(record.RestoringKey))
+	if err := r.flush(ctx); err != nil {
+		return Restored{}, err
+	}
+	return Restored{summary, r.counters.Job + 1}, rm.claimBlobs(ctx, r.store)
 }
 
 // pastLostJobs skips the numbers that may have been given out since a backup, so that a script that still holds one
@@ -132,10 +145,17 @@ func (r *restore) take(ctx context.Context, kind backupfile.Kind, name string, c
 		return nil
 	}
 	value, err := io.ReadAll(content)
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	} else if name == record.CountersKey {
+	case name == record.CountersKey:
 		return record.Decode(name, value, r.counters)
+	case strings.HasPrefix(name, trust.Prefix):
+		// A token may have been spent or revoked since.
+		held := &api.Credential{}
+		if err := record.Decode(name, value, held); err != nil || held.Token {
+			return err
+		}
 	}
 	return r.add(ctx, store.Op{Key: name, Value: value})
 }

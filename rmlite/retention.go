@@ -58,7 +58,8 @@ func (l *leader) expireJobs() error {
 	}
 	rules := l.config.Load().History
 	// A store shows what was freed only later, so it is measured once, and what goes is counted.
-	excess, err := l.excess(rules)
+	excess, unmeasured := l.excess(rules)
+	var err error
 	for from := uint64(0); err == nil; {
 		age, limit := rules.MaxAge, jobsAtOnce
 		if excess.records > 0 || excess.blobs > 0 {
@@ -74,9 +75,10 @@ func (l *leader) expireJobs() error {
 		freed, err = l.finishRemovals()
 		excess = footprint{excess.records - freed.records, excess.blobs - freed.blobs}
 	}
-	return err
+	return cmp.Or(err, unmeasured)
 }
 
+// excess finds no excess of records in a store that cannot be measured.
 func (l *leader) excess(rules Retention) (footprint, error) {
 	size, err := l.store.Size(l.ctx)
 	blobs := l.stored.all()

@@ -27,6 +27,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/bootid"
 	"github.com/rung/rung/internal/rmconn"
 	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/cluster"
@@ -39,6 +40,7 @@ type RM struct {
 	dir    string
 	name   string
 	socket string
+	boot   string
 	// address is where others reach this RM: HOST:PORT, or else its socket.
 	address string
 	config  atomic.Pointer[Config]
@@ -52,9 +54,10 @@ type RM struct {
 	servers map[net.Listener]*grpc.Server
 	closers []func() error
 
+	blobsChecked atomic.Bool
+
 	signer        atomic.Pointer[signer]
 	findingSigner singleflight.Group
-	peeking       keyedLocks
 	throttle      throttle
 
 	standing atomic.Pointer[standing]
@@ -93,6 +96,9 @@ func (rm *RM) open(ctx context.Context, config Config) (err error) {
 		return err
 	}
 	if err := cmp.Or(os.MkdirAll(rm.dir, 0o700), os.Chmod(rm.dir, 0o700)); err != nil {
+		return err
+	}
+	if rm.boot, err = bootid.Read(); err != nil {
 		return err
 	}
 	if rm.racks, err = topology.New(config.Racks); err != nil {
@@ -161,6 +167,11 @@ func (rm *RM) Run(ctx context.Context) error {
 				l.refreshRacks()
 			}
 		})
+	})
+	running.Go(func() {
+		if err := rm.awaitClaim(ctx); err != nil {
+			stop(err)
+		}
 	})
 	stop(rm.campaign(ctx))
 	for _, server := range rm.servers {

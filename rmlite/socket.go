@@ -7,8 +7,8 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
-	"time"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/codes"
@@ -61,19 +61,16 @@ func (p localPeer) caller(l *leader) (caller, error) {
 	if p.uid == 0 {
 		return caller{roles: roleUser | roleAdmin | roleNode, name: p.name}, nil
 	}
-	shared := p.shared
-	if l != nil && !shared {
-		if err := l.do(func(c *cluster.Cluster, _ time.Time) error {
-			shared = c.IsAccount(p.uid)
-			return nil
-		}); err != nil {
-			return caller{}, err
-		}
-	}
-	if shared {
+	if p.shared || (l != nil && slices.Contains(*l.taskAccounts.Load(), p.uid)) {
 		return caller{}, status.Errorf(codes.PermissionDenied, "%s is the account that tasks share, and is never a user; use your own account", p.name)
 	}
 	return caller{roles: roleUser, name: p.name}, nil
+}
+
+// noteTaskAccounts leaves out other hosts' nodes, where a uid may be another account's than here.
+func (l *leader) noteTaskAccounts(c *cluster.Cluster) {
+	accounts := c.AccountsOn(l.boot)
+	l.taskAccounts.Store(&accounts)
 }
 
 // peerCredentials identifies the callers on a unix socket.

@@ -54,23 +54,27 @@ func (jobsService) Exec(stream api.Jobs_ExecServer) error {
 	}
 }
 
-// sendLogs serves logs from their copy if there is one, and otherwise from the node.
+// sendLogs serves logs from their copy if there is a sound one, and otherwise from the node.
 func (l *leader) sendLogs(ctx context.Context, request *api.LogRequest, call *api.Call, client ends) error {
 	attempt, err := l.ownedAttempt(ctx, request.GetAttempt())
 	if err != nil {
 		return err
 	}
+	var badCopy error
 	if result := attempt.Result; result != nil {
 		// The node of a lost attempt never said how much it wrote.
 		if result.StdoutBytes+result.StderrBytes == 0 && (result.Usage != nil || attempt.StartedAt == nil) {
 			return client.send(endFrame)
 		}
-		if sent, err := l.sendCopy(ctx, request, client); sent || err != nil {
-			return err
+		var sent bool
+		if sent, badCopy = l.sendCopy(ctx, request, client); sent {
+			return badCopy
 		}
 	}
-	err = l.relay(ctx, attempt.Node, call, client)
-	if status.Code(err) == codes.NotFound {
+	switch err = l.relay(ctx, attempt.Node, call, client); {
+	case err != nil && badCopy != nil:
+		return badCopy
+	case status.Code(err) == codes.NotFound:
 		// The node may have copied and pruned them meanwhile.
 		if sent, err := l.sendCopy(ctx, request, client); sent || err != nil {
 			return err

@@ -150,11 +150,10 @@ func (rm *RM) ledgerFor(ctx context.Context, l *leader, key string) (*trust.Ledg
 // peekWithin bounds a standby's wait for the store.
 const peekWithin = 3 * time.Second
 
-// peek reads a key without leading, one caller at a time.
+// peek reads a key without leading.
 func (rm *RM) peek(ctx context.Context, key string) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(ctx, peekWithin)
 	defer cancel()
-	defer rm.peeking.lock("")()
 	value, err := rm.backing.peek(ctx, key)
 	if errors.Is(err, context.DeadlineExceeded) {
 		err = status.Error(codes.Unavailable, "this RM cannot check a certificate, since etcd is out of reach")

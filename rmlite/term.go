@@ -58,9 +58,7 @@ func (rm *RM) openBacking(ctx context.Context, config Config) error {
 		st, err := store.OpenEtcd(ctx, shared.Client(), shared.Prefix(), term.Guard)
 		return st, st.Close, err
 	}}
-	rm.backing.peek = func(ctx context.Context, key string) ([]byte, error) {
-		return store.PeekEtcd(ctx, shared.Client(), shared.Prefix(), key)
-	}
+	rm.backing.peek = store.NewEtcdPeeker(shared.Client(), shared.Prefix()).Get
 	rm.closers = append(rm.closers, shared.Close)
 	return nil
 }
@@ -101,9 +99,15 @@ func (rm *RM) leading(ctx context.Context, wait bool) (*leader, error) {
 	return nil, status.Error(codes.Unavailable, rm.whyNotLeading(now.why))
 }
 
+// otherLeader goes by the address too, since RMs on one host have the same name by default.
+func (rm *RM) otherLeader() (other election.Member, known bool) {
+	other, known = rm.backing.Leader()
+	return other, known && (other.Name != rm.name || other.Address != rm.address)
+}
+
 func (rm *RM) whyNotLeading(why error) string {
-	switch other, known := rm.backing.Leader(); {
-	case known && other.Name != rm.name:
+	switch other, known := rm.otherLeader(); {
+	case known:
 		return fmt.Sprintf("RM %s is a standby; the leader is %s at %s", rm.name, other.Name, other.Address)
 	case !errors.Is(why, errStandby) && !errors.Is(why, errLoading):
 		return fmt.Sprintf("RM %s cannot lead: %v", rm.name, why)

@@ -16,6 +16,9 @@ const (
 	// for being refused.
 	maxTurnWait  = time.Second
 	maxOpenCalls = 20_000
+	// A place for listings rests this many times as long as it was used, which leaves the leader's loop to others.
+	restFactor = 8
+	maxRest    = 100 * time.Millisecond
 )
 
 // throttle keeps one user's calls from slowing another's. Its zero value is ready.
@@ -76,16 +79,29 @@ func (t *throttle) pass(ctx context.Context, who caller, method string, perSecon
 			"or ask an admin to raise limits.calls_per_second", who.name, perSecond)
 	}
 	if places := a.listings[method]; places != nil {
-		select {
-		case places <- struct{}{}:
-			defer func() { <-places }()
-		case <-ctx.Done():
-		}
+		defer take(ctx, places)()
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
 	return call()
+}
+
+// take waits for a place, or until ctx ends. A call that had to wait is one of a flood, so its place then rests.
+func take(ctx context.Context, places chan struct{}) (leave func()) {
+	free := func() { <-places }
+	select {
+	case places <- struct{}{}:
+		return free
+	default:
+	}
+	select {
+	case places <- struct{}{}:
+		began := time.Now()
+		return func() { time.AfterFunc(min(restFactor*time.Since(began), maxRest), free) }
+	case <-ctx.Done():
+		return func() {}
+	}
 }
 
 // turn waits, and reports whether the call may go on.

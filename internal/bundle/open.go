@@ -84,12 +84,15 @@ func (b *Bundle) Names() []string {
 	return names
 }
 
-// Entry gives random access to one regular file, and so verifies no checksum.
+// Entry verifies one regular file, which reads all of it, and gives random access to it.
 // The error for a name that is not one matches fs.ErrNotExist.
 func (b *Bundle) Entry(name string) (*io.SectionReader, error) {
 	f := b.byName[name]
 	if f == nil || !f.Mode().IsRegular() {
 		return nil, fileError("read", name, fs.ErrNotExist)
+	}
+	if err := b.copyVerified(io.Discard, f); err != nil {
+		return nil, err
 	}
 	return b.content(f)
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,12 +44,31 @@ func Load(config Config, epoch uint64, fresh *record.Identity, scan Scanner, now
 			held = append(held, l.resume(s)...)
 		}
 	}
-	return l.Cluster, l.adopt(held)
+	if err := l.adopt(held); err != nil {
+		return nil, err
+	}
+	if l.restored {
+		l.cancelUnrepeatable()
+	}
+	return l.Cluster, nil
+}
+
+// cancelUnrepeatable follows a restore. What was waiting at the backup may have run since.
+func (l *loader) cancelUnrepeatable() {
+	unrepeatable := func(s *stage) bool { return s.spec.NoRerun && !s.ended() }
+	for _, found := range l.found {
+		if j := l.job(found.id); j != nil && slices.ContainsFunc(j.stages, unrepeatable) {
+			l.cancel(j, fmt.Sprintf("the cluster was restored from a backup, and its tasks that say `rerun: false` may have run since; "+
+				"if they did not, use `rung retry %d`", j.id))
+		}
+	}
+	l.Write(record.Delete(record.RestoredKey))
 }
 
 type loader struct {
 	*Cluster
-	found []foundJob
+	found    []foundJob
+	restored bool
 }
 
 type foundJob struct {
@@ -60,6 +80,9 @@ func (l *loader) take(key string, value []byte) error {
 	switch prefix := len(record.HotJob(0)); {
 	case key == record.RestoringKey:
 		return errors.New("a restore into this store did not finish; run `rungd restore` again")
+	case key == record.RestoredKey:
+		l.restored = true
+		return nil
 	case key == record.CountersKey:
 		return record.Decode(key, value, l.counters.Counters)
 	case key == record.IdentityKey:

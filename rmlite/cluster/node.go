@@ -42,8 +42,15 @@ func (c *Cluster) dropAccount(n *node) {
 	}
 }
 
-// IsAccount reports whether some node runs its tasks under a uid.
-func (c *Cluster) IsAccount(uid uint32) bool { return c.accounts[uid] > 0 }
+// AccountsOn lists the uids under which the nodes on one host, known by its boot id, run their tasks.
+func (c *Cluster) AccountsOn(boot string) (uids []uint32) {
+	for _, n := range c.nodes {
+		if n.Hello.BootId == boot {
+			uids = append(uids, n.Hello.AccountUid)
+		}
+	}
+	return uids
+}
 
 // heldTasks lists the tasks whose attempts a node holds, oldest first.
 func (n *node) heldTasks() []*task {

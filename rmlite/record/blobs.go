@@ -9,6 +9,12 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
+// ClaimBlob names the cluster whose blob store it is in, and BlobsClaimedKey stands once it has been written.
+const (
+	ClaimBlob       = "cluster"
+	BlobsClaimedKey = "blobs-claimed"
+)
+
 // UserFiles is the prefix of the blobs that a user uploaded. Each user has their own, so knowing a hash grants nothing.
 func UserFiles(user string) string { return "files/" + hex.EncodeToString([]byte(user)) + "/" }
 

@@ -24,6 +24,8 @@ const (
 	HotJobs     = Hot + "work/"
 	// RestoringKey stands while a restore is unfinished, and sorts before the others.
 	RestoringKey = Hot + "!restoring"
+	// RestoredKey stands from a restore until the first leader has dealt with the jobs that may have run since the backup.
+	RestoredKey = Hot + "restored"
 )
 
 // Jobs is the prefix of the Job records of finished jobs.

@@ -53,7 +53,7 @@ func openEtcd(ctx context.Context, client *clientv3.Client, prefix string, guard
 	if err := b.loadHints(ctx); err != nil {
 		return nil, err
 	}
-	b.compactor = startCompactor(client, l.compactBytes)
+	b.compactor = startCompactor(b.link, l.compactBytes)
 	s, err := open(ctx, b, l)
 	if err != nil {
 		return nil, err
@@ -218,8 +218,7 @@ func (b *etcdBackend) read(ctx context.Context, in space, keys span) ([]Op, erro
 }
 
 func (b *etcdBackend) size(ctx context.Context) (Size, error) {
-	status, err := etcdStatus(ctx, b.link.client)
-	return status.size, err
+	return etcdSize(ctx, b.link.client)
 }
 
 func (b *etcdBackend) close() error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -31,11 +32,16 @@ type etcdRig struct {
 	client  *clientv3.Client
 	guard   Guard
 	network atomic.Pointer[network]
+	// hideSize refuses the status, as some releases of etcd do to all but root.
+	hideSize atomic.Bool
 }
 
 func newEtcdRig(t testing.TB, members int, flags ...string) *etcdRig {
 	r := &etcdRig{t: t, cluster: testenv.Etcd(t, members, flags...)}
 	intercept := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+		if _, asks := request.(*etcdserverpb.StatusRequest); asks && r.hideSize.Load() {
+			return rpctypes.ErrGRPCPermissionDenied
+		}
 		txn, _ := request.(*etcdserverpb.TxnRequest)
 		if through := r.network.Load(); through != nil && len(txn.GetFailure()) > 0 {
 			return (*through)(func() error { return invoke(t.Context(), method, request, reply, conn, options...) })
@@ -195,13 +201,53 @@ func TestANewerFormatInEtcdIsRefusedUntouched(t *testing.T) {
 func TestHistoryIsCompacted(t *testing.T) {
 	r := newEtcdRig(t, 1)
 	s := r.must(eager)
-	for range 2 {
+	for round := range 3 {
+		r.hideSize.Store(round > 0)
 		_, then := r.count("")
 		testenv.Eventually(t, "an old revision to go", func() bool {
 			check(t, s.Commit(t.Context(), numbered("k", 1, strings.Repeat("v", 10<<10))))
 			_, err := r.client.Get(t.Context(), "leader", clientv3.WithRev(then))
 			return err != nil && err.Error() == rpctypes.ErrCompacted.Error()
 		})
+	}
+	_, err := s.Size(t.Context())
+	wantError(t, err, ErrSizeHidden)
+}
+
+// countedPages counts the pages that are read.
+type countedPages struct {
+	backend
+	pages atomic.Int32
+}
+
+func (c *countedPages) page(ctx context.Context, in space, keys span, want int) (page, error) {
+	c.pages.Add(1)
+	return c.backend.page(ctx, in, keys, want)
+}
+
+func TestPeekersSeeEveryCommitAndShareTheirReadingOfTheJournal(t *testing.T) {
+	const callers = 200
+	r := newEtcdRig(t, 1)
+	s, peeker := r.must(byHand), NewEtcdPeeker(r.client, "/rung/")
+	counted := &countedPages{backend: peeker.backend}
+	peeker.backend = counted
+	for _, want := range []string{"in the journal", "changed", "in the records"} {
+		check(t, s.Commit(t.Context(), append(numbered("k", 1000, strings.Repeat("v", 500)), Op{"key", []byte(want)})))
+		if want == "in the records" {
+			check(t, s.flush(t.Context(), true))
+		}
+		var peeking sync.WaitGroup
+		for range callers {
+			peeking.Go(func() {
+				if got, err := peeker.Get(t.Context(), "key"); string(got) != want {
+					t.Errorf("a peek gave %q, %v; want %q", got, err, want)
+				}
+			})
+		}
+		peeking.Wait()
+	}
+	if pages := counted.pages.Load(); pages > callers {
+		t.Errorf("%d peeks read the journal %d times", 3*callers, pages)
 	}
 }
 

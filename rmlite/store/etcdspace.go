@@ -18,27 +18,27 @@ import (
 // defaultQuota is assumed of an etcd before 3.6, which does not tell its own.
 const defaultQuota = 2 << 30
 
-type memberStatus struct {
-	size     Size
-	revision int64
-}
-
-// etcdStatus returns the first answer from any member. Half of the quota is left
+// etcdSize returns the first answer from any member. Half of the quota is left
 // for the journal, for history between compactions and for half-empty pages.
-func etcdStatus(ctx context.Context, client *clientv3.Client) (memberStatus, error) {
+func etcdSize(ctx context.Context, client *clientv3.Client) (Size, error) {
 	maintenance := clientv3.RetryMaintenanceClient(client, client.ActiveConnection())
 	var err error
 	for range 3 * len(client.Endpoints()) {
 		try, cancel := context.WithTimeout(ctx, firstTry)
 		reply, failed := maintenance.Status(try, &etcdserverpb.StatusRequest{})
 		cancel()
-		if err = failed; err == nil {
-			size := Size{Used: resource.Bytes(reply.DbSizeInUse), Capacity: resource.Bytes(cmp.Or(max(reply.DbSizeQuota, 0), defaultQuota) / 2)}
-			return memberStatus{size, reply.Header.Revision}, nil
+		if err = rpctypes.Error(failed); err == nil {
+			return Size{Used: resource.Bytes(reply.DbSizeInUse), Capacity: resource.Bytes(cmp.Or(max(reply.DbSizeQuota, 0), defaultQuota) / 2)}, nil
+		} else if errors.Is(err, rpctypes.ErrPermissionDenied) {
+			// Some releases of 3.5 and 3.6 tell only root.
+			return Size{}, ErrSizeHidden
 		}
 	}
-	return memberStatus{}, fmt.Errorf("asking etcd for its size: %w", err)
+	return Size{}, fmt.Errorf("asking etcd for its size: %w", err)
 }
+
+// ErrSizeHidden is the error of Store.Size on an etcd that refuses to tell it.
+var ErrSizeHidden = errors.New("etcd will not tell the RM's user its size, so history may fill it")
 
 // compactor drops etcd's history, which by default is kept until the quota is
 // reached and every write fails.
@@ -50,12 +50,12 @@ type compactor struct {
 	done    chan struct{}
 }
 
-func startCompactor(client *clientv3.Client, least int64) *compactor {
-	ctx, cancel := context.WithCancel(client.Ctx())
+func startCompactor(link etcdLink, least int64) *compactor {
+	ctx, cancel := context.WithCancel(link.client.Ctx())
 	c := &compactor{wake: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
 	// Terms that each write little must not add up to a history that is never compacted.
 	c.due.Store(least / 32)
-	go c.run(ctx, client, least)
+	go c.run(ctx, link, least)
 	return c
 }
 
@@ -67,7 +67,7 @@ func (c *compactor) note(written int, full bool) {
 	}
 }
 
-func (c *compactor) run(ctx context.Context, client *clientv3.Client, least int64) {
+func (c *compactor) run(ctx context.Context, link etcdLink, least int64) {
 	defer close(c.done)
 	for {
 		select {
@@ -76,16 +76,17 @@ func (c *compactor) run(ctx context.Context, client *clientv3.Client, least int6
 		case <-c.wake:
 		}
 		c.written.Store(0)
-		status, err := etcdStatus(ctx, client)
+		// A compaction walks every key, so a larger store has fewer.
+		size, _ := etcdSize(ctx, link.client) // One of unknown size counts as small.
+		c.due.Store(max(least, int64(size.Used)/8))
+		now, err := link.read(ctx)
 		if err == nil {
-			// A compaction walks every key, so a larger store has fewer.
-			c.due.Store(max(least, int64(status.size.Used)/8))
 			try, cancel := context.WithTimeout(ctx, longestTry)
-			_, err = client.Compact(try, status.revision)
+			_, err = link.client.Compact(try, now.Header.Revision)
 			cancel()
 		}
 		if err != nil && ctx.Err() == nil && !transient(err) && !errors.Is(err, rpctypes.ErrCompacted) {
-			slog.Warn("cannot compact etcd's history; allow it, or start etcd with --auto-compaction-retention", "error", err)
+			slog.Warn("cannot compact etcd's history; give the RM's user the root role, or start etcd with --auto-compaction-retention", "error", err)
 		}
 	}
 }

@@ -121,7 +121,7 @@ func (l *Ledger) usable(id, node string, now time.Time) (*entry, error) {
 	var why string
 	switch token := l.entries[id]; {
 	case token == nil || !token.Token:
-		why = "is not one of this cluster's, or expired long ago"
+		why = "is not one of this cluster's, expired long ago or is from before a restore"
 	case token.Revoked != "":
 		why = "was revoked " + token.Revoked
 	case token.UsesLeft == 0:

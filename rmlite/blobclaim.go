@@ -1,0 +1,90 @@
+package rmlite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/rung/rung/internal/pki"
+	"github.com/rung/rung/rmlite/blob"
+	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/store"
+	"github.com/rung/rung/rmlite/trust"
+)
+
+// A cluster claims its blob store with a blob that names it. Two clusters in one place would remove each other's
+// outputs, and an RM that was given the wrong place would take every file for lost.
+
+var errWrongBlobs = errors.New("wrong blob store")
+
+// readClaim returns "" for a blob store that no cluster has claimed.
+func (rm *RM) readClaim(ctx context.Context) (string, error) {
+	claim, err := rm.blobs.Get(ctx, record.ClaimBlob)
+	if errors.Is(err, blob.ErrNotFound) {
+		return "", nil
+	} else if err != nil {
+		return "", err
+	}
+	defer claim.Close()
+	text, err := io.ReadAll(io.NewSectionReader(claim, 0, min(claim.Size(), 100)))
+	return strings.TrimSpace(string(text)), err
+}
+
+func (rm *RM) blobsAreTaken() error {
+	return fmt.Errorf("%w: another cluster keeps its blobs in %s; give this one an empty place with --blobs, or if the other is gone for good, empty that one",
+		errWrongBlobs, rm.blobLocation())
+}
+
+// checkBlobs returns the cluster's claim, and whether it has been made.
+func (rm *RM) checkBlobs(ctx context.Context, get func(context.Context, string) ([]byte, error)) (claim string, made bool, err error) {
+	// A leader may be writing these three just now, in the opposite order.
+	claimed, noMark := get(ctx, record.BlobsClaimedKey)
+	found, noClaim := rm.readClaim(ctx)
+	authority, noAuthority := get(ctx, trust.AuthorityKey)
+	if err := errors.Join(noMark, noClaim, noAuthority); err != nil {
+		return "", false, err
+	}
+	switch claim = pki.ID(authority)[:16]; {
+	case found != claim && claimed != nil:
+		return "", false, fmt.Errorf("%w: this cluster's blobs are not in %s; give every RM the same --blobs, and check that it is mounted. "+
+			"If they are lost for good, write %s to the file %q there", errWrongBlobs, rm.blobLocation(), claim, record.ClaimBlob)
+	case found != claim && found != "":
+		return "", false, rm.blobsAreTaken()
+	}
+	rm.blobsChecked.CompareAndSwap(false, claimed != nil)
+	return claim, claimed != nil, nil
+}
+
+// claimBlobs checks the blob store, and claims it for a cluster that has none yet.
+func (rm *RM) claimBlobs(ctx context.Context, st *store.Store) error {
+	if rm.blobsChecked.Load() {
+		return nil
+	}
+	claim, made, err := rm.checkBlobs(ctx, st.Get)
+	if err != nil || made {
+		return err
+	}
+	if _, err := rm.blobs.Put(ctx, record.ClaimBlob, strings.NewReader(claim+"\n")); err != nil {
+		return err
+	}
+	return st.Commit(ctx, []store.Op{record.Mark(record.BlobsClaimedKey)})
+}
+
+// awaitClaim lets a standby find a wrong blob store before it is needed, and spares its takeover the check.
+func (rm *RM) awaitClaim(ctx context.Context) error {
+	for {
+		if _, made, err := rm.checkBlobs(ctx, rm.peek); errors.Is(err, errWrongBlobs) {
+			return err
+		} else if made {
+			return nil
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}

@@ -95,6 +95,7 @@ type JobSpec struct {
 	// Refuses the job while its user has an unfinished one of the same name.
 	Singleton bool `protobuf:"varint,10,opt,name=singleton,proto3" json:"singleton,omitempty"`
 	// A client holds the streams of the job's one work task through Attach. The job is cancelled if it stays away.
+	// If the one stage is a master, the client is that master: no task runs for it, and cancelling the stage ends the job well.
 	Attached      bool `protobuf:"varint,11,opt,name=attached,proto3" json:"attached,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

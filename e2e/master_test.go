@@ -50,6 +50,19 @@ func TestMastersNeverTakeAllTheRoomFromTheirTasks(t *testing.T) {
 	}
 }
 
+func TestMastersThatLeaveTheirTasksNoRoomAreMoved(t *testing.T) {
+	t.Parallel()
+	c, ledger := ledgered(t, "scheduling: {gather_after: 200ms}\n", "n1")
+	script := "echo >>$LEDGER/up $RUNG_JOB; " + harness.Gate("go") + "; rung add work --cpu 3 --count 2 -- true && rung wait --stage work"
+	older, newer := submitShell(c, ledger, "--master", script), submitShell(c, ledger, "--master", script)
+	awaitLines(t, ledger, "up", 2)
+	ledger.Open("go")
+	c.Wait(older, "succeeded")
+	mustHold(t, "the reason", c.Wait(newer, "succeeded").Tasks[0].Attempts[0].Reason, "no room for their own tasks")
+	mustHold(t, "a task that needs the one whole node", c.Rung("run", "--master", "--", "rung", "add", "whole", "--cpu", "4", "--", "true").Stderr,
+		"does not fit in the cluster beside its master")
+}
+
 func TestAMasterWatchesAndCancelsItsTasks(t *testing.T) {
 	t.Parallel()
 	c, _ := ledgered(t, "", "n1")
@@ -98,6 +111,24 @@ func TestAPoolStartsAndStopsTasksUntilItsDriverGoes(t *testing.T) {
 	bad.Stdin = strings.NewReader(`{"begin": "a"}`)
 	mustHold(t, "a bad request", c.Run(bad).Stderr, "request 1: expected")
 	c.Wait("2", "cancelled")
+
+	mustHold(t, "a retry", c.Rung("retry", "2").Stderr, "run that program again")
+
+	// A pool holds no room, so its task may take the whole node.
+	whole := c.Command("pool", "--cpu", "4", "--", "sh", "-c", "exit 6")
+	requests, _ = whole.StdinPipe()
+	out, _ = whole.StdoutPipe()
+	if err := whole.Start(); err != nil {
+		t.Fatal(err)
+	}
+	events.Reset(out)
+	ask("", `{"job":3}`)
+	ask(`{"start": "a"}`, `"exit_code":6`)
+	mustHold(t, "why", c.Must("why", "3"), "outside the cluster")
+	c.Must("cancel", "3")
+	if err := whole.Wait(); err == nil {
+		t.Error("the pool did not fail when its job was cancelled")
+	}
 
 	// Two pools in one master may use the same name.
 	mustHold(t, "pools in a master", c.Must("run", "--master", "--", "sh", "-c",

@@ -174,7 +174,7 @@ func (s *site) usedBothNodes(jobs ...string) {
 		s.Rung("wait", job)
 		for _, task := range s.Status(job).Tasks {
 			for _, attempt := range task.Attempts {
-				if task.Stage != "pool" && !attempt.StartedAt.IsZero() {
+				if !attempt.StartedAt.IsZero() {
 					nodes[attempt.Node] = true
 				}
 			}

@@ -19,8 +19,8 @@ import (
 const (
 	executor = "org.apache.spark.executor.CoarseGrainedExecutorBackend\x00--driver-url"
 	examples = sparkHome + "/examples/src/main/python/"
-	// sparkCores fits one executor on a node.
-	sparkCores = "1.5"
+	// sparkCores makes an executor take a whole node.
+	sparkCores = "1"
 )
 
 func (s *site) spark(dir, program string, args ...string) *process {

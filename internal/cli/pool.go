@@ -2,11 +2,11 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"slices"
@@ -91,14 +91,7 @@ func (p *pool) inOwnJob(ctx context.Context) (err error) {
 	p.suffix = "." + strings.ToLower(rand.Text()[:6])
 	watching, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		for job, err := range p.client.Watch(watching, p.job) {
-			if err != nil {
-				p.stop(err)
-			}
-			p.report(job)
-		}
-	}()
+	go p.watch(watching)
 	failure := p.serve(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -110,45 +103,42 @@ func (p *pool) inOwnJob(ctx context.Context) (err error) {
 	return failure
 }
 
-// inNewJob holds a job open with a tiny attached task, so that the RM ends it even if this host vanishes.
+// inNewJob is the attached master of a job, so that the RM ends it even if this host vanishes.
 func (p *pool) inNewJob(ctx context.Context, s *client.Submission) error {
+	const own = "pool"
 	s.Spec.Attached, s.Spec.Stages = true, []*api.StageSpec{{
-		Name: "pool", Command: []string{"cat"}, Burst: true, Size: api.NewRoom(resource.Room{CPU: jobspec.MinCPU, Memory: 16 * resource.MiB}),
+		Name: own, Master: true, Command: []string{"rung", "pool"}, Size: api.NewRoom(resource.Room{CPU: jobspec.MinCPU, Memory: jobspec.MinMemory}),
 	}}
 	reply, err := p.submit(ctx, p.client, s)
 	if err != nil {
 		return err
 	}
 	p.job = reply.Job
-	input, release := io.Pipe()
-	held, done := newAttached(p.runner, true), make(chan struct{})
-	held.input = client.NewInput(input)
+	ended := make(chan struct{})
 	go func() {
-		defer close(done)
-		job, err := p.client.Follow(ctx, p.job, client.Follower{
-			Changed: p.report,
-			Wants:   func(stage *api.Stage) bool { return stage.Kind == api.StageKind_STAGE_KIND_WORK },
-			Attempt: func(_ *api.Stage, task *api.Task, attempt *api.Attempt) error {
-				held.hold(ctx, task, attempt)
-				return nil
-			},
-		})
-		if err == nil {
-			err = client.Failure(job)
-		}
-		p.stop(err)
+		defer close(ended)
+		p.watch(ctx)
 	}()
-	failure := p.serve(ctx)
-	_ = release.Close() // It never fails.
-	job, err := p.client.Job(ctx, p.job)
-	if err == nil && !job.State.Ended() && (failure != nil || job.State == api.State_STATE_PENDING) {
-		_, err = p.client.Cancel(ctx, &api.CancelRequest{Job: p.job})
+	failure, end := p.serve(ctx), &api.CancelRequest{Job: p.job}
+	if failure == nil {
+		end.Stage = own
 	}
-	if err != nil {
-		return err
+	if _, err := p.client.Cancel(ctx, end); err != nil {
+		return cmp.Or(failure, err)
 	}
-	<-done
+	<-ended
 	return failure
+}
+
+// watch stops the pool when its job has ended.
+func (p *pool) watch(ctx context.Context) {
+	for job, err := range p.client.Watch(ctx, p.job) {
+		if p.report(job); err != nil {
+			p.stop(err)
+		} else if job.State.Ended() {
+			p.stop(client.Failure(job))
+		}
+	}
 }
 
 // serve obeys standard input until it ends, or until the pool cannot go on.

@@ -182,7 +182,8 @@ func Normalize(job *api.JobSpec) error {
 	if c.atMost("after", len(job.After), MaxAfter) {
 		c.refuse(slices.Contains(job.After, 0), "after", "after names job 0, but jobs are numbered from 1")
 	}
-	c.refuse(job.Attached && !Attachable(job), "attached", "only a job of one ordinary task can be attached")
+	loneMaster := len(job.Stages) == 1 && job.Stages[0].Master
+	c.refuse(job.Attached && !Attachable(job) && !loneMaster, "attached", "only a job of one ordinary task, or of one master, can be attached")
 	checkFiles(c, job.Files)
 	c.fits("job", job) // The defaults take room too.
 	return c.err()

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -13,6 +14,7 @@ import (
 )
 
 // Cancel stops a job, or one of its added stages, or its cleanup. It is no error that they have ended.
+// A client that is its job's master cancels that stage to say that it is done.
 func (c *Cluster) Cancel(id uint64, stageName, by string, now time.Time) error {
 	c.now = now
 	j, reason := c.job(id), "cancelled by "+by
@@ -26,6 +28,10 @@ func (c *Cluster) Cancel(id uint64, stageName, by string, now time.Time) error {
 	switch s := j.byName[stageName]; {
 	case s == nil:
 		return NoStage(id, stageName)
+	case s.remote():
+		c.stopStage(s, succeeded, reason)
+		c.advance(j)
+		return nil
 	case s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED, s == j.cleanup && s.Begun:
 		c.stopStage(s, cancelled, reason)
 		c.advance(j)
@@ -63,6 +69,13 @@ func (c *Cluster) AddStage(id uint64, spec *api.StageSpec, now time.Time) (*api.
 	}
 	if err := c.checkFit(api.StageKind_STAGE_KIND_ADDED, spec, j.Summary.User, j.Summary.Queue, nil); err != nil {
 		return nil, err
+	}
+	if parent := j.stages[j.Current]; parent.spec.Master && !parent.remote() {
+		ask := askOf(api.StageKind_STAGE_KIND_ADDED, spec)
+		ask.Queue, ask.Mounts = j.Summary.Queue, slices.DeleteFunc(ask.Mounts, c.mountIsFailing)
+		if err := c.sched.CouldFitBeside(ask, c.ask(parent)); err != nil {
+			return nil, &jobspec.Fault{Message: fmt.Sprintf("stage %q %v", spec.Name, err)}
+		}
 	}
 	s := j.addStage(newStage(len(j.stages), api.StageKind_STAGE_KIND_ADDED, spec), spec)
 	s.Parent = j.Current

@@ -81,7 +81,7 @@ func (c *Cluster) cancelAbandoned(deaf time.Duration) {
 			continue
 		}
 		if j.unwatched = j.unwatched.Add(deaf); c.now.Sub(j.unwatched) > abandonAfter {
-			c.cancel(j, "the `rung run` that held its streams went away; use `rung submit` for work that should outlive its client")
+			c.cancel(j, "the `rung run` or `rung pool` that held it went away; use `rung submit` for work that should outlive its client")
 		}
 	}
 }

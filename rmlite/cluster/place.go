@@ -43,7 +43,11 @@ func (c *Cluster) place() {
 	}
 	for _, slot := range plan.Preempt {
 		t := c.slots[slot]
-		c.stop(t, fmt.Sprintf("preempted, because queue %q was above its guarantee and another was below; it will run again", t.stage.job.Summary.Queue))
+		why := fmt.Sprintf("queue %q was above its guarantee and another was below", t.stage.job.Summary.Queue)
+		if slot.InTheWay {
+			why = "application masters had left no room for their own tasks"
+		}
+		c.stop(t, "preempted, because "+why+"; it will run again")
 	}
 }
 

@@ -35,6 +35,9 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 	if summary.State == succeeded {
 		return status.Errorf(codes.FailedPrecondition, "job %d succeeded, so there is nothing to retry; submit it again to repeat it", summary.Id)
 	}
+	if parts.Spec.Attached && parts.Spec.Stages[0].Master {
+		return status.Errorf(codes.FailedPrecondition, "job %d was driven by a program outside the cluster; run that program again", summary.Id)
+	}
 	if err := c.checkUser(summary.User, parts.Spec); err != nil {
 		return err
 	}

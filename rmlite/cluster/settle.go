@@ -27,7 +27,7 @@ const (
 )
 
 func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
-	attempt, s, j := t.attempt(), t.stage, t.stage.job
+	attempt, s := t.attempt(), t.stage
 	if at == nil || attempt.StartedAt != nil {
 		return
 	}
@@ -37,10 +37,14 @@ func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
 	wait := &c.waits[api.LaneOf(s.Summary.Kind, s.spec)]
 	*wait += (c.now.Sub(t.due) - *wait) / 8
 	c.out.lazy = append(c.out.lazy, t)
+	c.markRunning(s, at)
+}
+
+func (c *Cluster) markRunning(s *stage, at *timestamppb.Timestamp) {
 	if s.Summary.State == pending {
 		s.Summary.State, s.Summary.StartedAt = running, at
 	}
-	if j.Summary.State == pending {
+	if j := s.job; j.Summary.State == pending {
 		j.Summary.State, j.Summary.StartedAt = running, at
 		c.out.lazy = append(c.out.lazy, j)
 	}

@@ -85,6 +85,10 @@ func (c *Cluster) begin(s *stage) {
 	// A retried stage may have been cancelled just as its last task succeeded.
 	defer c.closeIfDone(s)
 	s.Begun = true
+	if s.remote() {
+		s.spec, s.Summary.Count, s.Summary.Tasks.Pending = withCount(s.spec, 0), 0, 0
+		c.markRunning(s, timestamppb.New(c.now))
+	}
 	c.saveStage(s)
 	c.offer(s)
 	if s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED {
@@ -169,6 +173,9 @@ func (s *stage) attached() bool {
 	return s.job.spec.Attached && s.Summary.Kind == api.StageKind_STAGE_KIND_WORK
 }
 
+// remote reports whether the stage stands for a master that is the job's client. It has no task, and so holds no room.
+func (s *stage) remote() bool { return s.spec.Master && s.attached() }
+
 // stopStage ends a stage's unfinished tasks as state: at once if they wait, and when they have stopped if they run.
 func (c *Cluster) stopStage(s *stage, state api.State, reason string) {
 	if s.ended() || s.Stopping != undecided {
@@ -193,7 +200,7 @@ func (c *Cluster) stopStage(s *stage, state api.State, reason string) {
 // closeIfDone ends a stage of which no task waits or runs.
 func (c *Cluster) closeIfDone(s *stage) {
 	counts := s.Summary.Tasks
-	if s.ended() || counts.Pending+counts.Running > 0 || (s.spec.Service && s.Stopping == undecided) {
+	if s.ended() || counts.Pending+counts.Running > 0 || ((s.spec.Service || s.remote()) && s.Stopping == undecided) {
 		return
 	}
 	switch {

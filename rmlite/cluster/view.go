@@ -162,6 +162,9 @@ func (c *Cluster) Why(id uint64, now time.Time) []string {
 }
 
 func (c *Cluster) explain(s *stage, now time.Time) string {
+	if s.remote() {
+		return "a program outside the cluster holds the job open, and adds its tasks"
+	}
 	counts := s.Summary.Tasks
 	var starting, away, resting uint32
 	var latest *api.Attempt

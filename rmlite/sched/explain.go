@@ -28,6 +28,9 @@ func (s *Scheduler) Explain(d *Demand, now time.Time) string {
 	if c := d.class; len(c.holds) > 0 {
 		parts = append(parts, "room for tasks of its size is being gathered on "+counted(len(c.holds), "node"))
 	}
+	if d.ask.Lane == lane.Work && s.crowdedOut(d) {
+		parts = append(parts, "it cannot start until an application master ends or is moved")
+	}
 	if at := d.user.queue.preemptAt; at.After(now) && d.user.queue.held == (resource.Room{}) {
 		parts = append(parts, fmt.Sprintf("its queue is below its guarantee of %s and takes room back in %s",
 			stated(d.user.queue.Guarantee), at.Sub(now).Round(time.Second)))
@@ -50,6 +53,8 @@ func (s *Scheduler) explainLimit(d *Demand) string {
 		return ""
 	case !within(q.used.Add(more), q.Cap):
 		return fmt.Sprintf("queue %q is capped at %s and uses %s; it needs %s more", q.Name, stated(q.Cap), q.used, more)
+	case s.capIsKept(q, more):
+		return fmt.Sprintf("what is left of queue %q's cap of %s is kept for an application master's tasks", q.Name, stated(q.Cap))
 	case !s.mastersFit(q.masters, more, q.Cap):
 		return fmt.Sprintf("application masters hold %s in queue %q and may hold %s of its cap of %s; one must end first",
 			q.masters, q.Name, percent(s.config.MasterShare), stated(q.Cap))
@@ -117,6 +122,8 @@ func (s *Scheduler) shortage(c *class, n *node) string {
 		return "short of CPU"
 	case memory:
 		return "short of memory"
+	case c.master && n.clearings > 0:
+		return "kept for an application master's tasks"
 	case !s.couldRun(c, n) && !n.hasMasters():
 		return "kept clear of application masters, for tasks that need a whole node"
 	case !s.couldRun(c, n):

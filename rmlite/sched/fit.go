@@ -56,7 +56,7 @@ func (s *Scheduler) couldRun(c *class, n *node) bool {
 	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) || s.portsFor(c, n) == 0 {
 		return false
 	}
-	return !c.master || s.admitsMaster(c, n)
+	return !c.master || n.clearings == 0 && s.admitsMaster(c, n)
 }
 
 // fitsReserve reports whether the node's reserve admits a task of the class now.

@@ -92,17 +92,21 @@ func (s *Scheduler) overdue(c, next *class) bool {
 // gatherable is how many tasks, up to most, of a class that has waited since some time would fit on the node once
 // all has ended that is worth waiting for.
 func (s *Scheduler) gatherable(c *class, n *node, since time.Time, most int) int {
-	patience := max(s.now.Sub(since), s.config.GatherAfter, reviewEvery)
-	if c.lane == lane.Cleanup {
-		patience = max(patience, lane.ReserveTimeLimit)
-	}
-	room, wanted := n.free(), times(c.size, most)
+	room, wanted, patience := n.free(), times(c.size, most), s.patience(c, since)
 	for i := 0; i < len(n.slots) && !wanted.Fits(room); i++ {
 		if slot := n.slots[i]; !slot.outlasts(patience, s.now) {
 			room = room.Add(slot.size())
 		}
 	}
 	return min(most, howMany(c.size, room))
+}
+
+func (s *Scheduler) patience(c *class, since time.Time) time.Duration {
+	patience := max(s.now.Sub(since), s.config.GatherAfter, reviewEvery)
+	if c.lane == lane.Cleanup {
+		return max(patience, lane.ReserveTimeLimit)
+	}
+	return patience
 }
 
 // outlasts reports whether the task is not worth waiting for. Nothing tells a service from a long task, so it is

@@ -37,15 +37,16 @@ type node struct {
 	backlog []*Slot // in the order in which the node will start them
 	Node
 
-	host     *host
-	slots    []*Slot
-	reserved []*Slot
-	masters  resource.Room
-	brief    resource.Room // the part of used that short tasks hold
-	logged   int           // its position in the log, or -1
-	hungry   bool
-	failing  bool
-	known    bool // false while it has only been named by Adopt
+	host      *host
+	slots     []*Slot
+	reserved  []*Slot
+	masters   resource.Room
+	brief     resource.Room // the part of used that short tasks hold
+	logged    int           // its position in the log, or -1
+	clearings int           // that keep masters off it
+	hungry    bool
+	failing   bool
+	known     bool // false while it has only been named by Adopt
 }
 
 type rack struct {

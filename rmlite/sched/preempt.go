@@ -194,11 +194,15 @@ func (s *Scheduler) carryOut(e *eviction) {
 		}
 	}
 	for _, slot := range e.victims {
-		q := slot.Demand.user.queue
-		slot.preempted, q.preempted = true, q.preempted.Add(slot.size())
+		s.preempt(slot)
 	}
-	s.plan.Preempt = append(s.plan.Preempt, e.victims...)
 	for _, at := range e.sites {
 		s.addHold(&hold{class: e.class, node: at.node, tasks: at.tasks, firm: true, since: s.now})
 	}
+}
+
+func (s *Scheduler) preempt(slot *Slot) {
+	q := slot.Demand.user.queue
+	slot.preempted, q.preempted = true, q.preempted.Add(slot.size())
+	s.plan.Preempt = append(s.plan.Preempt, slot)
 }

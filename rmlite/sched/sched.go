@@ -40,8 +40,12 @@ type Scheduler struct {
 	firstPort uint32
 	ports     int // in the range
 
+	masters         resource.Room
+	masterOf        map[uint64]*Slot // by job
+	clearings       []clearing
+	reviewMastersAt time.Time
+
 	holds   int
-	masters resource.Room
 	waiting [lane.Count]int
 	serial  uint64 // orders demands and users by arrival
 	turn    uint64 // orders placements
@@ -65,7 +69,7 @@ type Plan struct {
 
 // New returns a scheduler with no nodes and no ports. The configuration must be valid.
 func New(config Config) *Scheduler {
-	s := &Scheduler{byName: map[string]*node{}, hosts: map[string]*host{}, shared: map[shape]*class{}}
+	s := &Scheduler{byName: map[string]*node{}, hosts: map[string]*host{}, shared: map[shape]*class{}, masterOf: map[uint64]*Slot{}}
 	s.Configure(config)
 	return s
 }
@@ -93,6 +97,7 @@ func (s *Scheduler) Schedule(now time.Time, most int) Plan {
 	if s.changed = len(s.plan.Place) >= most; !s.changed {
 		s.recallToFreeNodes()
 		s.enforceGuarantees()
+		s.reviewMasters()
 	}
 	plan := s.plan
 	s.plan = Plan{}

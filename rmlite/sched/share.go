@@ -214,5 +214,5 @@ func (s *Scheduler) mayGrow(c *class, tasks int) bool {
 	if !within(q.used.Add(more), q.Cap) {
 		return false
 	}
-	return !c.master || s.mastersFit(s.masters, more, s.total) && s.mastersFit(q.masters, more, q.Cap)
+	return !c.master || s.mastersFit(s.masters, more, s.total) && s.mastersFit(q.masters, more, q.Cap) && !s.capIsKept(q, more)
 }

@@ -17,6 +17,8 @@ type Slot struct {
 	Reserved bool
 	// Backlog is set while the slot waits on its node for room.
 	Backlog bool
+	// InTheWay is set for a master that is preempted to make room for a master's tasks.
+	InTheWay bool
 
 	started, brief, recalled, preempted, released bool
 
@@ -73,6 +75,9 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 	if d.ask.Spread {
 		d.perRack[slot.rack]--
 	}
+	if s.masterOf[d.ask.Job] == slot {
+		delete(s.masterOf, d.ask.Job)
+	}
 	s.endRecall(slot)
 	n.vacate(slot)
 	s.freePorts(slot)
@@ -128,6 +133,9 @@ func (s *Scheduler) occupy(slot *Slot, n *node) {
 	}
 	if d.ask.Spread {
 		d.perRack[slot.rack]++
+	}
+	if d.ask.Master {
+		s.masterOf[d.ask.Job] = slot
 	}
 	s.charge(d, 1)
 }

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -121,7 +122,7 @@ func master(user string, size float64) Ask {
 
 // add offers a job's tasks and does not schedule.
 func (w *world) add(ask Ask, count int, runs time.Duration) *job {
-	ask.Job = uint64(len(w.jobs) + 1)
+	ask.Job = cmp.Or(ask.Job, uint64(len(w.jobs)+1))
 	j := &job{Demand: w.Open(ask, w.now), runs: runs, waits: map[int]bool{}}
 	for i := range count {
 		j.waits[i] = true
@@ -178,7 +179,7 @@ func (w *world) host(name string) Node {
 }
 
 func (w *world) dispatch(slot *Slot) {
-	j := w.jobs[slot.Demand.Ask().Job-1]
+	j := w.jobs[slices.IndexFunc(w.jobs, func(j *job) bool { return j.Demand == slot.Demand })]
 	if !j.waits[slot.Index] {
 		w.t.Fatalf("job %d: index %d was placed but did not wait", j.ask.Job, slot.Index)
 	}

@@ -63,6 +63,7 @@ func TestTasksGoWhereTheyPreferAndSpreadOverRacks(t *testing.T) {
 	}{
 		{"prefer_hosts: [sim0002]", 3, "sim0002", 3},
 		{"prefer_racks: [/b]", 3, "sim0004", 3},
+		{"prefer_racks: [b]", 3, "sim0004", 3},
 		{"prefer_hosts: [sim0002]", 9, "sim0004", 0}, // The host's rack comes next.
 		{"spread: true", 6, "sim0004", 3},
 	} {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"google.golang.org/grpc/codes"
@@ -149,7 +150,7 @@ func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error 
 }
 
 func (a *app) showBlacklist(detail *api.NodeDetail) {
-	if detail.Verdict != "" {
+	if !strings.Contains(detail.Node.Reason, detail.Verdict) {
 		a.line("\nBlacklist: " + safe(detail.Verdict))
 	}
 	if detail.Until != nil {

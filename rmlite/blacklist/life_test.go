@@ -85,7 +85,7 @@ func TestObserveOnlyExplainsAndOffForgets(t *testing.T) {
 	w.Changed()
 	config.Mode = Observe
 	w.Configure(config)
-	if v := w.expect("n3", Clear, "would be blacklisted"); len(v.Evidence) == 0 || !slices.Contains(w.Changed(), "n3") {
+	if v := w.expect("n3", Clear, "would be barred"); len(v.Evidence) == 0 || !slices.Contains(w.Changed(), "n3") {
 		t.Fatalf("the evidence or the change is missing: %+v", v)
 	}
 	config.Mode = Off

@@ -64,7 +64,7 @@ func (l *List) Verdict(name string, _ time.Time) Verdict {
 	switch n.standing {
 	case Barred:
 		v.Until = n.sentence.until
-		v.say(fmt.Sprintf("blacklisted for %s because %s; probation follows, or starts when its agent restarts",
+		v.say(fmt.Sprintf("barred for %s because %s; probation follows, or starts when its agent restarts",
 			brief(v.Until.Sub(n.sentence.since)), n.sentence.grounds))
 	case Probation:
 		v.Limit = l.config.ProbationTasks + n.passes

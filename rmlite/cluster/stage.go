@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -152,8 +153,11 @@ func (c *Cluster) ask(s *stage) sched.Ask {
 func askOf(kind api.StageKind, spec *api.StageSpec) sched.Ask {
 	ask := sched.Ask{
 		Lane: api.LaneOf(kind, spec), Size: spec.Size.Value(), Ports: int(spec.Ports), TimeLimit: spec.TimeLimit.AsDuration(),
-		Node: spec.Node, Labels: spec.Constraints, PreferHosts: spec.PreferHosts, PreferRacks: spec.PreferRacks,
+		Node: spec.Node, Labels: spec.Constraints, PreferHosts: spec.PreferHosts,
 		Spread: spec.Spread, Master: spec.Master, MaxRunning: int(spec.MaxRunning),
+	}
+	for _, rack := range spec.PreferRacks {
+		ask.PreferRacks = append(ask.PreferRacks, "/"+strings.Trim(rack, "/")) // as a table's racks are read
 	}
 	for _, mount := range spec.Mounts {
 		ask.Mounts = append(ask.Mounts, mount.Path)

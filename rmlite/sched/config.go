@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -9,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/yamlfile"
 )
 
 // DefaultQueue names the queue that exists when none is configured.
@@ -64,41 +64,47 @@ func (c Config) Validate() error {
 	waits := []time.Duration{c.PreemptAfter, c.GatherAfter, c.HostWait, c.RackWait, c.RetryWait}
 	for i, name := range []string{"preempt_after", "gather_after", "host_wait", "rack_wait", "retry_wait"} {
 		if waits[i] < 0 {
-			return fmt.Errorf("%s is %s; write a duration of 0s or more", name, waits[i])
+			return invalid(name, "is %s; write a duration of 0s or more", waits[i])
 		}
 	}
 	if !(c.MasterShare > 0 && c.MasterShare < 1) {
-		return fmt.Errorf("master_share is %v; write a fraction above 0 and below 1, such as 0.5", c.MasterShare)
+		return invalid("master_share", "is %v; write a fraction above 0 and below 1, such as 0.5", c.MasterShare)
 	}
 	if c.Backlog < 0 || c.Backlog > maxBacklog {
-		return fmt.Errorf("backlog is %d; write a number from 0 to %d", c.Backlog, maxBacklog)
+		return invalid("backlog", "is %d; write a number from 0 to %d", c.Backlog, maxBacklog)
 	}
 	seen := map[string]bool{}
-	for _, q := range c.Queues {
-		if err := q.validate(); err != nil {
-			return err
-		}
-		if seen[q.Name] {
-			return fmt.Errorf("two queues are named %q; rename or remove one", q.Name)
+	for i, q := range c.Queues {
+		if err := q.validate(seen[q.Name]); err != nil {
+			return yamlfile.Under(fmt.Sprint("queues.", i), err)
 		}
 		seen[q.Name] = true
 	}
 	return nil
 }
 
-func (q QueueConfig) validate() error {
+func (q QueueConfig) validate(nameTaken bool) error {
+	const negative = "is negative; leave out what you do not limit"
 	switch {
 	case strings.TrimSpace(q.Name) == "":
-		return errors.New("a queue has no name; give each queue a name")
+		return invalid("name", "is missing; give each queue a name")
+	case nameTaken:
+		return invalid("name", "two queues are named %q; rename or remove one", q.Name)
 	case !(q.Weight >= 0) || math.IsInf(q.Weight, 0):
-		return fmt.Errorf("queue %q has the weight %v; write a number above 0", q.Name, q.Weight)
-	case !(resource.Room{}).Fits(q.Guarantee) || !(resource.Room{}).Fits(q.Cap):
-		return fmt.Errorf("queue %q has a negative guarantee or cap; leave out what you do not limit", q.Name)
+		return invalid("weight", "is %v; write a number above 0", q.Weight)
+	case !(resource.Room{}).Fits(q.Guarantee):
+		return invalid("guarantee", negative)
+	case !(resource.Room{}).Fits(q.Cap):
+		return invalid("cap", negative)
 	case !within(q.Guarantee, q.Cap):
-		return fmt.Errorf("queue %q is guaranteed %s but capped at %s; lower the guarantee or raise the cap",
+		return invalid("guarantee", "queue %q is guaranteed %s but capped at %s; lower the guarantee or raise the cap",
 			q.Name, stated(q.Guarantee), stated(q.Cap))
 	}
 	return nil
+}
+
+func invalid(key, format string, args ...any) error {
+	return &yamlfile.Invalid{Path: key, Reason: fmt.Sprintf(format, args...)}
 }
 
 func (q QueueConfig) admits(user string) bool {

@@ -23,14 +23,14 @@ func says(t *testing.T, got, words string) {
 
 func TestBadSettingsAreNamed(t *testing.T) {
 	for words, edit := range map[string]func(*Config){
-		"<nil>":                func(*Config) {},
-		"gather_after is -1s":  func(c *Config) { c.GatherAfter = -time.Second },
-		"master_share is 1":    func(c *Config) { c.MasterShare = 1 },
-		"backlog is -1":        func(c *Config) { c.Backlog = -1 },
-		"has no name":          func(c *Config) { c.Queues[0].Name = " " },
-		"weight NaN":           func(c *Config) { c.Queues[0].Weight = math.NaN() },
-		"two queues are named": func(c *Config) { c.Queues = append(c.Queues, c.Queues[0]) },
-		"but capped at 1 CPU;": func(c *Config) { c.Queues[0].Guarantee, c.Queues[0].Cap.CPU = cores(2), 1000 },
+		"<nil>":                     func(*Config) {},
+		"gather_after: is -1s":      func(c *Config) { c.GatherAfter = -time.Second },
+		"master_share: is 1":        func(c *Config) { c.MasterShare = 1 },
+		"backlog: is -1":            func(c *Config) { c.Backlog = -1 },
+		"queues.0.name: is missing": func(c *Config) { c.Queues[0].Name = " " },
+		"queues.0.weight: is NaN":   func(c *Config) { c.Queues[0].Weight = math.NaN() },
+		"queues.1.name: two queues": func(c *Config) { c.Queues = append(c.Queues, c.Queues[0]) },
+		"but capped at 1 CPU;":      func(c *Config) { c.Queues[0].Guarantee, c.Queues[0].Cap.CPU = cores(2), 1000 },
 	} {
 		config := DefaultConfig()
 		edit(&config)

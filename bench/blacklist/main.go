@@ -33,9 +33,11 @@ func main() {
 	tune := flag.Bool("tune", false, "use the tuning seeds")
 	only := flag.Int("nodes", 0, "simulate only the cluster of this size: 3, 100 or 4500")
 	length := flag.Duration("length", 0, "the length of each trace, in place of a week (6h on 4,500 nodes)")
+	seed := flag.Uint64("seed", firstReportSeed, "the first seed, to check a result on others")
+	named := flag.String("trace", "", "simulate only the trace with this name")
 	flag.Parse()
 	debug.SetGCPercent(400)
-	firstSeed := uint64(firstReportSeed)
+	firstSeed := *seed
 	if *tune {
 		firstSeed = firstTuningSeed
 	}
@@ -49,13 +51,16 @@ func main() {
 		}
 		size.length = cmp.Or(*length, size.length)
 		for _, s := range scenarios {
+			if *named != "" && *named != s.name {
+				continue
+			}
 			c := compare(s, size, firstSeed)
 			fmt.Fprintf(table, "%d\t%.0f\t%s\t%s\n", size.nodes, size.length.Hours(), s.name, c)
 			met, ran = met && c.met(), true
 		}
 	}
 	if !ran {
-		fmt.Fprintln(os.Stderr, "-nodes must be 3, 100 or 4500")
+		fmt.Fprintln(os.Stderr, "-nodes must be 3, 100 or 4500, and -trace one of dead, 'dead, restarted', flaky, buggy, outage and all")
 		os.Exit(2)
 	}
 	if table.Flush() != nil || !met {

@@ -50,12 +50,7 @@ func (s *Scheduler) extendBacklog(n *node) bool {
 	eligible := func(c *class) bool {
 		return s.couldRun(c, n) && s.mayGrow(c, c.unit()) && s.welcome(c.only, n)
 	}
-	var next *class
-	for c := range s.wanting {
-		if (next == nil || c.before(next)) && eligible(c) {
-			next = c
-		}
-	}
+	next := s.firstWanting(nil, eligible)
 	if next == nil {
 		return false
 	}

@@ -51,13 +51,28 @@ func (f *fleet) schedule() {
 	f.placed += len(plan.Place)
 }
 
-// turnOver ends one task and schedules. Tasks last ten seconds on average.
+// turnOver ends as many tasks as one commit of a busy RM carries, and schedules. Tasks last ten seconds on average.
 func (f *fleet) turnOver() {
-	f.now = f.now.Add(10 * time.Second / time.Duration(len(f.running)))
-	i := f.random.IntN(len(f.running))
-	f.Release(f.running[i], f.now)
-	f.running = swapOut(f.running, i, func(*Slot) {})
+	for range 50 {
+		f.now = f.now.Add(10 * time.Second / time.Duration(len(f.running)))
+		i := f.random.IntN(len(f.running))
+		f.Release(f.running[i], f.now)
+		f.running = swapOut(f.running, i, func(*Slot) {})
+	}
 	f.schedule()
+}
+
+func (f *fleet) measure(b *testing.B) {
+	f.placed = 0
+	for b.Loop() {
+		f.turnOver()
+	}
+	b.ReportMetric(float64(b.Elapsed())/float64(f.placed), "ns/placement")
+	used := resource.Room{}
+	for _, q := range f.Queues() {
+		used = used.Add(q.Used)
+	}
+	b.ReportMetric(100*dominant(used, f.total), "%used")
 }
 
 func forEachSize(b *testing.B, run func(b *testing.B, nodes int)) {
@@ -67,31 +82,12 @@ func forEachSize(b *testing.B, run func(b *testing.B, nodes int)) {
 }
 
 func BenchmarkReleaseAndPlace(b *testing.B) {
-	forEachSize(b, func(b *testing.B, nodes int) {
-		f := newFleet(nodes, 1)
-		f.placed = 0
-		for b.Loop() {
-			f.turnOver()
-		}
-		b.ReportMetric(float64(b.Elapsed())/float64(f.placed), "ns/placement")
-		used := resource.Room{}
-		for _, q := range f.Queues() {
-			used = used.Add(q.Used)
-		}
-		b.ReportMetric(100*dominant(used, f.total), "%used")
-	})
+	forEachSize(b, func(b *testing.B, nodes int) { newFleet(nodes, 1).measure(b) })
 }
 
 func BenchmarkKindsOfTask(b *testing.B) {
-	for _, variants := range []int{1, 12, 40} {
-		b.Run(fmt.Sprint(48*variants, "kinds"), func(b *testing.B) {
-			f := newFleet(500, variants)
-			f.placed = 0
-			for b.Loop() {
-				f.turnOver()
-			}
-			b.ReportMetric(float64(b.Elapsed())/float64(f.placed), "ns/placement")
-		})
+	for _, variants := range []int{1, 12, 100} {
+		b.Run(fmt.Sprint(48*variants, "kinds"), func(b *testing.B) { newFleet(500, variants).measure(b) })
 	}
 }
 

@@ -29,6 +29,7 @@ type class struct {
 	needs
 	cursor int // no node before this position in the log can start one of its tasks
 
+	at      int // its position among those that want room
 	lines   ranking[*line]
 	wants   int
 	demands int     // that are open and have it as their home
@@ -57,6 +58,8 @@ type line struct {
 func (l *line) before(other *line) bool { return l.standing.before(other.standing) }
 func (l *line) position() *int          { return &l.at }
 
+func (c *class) position() *int { return &c.at }
+
 func (c *class) head() *Demand { return c.lines[0].demands[0] }
 
 // sameUser reports whether one user is first in both classes.
@@ -77,7 +80,7 @@ func (c *class) before(other *class) bool {
 	case c.lane == lane.Cleanup:
 	case c.queue != other.queue:
 		return c.queue.standing.before(other.queue.standing)
-	case !c.sameUser(other):
+	case c.lines[0].standing != other.lines[0].standing:
 		return c.lines[0].before(other.lines[0])
 	}
 	return c.head().before(other.head())
@@ -126,26 +129,21 @@ func (s *Scheduler) addClass(c *class) {
 }
 
 // listOf is the list in which the class stands while it wants room.
-func (s *Scheduler) listOf(c *class) *[]*class {
+func (s *Scheduler) listOf(c *class) *ranking[*class] {
 	if c.lane == lane.Cleanup {
 		return &s.cleanups
 	}
 	return &c.queue.classes[c.lane]
 }
 
-// wanting yields every class that wants room.
-func (s *Scheduler) wanting(yield func(*class) bool) {
-	each := func(list []*class) bool {
-		return !slices.ContainsFunc(list, func(c *class) bool { return !yield(c) })
-	}
-	if !each(s.cleanups) {
-		return
-	}
+// firstWanting returns the first class that wants room, suits, and goes before best. Failing that it returns best,
+// which may be nil.
+func (s *Scheduler) firstWanting(best *class, suits func(*class) bool) *class {
+	best = s.cleanups.first(best, suits)
 	for _, q := range s.queues {
-		if !each(q.classes[lane.Control]) || !each(q.classes[lane.Work]) {
-			return
-		}
+		best = q.classes[lane.Work].first(q.classes[lane.Control].first(best, suits), suits)
 	}
+	return best
 }
 
 func (s *Scheduler) setWants(d *Demand, wants int) {
@@ -164,10 +162,7 @@ func (s *Scheduler) setWants(d *Demand, wants int) {
 
 func (s *Scheduler) enterLine(d *Demand) {
 	c, u := d.class, d.user
-	if len(c.lines) == 0 {
-		list := s.listOf(c)
-		*list = append(*list, c)
-	}
+	listed := len(c.lines) > 0
 	if i := slices.IndexFunc(u.lines, func(l *line) bool { return l.class == c }); i >= 0 {
 		d.line = u.lines[i]
 	} else {
@@ -175,19 +170,23 @@ func (s *Scheduler) enterLine(d *Demand) {
 		u.lines = append(u.lines, d.line)
 		c.lines.add(d.line)
 	}
-	d.line.demands.add(d)
+	if d.line.demands.add(d); listed {
+		s.listOf(c).fix(c)
+	} else {
+		s.listOf(c).add(c)
+	}
 }
 
 func (s *Scheduler) leaveLine(d *Demand) {
 	c, l := d.class, d.line
 	d.line = nil
-	if l.demands.remove(d); len(l.demands) > 0 {
-		return
+	s.listOf(c).remove(c)
+	if l.demands.remove(d); len(l.demands) == 0 {
+		d.user.lines = without(d.user.lines, l)
+		c.lines.remove(l)
 	}
-	d.user.lines = without(d.user.lines, l)
-	if c.lines.remove(l); len(c.lines) == 0 {
-		list := s.listOf(c)
-		*list = without(*list, c)
+	if len(c.lines) > 0 {
+		s.listOf(c).add(c)
 	}
 }
 

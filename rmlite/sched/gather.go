@@ -15,14 +15,15 @@ func (s *Scheduler) gatherInstead(next *class, n *node) bool {
 	if n.hold != nil && n.hold.class == next {
 		return false
 	}
-	var first *class
-	for c := range s.wanting {
-		if c != next && s.mayGather(c, next, n) && (first == nil || c.before(first)) {
+	gathers := func(c *class) bool { return s.mayGather(c, next, n) }
+	first := s.firstWanting(next, gathers)
+	for _, l := range next.head().user.lines { // Only an overdue class gathers from behind.
+		if c := l.class; c != next && (first == next || c.before(first)) && gathers(c) {
 			first = c
 		}
 	}
 	switch {
-	case first == nil:
+	case first == next:
 		return false
 	case first.gang > 0:
 		s.gatherForGang(first)

@@ -17,6 +17,22 @@ type ranking[T interface {
 func (r *ranking[T]) add(element T)    { heap.Push(r, element) }
 func (r *ranking[T]) remove(element T) { heap.Remove(r, *element.position()) }
 func (r *ranking[T]) fix(element T)    { heap.Fix(r, *element.position()) }
+func (r *ranking[T]) reorder()         { heap.Init(r) }
+
+// first returns the first element that suits and goes before best, or else best, which may be nil. It looks only at
+// elements that go before the best so far, and their children.
+func (r *ranking[T]) first(best T, suits func(T) bool) T { return r.firstUnder(0, best, suits) }
+
+func (r *ranking[T]) firstUnder(i int, best T, suits func(T) bool) T {
+	var none T
+	switch all := *r; {
+	case i >= len(all) || best != none && !all[i].before(best):
+		return best
+	case suits(all[i]):
+		return all[i]
+	}
+	return r.firstUnder(2*i+2, r.firstUnder(2*i+1, best, suits), suits)
+}
 
 func (r *ranking[T]) Len() int           { return len(*r) }
 func (r *ranking[T]) Less(i, j int) bool { return (*r)[i].before((*r)[j]) }

@@ -181,6 +181,11 @@ func (w *world) checkBooks() {
 		used, _ := w.Used(n.Name)
 		want(w.t, "use of "+n.Name, used, w.usedOn(n.Name))
 	}
+	for _, c := range w.classes {
+		if list := *w.listOf(c); len(c.lines) > 0 && (list[c.at] != c || c.before(list[(c.at-1)/2])) {
+			w.t.Fatalf("a class is out of order")
+		}
+	}
 	for _, q := range w.Queues() {
 		want(w.t, "use of queue "+q.Name, q.Used, w.usedBy(q.Name))
 	}

@@ -43,6 +43,22 @@ func TestLanesThenPriorityThenAgeGiveTheOrder(t *testing.T) {
 	}
 }
 
+func TestAmongManyKindsOfTaskTheLowestShareGoesNext(t *testing.T) {
+	const users = 40
+	w := newWorld(t, DefaultConfig(), 2, cores(60))
+	for user := range users {
+		ask := work(fmt.Sprint("u", user), 1)
+		ask.Size.Memory -= resource.Bytes(user)
+		w.add(ask, 99, time.Second+time.Duration(user)*7*time.Millisecond)
+	}
+	for range 9 {
+		w.run(time.Second)
+		for _, j := range w.jobs {
+			want(t, "tasks of "+j.ask.User, w.running(j), 3)
+		}
+	}
+}
+
 func TestSharesFollowEachUsersDominantResource(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, resource.Room{CPU: 9000, Memory: 18 * resource.GiB})
 	memory, cpu := work("ann", 1), work("bob", 3)

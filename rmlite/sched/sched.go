@@ -32,10 +32,10 @@ type Scheduler struct {
 
 	shared     map[shape]*class
 	classes    []*class
-	sweepAt    int      // the number of classes at which unused ones are dropped
-	cleanups   []*class // those with a cleanup to place; the other lanes' are in their queues
-	backlogged []*class // those that may have a slot to recall
-	hungry     []*node  // may have space in their backlogs
+	sweepAt    int             // the number of classes at which unused ones are dropped
+	cleanups   ranking[*class] // those with a cleanup to place; the other lanes' are in their queues
+	backlogged []*class        // those that may have a slot to recall
+	hungry     []*node         // may have space in their backlogs
 
 	firstPort uint32
 	ports     int // in the range
@@ -115,7 +115,7 @@ func (s *Scheduler) NextWake() time.Time {
 
 func (s *Scheduler) serveCleanups(most int) {
 	for len(s.plan.Place) < most {
-		c := s.firstReady(s.cleanups)
+		c := s.cleanups.first(nil, s.ready)
 		if c == nil {
 			return
 		}
@@ -127,7 +127,7 @@ func (s *Scheduler) serveCleanups(most int) {
 func (s *Scheduler) serve(l lane.Lane, most int) {
 	turns := s.turns[:0]
 	for _, q := range s.queues {
-		if slices.ContainsFunc(q.classes[l], s.ready) {
+		if len(q.classes[l]) > 0 {
 			turns = append(turns, q)
 		}
 	}
@@ -139,23 +139,12 @@ func (s *Scheduler) serve(l lane.Lane, most int) {
 				lowest = i
 			}
 		}
-		if c := s.firstReady(turns[lowest].classes[l]); c != nil {
+		if c := turns[lowest].classes[l].first(nil, s.ready); c != nil {
 			s.placeHead(c)
 		} else {
 			turns = slices.Delete(turns, lowest, lowest+1)
 		}
 	}
-}
-
-// firstReady returns the class whose turn it is among those that can start a task now.
-func (s *Scheduler) firstReady(classes []*class) *class {
-	var first *class
-	for _, c := range classes {
-		if (first == nil || c.before(first)) && s.ready(c) {
-			first = c
-		}
-	}
-	return first
 }
 
 // placeHead places the next task or gang of a ready class, unless its demand declines the nodes that have room,

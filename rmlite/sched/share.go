@@ -39,7 +39,7 @@ type queue struct {
 	account
 	removed bool
 	users   map[string]*user
-	classes [lane.Count][]*class // those with a task to place
+	classes [lane.Count]ranking[*class] // those with a task to place
 
 	masters   resource.Room
 	held      resource.Room // on nodes, for its waiting tasks
@@ -167,9 +167,19 @@ func (s *Scheduler) charge(d *Demand, tasks int) {
 
 func (s *Scheduler) rankUser(u *user) {
 	u.standing.share = dominant(u.used, s.scale)
+	// For a user who is in many of the classes, it is cheaper to order them afresh than to move each.
+	lists := &u.queue.classes
+	afresh := 8*len(u.lines) > len(lists[lane.Control])+len(lists[lane.Work])
 	for _, l := range u.lines {
+		c, led := l.class, l.at == 0
 		l.standing = u.standing
-		l.class.lines.fix(l)
+		if c.lines.fix(l); !afresh && (led || l.at == 0) {
+			s.listOf(c).fix(c)
+		}
+	}
+	if afresh {
+		lists[lane.Control].reorder()
+		lists[lane.Work].reorder()
 	}
 }
 

@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo package test test-package test-vm test-install test-frameworks spark-plugin soak lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-race test-package test-vm test-install test-frameworks spark-plugin soak lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -20,6 +20,14 @@ package: build bin/tools/nfpm
 # the binaries, hence -count=1.
 test: build
 	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -timeout=20m ./...
+
+# The same under the race detector. The daemons are often killed, so their reports go to files.
+test-race: build
+	rm -rf bin/race
+	go build -race -buildvcs=false -o bin/race/ ./cmd/rung ./cmd/rungd
+	cp bin/rung-init bin/race
+	RUNG_TEST_BIN='$(CURDIR)/bin/race' GORACE='atexit_sleep_ms=0 log_path=$(CURDIR)/bin/race/report' go test -race -count=1 -timeout=40m ./...
+	@! grep -hs '' bin/race/report.*
 
 # The packages and `go install`, without installing anything on this host.
 test-package: build bin/tools/nfpm
@@ -64,6 +72,7 @@ bench: build
 
 # Rung beside crun, runc and a bare fork and exec, into bench/out/peers.json.
 bench-peers-host: build
+	.ci/apt-install crun runc
 	$(BENCH) ./bench/peers
 
 # The same, and then beside Slurm and Nomad in the guest, into bench/out/guest.json.

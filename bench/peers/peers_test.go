@@ -88,6 +88,12 @@ func BenchmarkPeers(b *testing.B) {
 		measure.Report(what, c.TasksPerSecond, "a second")
 	}
 	measure.SavePeers(b, systems)
+	measure.SaveChart(b,
+		measure.Bar{Label: "fork and exec, no isolation", System: systems["fork"]},
+		measure.Bar{Label: "Rung, an array", System: systems["rung"], Ours: true},
+		measure.Bar{Label: "Rung, separate jobs", System: systems["rung_separate_jobs"], Ours: true},
+		measure.Bar{Label: "crun", System: systems["crun"]},
+		measure.Bar{Label: "runc", System: systems["runc"]})
 	rate := func(name string) float64 { return systems[name].TasksPerSecond }
 	measure.Report("Rung's array over the faster of crun and runc", rate("rung")/max(rate("crun"), rate("runc")), "", measure.AtLeast(2))
 	measure.Report("Rung's array over fork and exec", rate("rung")/rate("fork"), "", measure.AtLeast(1.0/3))

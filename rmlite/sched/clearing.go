@@ -108,7 +108,7 @@ func (s *Scheduler) endIfServed(k clearing) bool {
 
 // stuck returns demands of running masters that have been crowded out, the oldest job's first.
 func (s *Scheduler) stuck() (stuck []*Demand) {
-	for c := range s.wanting {
+	for _, c := range s.classes {
 		seen := map[uint64]bool{}
 		for _, l := range c.lines {
 			for _, d := range l.demands {

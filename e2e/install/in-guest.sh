@@ -45,6 +45,7 @@ node_is() { [[ $(rung nodes --json | jq -r '.[].state') == "$1" ]]; }
 attempts() { rung status --json "$1" | jq -c "[.tasks[0].attempts[] | $2]"; }
 replaced() { [[ $(show MainPID "$1") != @(0|"$2") && $(show ActiveState "$1") == active ]]; }
 task_pid() { pgrep -o -u rung-task -f /srv/gate; }
+leftovers() { pgrep -u "$1" || pgrep -x rung-init || true; }
 no_task() { ! pgrep -u rung-task; }
 
 # Starts a job that waits for a gate, and then exits with a code.
@@ -162,7 +163,7 @@ stop_tasks() {
 	start_job 0
 	manual operations "Stopping a node's tasks"
 	same "the state of the units" "$(states)" "active inactive inactive"
-	same "what is left" "$(pgrep -u rung-task; pgrep -x rung-init; find /sys/fs/cgroup -path '*rung-tasks.service/*' -type d; find /var/lib/rung/agent -path '*/sandboxes/*')" ""
+	same "what is left" "$(leftovers rung-task; find /sys/fs/cgroup -path '*rung-tasks.service/*' -type d; find /var/lib/rung/agent -path '*/sandboxes/*')" ""
 	manual operations "Stopping a node's tasks" 2
 	was_lost_and_ran_again lost
 }
@@ -221,7 +222,7 @@ remove_and_unpack() {
 	start_job 0
 	manual install Removing
 	same "the state of the units" "$(states)" "inactive inactive inactive"
-	same "what still runs" "$(pgrep -u rung-task,rung; pgrep -x rung-init)" ""
+	same "what still runs" "$(leftovers rung-task,rung)" ""
 	dpkg --purge rung
 
 	step "the tarball, on the same data"

@@ -73,14 +73,15 @@ func (a *app) nodesCommand() *cobra.Command {
 }
 
 func nodeTable(screen *screen, print func(string)) *table {
-	return newTable(screen, print, "NODE", "STATE", "RACK", "CPU", "MEMORY", "TASKS", "REASON")
+	return newTable(screen, print, "NODE", "STATE", "RACK", "CPU", "MEMORY", "TASKS", "VERSION", "REASON")
 }
 
 func nodeRow(node *api.Node) []string {
 	room, used := node.Room.Value(), node.Used.Value()
 	return []string{
 		node.Name, node.State.Word(), node.Rack,
-		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), number(node.Attempts), node.Reason,
+		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), number(node.Attempts),
+		node.Version, node.Reason,
 	}
 }
 

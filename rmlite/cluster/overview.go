@@ -96,7 +96,8 @@ func (c *Cluster) Node(name string, now time.Time) (*api.NodeDetail, error) {
 // Queues returns each queue with its users.
 func (c *Cluster) Queues() []*api.Queue {
 	share := func(used resource.Room, fraction float64, running, waiting int) *api.Share {
-		return &api.Share{Used: api.NewRoom(used), Fraction: fraction, Running: uint64(running), Waiting: uint64(waiting)}
+		// A backlog counts as used, which may then pass all that there is.
+		return &api.Share{Used: api.NewRoom(used), Fraction: min(fraction, 1), Running: uint64(running), Waiting: uint64(waiting)}
 	}
 	var views []*api.Queue
 	for _, q := range c.sched.Queues() {

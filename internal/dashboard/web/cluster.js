@@ -23,7 +23,7 @@ export async function cluster() {
       use(overview.samples),
       nodes.length > 0 && card("Nodes by rack", stateChips(nodes), nodeMap(nodes)),
       h("div.pair", card("Queues and shares", "", shares(queues)), card("Lanes", "", lanes(overview.lanes))),
-      card("Unfinished jobs", overview.unfinishedJobs > 0 && link(url("/jobs", { state: "unfinished" }), `All ${number(overview.unfinishedJobs)}`),
+      card(overview.unfinishedJobs ? counted(overview.unfinishedJobs, "unfinished job") : "Unfinished jobs", overview.unfinishedJobs > 0 && link(url("/jobs", { state: "unfinished" }), "All unfinished jobs"),
         unfinished.jobs.length ? jobTable(unfinished.jobs) : empty(prose("Nothing is running or waiting. Try `rung run -- hostname`."))),
       failed.jobs.length > 0 && card("Failed in the last day", link(url("/jobs", { state: "failed" }), "All failed jobs"), jobTable(failed.jobs)),
     ],
@@ -76,7 +76,7 @@ function chart(samples, value, state) {
 function shares(queues) {
   const row = (name, share, terms) => [name, meter(share.fraction, percent(share.fraction)), number(share.running), number(share.waiting), terms];
   const set = (label, r) => (Number(r?.millicores) || Number(r?.memoryBytes) ? `; ${label} ${room(r)}` : "");
-  return table(["Queue and user", "Share of the cluster", "Running.right", "Waiting.right", "Terms.dim"], queues.flatMap((queue) => {
+  return table(["Queue and user", "Share of the cluster", "Running.right", "Waiting.right", "Terms.dim.right"], queues.flatMap((queue) => {
     const users = Object.entries(queue.users).sort(([, a], [, b]) => b.fraction - a.fraction || b.waiting - a.waiting);
     return [
       row(h("b", queue.name), queue.share, `weight ${queue.weight}${set("at least", queue.guarantee)}${set("at most", queue.cap)}`),

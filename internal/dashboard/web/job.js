@@ -29,7 +29,7 @@ export async function job({ parts: [id], query, caller, memory }) {
           j.startedAt && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`],
         mine && actions(j)),
       h("div.stack",
-        (j.reason || groups.length > 0) && notice(groups.length ? "failed" : word(j.state), prose(j.reason || `${counted(j.tasks.failed, "task")} failed so far`), groups.map(failure)),
+        outcome(j, groups),
         j.tasks.pending > 0 && why.lines?.length > 0 && notice("pending", "Why it waits", why.lines.map((line) => h("p", prose(line))))),
       card("Stages", j.stages.length > mostStages && `The last ${mostStages} of ${number(j.stages.length)}`, stages(j)),
       tasks(j, page, query),
@@ -88,9 +88,16 @@ function loadFailures(j, mine, memory) {
   }));
 }
 
+// A failed job's reason only repeats its first group.
+function outcome(j, groups) {
+  if (!groups.length) return j.reason && notice(word(j.state), prose(j.reason));
+  return notice("failed", `${counted(j.tasks.failed, "task")} failed${ended(j) ? "" : " so far"}`,
+    j.reason && !j.reason.endsWith(groups[0].reason) && h("p", prose(j.reason)), groups.map(failure));
+}
+
 function failure({ job, stage, index, count, reason, attempt, log }) {
   return h("div.failure",
-    h("p", h("b", counted(count, "task")), count > 1 ? ", such as " : ", ", link(taskURL(job, stage, index), `${stage}/${index}`),
+    h("p", count > 1 && [h("b", counted(count, "task")), ", such as "], link(taskURL(job, stage, index), `${stage}/${index}`),
       attempt?.result?.item && ` (${attempt.result.item})`, attempt && [" on ", nodeLink(attempt.node)], ": ", prose(reason)),
     log && lastErrors(log));
 }
@@ -114,7 +121,8 @@ function tasks(j, page, query) {
     states.filter((state) => page.counts[state] || query.state === state).map((state) =>
       chip(here({ state: query.state === state ? "" : state }), query.state === state, state, `${number(page.counts[state])} ${state}`)),
     rows.length ? timeline("Task", rows) : empty("No task matches."),
-    h("div.pager", query.from && link(here({}), "First"), page.next > 0 && link(here({ from: page.next }), "Next")));
+    h("div.pager", query.from && link(here({}), "First"),
+      query.from > pageSize && !query.state && link(here({ from: query.from - pageSize }), "Previous"), page.next > 0 && link(here({ from: page.next }), "Next")));
 }
 
 function commands(spec) {

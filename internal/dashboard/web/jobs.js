@@ -7,9 +7,10 @@ import { badge, card, chip, empty, field, go, heading, link, progress, prose, se
 const filters = ["unfinished", "running", "pending", "succeeded", "failed", "cancelled"];
 
 export function jobTable(list) {
-  return table(["Job.name", "State", "User", "Queue", "Tasks", "Submitted.dim", "Time.right", "Reason.wide.dim"], list.map((job) => [
+  const reasons = list.some((job) => job.reason);
+  return table(["Job.name", "State", "User", "Queue", "Tasks", "Submitted.dim", "Time.right", ...(reasons ? ["Reason.wide.dim"] : [])], list.map((job) => [
     link(`/jobs/${job.id}`, h("span.dim", job.id), " ", job.name), badge(job.state), job.user, job.queue, progress(job.tasks),
-    clock(job.submittedAt), span(job.startedAt, job.endedAt), h("div.clamp", prose(job.reason)),
+    clock(job.submittedAt), span(job.startedAt, job.endedAt), ...(reasons ? [h("div.clamp", prose(job.reason))] : []),
   ]));
 }
 

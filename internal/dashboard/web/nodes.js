@@ -45,14 +45,19 @@ export async function node({ parts: [name], caller }) {
       heading([name, " ", badge(n.state)],
         ["Rack ", link(url("/nodes", { rack: n.rack }), n.rack), [n.address, n.version && `agent ${n.version}`, labels].filter(Boolean).map((fact) => ` · ${fact}`)],
         caller.admin && actions(detail)),
-      n.reason && notice(word(n.state), prose(n.reason), detail.drain?.deadline && h("p", `The tasks that remain are moved at ${clock(detail.drain.deadline)}.`)),
+      n.reason && notice(word(n.state), consequence(n), h("p", prose(n.reason)), detail.drain?.deadline && h("p", `The tasks that remain are moved at ${clock(detail.drain.deadline)}.`)),
       h("div.stats", allotted("CPU allotted", "millicores", cores), allotted("Memory allotted", "memoryBytes", bytes),
         stat("Tasks", number(n.attempts), "", detail.reserve && h("p.dim", `${room(detail.reserve)} kept for cleanups`)),
         stat("Agent", n.connected ? "Connected" : "Away", "", detail.lastHeard && h("p.dim", `Last heard at ${clock(detail.lastHeard)}`))),
-      card("Checks", !n.connected && "As last reported", checks(detail.checks.filter((check) => check.failing))),
+      card("Checks", !n.connected && "As last reported", checks(detail.checks)),
       card("Blacklist", detail.until && `Until ${clock(detail.until)}`, blacklist(detail)),
     ],
   };
+}
+
+function consequence(node) {
+  if (word(node.state) === "lost") return "Its tasks are given up, and it takes no work";
+  return ["ready", "probation"].includes(word(node.state)) ? "It takes work, but needs attention" : "It takes no new work";
 }
 
 function actions({ node: { name }, drain, verdict, evidence }) {
@@ -70,7 +75,7 @@ function actions({ node: { name }, drain, verdict, evidence }) {
 }
 
 function checks(list) {
-  if (!list.length) return empty("No check is failing.");
+  if (!list.length) return empty(prose("No check is failing. `rung health` on the node shows them all."));
   return table(["Check", "State", "Finding.wide", "Since.dim"], list.map((check) => [
     h("code", check.code), h("span.badge.failed", "failing"),
     [check.text, check.advice && h("p.dim", prose(check.advice))], check.since && clock(check.since),
@@ -82,6 +87,6 @@ function blacklist({ node, verdict, evidence }) {
   return [
     verdict !== node.reason && h("p", prose(verdict)),
     evidence.length > 0 && table(["Job", "Task", "User", "When.dim", "Failure.wide"],
-      evidence.map((e) => [link(`/jobs/${e.job}`, e.job), e.task, e.user, clock(e.at), prose(e.reason)])),
+      evidence.map((e) => [link(`/jobs/${e.job}`, e.job), link(`/jobs/${e.job}/${e.task}`, e.task), e.user, clock(e.at), prose(e.reason)])),
   ];
 }

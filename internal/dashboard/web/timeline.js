@@ -11,7 +11,7 @@ export function axis(spans) {
   const draw = (...row) => h("div.track", row.filter((s) => s.from).map((s) => h(`i.${s.state}`, {
     title: `${s.state} from ${clock(s.from)}, for ${span(s.from, s.to)}`, style: { left: width(at(s.from)).width, ...width(at(s.to) - at(s.from)) },
   })));
-  draw.label = times.length ? `${duration((last - first) / 1000)} from ${clock(first)}` : "Timeline";
+  draw.label = times.length ? `Timeline: ${duration((last - first) / 1000)} from ${clock(first)}` : "Timeline";
   return draw;
 }
 

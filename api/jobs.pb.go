@@ -11,6 +11,7 @@ package api
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	emptypb "google.golang.org/protobuf/types/known/emptypb"
 	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
@@ -931,7 +932,14 @@ type RetryRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Job   uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
 	// Chosen at random by the client, so that a repeated call retries once.
-	RequestId     string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	RequestId string `protobuf:"bytes,2,opt,name=request_id,json=requestId,proto3" json:"request_id,omitempty"`
+	// Uploaded files that take the place of the job's of the same names, or are added to them.
+	Files []*File `protobuf:"bytes,3,rep,name=files,proto3" json:"files,omitempty"`
+	// New limits for the first stage that did not succeed. One that is 0 or absent stays as it was.
+	Size          *Room                `protobuf:"bytes,4,opt,name=size,proto3" json:"size,omitempty"`
+	DiskBytes     int64                `protobuf:"varint,5,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	Pids          uint32               `protobuf:"varint,6,opt,name=pids,proto3" json:"pids,omitempty"`
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,7,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -978,6 +986,41 @@ func (x *RetryRequest) GetRequestId() string {
 		return x.RequestId
 	}
 	return ""
+}
+
+func (x *RetryRequest) GetFiles() []*File {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *RetryRequest) GetSize() *Room {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *RetryRequest) GetDiskBytes() int64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
+func (x *RetryRequest) GetPids() uint32 {
+	if x != nil {
+		return x.Pids
+	}
+	return 0
+}
+
+func (x *RetryRequest) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
 }
 
 type AddStageRequest struct {
@@ -1151,7 +1194,7 @@ var File_jobs_proto protoreflect.FileDescriptor
 const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"jobs.proto\x12\arung.v1\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
+	"jobs.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
 	"spec.proto\x1a\fstatus.proto\x1a\fstream.proto\"\x1a\n" +
 	"\x06JobRef\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\" \n" +
@@ -1210,11 +1253,18 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05usage\x18\x04 \x01(\v2\x0e.rung.v1.UsageR\x05usage\"7\n" +
 	"\rCancelRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
-	"\x05stage\x18\x02 \x01(\tR\x05stage\"?\n" +
+	"\x05stage\x18\x02 \x01(\tR\x05stage\"\xf4\x01\n" +
 	"\fRetryRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x1d\n" +
 	"\n" +
-	"request_id\x18\x02 \x01(\tR\trequestId\"M\n" +
+	"request_id\x18\x02 \x01(\tR\trequestId\x12#\n" +
+	"\x05files\x18\x03 \x03(\v2\r.rung.v1.FileR\x05files\x12!\n" +
+	"\x04size\x18\x04 \x01(\v2\r.rung.v1.RoomR\x04size\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x05 \x01(\x03R\tdiskBytes\x12\x12\n" +
+	"\x04pids\x18\x06 \x01(\rR\x04pids\x128\n" +
+	"\n" +
+	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\"M\n" +
 	"\x0fAddStageRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12(\n" +
 	"\x05stage\x18\x02 \x01(\v2\x12.rung.v1.StageSpecR\x05stage\"L\n" +
@@ -1285,12 +1335,15 @@ var file_jobs_proto_goTypes = []any{
 	(*Job)(nil),                   // 23: rung.v1.Job
 	(*Task)(nil),                  // 24: rung.v1.Task
 	(*Usage)(nil),                 // 25: rung.v1.Usage
-	(*StageSpec)(nil),             // 26: rung.v1.StageSpec
-	(*LogRequest)(nil),            // 27: rung.v1.LogRequest
-	(*Frame)(nil),                 // 28: rung.v1.Frame
-	(*emptypb.Empty)(nil),         // 29: google.protobuf.Empty
-	(*Stage)(nil),                 // 30: rung.v1.Stage
-	(*Chunk)(nil),                 // 31: rung.v1.Chunk
+	(*File)(nil),                  // 26: rung.v1.File
+	(*Room)(nil),                  // 27: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*StageSpec)(nil),             // 29: rung.v1.StageSpec
+	(*LogRequest)(nil),            // 30: rung.v1.LogRequest
+	(*Frame)(nil),                 // 31: rung.v1.Frame
+	(*emptypb.Empty)(nil),         // 32: google.protobuf.Empty
+	(*Stage)(nil),                 // 33: rung.v1.Stage
+	(*Chunk)(nil),                 // 34: rung.v1.Chunk
 }
 var file_jobs_proto_depIdxs = []int32{
 	20, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
@@ -1304,48 +1357,51 @@ var file_jobs_proto_depIdxs = []int32{
 	22, // 8: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
 	14, // 9: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
 	25, // 10: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
-	26, // 11: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
-	1,  // 12: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
-	2,  // 13: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
-	3,  // 14: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
-	0,  // 15: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
-	0,  // 16: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
-	6,  // 17: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
-	7,  // 18: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
-	9,  // 19: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
-	0,  // 20: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
-	12, // 21: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
-	15, // 22: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
-	16, // 23: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
-	17, // 24: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
-	18, // 25: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
-	19, // 26: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
-	27, // 27: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
-	28, // 28: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
-	28, // 29: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
-	1,  // 30: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
-	29, // 31: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
-	4,  // 32: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
-	23, // 33: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
-	20, // 34: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
-	23, // 35: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
-	8,  // 36: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
-	10, // 37: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
-	11, // 38: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
-	13, // 39: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
-	29, // 40: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
-	23, // 41: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
-	30, // 42: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
-	29, // 43: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
-	31, // 44: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
-	28, // 45: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
-	28, // 46: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
-	28, // 47: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
-	30, // [30:48] is the sub-list for method output_type
-	12, // [12:30] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	26, // 11: rung.v1.RetryRequest.files:type_name -> rung.v1.File
+	27, // 12: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
+	28, // 13: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
+	29, // 14: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
+	1,  // 15: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
+	2,  // 16: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
+	3,  // 17: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
+	0,  // 18: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
+	0,  // 19: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
+	6,  // 20: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
+	7,  // 21: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
+	9,  // 22: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
+	0,  // 23: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
+	12, // 24: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
+	15, // 25: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
+	16, // 26: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
+	17, // 27: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
+	18, // 28: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
+	19, // 29: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
+	30, // 30: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
+	31, // 31: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
+	31, // 32: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
+	1,  // 33: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
+	32, // 34: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
+	4,  // 35: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
+	23, // 36: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
+	20, // 37: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
+	23, // 38: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
+	8,  // 39: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
+	10, // 40: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
+	11, // 41: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
+	13, // 42: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
+	32, // 43: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
+	23, // 44: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
+	33, // 45: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
+	32, // 46: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
+	34, // 47: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
+	31, // 48: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
+	31, // 49: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
+	31, // 50: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
+	33, // [33:51] is the sub-list for method output_type
+	15, // [15:33] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }

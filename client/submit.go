@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
@@ -170,9 +171,21 @@ func (c *Client) Add(ctx context.Context, job uint64, stage *api.StageSpec, item
 	return c.AddStage(ctx, &api.AddStageRequest{Job: job, Stage: stage})
 }
 
-// Rerun reopens a failed or cancelled job, so that what did not succeed runs again.
-func (c *Client) Rerun(ctx context.Context, job uint64) (*api.Job, error) {
-	return c.Retry(ctx, &api.RetryRequest{Job: job, RequestId: rand.Text()})
+// Rerun reopens a failed or cancelled job, so that what did not succeed runs again with the request's new limits.
+// files are paths as for AddFile, and take the place of the job's files of the same names.
+func (c *Client) Rerun(ctx context.Context, request *api.RetryRequest, files ...string) (*api.Job, error) {
+	s := NewSubmission(&api.JobSpec{})
+	for _, path := range files {
+		if err := s.AddFile(path); err != nil {
+			return nil, err
+		}
+	}
+	if err := c.UploadFiles(ctx, s); err != nil {
+		return nil, err
+	}
+	request = proto.CloneOf(request)
+	request.RequestId, request.Files = s.request, s.Spec.Files
+	return c.Retry(ctx, request)
 }
 
 // UploadFiles sends the files that the RM lacks. Submit does so itself.

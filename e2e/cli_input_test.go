@@ -53,6 +53,7 @@ func TestBadInputGetsOneMessageAndMakesNoJob(t *testing.T) {
 		"--each / -- true":                   "is a folder",
 		"--env 1A=b -- true":                 "cannot name a variable",
 		"--mem 1g -- true":                   "did you mean --memory",
+		c.WriteFile("sim.py", "print(1)"):    "does not begin with #!",
 		"echo hello":                         "put -- before",
 		"--cpu 2 " + c.WriteFile("f", start): "set it in the file",
 	} {

@@ -168,3 +168,23 @@ func TestOutputsShareAFolderOnlyIfNoneIsLost(t *testing.T) {
 		t.Errorf("stats holds %q after %+v", got, result)
 	}
 }
+
+func TestARetryTakesACorrectedFileAndNewLimits(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	rm := c.StartRM(lastingHistory)
+	c.StartAgent("node1", "")
+	script := c.WriteFile("sim.sh", "#!/bin/sh\n[ $RUNG_INDEX != 1 ] && echo $1\n")
+	job := c.Submit("--count", "3", "--memory", "32MiB", script, "old")
+	says(t, c.Rung("wait", job).Stderr, "--file")
+	c.WriteFile("sim.sh", "#!/bin/sh\nhead -c 64M /dev/zero | tail -c 64M >/dev/null && echo new\n")
+	says(t, c.Rung("retry", job, "--file", script, "--wait").Stderr, "1 task to run", "32MiB", "--memory")
+	says(t, c.Rung("retry", job, "--memory", "1TiB").Stderr, "largest node")
+	says(t, c.Must("status", job, "--failed"), "failed after", "32MiB", "main/1")
+	c.Must("retry", job, "--memory", "256MiB", "--wait")
+	says(t, c.Must("status", job), "256MiB")
+	if got := c.Must("logs", job); got != "old\nnew\nold\n" {
+		t.Errorf("the tasks wrote %q", got)
+	}
+	testenv.Eventually(t, "only the corrected script to be kept", func() bool { return strings.Count(strings.Join(blobsOf(rm), " "), "files") == 1 })
+}

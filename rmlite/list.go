@@ -3,6 +3,7 @@ package rmlite
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"time"
@@ -57,14 +58,18 @@ func (jobsService) ListTasks(ctx context.Context, request *api.ListTasksRequest)
 		return nil, err
 	}
 	page := taskPage{request: request, limit: int(min(cmp.Or(request.Limit, maxTasksPage), maxTasksPage)), next: request.From}
-	view, err := l.stage(ctx, request)
+	fetch := page.limit
+	if len(request.States) > 0 {
+		fetch = maxTasksPage
+	}
+	view, err := l.stage(ctx, request, fetch)
 	if err != nil {
 		return nil, err
 	}
 	page.private = !who.owns(view.User)
 	stage, hot := view.Stage, view.Tasks
 	assigned, total := stage.Next, max(stage.Next, stage.Summary.Count)
-	if len(hot) == maxTasksPage {
+	if len(hot) == fetch {
 		// More are in memory than were fetched.
 		assigned = hot[len(hot)-1].Index + 1
 	}
@@ -74,7 +79,7 @@ func (jobsService) ListTasks(ctx context.Context, request *api.ListTasksRequest)
 		}
 	}
 	if page.next < assigned && page.wantsEnded() {
-		err := l.history.Tasks(ctx, request.Job, stage.Summary.Number, request.From, func(task *record.Task) (bool, error) {
+		err := l.endedTasks(ctx, request, stage, func(task *record.Task) (bool, error) {
 			index := task.Summary.Index
 			if takeHot(index + 1); index >= page.next && index < assigned && !page.full() {
 				page.add(task.Summary)
@@ -97,9 +102,9 @@ func (jobsService) ListTasks(ctx context.Context, request *api.ListTasksRequest)
 	return &page.reply, nil
 }
 
-func (l *leader) stage(ctx context.Context, request *api.ListTasksRequest) (view cluster.StageView, err error) {
+func (l *leader) stage(ctx context.Context, request *api.ListTasksRequest, mostHot int) (view cluster.StageView, err error) {
 	err = l.lookUp(request.Job, func(c *cluster.Cluster) (found bool, err error) {
-		view, found, err = c.Stage(request.Job, request.Stage, request.From, maxTasksPage)
+		view, found, err = c.Stage(request.Job, request.Stage, request.From, mostHot)
 		return found, err
 	}, func() error {
 		parts, err := l.history.Parts(ctx, request.Job)
@@ -115,6 +120,29 @@ func (l *leader) stage(ctx context.Context, request *api.ListTasksRequest) (view
 		return cluster.NoStage(request.Job, request.Stage)
 	})
 	return view, err
+}
+
+// endedTasks visits the tasks in history that a request may want. It goes straight to the failed ones if they are few.
+func (l *leader) endedTasks(ctx context.Context, request *api.ListTasksRequest, stage *record.Stage, visit func(*record.Task) (bool, error)) error {
+	number := stage.Summary.Number
+	if !slices.Equal(request.States, []api.State{api.State_STATE_FAILED}) || len(stage.Failed) != int(stage.Summary.Tasks.GetFailed()) {
+		return l.history.Tasks(ctx, request.Job, number, request.From, visit)
+	}
+	for _, index := range slices.Sorted(slices.Values(stage.Failed)) {
+		if index < request.From {
+			continue
+		}
+		switch task, err := l.history.Task(ctx, &api.AttemptID{Job: request.Job, Stage: number, Index: index}); {
+		case errors.Is(err, history.ErrAbsent): // It is in memory.
+		case err != nil:
+			return err
+		default:
+			if more, err := visit(&record.Task{Summary: task}); err != nil || !more {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // taskPage gathers a page of tasks, which must be offered in order.

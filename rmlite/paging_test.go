@@ -86,6 +86,7 @@ func (s served) checkTasks(job uint64, states []api.State, attempted int) {
 		{}, {Limit: 97}, {From: 2999}, {From: 3000}, {From: 1 << 31}, {Attempted: true}, {Attempted: true, Limit: 1500},
 		{States: []api.State{api.State_STATE_PENDING}}, {States: []api.State{api.State_STATE_SUCCEEDED}, Limit: 100},
 		{States: []api.State{api.State_STATE_CANCELLED}}, {States: []api.State{api.State_STATE_FAILED}},
+		{States: []api.State{api.State_STATE_FAILED}, From: 2, Limit: 2},
 	} {
 		var got, want []uint32
 		for i, state := range states {
@@ -135,12 +136,17 @@ func TestPagesOfTasksMergeMemoryHistoryAndTheUnassigned(t *testing.T) {
 	// That leaves more than a page in memory.
 	end(func(index uint32) bool { return index%4 == 0 }, api.Cause_CAUSE_EXITED, api.State_STATE_SUCCEEDED)
 	s.checkTasks(job, states, assigned)
+	// A few failures are found by their indexes, and many by a scan.
+	end(func(index uint32) bool { return index%400 == 1 }, api.Cause_CAUSE_TIME_LIMIT, api.State_STATE_FAILED)
+	s.checkTasks(job, states, assigned)
+	end(func(index uint32) bool { return index%8 == 2 }, api.Cause_CAUSE_TIME_LIMIT, api.State_STATE_FAILED)
+	s.checkTasks(job, states, assigned)
 
 	_, err := s.Cancel(t.Context(), &api.CancelRequest{Job: job})
 	s.must(err)
 	copy(states[assigned:], slices.Repeat([]api.State{api.State_STATE_CANCELLED}, count))
 	s.checkTasks(job, states, assigned)
-	end(func(index uint32) bool { return index%4 != 0 }, api.Cause_CAUSE_STOPPED, api.State_STATE_CANCELLED)
+	end(func(index uint32) bool { return states[index] == api.State_STATE_PENDING }, api.Cause_CAUSE_STOPPED, api.State_STATE_CANCELLED)
 	s.checkTasks(job, states, assigned)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -15,6 +16,7 @@ import (
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/history"
 	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/store"
 )
 
 // jobsService serves users, and tasks that hold their job's token.
@@ -142,8 +144,13 @@ func change(ctx context.Context, job uint64, step step) (*emptypb.Empty, error) 
 // Retry reopens a failed or cancelled job.
 func (jobsService) Retry(ctx context.Context, request *api.RetryRequest) (*api.Job, error) {
 	l, who := callOf(ctx)
-	if _, err := l.owned(ctx, who, request.Job); err != nil {
+	switch job, err := l.owned(ctx, who, request.Job); {
+	case err != nil:
 		return nil, err
+	case len(request.Files) > 0 && who.name != job.User:
+		return nil, status.Errorf(codes.PermissionDenied, "job %d runs as %s, so only they may change its files", job.Id, job.User)
+	case len(request.Files) > jobspec.MaxFiles:
+		return nil, status.Errorf(codes.InvalidArgument, "a job has at most %d files at its top level", jobspec.MaxFiles)
 	}
 	if err := errors.Join(checkRequestID(request.RequestId), l.checkRoom()); err != nil {
 		return nil, err
@@ -173,9 +180,33 @@ func (l *leader) reopen(ctx context.Context, request *api.RetryRequest) error {
 	if err := l.gatherRedo(ctx, parts); err != nil {
 		return err
 	}
+	user, before := parts.Job.Summary.User, record.Uploads(parts.Spec.Files, parts.Specs()...)
+	unpin, err := l.pinUploads(ctx, user, record.Uploads(request.Files))
+	if err != nil {
+		return err
+	}
+	defer unpin()
 	return l.doAfter(ctx, parts.Job.WaitsFor, func(c *cluster.Cluster, ended map[uint64]api.State, now time.Time) error {
-		return c.Retry(parts, request.RequestId, ended, now)
+		err := c.Amend(parts, request)
+		if err == nil {
+			err = c.Retry(parts, request.RequestId, ended, now)
+		}
+		if err == nil && len(request.Files) > 0 {
+			c.Write(moveMarks(request.Job, user, before, record.Uploads(parts.Spec.Files, parts.Specs()...), now)...)
+		}
+		return err
 	})
+}
+
+// moveMarks keeps the uploads that a job now refers to, and leaves those that it no longer does to the next sweep.
+func moveMarks(job uint64, user string, before, after []string, now time.Time) []store.Op {
+	ops := record.UseMarks(job, user, after)
+	for _, hash := range before {
+		if id := record.UploadID(user, hash); !slices.Contains(after, hash) {
+			ops = append(ops, record.Delete(record.Uses(id)+record.Number(job)), record.Time(record.Offered+id, now))
+		}
+	}
+	return ops
 }
 
 // gatherRedo adds to a finished job the tasks that a retry runs again.

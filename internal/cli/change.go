@@ -10,6 +10,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/rmconn"
 )
 
@@ -73,13 +74,20 @@ func forEach[T uint64 | string](a *app, targets []T, act func(T) error) (failure
 }
 
 func (a *app) retryCommand() *cobra.Command {
-	var wait bool
+	var (
+		request = &api.RetryRequest{}
+		size    resource.Room
+		disk    resource.Bytes
+		files   []string
+		wait    bool
+	)
 	command := &cobra.Command{
 		Use:   "retry JOB",
 		Short: "Rerun what did not succeed in a job",
 		Long: `Reopen a failed or cancelled job under the same number, which is printed. Its setup, the tasks that did not
-succeed, the stages after them and its cleanup run. Tasks that succeeded keep their outputs.`,
-		Example:           "  rung retry 42 --wait",
+succeed, the stages after them and its cleanup run. Tasks that succeeded keep their outputs.
+The files are those that were submitted, unless --file sends new ones. New limits go to the first stage that did not succeed.`,
+		Example:           "  rung retry 42 --wait\n  rung retry 42 --file sim.py\n  rung retry 42 --memory 8GiB --time 2h",
 		SuggestFor:        []string{"rerun", "requeue", "restart", "resubmit"},
 		Args:              takes(1, 1),
 		ValidArgsFunction: first(a.completeJobs(api.State_STATE_FAILED, api.State_STATE_CANCELLED)),
@@ -88,7 +96,10 @@ succeed, the stages after them and its cleanup run. Tasks that succeeded keep th
 			if err != nil {
 				return err
 			}
-			job, err := c.Rerun(ctx, id)
+			if request.Job, request.DiskBytes = id, int64(disk); size != (resource.Room{}) {
+				request.Size = api.NewRoom(size)
+			}
+			job, err := c.Rerun(ctx, request, files...)
 			if err != nil {
 				return err
 			}
@@ -108,7 +119,16 @@ succeed, the stages after them and its cleanup run. Tasks that succeeded keep th
 			return nil
 		}),
 	}
-	command.Flags().BoolVar(&wait, "wait", false, "wait for the job, and fail if it does")
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.BoolVar(&wait, "wait", false, "wait for the job, and fail if it does")
+	flags.StringArrayVar(&files, "file", nil, "send the file or folder `PATH`, in place of the job's of that name")
+	flags.Var(&size.CPU, "cpu", "the new number of cores for each task")
+	flags.Var(&size.Memory, "memory", "the new memory for each task")
+	flags.Var(&disk, "disk", "the new limit on a task's disk")
+	flags.Uint32Var(&request.Pids, "pids", 0, "allow a task `N` processes and threads")
+	durationFlag(flags, &request.TimeLimit, "time", "the new time limit of an attempt, as a `duration`")
+	flags.Lookup("memory").DefValue, flags.Lookup("disk").DefValue = "0", "0" // So that help shows no default.
 	return a.withJSON(command)
 }
 

@@ -18,6 +18,14 @@ const (
 	samplePatience = 3 * time.Second
 )
 
+// remedies has the flag of `rung retry` that may mend each kind of failure.
+var remedies = map[api.Cause]string{
+	api.Cause_CAUSE_EXITED:        "; --file gives it a corrected file",
+	api.Cause_CAUSE_OUT_OF_MEMORY: "; --memory gives it more",
+	api.Cause_CAUSE_TIME_LIMIT:    "; --time gives it longer",
+	api.Cause_CAUSE_DISK_LIMIT:    "; --disk gives it more",
+}
+
 // A failureGroup is the tasks of a stage that failed alike.
 type failureGroup struct {
 	*api.Failure
@@ -56,7 +64,7 @@ func describeFailures(ctx context.Context, c *client.Client, job *api.Job) []str
 	}
 	next := fmt.Sprintf("`rung logs %d --failed` shows their logs", job.Id)
 	if job.State.Ended() && job.State != api.State_STATE_SUCCEEDED {
-		next += fmt.Sprintf(", and `rung retry %d` reruns what did not succeed", job.Id)
+		next += fmt.Sprintf(", and `rung retry %d` reruns what did not succeed%s", job.Id, remedies[groups[0].Cause])
 	}
 	return append(lines, next+".")
 }

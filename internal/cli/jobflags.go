@@ -146,21 +146,19 @@ func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
 
 // submission returns the job that the command line describes, and whether it came from a job file.
 func (f *jobFlags) submission(args []string) (s *client.Submission, fromFile bool, err error) {
-	switch dash := f.command.ArgsLenAtDash(); {
-	case dash == 0 && len(args) > 0:
+	if len(args) == 0 {
+		return nil, false, misuse("say what to run: a job file, or -- and then a command")
+	}
+	if dash := f.command.ArgsLenAtDash(); dash == 0 {
 		s, err = f.fromCommand(args)
-	case len(args) == 0:
-		err = misuse("say what to run: a job file, or -- and then a command")
-	case dash > 0 || len(args) > 1:
+	} else if command := scriptCommand(args[0]); command != nil {
+		f.files, f.spec.Name = append(f.files, args[0]), cmp.Or(f.spec.Name, filepath.Base(args[0]))
+		s, err = f.fromCommand(append(command, args[1:]...))
+	} else if dash > 0 || len(args) > 1 {
 		err = misuse(fmt.Sprintf("give one job file, or put -- before the command: %s -- %.60s ...", f.command.CommandPath(), args[0]))
-	default:
-		if command := scriptCommand(args[0]); command != nil {
-			f.files, f.spec.Name = append(f.files, args[0]), cmp.Or(f.spec.Name, filepath.Base(args[0]))
-			s, err = f.fromCommand(command)
-		} else {
-			s, err = f.fromFile(args[0])
-			fromFile = true
-		}
+	} else {
+		s, err = f.fromFile(args[0])
+		fromFile = true
 	}
 	if err == nil {
 		err = f.finish(s)
@@ -208,6 +206,10 @@ func (f *jobFlags) fromCommand(command []string) (*client.Submission, error) {
 }
 
 func (f *jobFlags) fromFile(path string) (s *client.Submission, err error) {
+	if _, err := os.Stat(path); err == nil && slices.Contains([]string{".sh", ".py", ".r", ".pl", ".jl", ".rb", ".js"}, strings.ToLower(filepath.Ext(path))) {
+		return nil, fmt.Errorf("%s does not begin with #!, which would say how to run it; add such a line, or write: %s --file %[1]s -- PROGRAM %[3]s",
+			path, f.command.CommandPath(), filepath.Base(path))
+	}
 	f.flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed && flag.Name != "env" && flag.Name != "mount" {
 			err = misuse(fmt.Sprintf("--%s describes one stage, so with a job file set it in the file", flag.Name))

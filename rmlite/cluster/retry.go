@@ -1,12 +1,16 @@
 package cluster
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/rmlite/record"
 )
 
@@ -24,6 +28,29 @@ func Redo(parts *record.Parts, number int, spec *api.StageSpec) (all, some bool)
 	default:
 		return spec.Gang || spec.Service, summary.State != succeeded
 	}
+}
+
+// Amend changes a finished job as a request for its retry asks. It touches only parts.
+func (c *Cluster) Amend(parts *record.Parts, request *api.RetryRequest) error {
+	job := parts.Spec
+	for _, file := range request.Files {
+		job.Files = append(slices.DeleteFunc(job.Files, func(old *api.File) bool { return old.Name == file.GetName() }), file)
+	}
+	limits := &api.StageSpec{Size: request.Size, DiskBytes: request.DiskBytes, Pids: request.Pids}
+	number := slices.IndexFunc(parts.Stages, func(s *record.Stage) bool {
+		return s.Summary.State != succeeded && s.Summary.Kind != api.StageKind_STAGE_KIND_ADDED
+	})
+	if number < 0 || proto.Size(limits) == 0 && request.TimeLimit == nil {
+		return jobspec.Normalize(job)
+	}
+	spec, summary := parts.Specs()[number], parts.Stages[number].Summary
+	proto.Merge(spec, limits)
+	spec.TimeLimit = cmp.Or(request.TimeLimit, spec.TimeLimit)
+	if err := jobspec.Normalize(job); err != nil {
+		return err
+	}
+	summary.Size = spec.Size
+	return c.checkFit(summary.Kind, spec, parts.Job.Summary.User, parts.Job.Summary.Queue, nil)
 }
 
 // Retry reopens a failed or cancelled job. parts.Tasks has the stored tasks that Redo calls for,
@@ -74,7 +101,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 }
 
 func reopen(s *record.Stage, tasks []*record.Task) {
-	s.Begun, s.Stopping, s.Regrouping, s.Tries = false, undecided, false, nil
+	s.Begun, s.Stopping, s.Regrouping, s.Tries, s.Failed = false, undecided, false, nil, nil
 	summary := s.Summary
 	summary.State, summary.EndedAt, summary.Failures = pending, nil, nil
 	counts := &api.Counts{Pending: summary.Count - min(s.Next, summary.Count), Succeeded: s.Next - uint32(len(tasks))}

@@ -10,8 +10,11 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-// maxFailureGroups bounds a stage's summary of failures.
-const maxFailureGroups = 10
+// These bound a stage's summary of failures.
+const (
+	maxFailureGroups = 10
+	maxFailedIndexes = 256
+)
 
 // task is a task that has been assigned at least once, and may run again.
 type task struct {
@@ -116,6 +119,9 @@ func (c *Cluster) retire(t *task) {
 }
 
 func (s *stage) noteFailure(index uint32, result *api.Result) {
+	if len(s.Failed) < maxFailedIndexes {
+		s.Failed = append(s.Failed, index)
+	}
 	groups := s.Summary.Failures
 	for _, group := range groups {
 		if group.Cause == result.GetCause() && group.ExitCode == result.GetExitCode() {

@@ -108,6 +108,9 @@ func (c *Cluster) Stage(id uint64, name string, from uint32, limit int) (view St
 		return view, false, NoStage(id, name)
 	}
 	view = StageView{User: j.Summary.User, Stage: proto.CloneOf(s.Stage)}
+	if from >= s.Next {
+		return view, true, nil
+	}
 	indexes := sortedKeys(s.tasks)
 	first, _ := slices.BinarySearch(indexes, from)
 	for _, index := range indexes[first:min(len(indexes), first+limit)] {

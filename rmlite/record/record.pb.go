@@ -243,7 +243,9 @@ type Stage struct {
 	// A gang's tries are counted together.
 	Tries *Tries `protobuf:"bytes,7,opt,name=tries,proto3" json:"tries,omitempty"`
 	// The gang regroups because a member failed and has a retry left, and not because one was lost.
-	Retrying      bool `protobuf:"varint,8,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	Retrying bool `protobuf:"varint,8,opt,name=retrying,proto3" json:"retrying,omitempty"`
+	// The indexes of the first tasks to fail, which spare a listing of them a scan of the whole stage.
+	Failed        []uint32 `protobuf:"varint,9,rep,packed,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -332,6 +334,13 @@ func (x *Stage) GetRetrying() bool {
 		return x.Retrying
 	}
 	return false
+}
+
+func (x *Stage) GetFailed() []uint32 {
+	if x != nil {
+		return x.Failed
+	}
+	return nil
 }
 
 type Task struct {
@@ -619,7 +628,7 @@ const file_record_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\x0e2\x0e.rung.v1.StateR\aoutcome\x12\x1e\n" +
 	"\n" +
 	"dispatched\x18\a \x01(\bR\n" +
-	"dispatched\"\x85\x02\n" +
+	"dispatched\"\x9d\x02\n" +
 	"\x05Stage\x12(\n" +
 	"\asummary\x18\x01 \x01(\v2\x0e.rung.v1.StageR\asummary\x12\x14\n" +
 	"\x05begun\x18\x02 \x01(\bR\x05begun\x12\x12\n" +
@@ -630,7 +639,8 @@ const file_record_proto_rawDesc = "" +
 	"regrouping\x18\x06 \x01(\bR\n" +
 	"regrouping\x12(\n" +
 	"\x05tries\x18\a \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
-	"\bretrying\x18\b \x01(\bR\bretrying\"u\n" +
+	"\bretrying\x18\b \x01(\bR\bretrying\x12\x16\n" +
+	"\x06failed\x18\t \x03(\rR\x06failed\"u\n" +
 	"\x04Task\x12'\n" +
 	"\asummary\x18\x01 \x01(\v2\r.rung.v1.TaskR\asummary\x12(\n" +
 	"\x05tries\x18\x02 \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +

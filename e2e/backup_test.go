@@ -206,3 +206,17 @@ func TestARestoreRepeatsNothingThatMustHappenOnce(t *testing.T) {
 	c.StartAgent("node1", "")
 	c.Must("wait", once, repeatable)
 }
+
+func TestAnRMIsNotMovedToEtcdWithoutItsJobs(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	rm, backup := c.StartRM(""), filepath.Join(c.Dir, "rung.backup")
+	job := c.Submit("--", "true")
+	c.Must("backup", backup)
+	rm.Stop()
+	rm.Configure(fmt.Sprintf("{etcd: {endpoints: [%q]}, blobs: %s/blobs}", testenv.Etcd(t, 1)[0].URL, c.Dir))
+	wantRefusalToRun(t, rm, "etcd holds no cluster")
+	says(t, restore(c, "--dir", rm.Dir, "--config", rm.ConfigFile, backup).Stdout, "restored")
+	c.WaitRM(rm.Start())
+	c.Must("status", job)
+}

@@ -3,7 +3,6 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -263,12 +262,9 @@ func TestAnOutputWaitsRatherThanTakeTheLastOfTheDisk(t *testing.T) {
 	}
 	w.release()
 	w.waitFor("end " + job + "/0")
-	task, err := c.Client().Task(t.Context(), c.WaitRunning(job, 1).ID, "main", 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	asNode := dialRaw(t, c.Addr, nil, api.NodeKey, "node1")
-	says(t, fmt.Sprint(callRaw(t, asNode, "Nodes/StoreOutput", &api.OutputPart{Attempt: client.Latest(task).Id})), "disk is full")
+	testenv.Eventually(t, "`rung why` to give the cause", func() bool {
+		return strings.Contains(c.Must("why", job), "wait to store its outputs, and keep trying, because the RM's disk is full")
+	})
 	if err := os.Remove(filler); err != nil {
 		t.Fatal(err)
 	}
@@ -331,4 +327,19 @@ func TestABlobStoreServesOneClusterAndEachOfItsRMs(t *testing.T) {
 	c.WaitRM(standby.Start())
 	c.Must("failover", standby.Name)
 	c.Must("--addr", standby.Socket(), "status", "1")
+}
+
+func TestAnRMWhoseBlobStoreGoesAwayIsUnhealthy(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	blobs := filepath.Join(c.Dir, "mounted")
+	rm := c.StartRM("", "--blobs", blobs)
+	c.Submit("--", "true")
+	if err := os.Remove(filepath.Join(blobs, record.ClaimBlob)); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "the check to fail", func() bool {
+		_, body := endpoint(t, rm, "/health")
+		return strings.Contains(body, blobs+" no longer holds this cluster's blobs")
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"time"
 
 	"google.golang.org/grpc/credentials"
@@ -40,9 +41,7 @@ func newSigner(stored []byte) (*signer, error) {
 func (rm *RM) loadTrust(ctx context.Context, st *store.Store) (*trust.Ledger, error) {
 	stored, err := st.Get(ctx, trust.AuthorityKey)
 	if err == nil && stored == nil {
-		if stored, err = pki.NewAuthority(time.Now()); err == nil {
-			err = st.Commit(ctx, []store.Op{{Key: trust.AuthorityKey, Value: stored}})
-		}
+		stored, err = rm.foundCluster(ctx, st)
 	}
 	if err != nil {
 		return nil, err
@@ -60,6 +59,17 @@ func (rm *RM) loadTrust(ctx context.Context, st *store.Store) (*trust.Ledger, er
 		return damage == nil
 	})
 	return trust.NewLedger(all...), cmp.Or(err, damage)
+}
+
+// foundCluster makes the authority of a new cluster, unless this RM's jobs would be left behind for it.
+func (rm *RM) foundCluster(ctx context.Context, st *store.Store) (authority []byte, err error) {
+	if _, err := os.Stat(rm.storeFile()); err == nil && rm.backing.shared {
+		return nil, fmt.Errorf("etcd holds no cluster, and %s does; move that one to etcd with `rung backup` and `rungd restore`, or move %[1]s aside to begin a new one", rm.dir)
+	}
+	if authority, err = pki.NewAuthority(time.Now()); err != nil {
+		return nil, err
+	}
+	return authority, st.Commit(ctx, []store.Op{{Key: trust.AuthorityKey, Value: authority}})
 }
 
 // findSigner lets an RM that has never led serve TLS. Callers that come together share one look at the store.

@@ -70,16 +70,16 @@ func (rm *RM) claimBlobs(ctx context.Context, st *store.Store) error {
 	if _, err := rm.blobs.Put(ctx, record.ClaimBlob, strings.NewReader(claim+"\n")); err != nil {
 		return err
 	}
-	return st.Commit(ctx, []store.Op{record.Mark(record.BlobsClaimedKey)})
+	err = st.Commit(ctx, []store.Op{record.Mark(record.BlobsClaimedKey)})
+	rm.blobsChecked.Store(err == nil)
+	return err
 }
 
 // awaitClaim lets a standby find a wrong blob store before it is needed, and spares its takeover the check.
 func (rm *RM) awaitClaim(ctx context.Context) error {
-	for {
-		if _, made, err := rm.checkBlobs(ctx, rm.peek); errors.Is(err, errWrongBlobs) {
+	for !rm.blobsChecked.Load() {
+		if _, _, err := rm.checkBlobs(ctx, rm.peek); errors.Is(err, errWrongBlobs) {
 			return err
-		} else if made {
-			return nil
 		}
 		select {
 		case <-time.After(time.Second):
@@ -87,4 +87,5 @@ func (rm *RM) awaitClaim(ctx context.Context) error {
 			return nil
 		}
 	}
+	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/rmlite/blacklist"
+	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/election"
 	"github.com/rung/rung/rmlite/sched"
@@ -111,6 +112,13 @@ func (c Config) Validate() error {
 		return &yamlfile.Invalid{Path: "history.max_age", Reason: "must be at least history.min_age, which is " + c.History.MinAge.String()}
 	case c.Limits.QueuedJobs < 1:
 		return &yamlfile.Invalid{Path: "limits.queued_jobs", Reason: "must be at least 1"}
+	}
+	// Either may be left to a flag.
+	if err := c.Etcd.Validate(); err != nil && len(c.Etcd.Endpoints) > 0 {
+		return &yamlfile.Invalid{Path: "etcd", Reason: err.Error()}
+	}
+	if err := blob.CheckLocation(c.Blobs); err != nil && c.Blobs != "" {
+		return &yamlfile.Invalid{Path: "blobs", Reason: err.Error()}
 	}
 	return cmp.Or(
 		yamlfile.Under("scheduling", c.Scheduling.Validate()),

@@ -33,9 +33,15 @@ func (nodesService) Fetch(request *api.FetchRequest, stream api.Nodes_FetchServe
 	ctx := stream.Context()
 	l, _ := callOf(ctx)
 	grant, err := l.grant(ctx, request.Attempt)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return l.stalls.note(request.Attempt.Job, fetching, l.fetch(request, grant, stream))
+}
+
+func (l *leader) fetch(request *api.FetchRequest, grant cluster.Grant, stream api.Nodes_FetchServer) error {
+	ctx := stream.Context()
+	switch {
 	case request.Hash == "":
 		return l.sendOutputs(stream, request.Attempt.Job, grant.Stage.Inputs, request.Attempt.Index)
 	case !slices.Contains(record.Uploads(grant.Files, grant.Stage), request.Hash):
@@ -72,7 +78,8 @@ func (nodesService) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 		return err
 	}
 	output, undecided := &record.Blob{Name: record.OutputBlob(id), User: grant.User}, record.Mark(record.UndecidedOf(id.Job)+id.Key())
-	if err := l.putForJob(ctx, id.Job, output, api.NewChunkReader(first.Bytes, stream.Recv), undecided); err != nil {
+	err = l.putForJob(ctx, id.Job, output, api.NewChunkReader(first.Bytes, stream.Recv), undecided)
+	if l.stalls.note(id.Job, storing, err) != nil {
 		return err
 	}
 	return stream.SendAndClose(&emptypb.Empty{})

@@ -11,7 +11,9 @@ import (
 
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/alert"
+	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/cluster"
+	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
 
@@ -19,7 +21,7 @@ const storeRoomCheck = "store"
 
 func (rm *RM) startMonitor(config Config) (err error) {
 	disks := []health.Disk{{Name: "store", Dir: rm.dir}}
-	if config.Blobs != "" && !strings.Contains(config.Blobs, "://") {
+	if config.Blobs != "" && blob.IsDir(config.Blobs) {
 		disks = append(disks, health.Disk{Name: "blobs", Dir: config.Blobs})
 	}
 	rm.metrics = newMetrics(rm)
@@ -28,6 +30,7 @@ func (rm *RM) startMonitor(config Config) (err error) {
 		Checks: []health.Check{
 			{Code: "leader", Probe: rm.probeLeader, Advice: "check etcd, the RM's disk, and `rung cluster`"},
 			{Code: storeRoomCheck, Probe: rm.probeStore, Advice: "keep less history, or give the store more room"},
+			{Code: "blobs", Probe: rm.probeBlobs, Advice: "check the blob store's mount, or its server and credentials"},
 			{Code: "store.size", Probe: rm.probeStoreSize, WarnOnly: true, Advice: "upgrade etcd, or give that user its root role"},
 			{
 				Code: "racks", Probe: func(context.Context) error { return rm.racks.Problem() }, WarnOnly: true,
@@ -74,6 +77,17 @@ func (rm *RM) probeStoreSize(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (rm *RM) probeBlobs(ctx context.Context) error {
+	if !rm.blobsChecked.Load() {
+		return nil
+	}
+	_, err := rm.blobs.Stat(ctx, record.ClaimBlob)
+	if errors.Is(err, blob.ErrNotFound) {
+		return fmt.Errorf("%s no longer holds this cluster's blobs", rm.blobLocation())
+	}
+	return err
 }
 
 // checkRoom refuses new data while storage is nearly full, so that what is left serves the jobs already taken.

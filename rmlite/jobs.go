@@ -121,7 +121,9 @@ func (jobsService) WhyJob(ctx context.Context, ref *api.JobRef) (*api.Explanatio
 	}
 	why := &api.Explanation{}
 	err := l.lookUp(ref.Job, func(c *cluster.Cluster) (bool, error) {
-		why.Lines = c.Why(ref.Job, time.Now())
+		if why.Lines = c.Why(ref.Job, time.Now()); len(why.Lines) > 0 {
+			why.Lines = append(why.Lines, l.stalls.explain(ref.Job)...)
+		}
 		return len(why.Lines) > 0, nil
 	}, func() error {
 		saved, err := l.history.Job(ctx, ref.Job)

@@ -46,6 +46,7 @@ type leader struct {
 	// locks keep two calls about one request, or one finished job, apart.
 	locks   keyedLocks
 	samples samples
+	stalls  stalls
 	// uploads is shared by calls that rely on an upload being there, and held alone to remove one.
 	uploads sync.RWMutex
 	// usage is held alone to merge rows of usage, so that no sum counts them twice.

@@ -3,12 +3,12 @@ package rmlite
 import (
 	"cmp"
 	"errors"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -97,7 +97,7 @@ type disk struct{ size, free resource.Bytes }
 // measureDisk cannot measure S3, nor a disk that fails, which the health checks report.
 func measureDisk(location string) (d disk, measured bool) {
 	var fs unix.Statfs_t
-	if strings.Contains(location, "://") || unix.Statfs(location, &fs) != nil || fs.Blocks == 0 {
+	if !blob.IsDir(location) || unix.Statfs(location, &fs) != nil || fs.Blocks == 0 {
 		return d, false
 	}
 	return disk{resource.Bytes(int64(fs.Blocks) * fs.Bsize), resource.Bytes(int64(fs.Bavail) * fs.Bsize)}, true

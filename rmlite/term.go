@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -30,10 +31,12 @@ type backing struct {
 	shared bool
 }
 
+func (rm *RM) storeFile() string { return filepath.Join(rm.dir, "rung.db") }
+
 func (rm *RM) openBacking(ctx context.Context, config Config) error {
 	self := election.Member{Name: rm.name, Address: rm.address}
 	if len(config.Etcd.Endpoints) == 0 {
-		st, err := store.OpenBolt(filepath.Join(rm.dir, "rung.db"))
+		st, err := store.OpenBolt(rm.storeFile())
 		if err != nil {
 			return err
 		}
@@ -108,7 +111,7 @@ func (rm *RM) otherLeader() (other election.Member, known bool) {
 func (rm *RM) whyNotLeading(why error) string {
 	switch other, known := rm.otherLeader(); {
 	case known:
-		return fmt.Sprintf("RM %s is a standby; the leader is %s at %s", rm.name, other.Name, other.Address)
+		return fmt.Sprintf("RM %s is a standby; the leader is %s at %s; give every RM's HOST:PORT, with commas between", rm.name, other.Name, other.Address)
 	case !errors.Is(why, errStandby) && !errors.Is(why, errLoading):
 		return fmt.Sprintf("RM %s cannot lead: %v", rm.name, why)
 	case rm.config.Load().Failover == "manual":
@@ -142,6 +145,9 @@ func (rm *RM) campaign(ctx context.Context) error {
 		// No later term could load a state that is damaged or too new. A full etcd can be given room.
 		if !led && (!rm.backing.shared || !deposed && !errors.Is(err, store.ErrFull)) {
 			return err
+		}
+		if !rm.backing.shared && errors.Is(err, syscall.EIO) {
+			return err // The file takes no more commits until it is opened again.
 		}
 		rm.log.Warn("this RM has stopped leading", "epoch", term.Epoch, "reason", err)
 		if term.Err() == nil {

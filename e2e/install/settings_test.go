@@ -139,3 +139,14 @@ func TestTheManualSaysWhichSettingsOfTheRMReload(t *testing.T) {
 		}
 	}
 }
+
+// These take effect at a restart, which is too late to learn that the RM will not come back.
+func TestAFileWithABadEtcdOrBlobStoreIsRefusedWithItsLine(t *testing.T) {
+	for text, words := range map[string]string{"etcd: {endpoints: [etcd1:2379]}": "is not a URL", "blobs: gs://bucket": "cannot be at gs://"} {
+		path := filepath.Join(t.TempDir(), "rm.yaml")
+		must(t, os.WriteFile(path, []byte("name: rm\n"+text), 0o600))
+		if _, err := rmlite.LoadConfig(path); err == nil || !strings.Contains(err.Error(), "rm.yaml:2") || !strings.Contains(err.Error(), words) {
+			t.Errorf("%s gives %v", text, err)
+		}
+	}
+}

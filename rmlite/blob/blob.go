@@ -62,16 +62,29 @@ type Info struct {
 // Open returns the store at a location: a directory, which it creates if need
 // be, or s3://BUCKET[/PREFIX][?endpoint=URL&region=NAME].
 func Open(location string) (Store, error) {
-	scheme, _, isURL := strings.Cut(location, "://")
-	switch {
-	case location == "":
-		return nil, errors.New("the blob store has no location: give a directory or s3://BUCKET/PREFIX")
-	case !isURL:
+	if err := CheckLocation(location); err != nil {
+		return nil, err
+	} else if IsDir(location) {
 		return openDir(location)
-	case strings.EqualFold(scheme, "s3"):
-		return openS3(location)
 	}
-	return nil, fmt.Errorf("a blob store cannot be at %s://: give a directory or s3://BUCKET/PREFIX", scheme)
+	return openS3(location)
+}
+
+// IsDir tells a directory from a URL.
+func IsDir(location string) bool { return !strings.Contains(location, "://") }
+
+// CheckLocation checks the form of a location, and touches nothing.
+func CheckLocation(location string) (err error) {
+	switch scheme, _, _ := strings.Cut(location, "://"); {
+	case location == "":
+		err = errors.New("the blob store has no location: give a directory or s3://BUCKET/PREFIX")
+	case IsDir(location):
+	case strings.EqualFold(scheme, "s3"):
+		_, err = parseS3(location)
+	default:
+		err = fmt.Errorf("a blob store cannot be at %s://: give a directory or s3://BUCKET/PREFIX", scheme)
+	}
+	return err
 }
 
 func checkName(name string) error {

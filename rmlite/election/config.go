@@ -44,28 +44,37 @@ func (c EtcdConfig) prefix() string {
 	return strings.TrimSuffix(cmp.Or(c.Prefix, "/rung"), "/") + "/"
 }
 
-// tls checks the endpoints, and returns nil if they are plain.
-func (c EtcdConfig) tls() (*tls.Config, error) {
+func (c EtcdConfig) secure() bool { return strings.HasPrefix(c.Endpoints[0], "https://") }
+
+// Validate reports the first setting that cannot work. It reads no file.
+func (c EtcdConfig) Validate() error {
 	if len(c.Endpoints) == 0 {
-		return nil, errors.New("etcd has no endpoints: give at least one URL, such as https://etcd1:2379")
+		return errors.New("etcd has no endpoints: give at least one URL, such as https://etcd1:2379")
 	}
-	secure := strings.HasPrefix(c.Endpoints[0], "https://")
 	for _, endpoint := range c.Endpoints {
 		u, err := url.Parse(endpoint)
 		switch {
 		case err == nil && u.User != nil:
-			return nil, fmt.Errorf("the etcd endpoint %s holds credentials: use username and password_file", u.Redacted())
+			return fmt.Errorf("the etcd endpoint %s holds credentials: use username and password_file", u.Redacted())
 		case err != nil || u.Port() == "" || !strings.HasPrefix(endpoint, "http://") && !strings.HasPrefix(endpoint, "https://"):
-			return nil, fmt.Errorf("the etcd endpoint %q is not a URL with a port, such as https://etcd1:2379", endpoint)
-		case secure != (u.Scheme == "https"):
-			return nil, errors.New("etcd's endpoints mix http:// and https://: use one for all")
+			return fmt.Errorf("the etcd endpoint %q is not a URL with a port, such as https://etcd1:2379", endpoint)
+		case c.secure() != (u.Scheme == "https"):
+			return errors.New("etcd's endpoints mix http:// and https://: use one for all")
 		}
 	}
-	if !secure {
-		if c.CAFile+c.CertFile+c.KeyFile != "" {
-			return nil, errors.New("etcd has TLS files but http:// endpoints: write https://")
-		}
-		return nil, nil
+	switch {
+	case !c.secure() && c.CAFile+c.CertFile+c.KeyFile != "":
+		return errors.New("etcd has TLS files but http:// endpoints: write https://")
+	case (c.Username == "") != (c.PasswordFile == ""):
+		return errors.New("etcd's username and password_file go together: give both or neither")
+	}
+	return nil
+}
+
+// tls checks the settings, and returns nil if the endpoints are plain.
+func (c EtcdConfig) tls() (*tls.Config, error) {
+	if err := c.Validate(); err != nil || !c.secure() {
+		return nil, err
 	}
 	// These read the RM's certificate afresh for each connection, so it can be renewed.
 	config, err := transport.TLSInfo{TrustedCAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile}.ClientConfig()
@@ -76,9 +85,6 @@ func (c EtcdConfig) tls() (*tls.Config, error) {
 }
 
 func (c EtcdConfig) password() (string, error) {
-	if (c.Username == "") != (c.PasswordFile == "") {
-		return "", errors.New("etcd's username and password_file go together: give both or neither")
-	}
 	if c.Username == "" {
 		return "", nil
 	}

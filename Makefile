@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo package test test-race test-package test-vm test-install test-frameworks spark-plugin soak lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-race test-package test-vm test-install frameworks test-frameworks bench-frameworks spark-plugin soak lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -50,11 +50,19 @@ soak: build
 spark-plugin:
 	integrations/spark/build.sh bin/rung-spark.jar
 
-# Installs Spark, Open MPI, Dask, R and Snakemake, and runs each on two agents.
-test-frameworks: build
+frameworks: build
 	e2e/frameworks/install.sh
 	PATH=/opt/rung-test/python/bin:"$$PATH" SPARK_HOME= $(MAKE) spark-plugin
-	RUNG_TEST_BIN='$(CURDIR)/bin' go test -tags=frameworks -count=1 -timeout=60m -v -run='$(RUN)' ./e2e/frameworks
+
+FRAMEWORKS = RUNG_TEST_BIN='$(CURDIR)/bin' go test -tags=frameworks -count=1 -timeout=60m
+
+# Installs Spark, Open MPI, Dask, R and Snakemake, and runs each on two agents.
+test-frameworks: frameworks
+	$(FRAMEWORKS) -v -run='$(RUN)' ./e2e/frameworks
+
+# A table of each one's time to its first result, beside its local mode. ROUNDS=1 is quicker.
+bench-frameworks: frameworks
+	$(FRAMEWORKS) -run='^$$' -bench='FirstResult/$(RUN)' -benchtime=$(or $(ROUNDS),3)x ./e2e/frameworks
 
 lint: bin/tools/golangci-lint
 	go vet ./...

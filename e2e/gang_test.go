@@ -118,6 +118,9 @@ func TestMpirunGivesOpenMPIItsGang(t *testing.T) {
 	if got, want := c.Run(cmd), "localhost slots=2\nj1-t1 slots=2\nj1-t2 slots=2\n: -n 5 ./program -np --cpu 1\nin 2\n"; got.Stdout != want || got.Code != 9 {
 		t.Errorf("got %+v, want %q", got, want)
 	}
+	cmd = c.Command("mpirun", "-n", "1", "--file", standIn, "--env", "PATH=.:/usr/bin:/bin", "--", "-x", "A=1", "files/program")
+	cmd.Dir = c.Dir
+	mustHold(t, "a program behind options", c.Run(cmd).Stdout, "-n 1 -x A=1 ./program")
 	mustHold(t, "no ranks", c.Rung("mpirun", "true").Stderr, "-n 4")
 	mustHold(t, "a count", c.Rung("mpirun", "-n2", "--count", "2", "true").Stderr, "--count has no meaning")
 }

@@ -38,7 +38,7 @@ type site struct {
 }
 
 // newSite gives each node some cores. Every task gets HADOOP_CONF_DIR, as on a cluster that has HDFS.
-func newSite(t *testing.T, cores string) *site {
+func newSite(t testing.TB, cores string) *site {
 	c := harness.New(t)
 	s := &site{c, c.NewLedger(), testenv.Root(t)}
 	c.StartRM("", "--listen", harness.FreeAddress(t))
@@ -54,9 +54,9 @@ func (s *site) as(user string) *site { return &site{s.Login(user), s.shared, s.r
 func (s *site) source(path string) string { return filepath.Join(s.root, path) }
 
 // newDir makes a directory on the shared file system.
-func (s *site) newDir(name string) string {
-	dir := filepath.Join(s.shared.Dir, name)
-	s.check(os.Mkdir(dir, 0o777))
+func (s *site) newDir() string {
+	dir, err := os.MkdirTemp(s.shared.Dir, "")
+	s.check(err)
 	s.check(os.Chmod(dir, 0o777))
 	return dir
 }
@@ -91,7 +91,7 @@ func (s *site) start(dir string, words ...string) *process {
 	s.T.Cleanup(cancel)
 	// The shared account is in none of the test's groups.
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", `umask 0; exec env "$@"`, "-"}, words...)...)
-	cmd.Dir, cmd.Env = dir, append(s.Command().Env, "PATH="+s.Bin+":/usr/bin:/bin", "CI=", "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Dir, cmd.Env = dir, append(s.Command().Env, "PATH="+s.Bin+":/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE=1")
 	log, err := os.CreateTemp(s.T.TempDir(), "stderr")
 	s.check(err)
 	defer log.Close()
@@ -121,7 +121,7 @@ func (p *process) messages() string {
 // read waits for a line, and reports whether there was one.
 func (p *process) read() bool {
 	line, err := p.stdout.ReadString('\n')
-	if p.first == 0 {
+	if p.first == 0 && !strings.HasPrefix(line, "hive.") { // spark-sql echoes a SET, which is no result.
 		p.first = time.Since(p.began)
 	}
 	if err == nil {
@@ -150,13 +150,6 @@ func (p *process) succeed() *process {
 		p.T.Fatalf("%v, after %q\n%s", err, p.lines, tail(p.Rung("logs", "1").Stderr))
 	}
 	return p
-}
-
-// compare checks a run on Rung against a local one, and prints their times from submit to first result.
-func compare(t *testing.T, local, onRung *process) {
-	t.Helper()
-	sameAnswer(t, local, onRung)
-	t.Logf("first result: %.2fs on Rung, %.2fs locally, ratio %.2f", onRung.first.Seconds(), local.first.Seconds(), onRung.first.Seconds()/local.first.Seconds())
 }
 
 func sameAnswer(t *testing.T, local, onRung *process) {

@@ -22,7 +22,7 @@ func TestMPIAllReduce(t *testing.T) {
 	s := newSite(t, "2")
 	dir := s.allreduce()
 	local := s.localMPI(dir, "1")
-	compare(t, local, s.start(dir, "rung", "mpirun", "-np", "4", "./allreduce").succeed())
+	sameAnswer(t, local, s.start(dir, "rung", "mpirun", "-np", "4", "./allreduce").succeed())
 	s.usedBothNodes("1")
 	sameAnswer(t, local, s.start(dir, "rung", "mpirun", "-n", "4", "--slots", "2", "--cpu", "2", "./allreduce").succeed())
 	s.usedBothNodes("2")

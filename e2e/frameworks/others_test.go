@@ -21,7 +21,7 @@ func (s *site) dask(args ...string) *process {
 func TestDaskArraySum(t *testing.T) {
 	s := newSite(t, "1")
 	script := s.source("examples/dask/array_sum.py")
-	compare(t, s.dask(script, "local"), s.dask(script))
+	sameAnswer(t, s.dask(script, "local"), s.dask(script))
 	s.usedBothNodes("1", "2")
 	nothingLeft(t, "dask_worker")
 }
@@ -55,7 +55,7 @@ func TestRParLapply(t *testing.T) {
 	s := newSite(t, "2")
 	program := s.source("examples/r/primes.R")
 	local := s.start("", "Rscript", program).succeed()
-	compare(t, local, s.rOnRung(program, ""))
+	sameAnswer(t, local, s.rOnRung(program, ""))
 	s.usedBothNodes("1")
 
 	// Each worker first calls with a wrong secret, and must be turned away.
@@ -66,29 +66,58 @@ func TestRParLapply(t *testing.T) {
 	}
 }
 
+// snakemake runs the example in a new copy. CI=true shortens Snakemake 7's pause between looks at its jobs.
+func (s *site) snakemake(ci string, options ...string) *process {
+	dir := s.newDir()
+	s.check(os.CopyFS(dir, os.DirFS(s.source("examples/snakemake"))))
+	return s.start(dir, append([]string{"CI=" + ci, "sh", "-c", `snakemake "$@" >&2 && cat total.txt`, "-"}, options...)...)
+}
+
+func (s *site) profile() string { return "--profile=" + s.source("integrations/snakemake") }
+
 func TestSnakemakeWorkflow(t *testing.T) {
 	s := newSite(t, "1")
-	run := func(name, options string) *process {
-		dir := s.newDir(name)
-		s.check(os.CopyFS(dir, os.DirFS(s.source("examples/snakemake"))))
-		return s.start(dir, "sh", "-c", `snakemake $0 >&2 && cat total.txt`, options).succeed()
-	}
-	compare(t, run("local", "--cores 2"), run("rung", "--profile "+s.source("integrations/snakemake")))
+	sameAnswer(t, s.snakemake("", "--cores=2").succeed(), s.snakemake("true", s.profile()).succeed())
 	s.usedBothNodes("1", "2", "3", "4", "5")
+
+	failing := s.snakemake("true", s.profile(), "--snakefile", s.WriteFile("Snakefile", "rule bad:\n    output: 'x'\n    shell: 'false'\n"), "--directory=.")
+	if err := failing.wait(); err == nil || !strings.Contains(failing.messages(), "Error in rule bad") {
+		t.Errorf("got %v, want a failure that names the rule", err)
+	}
+	status := func(job string) string {
+		return strings.Join(s.start("", s.source("integrations/snakemake/rung-status"), job).succeed().lines, "")
+	}
+	got := []string{status("1"), status("6"), status("999"), status(s.Submit("--", "sleep", "600"))}
+	s.Daemon("rm").Stop()
+	if got := strings.Join(append(got, status("7")), " "); got != "success failed failed running running" {
+		t.Errorf("jobs that succeeded, failed, are unknown, run, and run without an RM are: %s", got)
+	}
+}
+
+// accessLog makes a directory with the streaming example and its input.
+func (s *site) accessLog() string {
+	dir := s.newDir()
+	s.check(os.CopyFS(dir, os.DirFS(s.source("examples/streaming"))))
+	s.check(writeLog(filepath.Join(dir, "access.log"), 210e6))
+	return dir
+}
+
+func (s *site) localStreaming(dir string) *process {
+	return s.start(dir, "sh", "-c", "./status_bytes.py <access.log | LC_ALL=C sort | ./sum.R | LC_ALL=C sort").succeed()
+}
+
+func (s *site) rungStreaming(dir string, options ...string) *process {
+	const job = `rung streaming -input access.log -output $0 -mapper status_bytes.py -reducer sum.R -files status_bytes.py,sum.R -numReduceTasks 2 "$@" &&
+		LC_ALL=C sort $0/part-*`
+	return s.start(dir, append([]string{"sh", "-c", job, filepath.Join(s.newDir(), "out")}, options...)...).succeed()
 }
 
 func TestStreamingWithPythonAndROver200MB(t *testing.T) {
 	s := newSite(t, "1")
-	dir := s.newDir("logs")
-	s.check(os.CopyFS(dir, os.DirFS(s.source("examples/streaming"))))
-	s.check(writeLog(filepath.Join(dir, "access.log"), 210e6))
-	local := s.start(dir, "sh", "-c", "./status_bytes.py <access.log | LC_ALL=C sort | ./sum.R | LC_ALL=C sort").succeed()
-	const job = `rung streaming -input access.log -output $0 -mapper status_bytes.py -reducer sum.R -files status_bytes.py,sum.R -numReduceTasks 2 "$@" &&
-		LC_ALL=C sort $0/part-*`
-	t.Log("read in place, with a combiner")
-	compare(t, local, s.start(dir, "sh", "-c", job, "mounted", "--mount", s.shared.Dir, "-combiner", "sum.R").succeed())
-	t.Log("sent with the job")
-	compare(t, local, s.start(dir, "sh", "-c", job, "sent").succeed())
+	dir := s.accessLog()
+	local := s.localStreaming(dir)
+	sameAnswer(t, local, s.rungStreaming(dir, "--mount", s.shared.Dir, "-combiner", "sum.R"))
+	sameAnswer(t, local, s.rungStreaming(dir))
 	s.usedBothNodes("1")
 
 	// One task sorts it all, in a third of its size.
@@ -102,7 +131,7 @@ func writeLog(path string, size int) error {
 	if err != nil {
 		return err
 	}
-	out, random := bufio.NewWriter(file), rand.New(rand.NewPCG(1, 2))
+	out, random := bufio.NewWriter(file), rand.New(rand.NewPCG(rand.Uint64(), 0))
 	for size > 0 && err == nil {
 		var n int
 		n, err = fmt.Fprintf(out, "10.0.%d.%d - - [01/Mar/2025:12:00:00 +0000] \"GET /page/%d HTTP/1.1\" %d %d\n",

@@ -53,34 +53,44 @@ func TestSparkPiNeedsOnlyAMasterAndAClassPath(t *testing.T) {
 		}
 		run.lines = []string{"near enough"}
 	}
-	compare(t, local, onRung)
+	sameAnswer(t, local, onRung)
 	s.Wait("1", "succeeded")
 	s.usedBothNodes("1")
 	nothingLeft(t, executor, "rung\x00pool")
 }
 
+func (s *site) corpus() string {
+	dir := s.newDir()
+	s.check(os.CopyFS(dir, os.DirFS(s.source("examples/wordcount/corpus"))))
+	return dir
+}
+
 func TestSparkWordCount(t *testing.T) {
 	s := newSite(t, sparkCores)
-	corpus := s.newDir("corpus")
-	s.check(os.CopyFS(corpus, os.DirFS(s.source("examples/wordcount/corpus"))))
+	corpus := s.corpus()
 	local := s.localSpark("", "spark-submit", examples+"wordcount.py", corpus)
 	onRung := s.rungSpark("", "spark-submit", twoExecutors("--conf", s.withMount(), examples+"wordcount.py", corpus)...).succeed()
 	slices.Sort(local.lines)
 	slices.Sort(onRung.lines)
-	compare(t, local, onRung)
+	sameAnswer(t, local, onRung)
 	s.usedBothNodes("1")
+}
+
+func (s *site) salesScript() []string {
+	// Hive's staging directories take their mode from this, and the executors write there.
+	return []string{"--conf", "spark.hadoop.fs.permissions.umask-mode=000", "-f", s.source("examples/spark/sales.sql")}
 }
 
 func TestHiveQLThroughSparkSQL(t *testing.T) {
 	s := newSite(t, sparkCores)
-	// Hive's staging directories take their mode from this, and the executors write there.
-	args := []string{"--conf", "spark.hadoop.fs.permissions.umask-mode=000", "-f", s.source("examples/spark/sales.sql")}
-	local := s.localSpark(s.newDir("local"), "spark-sql", args...)
-	dir := s.newDir("rung")
+	args := s.salesScript()
+	local := s.localSpark(s.newDir(), "spark-sql", args...)
+	dir := s.newDir()
 	onRung := s.rungSpark(dir, "spark-sql", twoExecutors(append(args, "--conf", s.withMount())...)...).succeed()
-	compare(t, local, onRung)
+	sameAnswer(t, local, onRung)
 	partitions, _ := filepath.Glob(dir + "/spark-warehouse/sales/year=*")
-	if len(partitions) != 3 || !slices.Contains(onRung.lines, "Lima\t2024\t1667\t8331667") {
+	// Lima's sales of 2024 are 1, 7, 13 and so on to 9997.
+	if len(partitions) != 3 || !slices.Contains(onRung.lines, fmt.Sprint("Lima\t2024\t1667\t", 1667*(1+9997)/2)) {
 		t.Errorf("got %q from %v", onRung.lines, partitions)
 	}
 	s.usedBothNodes("1")
@@ -99,7 +109,7 @@ func TestASparkShuffleSurvivesTheLossOfAnExecutorAndOfTheRM(t *testing.T) {
 	s.restart("rm")
 	_, err := io.WriteString(run.stdin, "\n")
 	s.check(err)
-	compare(t, local, run.succeed())
+	sameAnswer(t, local, run.succeed())
 	if status := s.Wait("1", "succeeded"); status.Count("failed") != 1 {
 		t.Errorf("only the executor that was killed should fail: %+v", status)
 	}
@@ -111,6 +121,13 @@ func (s *site) checkSparkSecret() {
 	secret := variable(processes(executor)[0], "_SPARK_AUTH_SECRET")
 	if len(secret) < 32 || len(processes(secret)) > 0 || len(processes("-Dspark.authenticate=true")) != 2 {
 		s.T.Errorf("authentication is off, or its secret %q is on the command line of %v", secret, processes(secret))
+	}
+	line, err := os.ReadFile(processes(executor)[0] + "/cmdline")
+	s.check(err)
+	words := strings.Split(strings.TrimSuffix(string(line), "\x00"), "\x00")
+	stranger := s.start("", append([]string{"_SPARK_AUTH_SECRET=wrong", "SPARK_LOCAL_IP=127.0.0.1"}, words...)...)
+	if err := stranger.wait(); err == nil || !strings.Contains(stranger.messages(), "SaslException") {
+		s.T.Errorf("an executor with another secret should be turned away, but got %v", err)
 	}
 }
 
@@ -134,6 +151,7 @@ func TestSparkGivesBackIdleExecutorsAndTheyHonourHadoopsConfiguration(t *testing
 import sys
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.getOrCreate()
+assert spark.conf.get("spark.ui.killEnabled") == "false"
 for _ in sys.stdin:
     print(spark.sql("SELECT `+query+` FROM range(1)").collect()[0][0], flush=True)
 `))

@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -37,12 +39,12 @@ What follows -- goes to Open MPI's mpirun, so it may begin with mpirun's own opt
 		if ranks == 0 || slots == 0 {
 			return misuse("say how many ranks to run, such as -n 4; it and --slots must be more than 0")
 		}
-		program := args[0]
-		if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && !filepath.IsAbs(program) && flags.stage.Workdir == "" {
-			flags.files, args[0] = append(flags.files, program), "./"+filepath.Base(program)
-		}
-		if strings.HasPrefix(program, "-") {
-			program = "mpirun"
+		program := "mpirun"
+		if at := programIn(args); at >= 0 {
+			program = args[at]
+			if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && !filepath.IsAbs(program) && flags.stage.Workdir == "" {
+				flags.files, args[at] = append(flags.files, program), "./"+filepath.Base(program)
+			}
 		}
 		flags.spec.Name = cmp.Or(flags.spec.Name, filepath.Base(program))
 		s, err := flags.fromCommand(args)
@@ -56,4 +58,17 @@ What follows -- goes to Open MPI's mpirun, so it may begin with mpirun's own opt
 		return a.run(ctx, c, s, runOptions{quiet: true, noStdin: true})
 	})
 	return command
+}
+
+// programIn finds the program among mpirun's arguments, or gives -1. Which of mpirun's options take values is not
+// known here, so behind any the program is the first word that is an executable file.
+func programIn(args []string) int {
+	if !strings.HasPrefix(args[0], "-") {
+		return 0
+	}
+	return slices.IndexFunc(args, func(word string) bool {
+		_, inFolder := exec.LookPath("./" + word)
+		_, elsewhere := exec.LookPath(word)
+		return inFolder == nil || elsewhere == nil
+	})
 }

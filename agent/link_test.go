@@ -70,6 +70,20 @@ func TestAFetchThatIsCutIsMadeAgain(t *testing.T) {
 	equal(t, "the file", r.succeeds(id), "content")
 }
 
+func TestABusyRMHearsOfAStartWithTheNextResultOrAfterItsDelay(t *testing.T) {
+	r := newRig(t)
+	within := func(millis uint32) func(*api.Assignment) {
+		return func(a *api.Assignment) { a.Attempts[0].StartDelayMillis = millis }
+	}
+	first := r.assign("signal began; await go", within(3_600_000))
+	r.await("began")
+	r.rm.locked(func() { equal(t, "whether the start was reported", r.rm.started[first.Serial], false) })
+	r.succeeds(r.assign("true", within(3_600_000)))
+	r.started(first)
+	r.started(r.assign("await go", within(20)))
+	r.signal("go")
+}
+
 func TestThousandsOfLongReasonsFitTheLink(t *testing.T) {
 	r := newRig(t, func(r *rig) { r.rm.withhold = true })
 	const count = 6000

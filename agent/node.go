@@ -80,11 +80,12 @@ func (a *Agent) ask(ctx context.Context, event func(*node)) error {
 // loop takes all events that wait before it reports, so reports grow under load.
 func (n *node) loop() {
 	var gathered <-chan time.Time
+	var wait time.Duration
 	for {
 		if !n.outbox.gathering() {
 			gathered = nil
-		} else if gathered == nil {
-			gathered = time.After(gatherFor)
+		} else if gathered == nil || n.outbox.wait < wait {
+			gathered, wait = time.After(n.outbox.wait), n.outbox.wait
 		}
 		var reports chan<- *api.Report
 		report := n.outbox.first()
@@ -133,7 +134,7 @@ func (n *node) hello() *api.Hello {
 			n.outbox.stuck(t.id)
 		}
 		if t.phase == ended {
-			n.outbox.ended(t.end, false)
+			n.outbox.ended(t.end, 0)
 		}
 	}
 	return hello
@@ -190,7 +191,8 @@ func (n *node) checked(fitness *api.Offer) {
 func (n *node) started(t *attempt, at time.Time) {
 	t.phase, t.startedAt = running, timestamppb.New(at)
 	n.lanes.Launched(t)
-	n.outbox.started(&api.Held{Id: t.id, StartedAt: t.startedAt}, n.backlog.deep(t.id))
+	allowed := time.Duration(t.order.GetStartDelayMillis()) * time.Millisecond
+	n.outbox.started(&api.Held{Id: t.id, StartedAt: t.startedAt}, max(allowed, n.backlog.patience(t.id)))
 }
 
 // setStuck withholds a stuck attempt's room from the offer, since the RM stops counting the attempt.
@@ -231,7 +233,11 @@ func (n *node) finish(t *attempt, end *api.Ended) {
 	n.exited(t)
 	t.phase, t.end = ended, end
 	t.cancel()
-	n.outbox.ended(end, end.GetResult().Succeeded() && n.backlog.deep(t.id))
+	var wait time.Duration
+	if end.GetResult().Succeeded() {
+		wait = n.backlog.patience(t.id)
+	}
+	n.outbox.ended(end, wait)
 	n.metrics.ended(end)
 	if end.GetResult().GetCause() == api.Cause_CAUSE_NODE_FAULT && n.probeSandbox != nil {
 		n.probeSandbox()

@@ -19,8 +19,9 @@ const (
 // outbox holds the reports that the link has not taken yet.
 type outbox struct {
 	reports []*api.Report
-	// due is false while they hold only news that may wait.
-	due bool
+	// due is false while they hold only news that may wait, and wait is then the least that any of it may.
+	due  bool
+	wait time.Duration
 }
 
 // first returns the report to send now, or nil.
@@ -38,8 +39,10 @@ func (o *outbox) sent() {
 	o.due = len(o.reports) > 0
 }
 
-func (o *outbox) open(mayWait bool) *api.Report {
-	o.due = o.due || !mayWait
+func (o *outbox) open(wait time.Duration) *api.Report {
+	if o.due = o.due || wait == 0; len(o.reports) == 0 || wait < o.wait {
+		o.wait = wait
+	}
 	if len(o.reports) > 0 {
 		if last := o.reports[len(o.reports)-1]; len(last.Started)+len(last.Stuck)+len(last.Ended) < reportSize {
 			return last
@@ -49,20 +52,20 @@ func (o *outbox) open(mayWait bool) *api.Report {
 	return o.reports[len(o.reports)-1]
 }
 
-func (o *outbox) offer(offer *api.Offer) { o.open(false).Offer = offer }
+func (o *outbox) offer(offer *api.Offer) { o.open(0).Offer = offer }
 
 func (o *outbox) stuck(id *api.AttemptID) {
-	r := o.open(false)
+	r := o.open(0)
 	r.Stuck = append(r.Stuck, id)
 }
 
-func (o *outbox) started(held *api.Held, mayWait bool) {
-	r := o.open(mayWait)
+func (o *outbox) started(held *api.Held, wait time.Duration) {
+	r := o.open(wait)
 	r.Started = append(r.Started, held)
 }
 
-func (o *outbox) ended(end *api.Ended, mayWait bool) {
-	r := o.open(mayWait)
+func (o *outbox) ended(end *api.Ended, wait time.Duration) {
+	r := o.open(wait)
 	r.Ended = append(r.Ended, end)
 }
 
@@ -83,4 +86,10 @@ func (b backlog) add(id *api.AttemptID, count int) {
 	}
 }
 
-func (b backlog) deep(id *api.AttemptID) bool { return b[stageOf(id)] >= gatherAbove }
+// patience is how long the news of an attempt's start or success may wait.
+func (b backlog) patience(id *api.AttemptID) time.Duration {
+	if b[stageOf(id)] >= gatherAbove {
+		return gatherFor
+	}
+	return 0
+}

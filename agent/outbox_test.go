@@ -8,15 +8,15 @@ import (
 
 func TestNewsThatMayWaitLeavesWithTheFirstThatMayNot(t *testing.T) {
 	var o outbox
-	o.ended(&api.Ended{}, true)
-	o.started(&api.Held{}, true)
+	o.ended(&api.Ended{}, gatherFor)
+	o.started(&api.Held{}, gatherFor)
 	if o.first() != nil || !o.gathering() {
 		t.Fatal("news that may wait is due at once")
 	}
-	o.ended(&api.Ended{}, false)
+	o.ended(&api.Ended{}, 0)
 	equal(t, "the results in the report", len(o.first().GetEnded()), 2)
 	o.sent()
-	if o.ended(&api.Ended{}, true); o.first() != nil {
+	if o.ended(&api.Ended{}, gatherFor); o.first() != nil {
 		t.Error("the next report is due because the last one was")
 	}
 }

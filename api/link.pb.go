@@ -744,9 +744,11 @@ type Order struct {
 	Reserved bool     `protobuf:"varint,3,opt,name=reserved,proto3" json:"reserved,omitempty"`
 	Ports    []uint32 `protobuf:"varint,4,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	// Lets the task act as its job while the attempt lasts. Given with the secret.
-	Token         string `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Token string `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
+	// How long the news of its start may wait to travel with other news. A busy RM sets it.
+	StartDelayMillis uint32 `protobuf:"varint,6,opt,name=start_delay_millis,json=startDelayMillis,proto3" json:"start_delay_millis,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Order) Reset() {
@@ -812,6 +814,13 @@ func (x *Order) GetToken() string {
 		return x.Token
 	}
 	return ""
+}
+
+func (x *Order) GetStartDelayMillis() uint32 {
+	if x != nil {
+		return x.StartDelayMillis
+	}
+	return 0
 }
 
 type Peer struct {
@@ -1206,13 +1215,14 @@ const file_link_proto_rawDesc = "" +
 	"\x06secret\x18\t \x01(\tR\x06secret\x12#\n" +
 	"\x05peers\x18\n" +
 	" \x03(\v2\r.rung.v1.PeerR\x05peers\x12*\n" +
-	"\battempts\x18\v \x03(\v2\x0e.rung.v1.OrderR\battempts\"\x8b\x01\n" +
+	"\battempts\x18\v \x03(\v2\x0e.rung.v1.OrderR\battempts\"\xb9\x01\n" +
 	"\x05Order\x12\"\n" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1a\n" +
 	"\breserved\x18\x03 \x01(\bR\breserved\x12\x14\n" +
 	"\x05ports\x18\x04 \x03(\rR\x05ports\x12\x14\n" +
-	"\x05token\x18\x05 \x01(\tR\x05token\"6\n" +
+	"\x05token\x18\x05 \x01(\tR\x05token\x12,\n" +
+	"\x12start_delay_millis\x18\x06 \x01(\rR\x10startDelayMillis\"6\n" +
 	"\x04Peer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\rR\x05ports\"\xa2\x01\n" +

@@ -117,7 +117,7 @@ func (rm *RM) open(ctx context.Context, config Config) (err error) {
 	if err != nil {
 		return err
 	}
-	rm.serve(socket, newPeerCredentials())
+	rm.serve(socket, newPeerCredentials(), 32<<10)
 	return rm.startMonitor(config)
 }
 
@@ -126,14 +126,14 @@ func (rm *RM) blobLocation() string {
 }
 
 // serve offers every service on a listener, once Run is called.
-func (rm *RM) serve(listener net.Listener, security credentials.TransportCredentials) {
+func (rm *RM) serve(listener net.Listener, security credentials.TransportCredentials, writeBuffer int) {
 	server := grpc.NewServer(
 		grpc.Creds(security),
 		grpc.UnaryInterceptor(rm.interceptUnary), grpc.StreamInterceptor(rm.interceptStream),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(rmconn.Window), grpc.StaticConnWindowSize(16*rmconn.Window),
 		// Thousands of mostly idle connections must not each hold buffers.
-		grpc.ReadBufferSize(4<<10),
+		grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(writeBuffer),
 		grpc.NumStreamWorkers(4),
 		grpc.ConnectionTimeout(strangerTime), grpc.MaxHeaderListSize(16<<10),
 		// Without a handler, gRPC would answer an unknown call itself, and not say what to upgrade.

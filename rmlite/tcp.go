@@ -39,7 +39,9 @@ func (rm *RM) listenTCP(config Config) error {
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with --listen", err)
 	}
-	rm.serve(listener, tlsCredentials{credentials.NewTLS(nil), rm, make(chan struct{}, runtime.GOMAXPROCS(0))})
+	// After one commit, thousands of links may each hold a write buffer for a few hundred bytes.
+	const writeBuffer = 8 << 10
+	rm.serve(listener, tlsCredentials{credentials.NewTLS(nil), rm, make(chan struct{}, runtime.GOMAXPROCS(0))}, writeBuffer)
 	host, _, _ := net.SplitHostPort(config.Listen) // Listen took it.
 	bound, _ := listener.Addr().(*net.TCPAddr)
 	if bound.IP.IsUnspecified() {

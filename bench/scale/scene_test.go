@@ -52,8 +52,8 @@ type load struct {
 	// tasks wait once the nodes are full.
 	tasks int
 	takes time.Duration
-	// staggered stages take from half of takes to one and a half times it, so that no two tasks of a node end together
-	// and each costs three messages. Otherwise those that began together share their messages.
+	// staggered stages take from half of takes to one and a half times it, so that no two tasks of a node end together.
+	// Otherwise those that began together share their messages.
 	staggered bool
 	etcd      bool
 }

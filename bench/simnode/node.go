@@ -1,6 +1,7 @@
 package simnode
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,6 +29,8 @@ type node struct {
 	held    map[key]*attempt
 	backlog []*attempt
 	news    *api.Report
+	// delay runs while news is nothing but starts, which the RM lets wait.
+	delay *time.Timer
 	// running is in the order in which they will end, and timer is set for the first.
 	running []*attempt
 	timer   *time.Timer
@@ -64,7 +67,7 @@ func newNode(f *Fleet, number int, boot string) *node {
 		fleet: f, name: f.config.Name(number), boot: boot, hasNews: make(chan struct{}, 1), free: f.config.Room, held: map[key]*attempt{},
 		offer: &api.Offer{Room: api.NewRoom(f.config.Room), Reserve: api.NewRoom(resource.Room{CPU: 500, Memory: 512 * resource.MiB})},
 	}
-	n.timer = time.AfterFunc(time.Hour, n.endDue)
+	n.timer, n.delay = time.AfterFunc(time.Hour, n.endDue), time.AfterFunc(time.Hour, n.wakeSender)
 	if f.config.Labels != nil {
 		n.offer.Labels = f.config.Labels(number)
 	}
@@ -86,22 +89,34 @@ func (n *node) hello() *api.Hello {
 	for _, a := range n.held {
 		hello.Held = append(hello.Held, &api.Held{Id: a.order.Id, StartedAt: a.startedAt})
 		if a.end != nil {
-			n.tell().Ended = append(n.tell().Ended, a.end)
+			n.tellEnd(a.end)
 		}
 	}
 	return hello
 }
 
-// tell returns the report that will next be sent.
-func (n *node) tell() *api.Report {
-	if n.news == nil {
-		n.news = &api.Report{}
-		select {
-		case n.hasNews <- struct{}{}:
-		default:
-		}
+func (n *node) tellStart(a *attempt) {
+	if a.order.StartDelayMillis == 0 {
+		n.wakeSender()
+	} else if n.news == nil {
+		n.delay.Reset(time.Duration(a.order.StartDelayMillis) * time.Millisecond)
 	}
-	return n.news
+	n.news = cmp.Or(n.news, &api.Report{})
+	n.news.Started = append(n.news.Started, &api.Held{Id: a.order.Id, StartedAt: a.startedAt})
+}
+
+func (n *node) tellEnd(end *api.Ended) {
+	n.news = cmp.Or(n.news, &api.Report{})
+	n.news.Ended = append(n.news.Ended, end)
+	n.delay.Stop()
+	n.wakeSender()
+}
+
+func (n *node) wakeSender() {
+	select {
+	case n.hasNews <- struct{}{}:
+	default:
+	}
 }
 
 func (n *node) takeNews() (news *api.Report) {
@@ -168,7 +183,7 @@ func (n *node) startWhatFits() {
 
 func (n *node) start(a *attempt, now time.Time) {
 	n.free, a.startedAt = n.free.Sub(a.size()), timestamppb.New(now)
-	n.tell().Started = append(n.tell().Started, &api.Held{Id: a.order.Id, StartedAt: a.startedAt})
+	n.tellStart(a)
 	n.fleet.Started.Add(1)
 	if hook := n.fleet.config.OnStart; hook != nil {
 		hook(n.name, a.assignment, a.order)
@@ -206,7 +221,7 @@ func (n *node) finish(a *attempt, cause api.Cause, code int32) {
 		result.Usage = &api.Usage{WallTime: took, CpuTime: took, PeakMemoryBytes: a.assignment.Stage.Size.GetMemoryBytes() / 2}
 	}
 	a.end = &api.Ended{Id: a.order.Id, StartedAt: a.startedAt, Result: result}
-	n.tell().Ended = append(n.tell().Ended, a.end)
+	n.tellEnd(a.end)
 }
 
 func (n *node) powerOff() {
@@ -214,6 +229,7 @@ func (n *node) powerOff() {
 	defer n.mu.Unlock()
 	n.backlog, n.running = nil, nil
 	n.timer.Stop()
+	n.delay.Stop()
 }
 
 // numberAfter finds the number that follows a word in a command, or 0.

@@ -60,7 +60,7 @@ func (c *Cluster) tick() {
 	if late < 0 {
 		return
 	}
-	c.lastTick = c.now
+	c.lastTick, c.assignedBefore, c.assigned = c.now, c.assigned, 0
 	// While the RM was frozen or busy it could hear nobody, so that time counts against nobody.
 	c.expireNodes(late)
 	c.cancelAbandoned(late)

@@ -70,6 +70,8 @@ type Cluster struct {
 	more     bool
 	waits    [lane.Count]time.Duration
 	out      outbox
+	// assigned counts the assignments since the last tick, and assignedBefore those of the tick before.
+	assigned, assignedBefore int
 }
 
 // user counts what one user has unfinished.

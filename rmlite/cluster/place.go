@@ -3,6 +3,7 @@ package cluster
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -16,6 +17,10 @@ const (
 	placeAtOnce = 500
 	// keptAttempts bounds a task's record.
 	keptAttempts = 20
+	// A message costs the RM more than all that it does about it, and one in three tells only of a start. So above
+	// busyAssignments in a tick, nodes may keep that news of plain tasks for busyStartDelay, in case a result follows.
+	busyAssignments = 1000
+	busyStartDelay  = time.Second
 )
 
 // place turns the scheduler's plan into attempts and orders.
@@ -113,6 +118,7 @@ func (c *Cluster) newAssignment(to destination, peers []*api.Peer) *api.Assignme
 	if s.actsAsJob() {
 		assignment.Secret = c.sign(fmt.Sprint("secret of job ", j.id))
 	}
+	c.assigned++
 	orders := c.orders(to.node.link)
 	orders.Assignments = append(orders.Assignments, assignment)
 	return assignment
@@ -124,7 +130,17 @@ func (c *Cluster) order(t *task) *api.Order {
 	if t.stage.actsAsJob() {
 		order.Token = c.token(attempt.Id)
 	}
+	if max(c.assigned, c.assignedBefore) > busyAssignments && t.startMayWait() {
+		order.StartDelayMillis = uint32(busyStartDelay.Milliseconds())
+	}
 	return order
+}
+
+// startMayWait is false if someone may be waiting to reach the task. It is also false for a further attempt, since a
+// task that brings down its nodes is stopped only by the count of its known starts.
+func (t *task) startMayWait() bool {
+	s := t.stage
+	return t.attempt().Number == 1 && s.Summary.Kind == api.StageKind_STAGE_KIND_WORK && !s.actsAsJob() && !s.attached() && s.spec.Ports == 0
 }
 
 func (s *stage) peers() []*api.Peer {

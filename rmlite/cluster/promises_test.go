@@ -147,3 +147,24 @@ func TestTimeInWhichTheRMWasFrozenLosesNoNode(t *testing.T) {
 	s.end(running, exitedCause, 0)
 	s.endedAs(job, api.State_STATE_SUCCEEDED, "")
 }
+
+func TestOnlyABusyRMLetsTheNewsOfAStartWait(t *testing.T) {
+	s := newScene(t)
+	s.submit(&api.StageSpec{Count: 2000, MaxRunning: 1}, false)
+	delays := map[uint32]int{}
+	for range 1100 {
+		next := s.take()
+		delays[next.StartDelayMillis]++
+		s.end(next, exitedCause, 0)
+	}
+	s.end(s.take(), nodeFaultCause, 1)
+	again := s.take()
+	if again.Number != 2 || again.StartDelayMillis != 0 {
+		t.Errorf("the attempt after a failure is %v", again.Order)
+	}
+	s.pass(2*time.Second, true)
+	s.end(again, exitedCause, 0)
+	if calm := s.take().StartDelayMillis; delays[0] != 1000 || delays[1000] != 100 || calm != 0 {
+		t.Errorf("assignments by their delay: %v, and %d after a lull", delays, calm)
+	}
+}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -33,9 +34,14 @@ func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
 	}
 	attempt.StartedAt = at
 	c.setState(t, running)
-	c.sched.Started(t.slot, c.now)
+	// The report may have been delayed, and the node's clock may be wrong.
+	began := slices.MaxFunc([]time.Time{attempt.AssignedAt.AsTime(), t.due, at.AsTime()}, time.Time.Compare)
+	if began.After(c.now) {
+		began = c.now
+	}
+	c.sched.Started(t.slot, began)
 	wait := &c.waits[api.LaneOf(s.Summary.Kind, s.spec)]
-	*wait += (c.now.Sub(t.due) - *wait) / 8
+	*wait += (began.Sub(t.due) - *wait) / 8
 	c.out.lazy = append(c.out.lazy, t)
 	c.markRunning(s, at)
 }

@@ -45,13 +45,15 @@ func (s *Scheduler) Adopt(d *Demand, index int, node string, placedAt time.Time,
 	return slot
 }
 
-// Started records that the slot's task runs, which also answers a recall.
-func (s *Scheduler) Started(slot *Slot, now time.Time) {
+// Started records when the slot's task began to run, which also answers a recall.
+func (s *Scheduler) Started(slot *Slot, at time.Time) {
 	if slot.released || slot.started {
 		return
 	}
 	s.endRecall(slot)
-	slot.started, slot.since = true, now
+	if slot.started = true; at.After(slot.since) {
+		slot.since = at
+	}
 }
 
 // Judged records whether a slot's task failed. A node whose last task did gets no backlog, or one that fails

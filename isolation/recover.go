@@ -86,7 +86,7 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 		if errors.Is(err, wire.ErrNewer) {
 			return recovery, err
 		} else if err != nil {
-			recovery.Damaged = append(recovery.Damaged, h.setAside(key, err))
+			recovery.Damaged = append(recovery.Damaged, Damaged{Key: key, Path: filepath.Join(h.dirs.damaged(), key), Err: err})
 			continue
 		}
 		a := h.newAttempt(key, record)
@@ -99,15 +99,16 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 		}
 		recovery.Attempts = append(recovery.Attempts, a)
 	}
+	// Only now is it known that no newer Rung has been here.
+	for _, damaged := range recovery.Damaged {
+		h.setAside(damaged)
+	}
 	return recovery, nil
 }
 
-func (h *Host) setAside(key string, why error) Damaged {
-	damaged := Damaged{Key: key, Path: filepath.Join(h.dirs.damaged(), key), Err: why}
-	err := errors.Join(os.MkdirAll(h.dirs.damaged(), 0o700), os.Rename(h.dirs.record(key), damaged.Path))
-	h.warn("set a record aside", err)
-	h.cfg.Log.Warn("a damaged record was set aside, and its attempt ended", "attempt", key, "path", damaged.Path, "err", why)
-	return damaged
+func (h *Host) setAside(d Damaged) {
+	h.warn("set a record aside", errors.Join(os.MkdirAll(h.dirs.damaged(), 0o700), os.Rename(h.dirs.record(d.Key), d.Path)))
+	h.cfg.Log.Warn("a damaged record was set aside, and its attempt ended", "attempt", d.Key, "path", d.Path, "err", d.Err)
 }
 
 // adopt connects to the init of each attempt with no outcome, and returns the attempts that ever started.

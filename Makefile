@@ -2,7 +2,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
-.PHONY: build demo package test test-race test-package test-vm test-install frameworks test-frameworks bench-frameworks spark-plugin soak lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-race test-package test-vm test-install frameworks test-frameworks bench-frameworks spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 build:
@@ -63,6 +63,12 @@ test-frameworks: frameworks
 # A table of each one's time to its first result, beside its local mode. ROUNDS=1 is quicker.
 bench-frameworks: frameworks
 	$(FRAMEWORKS) -run='^$$' -bench='FirstResult/$(RUN)' -benchtime=$(or $(ROUNDS),3)x ./e2e/frameworks
+
+# Each fuzz target in turn, for FOR=10s. RUN=REGEXP narrows them. `make test` runs only their seeds.
+fuzz:
+	@grep -rHo --include='*_test.go' '^func Fuzz\w*' . | sed 's|/[^/]*:func | |' | grep -E '$(RUN)' | sort | while read -r dir name; do \
+		echo "$$name"; go test -run='^$$' -fuzz="^$$name\$$" -fuzztime=$(or $(FOR),10s) -fuzzminimizetime=100x -parallel=1 "$$dir" || exit; \
+	done
 
 lint: bin/tools/golangci-lint
 	go vet ./...

@@ -19,7 +19,7 @@ type Parts struct {
 
 // Add takes one record. part is what follows the job's prefix in its key.
 func (p *Parts) Add(part string, value []byte) error {
-	switch part[:1] {
+	switch part[:min(1, len(part))] {
 	case PartJob:
 		p.Job = &Job{}
 		return Decode(part, value, p.Job)
@@ -33,6 +33,9 @@ func (p *Parts) Add(part string, value []byte) error {
 		p.Stages = append(p.Stages, &Stage{})
 		return Decode(part, value, p.Stages[len(p.Stages)-1])
 	case PartTask:
+		if len(part) < len(PartTask+Index(0)) {
+			return fmt.Errorf("the record %q names no stage; restore a backup", part)
+		}
 		task := &Task{}
 		p.AddTask(binary.BigEndian.Uint32([]byte(part[1:])), task)
 		return Decode(part, value, task)

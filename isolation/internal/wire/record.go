@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -97,7 +98,7 @@ func ReadRecord(path string) (record Record, sum Entry, err error) {
 		return record, sum, fmt.Errorf("%s has format %d: %w", path, record.Version, ErrNewer)
 	case err != nil:
 		return record, sum, fmt.Errorf("%s is not a record: %w", path, err)
-	case record.Version < 1 || !filepath.IsLocal(record.Sandbox):
+	case record.Version < 1 || !filepath.IsLocal(record.Sandbox) || strings.ContainsAny(record.Sandbox, "./"):
 		return record, sum, fmt.Errorf("%s is not a record: it names no format or no sandbox", path)
 	}
 	for err == nil {

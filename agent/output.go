@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,10 +14,12 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/jobspec"
 )
 
 // storeOutput sends what the task left in $RUNG_OUT to the RM, and returns the size of the bundle.
 func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
+	most := min(cmp.Or(t.note.Disk, jobspec.MaxOutputBytes), jobspec.MaxOutputBytes)
 	err = a.transfer(t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
 		stream, err := rm.StoreOutput(ctx)
 		if err != nil {
@@ -29,7 +32,7 @@ func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
 			},
 			func(w io.Writer) error {
 				// A sparse file takes no disk, and all its length in a bundle.
-				_, err := bundle.Pack(w, out, []string{"."}, bundle.Limits{Bytes: t.note.Disk})
+				_, err := bundle.Pack(w, out, []string{"."}, bundle.Limits{Bytes: most})
 				return blamePacking(err)
 			})
 		return err

@@ -67,7 +67,17 @@ func (s *Submission) SetItems(stage *api.StageSpec, items *Items) (err error) {
 	return err
 }
 
+// readItemsFile counts the lines first, since parsing too many would take gigabytes.
 func readItemsFile(path string) (name, text string, err error) {
+	const header = 1
+	name, text, err = readText(path)
+	if lines := max(strings.Count(text, "\n"), strings.Count(text, "\r")); lines > header+jobspec.MaxTasks {
+		err = fmt.Errorf("%s has %d lines, and a job has at most %d tasks; split it", name, lines, jobspec.MaxTasks)
+	}
+	return name, text, err
+}
+
+func readText(path string) (name, text string, err error) {
 	if path != "-" {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
 			return path, "", fmt.Errorf("%s is a folder, and a list is needed; for a task for each of its files, write: ls %[1]s | rung run --each - ...", path)

@@ -129,7 +129,8 @@ func (rm *RM) blobLocation() string {
 func (rm *RM) serve(listener net.Listener, security credentials.TransportCredentials, writeBuffer int) {
 	server := grpc.NewServer(
 		grpc.Creds(security),
-		grpc.UnaryInterceptor(rm.interceptUnary), grpc.StreamInterceptor(rm.interceptStream),
+		grpc.ForceServerCodecV2(newCountingCodec()),
+		grpc.ChainUnaryInterceptor(checkSize, rm.interceptUnary), grpc.StreamInterceptor(rm.interceptStream),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(rmconn.Window), grpc.StaticConnWindowSize(16*rmconn.Window),
 		// Thousands of mostly idle connections must not each hold buffers.

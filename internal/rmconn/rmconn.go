@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"net"
 	"slices"
@@ -100,6 +101,8 @@ func dial(address string, tlsConfig *tls.Config) (*grpc.ClientConn, error) {
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithStaticStreamWindowSize(Window), grpc.WithStaticConnWindowSize(16*Window),
+		// A job within its limits can pass gRPC's 4MiB, as with thousands of added stages that failed, or a large gang's peers.
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
 	)
 }
 

@@ -7,7 +7,12 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/rung/rung/internal/resource"
 )
+
+// maxLine is checked first, since a cell takes 1 byte in a file and some 50 to parse.
+const maxLine = resource.MiB
 
 // Row is one row of a table that is not blank.
 type Row struct {
@@ -22,6 +27,12 @@ type Row struct {
 func ParseTable(name, text string) ([]Row, error) {
 	if !strings.Contains(text, "\n") {
 		text = strings.ReplaceAll(text, "\r", "\n") // Excel for the Mac ends lines with CR alone.
+	}
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; resource.Bytes(len(line)) > maxLine {
+			return nil, fmt.Errorf("%s:%d: the line is longer than the limit of %s; is the file a table?", name, number, maxLine)
+		}
 	}
 	comma := separator(text)
 	if first, rest, _ := strings.Cut(text, "\n"); slices.Contains(excelHints, strings.TrimSuffix(first, "\r")) {

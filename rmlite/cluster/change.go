@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -64,7 +65,8 @@ func (c *Cluster) AddStage(id uint64, spec *api.StageSpec, now time.Time) (*api.
 		}
 		return proto.CloneOf(s.Summary), nil
 	}
-	if err := j.checkGrowth(spec); err != nil {
+	owner := c.users[j.Summary.User]
+	if err := cmp.Or(j.checkGrowth(spec), owner.checkRoom(j.Summary.User, spec)); err != nil {
 		return nil, err
 	}
 	if err := c.checkFit(api.StageKind_STAGE_KIND_ADDED, spec, j.Summary.User, j.Summary.Queue, nil); err != nil {
@@ -79,6 +81,7 @@ func (c *Cluster) AddStage(id uint64, spec *api.StageSpec, now time.Time) (*api.
 	}
 	s := j.addStage(newStage(len(j.stages), api.StageKind_STAGE_KIND_ADDED, spec), spec)
 	s.Parent = j.Current
+	owner.specBytes += proto.Size(spec)
 	c.begin(s)
 	return proto.CloneOf(s.Summary), nil
 }

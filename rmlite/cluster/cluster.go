@@ -76,8 +76,8 @@ type Cluster struct {
 
 // user counts what one user has unfinished.
 type user struct {
-	jobs  int
-	names map[string]int
+	jobs, specBytes int
+	names           map[string]int
 }
 
 func newCluster(config Config, epoch uint64, now time.Time) *Cluster {

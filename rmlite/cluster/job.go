@@ -36,9 +36,9 @@ type job struct {
 	byName  map[string]*stage
 	// openAdded is how many added stages have begun and not ended.
 	openAdded int
-	// taskCount and addedBytes are held to limits as stages are added.
-	taskCount  uint64
-	addedBytes int
+	// These are held to limits as jobs and stages are added.
+	taskCount             uint64
+	specBytes, addedBytes int
 
 	specStored bool
 	// version counts changes of progress, so that a watcher can ask for what is new.
@@ -75,6 +75,8 @@ func (c *Cluster) admit(parts *record.Parts) *job {
 		c.users[j.Summary.User] = owner
 	}
 	owner.jobs++
+	j.specBytes = proto.Size(j.spec)
+	owner.specBytes += j.specBytes + j.addedBytes
 	owner.names[j.Summary.Name]++
 	for _, id := range j.WaitsFor {
 		c.dependents[id] = append(c.dependents[id], j)
@@ -203,6 +205,7 @@ func (c *Cluster) forget(j *job) {
 	if owner.names[j.Summary.Name]--; owner.names[j.Summary.Name] == 0 {
 		delete(owner.names, j.Summary.Name)
 	}
+	owner.specBytes -= j.specBytes + j.addedBytes
 	if owner.jobs--; owner.jobs == 0 {
 		delete(c.users, j.Summary.User)
 	}

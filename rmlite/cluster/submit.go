@@ -10,6 +10,7 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rung/rung/api"
@@ -98,6 +99,19 @@ func (c *Cluster) checkUser(name string, spec *api.JobSpec) error {
 			"%s has %d unfinished jobs, the most allowed; wait for some, cancel some, or submit them as one array with --count or --each", name, owner.jobs)
 	case spec.Singleton && owner.names[spec.Name] > 0:
 		return status.Errorf(codes.AlreadyExists, "%s already has an unfinished job named %q, and this one is a singleton; `rung jobs` shows it", name, spec.Name)
+	default:
+		return owner.checkRoom(name, spec)
+	}
+	return nil
+}
+
+// maxUserSpecBytes bounds the memory that one user can make the RM hold.
+const maxUserSpecBytes = 512 * resource.MiB
+
+func (u *user) checkRoom(name string, spec proto.Message) error {
+	if resource.Bytes(u.specBytes+proto.Size(spec)) > maxUserSpecBytes {
+		return status.Errorf(codes.ResourceExhausted, "the commands and environments of %s's unfinished jobs would pass the limit of %s; "+
+			"wait for some, cancel some, or move long scripts and data into files", name, maxUserSpecBytes)
 	}
 	return nil
 }

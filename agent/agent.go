@@ -38,6 +38,8 @@ type Options struct {
 	Config Config
 	// TLS is needed to reach an RM over TCP.
 	TLS *tls.Config
+	// LearnedRMs, if set, is given the addresses of the RMs that are alive when some are new to the agent.
+	LearnedRMs func(addresses []string)
 	// Hide lists further directories that tasks must not see.
 	Hide []string
 	// BinDir holds rung and rung-init. Empty means beside this executable.
@@ -70,6 +72,7 @@ type Agent struct {
 	events       chan func(*node)
 	welcomed     chan struct{}
 	firstWelcome func()
+	learnedRMs   func([]string)
 
 	// ctx lasts from Open until the agent stops, and so do the workers.
 	ctx     context.Context
@@ -124,6 +127,9 @@ func describe(options Options) (*Agent, error) {
 		opened: config, name: config.Name, process: rand.Text(), reserve: resource.Room(config.Reserve),
 		log:    cmp.Or(options.Log, slog.Default()).With("node", config.Name),
 		events: make(chan func(*node), eventBuffer), welcomed: make(chan struct{}), transferPatience: time.Minute,
+	}
+	if a.learnedRMs = options.LearnedRMs; a.learnedRMs == nil {
+		a.learnedRMs = func([]string) {}
 	}
 	a.settings.Store(settings)
 	a.firstWelcome = sync.OnceFunc(func() { close(a.welcomed) })

@@ -32,7 +32,7 @@ func (a *Agent) keepLinked(ctx context.Context) {
 	var backoff rmconn.Backoff
 	said := map[string]bool{}
 	route := rmconn.NewRoute(len(a.rms.all))
-	a.workers.Go(func() { route.Follow(ctx, a.rms.controls()) })
+	unfollow := a.follow(ctx, route)
 	for {
 		_, moved := route.Current()
 		for range a.rms.all {
@@ -43,6 +43,13 @@ func (a *Agent) keepLinked(ctx context.Context) {
 				if len(said) > 0 {
 					a.log.Info("linked to the RM", "rm", rm.address)
 					clear(said)
+				}
+			}, func(addresses []string) {
+				if added := a.rms.learn(rm, addresses); len(added) > 0 {
+					a.log.Info("learned of more RMs", "rms", added)
+					unfollow()
+					unfollow = a.follow(ctx, route)
+					a.workers.Go(func() { a.learnedRMs(addresses) })
 				}
 			})
 			if release(); ctx.Err() != nil {
@@ -65,8 +72,17 @@ func (a *Agent) keepLinked(ctx context.Context) {
 	}
 }
 
+// follow steers the route to whichever of the RMs that are known now leads.
+func (a *Agent) follow(ctx context.Context, route *rmconn.Route) (stop context.CancelFunc) {
+	ctx, stop = context.WithCancel(ctx)
+	controls := a.rms.controls()
+	route.Grow(len(controls))
+	a.workers.Go(func() { route.Follow(ctx, controls) })
+	return stop
+}
+
 // link runs one control stream until it fails. All its orders reach the loop before the next link's hello is made.
-func (a *Agent) link(ctx context.Context, rm *rm, welcomed func()) error {
+func (a *Agent) link(ctx context.Context, rm *rm, welcomed func(), named func(rms []string)) error {
 	var helpers sync.WaitGroup
 	defer helpers.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -90,6 +106,7 @@ func (a *Agent) link(ctx context.Context, rm *rm, welcomed func()) error {
 	a.firstWelcome()
 	for err == nil {
 		missed.Store(0)
+		named(orders.GetRms())
 		received := orders
 		a.post(func(n *node) { n.obey(received) })
 		orders, err = stream.Recv()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 
@@ -25,7 +26,9 @@ type rm struct {
 // rms sends bulk calls to the RM that holds the link, and ends them with it, so that none hangs on a frozen RM.
 type rms struct {
 	node string
-	all  []*rm
+	tls  *tls.Config
+	// all only grows, and only keepLinked changes it.
+	all []*rm
 
 	mu      sync.Mutex
 	current *rm
@@ -35,19 +38,38 @@ type rms struct {
 }
 
 func dialRMs(addresses string, tlsConfig *tls.Config, node string) (*rms, error) {
-	r := &rms{node: node, relinked: make(chan struct{})}
+	r := &rms{node: node, tls: tlsConfig, relinked: make(chan struct{})}
 	for address := range strings.SplitSeq(addresses, ",") {
-		control, err := rmconn.Dial(address, tlsConfig, api.NodeKey, node)
-		if err != nil {
+		if err := r.add(strings.TrimSpace(address)); err != nil {
 			return nil, errors.Join(err, r.close())
 		}
-		bulk, err := rmconn.Dial(address, tlsConfig)
-		if err != nil {
-			return nil, errors.Join(err, control.Close(), r.close())
-		}
-		r.all = append(r.all, &rm{address: strings.TrimSpace(address), control: control, bulk: bulk})
 	}
 	return r, nil
+}
+
+func (r *rms) add(address string) error {
+	control, err := rmconn.Dial(address, r.tls, api.NodeKey, r.node)
+	if err != nil {
+		return err
+	}
+	bulk, err := rmconn.Dial(address, r.tls)
+	if err != nil {
+		return errors.Join(err, control.Close())
+	}
+	r.all = append(r.all, &rm{address: address, control: control, bulk: bulk})
+	return nil
+}
+
+// learn adds those that are new of the RMs that one has named, and returns them. A node that reaches that one at
+// another address than it gives for itself, as through a proxy, cannot trust the others' either.
+func (r *rms) learn(from *rm, addresses []string) (added []string) {
+	for _, address := range addresses {
+		known := slices.ContainsFunc(r.all, func(rm *rm) bool { return rm.address == address })
+		if slices.Contains(addresses, from.address) && !known && r.add(address) == nil {
+			added = append(added, address)
+		}
+	}
+	return added
 }
 
 func (r *rms) controls() (conns []grpc.ClientConnInterface) {

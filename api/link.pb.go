@@ -458,8 +458,10 @@ type Orders struct {
 	// Each gets TERM, its grace and KILL, or is ended as not started.
 	Stop []*AttemptID `protobuf:"bytes,5,rep,name=stop,proto3" json:"stop,omitempty"`
 	// These were replaced or never known. Each gets KILL, and stores no output. Its end is reported like any other.
-	Kill          []*AttemptID `protobuf:"bytes,6,rep,name=kill,proto3" json:"kill,omitempty"`
-	Calls         []*Call      `protobuf:"bytes,7,rep,name=calls,proto3" json:"calls,omitempty"`
+	Kill  []*AttemptID `protobuf:"bytes,6,rep,name=kill,proto3" json:"kill,omitempty"`
+	Calls []*Call      `protobuf:"bytes,7,rep,name=calls,proto3" json:"calls,omitempty"`
+	// The HOST:PORT of each RM that is alive, where there are several. Sent after the welcome, and at each change.
+	Rms           []string `protobuf:"bytes,8,rep,name=rms,proto3" json:"rms,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -539,6 +541,13 @@ func (x *Orders) GetKill() []*AttemptID {
 func (x *Orders) GetCalls() []*Call {
 	if x != nil {
 		return x.Calls
+	}
+	return nil
+}
+
+func (x *Orders) GetRms() []string {
+	if x != nil {
+		return x.Rms
 	}
 	return nil
 }
@@ -1189,7 +1198,7 @@ const file_link_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x129\n" +
 	"\n" +
 	"started_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12'\n" +
-	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\xc4\x02\n" +
+	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\xd6\x02\n" +
 	"\x06Orders\x12*\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.rung.v1.WelcomeR\awelcome\x126\n" +
 	"\facknowledged\x18\x02 \x03(\v2\x12.rung.v1.AttemptIDR\facknowledged\x125\n" +
@@ -1197,7 +1206,8 @@ const file_link_proto_rawDesc = "" +
 	"\x06recall\x18\x04 \x03(\v2\x12.rung.v1.AttemptIDR\x06recall\x12&\n" +
 	"\x04stop\x18\x05 \x03(\v2\x12.rung.v1.AttemptIDR\x04stop\x12&\n" +
 	"\x04kill\x18\x06 \x03(\v2\x12.rung.v1.AttemptIDR\x04kill\x12#\n" +
-	"\x05calls\x18\a \x03(\v2\r.rung.v1.CallR\x05calls\"r\n" +
+	"\x05calls\x18\a \x03(\v2\r.rung.v1.CallR\x05calls\x12\x10\n" +
+	"\x03rms\x18\b \x03(\tR\x03rms\"r\n" +
 	"\aWelcome\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\aR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x127\n" +

@@ -15,6 +15,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/credential"
 	"github.com/rung/rung/internal/testenv"
 )
 
@@ -233,4 +234,33 @@ func TestAStandbyWithTheLeadersNameSaysWhoLeads(t *testing.T) {
 	twin := c.NewRM("twin", "", "--name", leader.Name, "--etcd", etcd[0].URL, "--blobs", filepath.Join(c.Dir, "blobs"))
 	c.WaitRM(twin.Start())
 	says(t, fmt.Sprint(callRaw(t, dialRaw(t, twin.Socket(), nil), "Jobs/ListJobs", &api.ListJobsRequest{})), "the leader is rm1 at "+leader.Socket())
+}
+
+func TestANodeLearnsOfAnRMThatStartsAfterItJoined(t *testing.T) {
+	t.Parallel()
+	c, w, etcd := harness.New(t), newWitness(t), testenv.Etcd(t, 1)
+	start := func(name string) *harness.Daemon {
+		rm := c.NewRM(name, "", "--listen", harness.FreeAddress(t), "--etcd", etcd[0].URL, "--blobs", filepath.Join(c.Dir, "blobs"))
+		c.WaitRM(rm.Start())
+		return rm
+	}
+	first := start("rm1")
+	node := c.JoinAgent("node1", w.agentConfig())
+	job := c.Submit(w.args(untilReleased)...)
+	w.waitFor("start 1/0")
+	second := start("rm2")
+	testenv.Eventually(t, "the node to save the new address", func() bool {
+		return strings.Contains(loadCredential(t, credential.NodeFile(node.Dir)).Addresses, ",")
+	})
+
+	first.Signal(syscall.SIGSTOP)
+	c.Addr = second.Socket()
+	c.Must("run", "--", "true")
+	first.Kill()
+	node.Kill()
+	node.Start()
+	w.release()
+	if attempts := c.Wait(job, "succeeded").Tasks[0].Attempts; len(attempts) != 1 {
+		t.Errorf("the attempts were %+v", attempts)
+	}
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/pki"
-	"github.com/rung/rung/internal/rmconn"
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/store"
 	"github.com/rung/rung/rmlite/trust"
@@ -36,16 +35,11 @@ func (l *leader) amend(change func(*cluster.Cluster, time.Time) ([]store.Op, err
 // CreateToken makes a join token. The RM keeps only its hash.
 func (trustService) CreateToken(ctx context.Context, request *api.CreateTokenRequest) (*api.CreateTokenReply, error) {
 	l, who := callOf(ctx)
-	members, err := l.backing.Members(ctx)
+	addresses, err := l.tcpAddresses(ctx)
 	if err != nil {
 		return nil, err
 	}
-	reply := &api.CreateTokenReply{}
-	for _, m := range members {
-		if !rmconn.IsSocket(m.Address) {
-			reply.Addresses = append(reply.Addresses, m.Address)
-		}
-	}
+	reply := &api.CreateTokenReply{Addresses: addresses}
 	if len(reply.Addresses) == 0 {
 		return nil, status.Error(codes.FailedPrecondition,
 			"the RM serves only its unix socket, where nobody needs a token; restart it with --listen HOST:PORT, or `listen:` in its configuration")

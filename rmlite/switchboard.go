@@ -2,6 +2,7 @@ package rmlite
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/rung/rung/api"
@@ -14,6 +15,8 @@ type switchboard struct {
 	last  cluster.LinkID
 	lines map[cluster.LinkID]*line
 	calls map[string]*pendingCall
+	// rms is what every node is told of the RMs, or nil.
+	rms *api.Orders
 }
 
 // line is the sending end of a link. Its queue is bounded by what the node holds, as a node that
@@ -25,7 +28,8 @@ type line struct {
 	hang   context.CancelFunc
 	queue  []*api.Orders
 	// sending is set while a goroutine empties the queue.
-	sending bool
+	sending  bool
+	welcomed bool
 }
 
 func (s *switchboard) open(stream api.Nodes_LinkServer) *line {
@@ -59,17 +63,39 @@ func (s *switchboard) deliver(orders []cluster.LinkOrders, dropped []cluster.Lin
 	defer s.mu.Unlock()
 	for _, o := range orders {
 		if l := s.lines[o.Link]; l != nil {
-			l.queue = append(l.queue, o.Orders)
-			if !l.sending {
-				l.sending = true
-				go s.send(l)
+			if s.enqueue(l, o.Orders); !l.welcomed && s.rms != nil {
+				s.enqueue(l, s.rms)
 			}
+			l.welcomed = true
 		}
 	}
 	for _, id := range dropped {
 		if l := s.lines[id]; l != nil {
 			l.hang()
 		}
+	}
+}
+
+// tellRMs gives every node the RMs' addresses, if they have changed.
+func (s *switchboard) tellRMs(addresses []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if slices.Equal(s.rms.GetRms(), addresses) {
+		return
+	}
+	s.rms = &api.Orders{Rms: addresses}
+	for _, l := range s.lines {
+		if l.welcomed {
+			s.enqueue(l, s.rms)
+		}
+	}
+}
+
+// enqueue needs s.mu.
+func (s *switchboard) enqueue(l *line, orders *api.Orders) {
+	if l.queue = append(l.queue, orders); !l.sending {
+		l.sending = true
+		go s.send(l)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/rmconn"
 	"github.com/rung/rung/rmlite/election"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -193,8 +194,34 @@ func (rm *RM) lead(ctx context.Context, term *election.Term, loaded func()) (led
 	chores.Go(l.sample)
 	chores.Go(l.keepTidy)
 	chores.Go(l.refreshRacks)
+	chores.Go(l.introduceRMs)
 	l.run(endTerm)
 	return true, context.Cause(ctx)
+}
+
+// tcpAddresses lists where other hosts reach the RMs that are alive.
+func (rm *RM) tcpAddresses(ctx context.Context) (addresses []string, err error) {
+	members, err := rm.backing.Members(ctx)
+	for _, m := range members {
+		if !rmconn.IsSocket(m.Address) {
+			addresses = append(addresses, m.Address)
+		}
+	}
+	return addresses, err
+}
+
+// introduceRMs tells the nodes of RMs that started after they joined. A node that did not know the next leader would be lost.
+func (l *leader) introduceRMs() {
+	for l.backing.shared {
+		if addresses, err := l.tcpAddresses(l.ctx); err == nil && len(addresses) > 1 {
+			l.links.tellRMs(addresses)
+		}
+		select {
+		case <-time.After(2 * time.Second):
+		case <-l.ctx.Done():
+			return
+		}
+	}
 }
 
 // ListRMs lists the RMs that are alive.

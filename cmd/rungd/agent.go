@@ -56,7 +56,7 @@ func agentCommand() *cobra.Command {
 			return err
 		}
 		return daemon.Serve(cmd.Context(), load, func(config agent.Config) (daemon.Daemon[agent.Config], <-chan struct{}, error) {
-			return openAgent(dir, config, joined)
+			return openAgent(cmd.Context(), dir, config, joined)
 		})
 	}
 	return cmd

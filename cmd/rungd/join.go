@@ -125,8 +125,13 @@ type joinedAgent struct {
 	addresses  string
 }
 
-func openAgent(dir string, config agent.Config, joined *credential.Credential) (daemon.Daemon[agent.Config], <-chan struct{}, error) {
-	a, err := agent.Open(agent.Options{Dir: dir, Config: config, TLS: joined.TLS()})
+func openAgent(ctx context.Context, dir string, config agent.Config, joined *credential.Credential) (daemon.Daemon[agent.Config], <-chan struct{}, error) {
+	a, err := agent.Open(agent.Options{Dir: dir, Config: config, TLS: joined.TLS(), LearnedRMs: func(addresses []string) {
+		// Only a node with a credential reaches an RM by TCP, and so learns any.
+		if err := joined.Learn(ctx, addresses); err != nil {
+			slog.Warn("cannot save the RMs' addresses, so a restart will forget the new ones", "reason", err)
+		}
+	}})
 	if joined == nil || !rmconn.AnyTCP(config.RM) {
 		return a, nil, err
 	}

@@ -129,6 +129,8 @@ type Credential struct {
 	token string
 	pin   pki.Pin
 	pair  atomic.Pointer[tls.Certificate]
+	// learned are the RMs that were last known to be alive.
+	learned atomic.Pointer[[]string]
 }
 
 // Load reads a credential. It returns nil if there is none.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math/rand/v2"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -41,12 +43,34 @@ func (c *Credential) fetch(ctx context.Context, addresses string, patience time.
 	return certificate, c.use(certificate)
 }
 
-// Renew gets a new certificate from the RMs at addresses. It saves it, unless the file has come to hold another key.
+// Renew gets a new certificate from the RMs at addresses, or those that were learned since, and saves it.
 func (c *Credential) Renew(ctx context.Context, addresses string) error {
-	certificate, err := c.fetch(ctx, addresses, 0)
+	certificate, err := c.fetch(ctx, c.withLearned(addresses), 0)
 	if err != nil {
 		return err
 	}
+	return c.amend(ctx, func(s *saved) { s.Certificate = certificate })
+}
+
+// Learn saves the addresses of the RMs that are alive, beside those of others that may only be down.
+func (c *Credential) Learn(ctx context.Context, alive []string) error {
+	c.learned.Store(&alive)
+	return c.amend(ctx, func(s *saved) { s.Addresses = c.withLearned(s.Addresses) })
+}
+
+// withLearned puts the learned addresses first, so that those of RMs that are long gone fall off the end.
+func (c *Credential) withLearned(addresses string) string {
+	const mostOthers = 4
+	alive := c.learned.Load()
+	if alive == nil {
+		return addresses
+	}
+	others := slices.DeleteFunc(strings.Split(addresses, ","), func(address string) bool { return slices.Contains(*alive, strings.TrimSpace(address)) })
+	return strings.Join(slices.Concat(*alive, others[:min(len(others), mostOthers)]), ",")
+}
+
+// amend changes the file, unless it has come to hold another key.
+func (c *Credential) amend(ctx context.Context, change func(*saved)) error {
 	unlock, err := lock(ctx, c.path)
 	if err != nil {
 		return err
@@ -56,7 +80,7 @@ func (c *Credential) Renew(ctx context.Context, addresses string) error {
 	if err != nil || s.Key != c.key {
 		return err
 	}
-	s.Certificate = certificate
+	change(&s)
 	return write(c.path, s)
 }
 

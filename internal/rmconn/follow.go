@@ -45,10 +45,17 @@ func newSpell() spell {
 // NewRoute begins with the first of a number of RMs.
 func NewRoute(rms int) *Route {
 	r := &Route{leader: -1, moved: make(chan struct{})}
-	for range rms {
+	r.Grow(rms)
+	return r
+}
+
+// Grow makes room for RMs that were added to the end of the list, which now has a length.
+func (r *Route) Grow(rms int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for len(r.spells) < rms {
 		r.spells = append(r.spells, newSpell())
 	}
-	return r
 }
 
 // Current is the RM to call, and a channel that is closed when any next takes over.
@@ -70,9 +77,6 @@ func (r *Route) Failed(rm int, why error) {
 
 // Bind returns a context for a call to an RM, which ends with ErrReplaced when another takes over.
 func (r *Route) Bind(ctx context.Context, rm int) (_ context.Context, release func()) {
-	if len(r.spells) == 1 {
-		return ctx, func() {}
-	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	ctx, cancel := context.WithCancelCause(ctx)

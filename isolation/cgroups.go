@@ -7,7 +7,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -16,14 +15,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/subtree"
 	"github.com/rung/rung/isolation/internal/cgroup"
-)
-
-const (
-	unifiedMount = "/sys/fs/cgroup"
-	// leafName is where the processes of a v2 parent go, since a group may hold processes or controlled children.
-	leafName    = "rung-leaf"
-	controllers = "+cpu +memory +pids"
 )
 
 // node is a Host's own cgroup. Beneath it are init, which has no limit, and work and reserve, which each hold
@@ -45,7 +38,7 @@ func (n node) make() error {
 			return err
 		}
 		if n.Unified {
-			if err := cgroup.Write(group.CPU+"/cgroup.subtree_control", controllers); err != nil {
+			if err := subtree.Control(group.CPU); err != nil {
 				return err
 			}
 		}
@@ -75,11 +68,12 @@ func clearGroup(group cgroup.Group) error {
 func findParent(delegated string) (cgroup.Group, error) {
 	switch cgroups.Mode() {
 	case cgroups.Unified:
-		return unifiedParent(delegated)
+		dir, err := subtree.Claim(delegated)
+		return cgroup.Group{Unified: true, CPU: dir, CPUAcct: dir, Memory: dir, Pids: dir}, err
 	case cgroups.Legacy, cgroups.Hybrid:
 		return legacyParent(delegated)
 	default:
-		return cgroup.Group{}, errors.New("no cgroup file system is mounted at " + unifiedMount)
+		return cgroup.Group{}, errors.New("no cgroup file system is mounted at " + subtree.Mount)
 	}
 }
 
@@ -114,44 +108,4 @@ func legacyParent(delegated string) (parent cgroup.Group, err error) {
 		}
 	}
 	return parent, nil
-}
-
-func unifiedParent(group string) (cgroup.Group, error) {
-	if group == "" {
-		var err error
-		if group, err = ownUnifiedGroup(); err != nil {
-			return cgroup.Group{}, err
-		}
-	}
-	dir := path.Join(unifiedMount, group)
-	if err := enableControllers(dir); err != nil {
-		return cgroup.Group{}, fmt.Errorf("the cgroup %s must exist and be given the cpu, memory and pids controllers, "+
-			"as by a systemd unit with Delegate=yes: %w", group, err)
-	}
-	return cgroup.Group{Unified: true, CPU: dir, CPUAcct: dir, Memory: dir, Pids: dir}, nil
-}
-
-// enableControllers first moves the group's own processes one level down, unless it is the root, which is exempt.
-func enableControllers(dir string) error {
-	_, err := os.Stat(dir + "/cgroup.type")
-	for tries := 0; err == nil && tries < 100; tries++ {
-		list, err := os.ReadFile(dir + "/cgroup.procs")
-		if err != nil {
-			return err
-		} else if len(list) == 0 {
-			break
-		}
-		if err := os.MkdirAll(path.Join(dir, leafName), 0o755); err != nil {
-			return err
-		}
-		for pid := range strings.FieldsSeq(string(list)) {
-			if number, _ := strconv.Atoi(pid); number == 0 {
-				return errors.New("it holds processes from outside this PID namespace")
-			}
-			if err := cgroup.Write(path.Join(dir, leafName, "cgroup.procs"), pid); err != nil && !errors.Is(err, unix.ESRCH) {
-				return err
-			}
-		}
-	}
-	return cgroup.Write(dir+"/cgroup.subtree_control", controllers)
 }

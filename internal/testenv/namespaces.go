@@ -11,9 +11,11 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/containerd/cgroups/v3"
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/subtree"
 )
 
 // A test binary runs three times over: on the host, as the PID 1 of its new
@@ -88,6 +90,10 @@ func enterNamespaces(extra uintptr) (int, error) {
 		return 0, err
 	}
 	defer os.RemoveAll(tmp)
+	if cgroups.Mode() == cgroups.Unified {
+		// From inside, neither systemd nor the group's other processes can be reached. An agent reports any failure.
+		_, _ = subtree.Claim("")
+	}
 	// The parent-death signal follows the thread that forked, not the process.
 	runtime.LockOSThread()
 	return runAgain(&syscall.SysProcAttr{

@@ -1,4 +1,4 @@
-package isolation
+package subtree
 
 import (
 	"context"
@@ -17,15 +17,15 @@ import (
 
 const scopePrefix = "rung-"
 
-// scopeMu keeps the Hosts of one process from each asking for a scope.
+// scopeMu keeps the agents of one process from each asking for a scope.
 var scopeMu sync.Mutex
 
-// ownUnifiedGroup returns this process's v2 group. A login shell's scope is systemd's to manage, and often
+// ownGroup returns this process's v2 group. A login shell's scope is systemd's to manage, and often
 // lacks the cpu controller, so from there the process first moves to a delegated scope of its own.
-func ownUnifiedGroup() (string, error) {
+func ownGroup() (string, error) {
 	scopeMu.Lock()
 	defer scopeMu.Unlock()
-	group, err := currentUnifiedGroup()
+	group, err := currentGroup()
 	unit := path.Base(group)
 	if err != nil || !strings.HasSuffix(unit, ".scope") || strings.HasPrefix(unit, scopePrefix) {
 		return group, err
@@ -35,10 +35,10 @@ func ownUnifiedGroup() (string, error) {
 			return "", fmt.Errorf("ask systemd for a cgroup; if that cannot work, start this as a service with Delegate=yes: %w", err)
 		}
 	}
-	return currentUnifiedGroup()
+	return currentGroup()
 }
 
-func currentUnifiedGroup() (string, error) {
+func currentGroup() (string, error) {
 	_, group, err := cgroups.ParseCgroupFileUnified("/proc/self/cgroup")
 	if path.Base(group) == leafName {
 		group = path.Dir(group)

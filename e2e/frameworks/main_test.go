@@ -8,7 +8,6 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -61,6 +60,9 @@ func (s *site) newDir() string {
 	return dir
 }
 
+// gate is a path that exists once s.shared.Open has been given its name.
+func (s *site) gate(name string) string { return filepath.Join(s.shared.Dir, name) }
+
 func (s *site) check(err error) {
 	s.T.Helper()
 	if err != nil {
@@ -72,7 +74,6 @@ func (s *site) check(err error) {
 type process struct {
 	*site
 	cmd    *exec.Cmd
-	stdin  io.Writer
 	stdout *bufio.Reader
 	stderr string
 	began  time.Time
@@ -96,11 +97,9 @@ func (s *site) start(dir string, words ...string) *process {
 	s.check(err)
 	defer log.Close()
 	cmd.Stderr = log
-	stdin, err := cmd.StdinPipe()
-	s.check(err)
 	stdout, err := cmd.StdoutPipe()
 	s.check(err)
-	p := &process{site: s, cmd: cmd, stdin: stdin, stdout: bufio.NewReader(stdout), stderr: log.Name(), began: time.Now()}
+	p := &process{site: s, cmd: cmd, stdout: bufio.NewReader(stdout), stderr: log.Name(), began: time.Now()}
 	s.check(cmd.Start())
 	s.T.Cleanup(func() {
 		if s.T.Failed() {

@@ -60,7 +60,8 @@ func TestRParLapply(t *testing.T) {
 
 	// Each worker first calls with a wrong secret, and must be turned away.
 	sameAnswer(t, local, s.rOnRung(program, `[ $RUNG_INDEX = 0 ] || ! RUNG_SECRET=$(echo $RUNG_SECRET | sed 's/^./x/') Rscript rung.R x && `))
-	tasks := s.rOnRung(s.WriteFile("where.R", `cat(sort(unlist(parallel::clusterCall(makeCluster(2), Sys.getenv, "RUNG_INDEX"))), "\n")`), "")
+	tasks := s.rOnRung(s.WriteFile("where.R", `parallel::stopCluster(parallel::makeCluster(2))
+cat(sort(unlist(parallel::clusterCall(parallel::makeCluster(2), Sys.getenv, "RUNG_INDEX"))), "\n")`), "")
 	if got := strings.Join(tasks.lines, ""); got != "1 2 3 " {
 		t.Errorf("the workers are tasks %q", got)
 	}

@@ -4,7 +4,6 @@ package frameworks
 
 import (
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"path/filepath"
@@ -100,15 +99,14 @@ func TestASparkShuffleSurvivesTheLossOfAnExecutorAndOfTheRM(t *testing.T) {
 	s := newSite(t, sparkCores)
 	script := s.source("examples/spark/shuffle.py")
 	local := s.localSpark("", "spark-submit", script)
-	run := s.rungSpark("", "spark-submit", twoExecutors(script, "pause")...).awaitLine()
+	run := s.rungSpark("", "spark-submit", twoExecutors(script, s.gate("go"))...).awaitLine()
 	s.checkSparkSecret()
 
 	s.restart("rm")
 	s.kill(processes(executor)[0])
 	testenv.Eventually(t, "another executor to take its place", func() bool { return len(s.runningExecutors("1", "executor-3")) == 1 })
 	s.restart("rm")
-	_, err := io.WriteString(run.stdin, "\n")
-	s.check(err)
+	s.shared.Open("go")
 	sameAnswer(t, local, run.succeed())
 	if status := s.Wait("1", "succeeded"); status.Count("failed") != 1 {
 		t.Errorf("only the executor that was killed should fail: %+v", status)
@@ -148,16 +146,17 @@ func TestSparkGivesBackIdleExecutorsAndTheyHonourHadoopsConfiguration(t *testing
 	// Only an executor's JVM has the file on its class path.
 	const query = `java_method('java.lang.ClassLoader', 'getSystemResource', 'core-site.xml')`
 	run := s.rungSpark("", "spark-submit", "--conf", s.withMount(), "--conf", "spark.dynamicAllocation.executorIdleTimeout=2s", s.WriteFile("idle.py", `
-import sys
+import os, sys, time
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.getOrCreate()
 assert spark.conf.get("spark.ui.killEnabled") == "false"
-for _ in sys.stdin:
+for gate in sys.argv[1:]:
+    while not os.path.exists(gate):
+        time.sleep(0.1)
     print(spark.sql("SELECT `+query+` FROM range(1)").collect()[0][0], flush=True)
-`))
-	for range 2 {
-		_, err := io.WriteString(run.stdin, "\n")
-		s.check(err)
+`), s.gate("first"), s.gate("second"), s.gate("never"))
+	for _, gate := range []string{"first", "second"} {
+		s.shared.Open(gate)
 		if got := run.awaitLine().lines; got[len(got)-1] != "file:"+s.shared.Dir+"/core-site.xml" {
 			t.Errorf("got %q", got)
 		}

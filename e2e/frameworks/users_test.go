@@ -4,7 +4,6 @@ package frameworks
 
 import (
 	"encoding/json"
-	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -13,7 +12,7 @@ import (
 func TestSparkAndMPIFromTwoUsersAreEachHeldToTheirLimits(t *testing.T) {
 	s := newSite(t, "2")
 	ann, bob, dir := s.as("ann"), s.as("bob"), s.allreduce()
-	spark := ann.rungSpark("", "spark-submit", twoExecutors("--executor-memory", "512m", "--conf", "spark.rung.flags=--cpu 0.7", s.source("examples/spark/shuffle.py"), "pause")...).awaitLine()
+	spark := ann.rungSpark("", "spark-submit", twoExecutors("--executor-memory", "512m", "--conf", "spark.rung.flags=--cpu 0.7", s.source("examples/spark/shuffle.py"), s.gate("go"))...).awaitLine()
 	// A rank that waits for the others spins, so it takes all the CPU that it may.
 	mpi := bob.start(dir, "rung", "mpirun", "-np", "4", "--cpu", "0.2", "--memory", "128MiB", "./allreduce", "30").awaitLine()
 	if bob.Rung("cancel", "1").Code == 0 || ann.Rung("exec", "2", "--", "true").Code == 0 {
@@ -23,8 +22,7 @@ func TestSparkAndMPIFromTwoUsersAreEachHeldToTheirLimits(t *testing.T) {
 	if hog := ann.Rung("exec", "1", "executor-1", "--", python+"/bin/python", "-c", "b'x' * (1500 << 20)"); hog.Code == 0 {
 		t.Error("an executor held more than its memory")
 	}
-	_, err := io.WriteString(spark.stdin, "\n")
-	s.check(err)
+	s.shared.Open("go")
 	mpi.succeed()
 	if !slices.Equal(spark.succeed().lines, shuffleAnswer()) {
 		t.Errorf("got %q", spark.lines)

@@ -58,6 +58,8 @@ class RungJob(Job):
         super().__init__(scheduler=scheduler, name=name, **options)
         self.job_header = ""
         self._command_template += " --preload {0} --preload-nanny {0}".format(shlex.quote(_CLEAR_STALE_TLS_ERRORS))
+        if "--dashboard-address" not in self._command_template:
+            self._command_template += " --dashboard-address 127.0.0.1:0"
         self._keys = {}
         if security:
             tls, prefix = security.get_tls_config_for_role("worker"), "DASK_DISTRIBUTED__COMM__"
@@ -77,7 +79,7 @@ class RungJob(Job):
 
 
 class RungCluster(JobQueueCluster):
-    """Takes the arguments of dask-jobqueue's other clusters. The dashboard has no login, so it is on loopback."""
+    """Takes the arguments of dask-jobqueue's other clusters. The dashboards have no login, so they are on loopback."""
 
     job_cls = RungJob
 

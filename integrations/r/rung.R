@@ -49,19 +49,19 @@ local({
         close(link)
       }
     }
-    structure(nodes, class = c("SOCKcluster", "cluster"))
+    structure(nodes, class = c("rungCluster", "SOCKcluster", "cluster"))
   }
 
   if (Sys.getenv("RUNG_INDEX") != "0") work()
   cluster <- gather()
   parallel::setDefaultCluster(cluster)
-  # These hide the package's own. The workers last as long as the program, so it may make a cluster many times.
-  given <- function(...) cluster
-  list2env(envir = globalenv(), list(
-    makeCluster = given, makePSOCKcluster = given, stopCluster = function(...) invisible(),
-    commandArgs = function(trailingOnly = FALSE) {
-      if (trailingOnly) program[-1] else c("R", paste0("--file=", program[1]), "--args", program[-1])
-    }
-  ))
+  # makeCluster() calls this, from any package. The workers last as long as the program, so it may make a cluster many times.
+  package <- asNamespace("parallel")
+  unlockBinding("makePSOCKcluster", package)
+  package$makePSOCKcluster <- function(...) cluster
+  registerS3method("stopCluster", "rungCluster", function(cl) invisible(), package)
+  assign("commandArgs", envir = globalenv(), function(trailingOnly = FALSE) {
+    if (trailingOnly) program[-1] else c("R", paste0("--file=", program[1]), "--args", program[-1])
+  })
   source(program[1], print.eval = TRUE)
 })

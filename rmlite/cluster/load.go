@@ -121,7 +121,7 @@ func (c *Cluster) resume(s *stage) (held []*task) {
 		if t.Summary.State == running {
 			counts.Pending--
 			counts.Running++
-			s.Summary.State, s.job.Summary.State = running, running
+			c.markRunning(s, t.attempt().GetStartedAt())
 		}
 		if t.attempt() != nil {
 			held = append(held, t)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/rmlite/cluster"
 )
 
 const (
@@ -167,4 +169,29 @@ func TestOnlyABusyRMLetsTheNewsOfAStartWait(t *testing.T) {
 	if calm := s.take().StartDelayMillis; delays[0] != 1000 || delays[1000] != 100 || calm != 0 {
 		t.Errorf("assignments by their delay: %v, and %d after a lull", delays, calm)
 	}
+}
+
+func TestAStageKeepsItsStartThroughARestart(t *testing.T) {
+	s := newScene(t)
+	id := s.submit(&api.StageSpec{}, false)
+	began := s.now
+	s.start()
+	s.pass(2*time.Second, true)
+	s.restartRM()
+	if job, _ := s.Job(id, 0); !job.Stages[0].StartedAt.AsTime().Equal(began) {
+		t.Errorf("got %v", job.Stages[0])
+	}
+}
+
+func TestAnAttachedMasterRunsNoTaskAndItsJobEndsWithoutIt(t *testing.T) {
+	s := newScene(t)
+	spec := &api.JobSpec{Attached: true, Stages: []*api.StageSpec{{Master: true, Command: []string{"driver"}}}}
+	s.must(jobspec.Normalize(spec))
+	reply, err := s.Submit(cluster.Submission{User: "ada", RequestID: "request", Spec: spec}, s.now)
+	s.must(err)
+	s.pass(30*time.Second, true)
+	s.restartRM()
+	s.connect()
+	s.pass(2*time.Minute, true)
+	s.endedAs(reply.Job, api.State_STATE_CANCELLED, "went away")
 }

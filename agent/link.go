@@ -100,13 +100,19 @@ func (a *Agent) link(ctx context.Context, rm *rm, welcomed func(), named func(rm
 	reports, beats := make(chan *api.Report), make(chan struct{}, 1)
 	welcome := orders.GetWelcome()
 	var missed atomic.Int32
+	every := welcome.GetHeartbeat().AsDuration()
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
 	helpers.Go(func() { send(ctx, stream, reports, beats) })
-	helpers.Go(func() { cancel(beat(ctx, welcome.GetHeartbeat().AsDuration(), &missed, beats)) })
+	helpers.Go(func() { cancel(beat(ctx, ticker.C, &missed, beats)) })
 	a.post(func(n *node) { n.linked(welcome, reports) })
 	a.firstWelcome()
 	for err == nil {
 		missed.Store(0)
 		named(orders.GetRms())
+		if len(orders.GetAcknowledged()) > 0 {
+			ticker.Reset(every) // Each end has just heard the other.
+		}
 		received := orders
 		a.post(func(n *node) { n.obey(received) })
 		orders, err = stream.Recv()
@@ -184,12 +190,10 @@ func send(ctx context.Context, stream api.Nodes_LinkClient, reports <-chan *api.
 }
 
 // beat counts heartbeats and not time, so that an agent that was frozen does not blame the RM on waking.
-func beat(ctx context.Context, every time.Duration, missed *atomic.Int32, beats chan<- struct{}) error {
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
+func beat(ctx context.Context, ticks <-chan time.Time, missed *atomic.Int32, beats chan<- struct{}) error {
 	for {
 		select {
-		case <-ticker.C:
+		case <-ticks:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

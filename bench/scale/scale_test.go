@@ -118,7 +118,7 @@ func BenchmarkRestart(b *testing.B) {
 func BenchmarkListings(b *testing.B) {
 	s := steady(b)
 	for b.Loop() {
-		for _, command := range []string{"nodes", "nodes --json", "jobs", "status 400", "queues", "why 400", "why sim0400", "top"} {
+		for _, command := range []string{"nodes", "nodes --json", "jobs", "status 4", "queues", "why 4", "why sim0004", "top"} {
 			var slowest time.Duration
 			for range 5 {
 				began := time.Now()

@@ -44,9 +44,11 @@ func (n *node) link(ctx context.Context, conn *rmconn.Conn) (welcomed bool) {
 
 	var missed atomic.Int32
 	heartbeat := orders.Welcome.Heartbeat.AsDuration()
+	beats := time.NewTicker(heartbeat)
+	defer beats.Stop()
 	n.obey(orders)
 	sending.Go(func() {
-		if n.send(stream, heartbeat, &missed) {
+		if n.send(stream, beats.C, &missed) {
 			giveUp()
 		}
 	})
@@ -55,6 +57,9 @@ func (n *node) link(ctx context.Context, conn *rmconn.Conn) (welcomed bool) {
 			return true
 		}
 		missed.Store(0)
+		if len(orders.Acknowledged) > 0 {
+			beats.Reset(heartbeat)
+		}
 		n.obey(orders)
 	}
 }
@@ -70,15 +75,14 @@ func (n *node) greet(ctx context.Context, conn *rmconn.Conn) (api.Nodes_LinkClie
 }
 
 // send carries news and heartbeats until the stream ends or the RM is silent.
-func (n *node) send(stream api.Nodes_LinkClient, heartbeat time.Duration, missed *atomic.Int32) (silent bool) {
-	beats, ended := time.NewTicker(heartbeat), stream.Context().Done()
-	defer beats.Stop()
+func (n *node) send(stream api.Nodes_LinkClient, beats <-chan time.Time, missed *atomic.Int32) (silent bool) {
+	ended := stream.Context().Done()
 	for {
 		report := &api.Report{}
 		select {
 		case <-ended:
 			return false
-		case <-beats.C:
+		case <-beats:
 			if missed.Add(1) > missedHeartbeats {
 				return true
 			}

@@ -16,6 +16,8 @@ type Output struct {
 	To io.Writer
 	// Offset is how much of the stream has been delivered or is to be skipped. Reading moves it on.
 	Offset int64
+	// Dropped counts the bytes that the log cap took before they could be delivered.
+	Dropped int64
 }
 
 func (o *Output) from() int64 {
@@ -34,7 +36,7 @@ func (o *Output) deliver(data *api.Data) error {
 		if _, err := io.WriteString(o.To, tasklog.GapMark(dropped)); err != nil {
 			return err
 		}
-		o.Offset = data.Offset
+		o.Offset, o.Dropped = data.Offset, o.Dropped+dropped
 	}
 	fresh := data.Bytes[min(o.Offset-data.Offset, int64(len(data.Bytes))):]
 	if len(fresh) == 0 {

@@ -171,3 +171,15 @@ func TestInputPastEachLimitIsRefusedQuicklyWithTheLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAnArrayWhoseStdoutTheLogCapCutsDoesNotExitWithZero(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("")
+	c.StartAgent("node1", "log_cap: 4KiB")
+	result := c.Rung("run", "--count", "2", "--", "head", "-c", "8M", "/dev/zero")
+	if says(t, result.Stderr, "the log cap dropped", "$RUNG_OUT"); result.Code != 125 {
+		t.Errorf("the exit code is %d", result.Code)
+	}
+	c.Must("run", "--count", "2", "--", "sh", "-c", "head -c 8M /dev/zero >&2; echo whole")
+}

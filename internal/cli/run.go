@@ -111,6 +111,8 @@ type runner struct {
 	client *client.Client
 	job    uint64
 	ended  *api.Job
+	// dropped is what the log cap took from the stdout that was shown.
+	dropped int64
 	// stops holds the first reason to cancel the job.
 	stops chan error
 }
@@ -205,6 +207,7 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 	})
 	if err == nil {
 		output.wait()
+		r.dropped = output.dropped.Load()
 	}
 	return err
 }
@@ -213,6 +216,10 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOptions) error {
 	job := r.ended
 	if job.State == api.State_STATE_SUCCEEDED {
+		if r.dropped > 0 && !r.console.stdout.terminal && !spec.Attached && !options.fromFile {
+			return fmt.Errorf("job %d succeeded, but the log cap dropped %d bytes of its stdout, so what was passed on is not whole; "+
+				"write large results under $RUNG_OUT, and fetch them with `rung get`", job.Id, r.dropped)
+		}
 		if !options.quiet && (options.fromFile || !spec.Attached) {
 			r.note(fmt.Sprintf("job %d succeeded in %s%s", job.Id, span(job.SubmittedAt, job.EndedAt), hintOutputs(ctx, r.client, job)))
 		}

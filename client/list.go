@@ -5,36 +5,50 @@ import (
 	"fmt"
 	"iter"
 
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
 )
 
 // pages yields the entries of one page after another, for as long as fetch says that there are more.
-func pages[T proto.Message](yield func(T, error) bool, fetch func() (page []T, more bool, err error)) {
-	for {
-		page, more, err := fetch()
-		if err != nil {
-			var none T
-			yield(none, err)
-			return
+// A reader who goes past the first page likely wants them all, so from then on one page is fetched ahead.
+func pages[T proto.Message](ctx context.Context, yield func(T, error) bool, fetch func(context.Context) (page []T, more bool, err error)) {
+	ctx, cancel := context.WithCancel(ctx)
+	var ahead errgroup.Group
+	defer func() { cancel(); _ = ahead.Wait() }()
+	page, more, err := fetch(ctx)
+	for first := true; err == nil; first = false {
+		present, last := page, !more
+		next := func() (err error) {
+			page, more, err = fetch(ctx)
+			return err
 		}
-		for _, entry := range page {
+		if !first && !last {
+			ahead.Go(next)
+		}
+		for _, entry := range present {
 			if !yield(entry, nil) {
 				return
 			}
 		}
-		if !more {
+		if last {
 			return
 		}
+		if first {
+			ahead.Go(next)
+		}
+		err = ahead.Wait()
 	}
+	var none T
+	yield(none, err)
 }
 
 // Jobs yields the jobs that match, newest first. The filter's Limit is the size of a page.
 func (c *Client) Jobs(ctx context.Context, filter *api.ListJobsRequest) iter.Seq2[*api.Job, error] {
 	return func(yield func(*api.Job, error) bool) {
 		request := proto.CloneOf(filter)
-		pages(yield, func() ([]*api.Job, bool, error) {
+		pages(ctx, yield, func(ctx context.Context) ([]*api.Job, bool, error) {
 			reply, err := c.ListJobs(ctx, request)
 			request.Before = reply.GetNext()
 			return reply.GetJobs(), request.Before != 0, err
@@ -46,7 +60,7 @@ func (c *Client) Jobs(ctx context.Context, filter *api.ListJobsRequest) iter.Seq
 func (c *Client) Tasks(ctx context.Context, filter *api.ListTasksRequest) iter.Seq2[*api.Task, error] {
 	return func(yield func(*api.Task, error) bool) {
 		request := proto.CloneOf(filter)
-		pages(yield, func() ([]*api.Task, bool, error) {
+		pages(ctx, yield, func(ctx context.Context) ([]*api.Task, bool, error) {
 			reply, err := c.ListTasks(ctx, request)
 			request.From = reply.GetNext()
 			return reply.GetTasks(), request.From != 0, err
@@ -58,7 +72,7 @@ func (c *Client) Tasks(ctx context.Context, filter *api.ListTasksRequest) iter.S
 func (c *Client) Nodes(ctx context.Context) iter.Seq2[*api.Node, error] {
 	return func(yield func(*api.Node, error) bool) {
 		request := &api.ListNodesRequest{}
-		pages(yield, func() ([]*api.Node, bool, error) {
+		pages(ctx, yield, func(ctx context.Context) ([]*api.Node, bool, error) {
 			reply, err := c.ListNodes(ctx, request)
 			request.After = reply.GetNext()
 			return reply.GetNodes(), request.After != "", err

@@ -186,3 +186,26 @@ func TestInputThatCannotBeReadIsNotTakenForItsEnd(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestPagesComeInOrderAndEndWithTheirErrorOrTheirReader(t *testing.T) {
+	for stopAt, want := range map[uint32][2]int{1: {1, 1}, 4: {4, 3}, 99: {8, 5}} {
+		var read, fetched int
+		var failure error
+		pages(t.Context(), func(task *api.Task, err error) bool {
+			if failure = err; err == nil {
+				if read++; int(task.Index) != read {
+					t.Errorf("task %d came in place %d", task.Index, read)
+				}
+			}
+			return task.GetIndex() != stopAt
+		}, func(context.Context) ([]*api.Task, bool, error) {
+			if fetched++; fetched == 5 {
+				return nil, false, errCut
+			}
+			return []*api.Task{{Index: uint32(2*fetched - 1)}, {Index: uint32(2 * fetched)}}, true, nil
+		})
+		if [2]int{read, fetched} != want || (failure != nil) != (stopAt == 99) {
+			t.Errorf("stopping at %d: read %d tasks of %d pages, with %v", stopAt, read, fetched, failure)
+		}
+	}
+}

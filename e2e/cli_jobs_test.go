@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -187,4 +188,21 @@ func TestARetryTakesACorrectedFileAndNewLimits(t *testing.T) {
 		t.Errorf("the tasks wrote %q", got)
 	}
 	testenv.Eventually(t, "only the corrected script to be kept", func() bool { return strings.Count(strings.Join(blobsOf(rm), " "), "files") == 1 })
+}
+
+func TestTheLogsOfManyTasksComeInOrderFromTheRMsCopy(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	rm := c.StartRM("")
+	c.StartAgent("node1", "")
+	job := c.Submit("--count", "200", "--", "printenv", "RUNG_INDEX")
+	c.Wait(job, "succeeded")
+	testenv.Eventually(t, "logs to be copied", func() bool { return len(blobsOf(rm)) > 0 })
+	var want strings.Builder
+	for index := range 200 {
+		fmt.Fprintln(&want, index)
+	}
+	if got := c.Must("logs", job); got != want.String() {
+		t.Errorf("got %q", got)
+	}
 }

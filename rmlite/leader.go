@@ -45,6 +45,7 @@ type leader struct {
 	watchers watchers
 	// locks keep two calls about one request, or one finished job, apart.
 	locks   keyedLocks
+	logs    logCache
 	samples samples
 	stalls  stalls
 	// uploads is shared by calls that rely on an upload being there, and held alone to remove one.

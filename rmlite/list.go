@@ -58,18 +58,14 @@ func (jobsService) ListTasks(ctx context.Context, request *api.ListTasksRequest)
 		return nil, err
 	}
 	page := taskPage{request: request, limit: int(min(cmp.Or(request.Limit, maxTasksPage), maxTasksPage)), next: request.From}
-	fetch := page.limit
-	if len(request.States) > 0 {
-		fetch = maxTasksPage
-	}
-	view, err := l.stage(ctx, request, fetch)
+	view, err := l.stage(ctx, request, page.limit)
 	if err != nil {
 		return nil, err
 	}
 	page.private = !who.owns(view.User)
 	stage, hot := view.Stage, view.Tasks
 	assigned, total := stage.Next, max(stage.Next, stage.Summary.Count)
-	if len(hot) == fetch {
+	if len(hot) == page.limit {
 		// More are in memory than were fetched.
 		assigned = hot[len(hot)-1].Index + 1
 	}
@@ -104,7 +100,7 @@ func (jobsService) ListTasks(ctx context.Context, request *api.ListTasksRequest)
 
 func (l *leader) stage(ctx context.Context, request *api.ListTasksRequest, mostHot int) (view cluster.StageView, err error) {
 	err = l.lookUp(request.Job, func(c *cluster.Cluster) (found bool, err error) {
-		view, found, err = c.Stage(request.Job, request.Stage, request.From, mostHot)
+		view, found, err = c.Stage(request.Job, request.Stage, request.From, mostHot, request.States...)
 		return found, err
 	}, func() error {
 		parts, err := l.history.Parts(ctx, request.Job)

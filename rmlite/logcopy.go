@@ -76,7 +76,7 @@ func (l *leader) sendCopy(ctx context.Context, request *api.LogRequest, client e
 	if name == nil {
 		return false, err
 	}
-	err = l.withBundle(ctx, string(name), func(b *bundle.Bundle) error {
+	err = l.withLogs(ctx, string(name), func(b *bundle.Bundle) error {
 		// Both are checked before either is sent, so that the node can still stand in for a damaged copy.
 		stdout, err := runsOf(b, id.Serial, api.Stream_STREAM_STDOUT, request.StdoutOffset, request.TailBytes)
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"net"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -87,6 +88,8 @@ func (a *app) statusJSON(ctx context.Context, c *client.Client, job *api.Job, op
 	if options.summary {
 		return writeJSON(a.out, jobToJSON(job))
 	}
+	// The heap holds little but two pages, so by default it would be collected after each.
+	debug.SetGCPercent(400)
 	head, err := json.MarshalIndent(jobToJSON(job), "", "  ")
 	if err != nil {
 		return err

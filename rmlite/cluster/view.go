@@ -97,8 +97,8 @@ type StageView struct {
 	Tasks []*api.Task
 }
 
-// Stage returns a stage of an unfinished job, with at most limit of its tasks from an index on.
-func (c *Cluster) Stage(id uint64, name string, from uint32, limit int) (view StageView, found bool, err error) {
+// Stage returns a stage of an unfinished job, with at most limit of its tasks from an index on. Any states choose among them.
+func (c *Cluster) Stage(id uint64, name string, from uint32, limit int, states ...api.State) (view StageView, found bool, err error) {
 	j := c.job(id)
 	if j == nil {
 		return view, false, nil
@@ -111,9 +111,14 @@ func (c *Cluster) Stage(id uint64, name string, from uint32, limit int) (view St
 	if from >= s.Next {
 		return view, true, nil
 	}
-	indexes := sortedKeys(s.tasks)
-	first, _ := slices.BinarySearch(indexes, from)
-	for _, index := range indexes[first:min(len(indexes), first+limit)] {
+	var indexes []uint32
+	for index, t := range s.tasks {
+		if index >= from && (len(states) == 0 || slices.Contains(states, t.Summary.State)) {
+			indexes = append(indexes, index)
+		}
+	}
+	slices.Sort(indexes)
+	for _, index := range indexes[:min(len(indexes), limit)] {
 		view.Tasks = append(view.Tasks, proto.CloneOf(s.tasks[index].Summary))
 	}
 	return view, true, nil

@@ -7,7 +7,7 @@ import { empty, prose, refresh } from "./parts.js";
 // How many characters a page keeps.
 const mostKept = 256 << 10;
 // How many milliseconds a page waits for a log before it is drawn without.
-const patience = 100;
+const patience = 40;
 
 class Log {
   offsets = { stdout: 0, stderr: 0 };

@@ -12,7 +12,7 @@ import (
 
 const (
 	// An attempt of an array is reported while it runs only once it has run this long. Most that are shorter
-	// are then seen ended, and a silent one costs no stream.
+	// are then seen ended, and a silent one costs no stream. Task 0 does not wait, since it speaks for a gang.
 	settleTime = 250 * time.Millisecond
 	// scanPause spaces out the listings of a busy array.
 	scanPause = 50 * time.Millisecond
@@ -158,7 +158,7 @@ func (s *scanner) report(stage *api.Stage, scan *stageScan, task *api.Task) erro
 		if attempt.Id.GetSerial() <= seen.reported {
 			continue
 		}
-		young := attempt.StartedAt == nil || time.Since(seen.seenAt) < settleTime
+		young := attempt.StartedAt == nil || task.Index > 0 && time.Since(seen.seenAt) < settleTime
 		if attempt.Result == nil && stage.Count > 1 && young && !stage.State.Ended() {
 			s.settling = true
 			return nil

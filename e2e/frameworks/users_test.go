@@ -4,6 +4,7 @@ package frameworks
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -13,8 +14,9 @@ func TestSparkAndMPIFromTwoUsersAreEachHeldToTheirLimits(t *testing.T) {
 	s := newSite(t, "2")
 	ann, bob, dir := s.as("ann"), s.as("bob"), s.allreduce()
 	spark := ann.rungSpark("", "spark-submit", twoExecutors("--executor-memory", "512m", "--conf", "spark.rung.flags=--cpu 0.7", s.source("examples/spark/shuffle.py"), s.gate("go"))...).awaitLine()
-	// A rank that waits for the others spins, so it takes all the CPU that it may.
-	mpi := bob.start(dir, "rung", "mpirun", "-np", "4", "--cpu", "0.2", "--memory", "128MiB", "./allreduce", "30").awaitLine()
+	mpi := bob.start(dir, "rung", "mpirun", "-np", "4", "--cpu", "0.2", "--memory", "128MiB", "./allreduce", "60").awaitLine()
+	s.cappedAt(executor, 2, 0.7)
+	s.cappedAt("orted\x00", 3, 0.2)
 	if bob.Rung("cancel", "1").Code == 0 || ann.Rung("exec", "2", "--", "true").Code == 0 {
 		t.Error("one user reached the other's job")
 	}
@@ -27,34 +29,49 @@ func TestSparkAndMPIFromTwoUsersAreEachHeldToTheirLimits(t *testing.T) {
 	if !slices.Equal(spark.succeed().lines, shuffleAnswer()) {
 		t.Errorf("got %q", spark.lines)
 	}
-	sameAnswer(t, s.localMPI(dir, "30"), mpi)
+	sameAnswer(t, s.localMPI(dir, "60"), mpi)
 	s.heldTo("1", "ann", 0.7, 896<<20)
 	s.heldTo("2", "bob", 0.2, 128<<20)
 	s.usedBothNodes("1")
 	s.usedBothNodes("2")
 }
 
-// heldTo checks that no attempt of a job passed its limits, and that the cap on CPU had work to do.
+// cappedAt asks the kernel for the CPU quota of processes, since on a busy host they may never reach it.
+func (s *site) cappedAt(command string, count int, cpu float64) {
+	s.T.Helper()
+	const quota = `v1=$(sed -nE 's/^[0-9]+:([^:]*,)?cpu(,[^:]*)?://p' $0/cgroup); cd /sys/fs/cgroup
+		if [ "$v1" ]; then echo $(cat "cpu$v1/cpu.cfs_quota_us" "cpu$v1/cpu.cfs_period_us"); else cat ".$(sed -n 's/^0:://p' $0/cgroup)/cpu.max"; fi`
+	found := processes(command)
+	for _, dir := range found {
+		var allowed, period float64
+		if _, err := fmt.Sscan(strings.Join(s.start("", "sh", "-c", quota, dir).succeed().lines, ""), &allowed, &period); err != nil || allowed/period != cpu {
+			s.T.Errorf("%q may use %v of each %v microseconds (%v), want %v CPU", command, allowed, period, err, cpu)
+		}
+	}
+	if len(found) != count {
+		s.T.Errorf("%d of %q run, want %d", len(found), command, count)
+	}
+}
+
+// heldTo checks that no attempt of a job passed its limits.
 func (s *site) heldTo(job, user string, cpu float64, memory int64) {
 	s.T.Helper()
 	s.Rung("wait", job)
 	type usage struct {
-		CPU       float64 `json:"cpu_seconds"`
-		Throttled float64 `json:"throttled_seconds"`
-		Wall      float64 `json:"wall_seconds"`
-		Peak      int64   `json:"peak_memory_bytes"`
+		CPU  float64 `json:"cpu_seconds"`
+		Wall float64 `json:"wall_seconds"`
+		Peak int64   `json:"peak_memory_bytes"`
 	}
 	var status struct {
 		User  string
-		Usage usage
 		Tasks []struct {
 			Stage    string
 			Attempts []struct{ Usage usage }
 		}
 	}
 	s.check(json.NewDecoder(strings.NewReader(s.Must("status", "--json", job))).Decode(&status))
-	if status.User != user || status.Usage.Throttled == 0 {
-		s.T.Errorf("job %s should be %s's, and be throttled: %+v", job, user, status)
+	if status.User != user {
+		s.T.Errorf("job %s should be %s's: %+v", job, user, status)
 	}
 	for _, task := range status.Tasks {
 		for _, attempt := range task.Attempts {

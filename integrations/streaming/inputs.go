@@ -30,7 +30,9 @@ func (j *Job) splits(s *client.Submission, mounts []*api.Mount, scratch string) 
 	}
 	items, count, sent := &client.Items{}, 0, filepath.Join(scratch, sentInputs)
 	for i, in := range inputs {
-		path, length := in.path, int64(j.Split)
+		// Equal splits end together, where full ones and a remnant would leave room idle.
+		size := max(in.size, 1)
+		path, length := in.path, (size-1)/((size-1)/int64(j.Split)+1)+1
 		if !slices.ContainsFunc(mounts, func(m *api.Mount) bool { return strings.HasPrefix(in.path+"/", m.Path+"/") }) {
 			path = filepath.Join(sentInputs, fmt.Sprint(i))
 			if err := errors.Join(os.MkdirAll(sent, 0o755), os.Symlink(in.path, filepath.Join(scratch, path))); err != nil {
@@ -38,9 +40,9 @@ func (j *Job) splits(s *client.Submission, mounts []*api.Mount, scratch string) 
 			}
 		}
 		if decompressors[filepath.Ext(in.path)] != nil {
-			length = max(in.size, 1)
+			length = size
 		}
-		for start := int64(0); start < max(in.size, 1); start += length {
+		for start := int64(0); start < size; start += length {
 			if count++; count > maxSplits {
 				return nil, fmt.Errorf("the input makes more than %d map tasks; give a larger --split, or join small files", maxSplits)
 			}

@@ -38,7 +38,7 @@ An input beneath a --mount is read in place, and any other is sent with the job.
 	own.StringVar(&job.Combiner, "combiner", "", "a shell `COMMAND` that shortens a mapper's sorted output")
 	own.StringVar(&job.Reducer, "reducer", "", "the shell `COMMAND` that reads sorted lines (default cat)")
 	own.IntVar(&job.Reducers, "reducers", 1, "run `N` reduce tasks; with 0 the mappers' output is the result")
-	own.Var(&job.Split, "split", "the input of one map task")
+	own.Var(&job.Split, "split", "the most input of one map task")
 	own.FuncP("define", "D", "set one of Hadoop's properties, as `NAME=VALUE`", job.Define)
 	flags := a.addJobFlags(command)
 	addHadoopFlags(command, flags)

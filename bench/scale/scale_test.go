@@ -5,10 +5,11 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rung/rung/internal/testenv"
@@ -33,26 +34,32 @@ func (s *scene) measure() float64 {
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "submit-p99-ms")
 	overview, err := s.Client().GetOverview(b.Context(), &emptypb.Empty{})
 	check(b, err)
-	b.ReportMetric(float64(overview.Samples[len(overview.Samples)-1].Waiting), "still-waiting")
+	now := overview.Samples[len(overview.Samples)-1]
+	b.ReportMetric(float64(now.Waiting), "still-waiting")
+	b.ReportMetric(float64(now.Running)/s.takes.Seconds(), "asked-tasks/s")
 	s.reportMemory()
 	s.checkNoneLost()
 	return cost
 }
 
 // timeSubmits does not wait for one answer before it asks again, so that a stall counts for as long as it lasts.
+// Unlike the CLI it tries only once, so on cores that cannot keep up some fail.
 func (s *scene) timeSubmits() []time.Duration {
-	var submits errgroup.Group
+	var submits sync.WaitGroup
+	var failed atomic.Int64
 	took, began := make([]time.Duration, *window/submitEvery), time.Now()
 	for i := range took {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * submitEvery)))
-		submits.Go(func() error {
+		submits.Go(func() {
 			asked := time.Now()
-			err := s.submit(s.b.Context(), i%s.users, 10)
+			if err := s.submit(s.b.Context(), i%s.users, 10); err != nil && failed.Add(1) == 1 {
+				s.b.Log("a submit failed:", err)
+			}
 			took[i] = time.Since(asked)
-			return err
 		})
 	}
-	check(s.b, submits.Wait())
+	submits.Wait()
+	s.b.ReportMetric(float64(failed.Load()), "submits-failed")
 	slices.Sort(took)
 	return took
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -144,6 +145,9 @@ func (a *app) onJob(body func(context.Context, *client.Client, uint64, []string)
 		return body(ctx, c, job, args[1:])
 	})
 }
+
+// collectSeldom suits a command whose heap holds little but a page of a listing, and would be collected after each.
+func collectSeldom() { debug.SetGCPercent(400) }
 
 // withJSON gives a command the flag --json.
 func (a *app) withJSON(command *cobra.Command) *cobra.Command {

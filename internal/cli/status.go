@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"iter"
 	"net"
-	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -88,8 +87,7 @@ func (a *app) statusJSON(ctx context.Context, c *client.Client, job *api.Job, op
 	if options.summary {
 		return writeJSON(a.out, jobToJSON(job))
 	}
-	// The heap holds little but two pages, so by default it would be collected after each.
-	debug.SetGCPercent(400)
+	collectSeldom()
 	head, err := json.MarshalIndent(jobToJSON(job), "", "  ")
 	if err != nil {
 		return err

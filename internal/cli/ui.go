@@ -29,6 +29,7 @@ browser in, once. Press Enter for another.`,
 		SuggestFor: []string{"dashboard", "web"},
 		Args:       takes(0, 0),
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
+			collectSeldom()
 			overview, err := c.GetOverview(ctx, &emptypb.Empty{})
 			if err != nil {
 				return err

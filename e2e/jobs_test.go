@@ -44,8 +44,8 @@ func TestACleanupRunsLastHoweverTheJobEndsAndNeverWaitsBehindWork(t *testing.T) 
 			"sh", "-c", `trap 'echo work >>$LEDGER/$RUNG_JOB' EXIT; trap exit TERM; `+harness.Gate("go")+"; "+ending)
 		c.WaitRunning(jobs[outcome], 1)
 	}
-	// Each task of this job takes whatever room comes free, and keeps it.
-	queue := c.Submit("--count", "10000", "--", "sleep", "600")
+	// Each task of this job takes whatever room comes free, and keeps it. In one lane with them, a cleanup would come last.
+	queue := c.Submit("--priority", "1", "--count", "10000", "--", "sleep", "600")
 	c.WaitRunning(queue, 1)
 	ledger.Open("go")
 	c.Must("cancel", jobs["cancelled"])

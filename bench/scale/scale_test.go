@@ -34,9 +34,7 @@ func (s *scene) measure() float64 {
 	b.ReportMetric(took[len(took)*99/100].Seconds()*1000, "submit-p99-ms")
 	overview, err := s.Client().GetOverview(b.Context(), &emptypb.Empty{})
 	check(b, err)
-	now := overview.Samples[len(overview.Samples)-1]
-	b.ReportMetric(float64(now.Waiting), "still-waiting")
-	b.ReportMetric(float64(now.Running)/s.takes.Seconds(), "asked-tasks/s")
+	b.ReportMetric(float64(overview.Samples[len(overview.Samples)-1].Waiting), "still-waiting")
 	s.reportMemory()
 	s.checkNoneLost()
 	return cost

@@ -80,7 +80,7 @@ func readItemsFile(path string) (name, text string, err error) {
 func readText(path string) (name, text string, err error) {
 	if path != "-" {
 		if info, err := os.Stat(path); err == nil && info.IsDir() {
-			return path, "", fmt.Errorf("%s is a folder, and a list is needed; for a task for each of its files, write: ls %[1]s | rung run --each - ...", path)
+			return path, "", fmt.Errorf("%s is a folder, and a list is needed; for a task for each of its files, write: ls %[1]s | rung run --each - -- COMMAND", path)
 		}
 		text, err = textfile.Read(path, MaxItemsFile)
 		return path, text, err

@@ -8,13 +8,15 @@ export class Refusal extends Error {
   }
 }
 
-export async function call(name, request = {}) {
+function cut() {
+  throw new Refusal("rung ui has stopped. Run it again, and open the link that it prints.", 503);
+}
+
+export async function call(name, request = {}, signal) {
   const headers = { "Rung-Key": localStorage.getItem("key") ?? "" };
-  const response = await fetch(`/api/${name}`, { method: "POST", headers, body: JSON.stringify(request) }).catch(() => {
-    throw new Refusal("rung ui has stopped. Run it again, and open the link that it prints.", 503);
-  });
-  if (!response.ok) throw new Refusal((await response.text()).trim(), response.status);
-  return response.json();
+  const response = await fetch(`/api/${name}`, { method: "POST", headers, body: JSON.stringify(request), signal }).catch(cut);
+  if (!response.ok) throw new Refusal((await response.text().catch(cut)).trim(), response.status);
+  return response.json().catch(cut);
 }
 
 // optional is for a part of a page whose refusal, such as of another user's logs, should not hide the rest.

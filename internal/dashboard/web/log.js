@@ -9,14 +9,30 @@ const mostKept = 256 << 10;
 // How many milliseconds a page waits for a log before it is drawn without.
 const patience = 40;
 
+// A browser opens six connections to a server, and a node that hangs holds one for seconds. So logs take turns on a few.
+const lines = [Promise.resolve(), Promise.resolve(), Promise.resolve()];
+let leaving = new AbortController();
+
+function inTurn(read) {
+  lines.push(lines.shift().then(read, read));
+  return lines.at(-1);
+}
+
+// dropLogs ends the reads of a view that has been left.
+export function dropLogs() {
+  leaving.abort();
+  leaving = new AbortController();
+}
+
 class Log {
+  signal = leaving.signal;
   offsets = { stdout: 0, stderr: 0 };
   decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
   runs = [];
   size = 0;
 
   async read(attempt) {
-    const reply = await optional(call("Log", { attempt: attempt.id, ...this.offsets }));
+    const reply = await inTurn(() => optional(call("Log", { attempt: attempt.id, ...this.offsets }, this.signal)));
     this.refused = reply.refused;
     if (!reply.refused) reply.forEach((run) => this.add(run));
     this.whole = !reply.refused && !!attempt.result;
@@ -45,7 +61,7 @@ export async function readLog(memory, attempt) {
   if (log.whole || log.reading) return log;
   log.reading = log.read(attempt).finally(() => (log.reading = null));
   await Promise.race([log.reading, new Promise((done) => setTimeout(done, patience))]);
-  if (!log.answered) log.reading.then(refresh);
+  if (!log.answered) log.reading.then(() => log.signal.aborted || refresh());
   return log;
 }
 

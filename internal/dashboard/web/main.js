@@ -7,6 +7,7 @@ import { h, patch, printable } from "./dom.js";
 import { job } from "./job.js";
 import { jobs, submit } from "./jobs.js";
 import { listenForKeys } from "./keys.js";
+import { dropLogs } from "./log.js";
 import { node, nodes } from "./nodes.js";
 import { go, link, notice, prose } from "./parts.js";
 import { task } from "./task.js";
@@ -81,7 +82,10 @@ async function update() {
 function route(event) {
   // Fields keep what is typed in them, so a step through the browser's history builds them anew.
   if (event?.type === "popstate") shownPath = null;
-  if (shownPath !== location.pathname) memory = {};
+  if (shownPath !== location.pathname) {
+    memory = {};
+    dropLogs();
+  }
   main.ariaBusy = "true";
   update();
 }

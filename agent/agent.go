@@ -187,6 +187,7 @@ func (a *Agent) openHost(options Options) (recovery isolation.Recovery, err erro
 	config := isolation.Config{
 		Dir: a.dirs.tasks, LogDir: a.dirs.logs, SharedDir: a.dirs.shared, Hide: append([]string{a.dirs.top}, options.Hide...),
 		Account: options.Config.Account, Room: a.room, Reserve: a.reserve, CgroupParent: options.Config.CgroupParent, Log: a.log,
+		NoteDamage: func() error { return a.identity.establish(true) },
 	}
 	if options.BinDir != "" {
 		config.InitPath = filepath.Join(options.BinDir, "rung-init")
@@ -195,7 +196,7 @@ func (a *Agent) openHost(options Options) (recovery isolation.Recovery, err erro
 		return recovery, err
 	}
 	a.closers = append(a.closers, a.host.Close)
-	if err := a.identity.establish(len(recovery.Damaged) > 0); err != nil {
+	if err := a.identity.establish(false); err != nil {
 		return recovery, fmt.Errorf("saving the node's identity: %w", err)
 	}
 	if account := a.host.Account(); account.Fallback {

@@ -44,6 +44,8 @@ type Config struct {
 	CgroupParent string
 	// StuckAfter is how long a process must survive KILL to be called stuck. Zero means a minute.
 	StuckAfter time.Duration
+	// NoteDamage, if set, must succeed before a damaged record is set aside, after which no restart would find it.
+	NoteDamage func() error
 	// Log defaults to slog.Default.
 	Log *slog.Logger
 }

@@ -3,6 +3,7 @@ package isolation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -100,6 +101,11 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 		recovery.Attempts = append(recovery.Attempts, a)
 	}
 	// Only now is it known that no newer Rung has been here.
+	if len(recovery.Damaged) > 0 && h.cfg.NoteDamage != nil {
+		if err := h.cfg.NoteDamage(); err != nil {
+			return recovery, fmt.Errorf("note that a record is damaged: %w", err)
+		}
+	}
 	for _, damaged := range recovery.Damaged {
 		h.setAside(damaged)
 	}

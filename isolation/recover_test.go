@@ -175,6 +175,20 @@ func TestADamagedRecordIsSetAsideAndTheOthersRecovered(t *testing.T) {
 	}
 }
 
+func TestADamagedRecordStaysUntilItsLossIsNoted(t *testing.T) {
+	r := newRig(t)
+	write(t, r.dirs.record("garbage"), "\x00\xff", 0o600)
+	must(t, r.Close())
+	failing, full := r.cfg, errors.New("the disk is full")
+	failing.NoteDamage = func() error { return full }
+	if _, _, err := Open(failing); !errors.Is(err, full) {
+		t.Errorf("Open: %v", err)
+	}
+	if recovery := r.reopen(); len(recovery.Damaged) != 1 {
+		t.Errorf("the next start found %+v", recovery)
+	}
+}
+
 func TestANewerRecordIsRefusedUntouched(t *testing.T) {
 	r := newRig(t)
 	a := r.ready(shell("echo ready; sleep 1000"))

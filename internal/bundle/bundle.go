@@ -8,8 +8,10 @@
 package bundle
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"path"
 	"path/filepath"
@@ -86,6 +88,8 @@ type ledger struct {
 	total  Summary
 	index  resource.Bytes
 	isDir  map[string]bool
+	// sum covers the names and modes, which a zip's own checksums do not.
+	sum uint32
 }
 
 func newLedger(limits Limits) *ledger {
@@ -94,7 +98,7 @@ func newLedger(limits Limits) *ledger {
 
 // admit records an entry, whose parent must already be there as a directory.
 // So nothing lies beneath a link.
-func (l *ledger) admit(name string, isDir bool) error {
+func (l *ledger) admit(name string, mode fs.FileMode) error {
 	if err := checkLocal(name); err != nil {
 		return err
 	}
@@ -115,9 +119,13 @@ func (l *ledger) admit(name string, isDir bool) error {
 	case parent != "." && !l.isDir[parent]:
 		return fmt.Errorf("%q lies under %q, which is not a directory", name, parent)
 	}
-	l.isDir[name] = isDir
+	l.isDir[name] = mode.IsDir()
+	l.sum = crc32.Update(l.sum, crc32.IEEETable, binary.BigEndian.AppendUint32([]byte(name+"\x00"), uint32(mode)))
 	return nil
 }
+
+// seal is the zip's comment.
+func (l *ledger) seal() string { return fmt.Sprintf("%08x", l.sum) }
 
 func (l *ledger) tooMany() error {
 	return fmt.Errorf("the number of files is %w of %d; put them in an archive", ErrLimit, l.limits.files())

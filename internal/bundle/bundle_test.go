@@ -239,6 +239,13 @@ func TestADamagedFileNeverArrivesWhole(t *testing.T) {
 	wantTree(t, root, tree{})
 }
 
+func TestADamagedNameIsNoticed(t *testing.T) {
+	data := bytes.ReplaceAll(packed(t, plant(t, tree{"part-1": "x"}), "."), []byte("part-1"), []byte("part-3"))
+	if _, err := Open(bytes.NewReader(data), int64(len(data))); !errors.Is(err, ErrDamaged) {
+		t.Errorf("Open: %v, want ErrDamaged", err)
+	}
+}
+
 func TestOpenRefusesHostileZips(t *testing.T) {
 	link := zip.FileHeader{Name: "l", CompressedSize64: 1, UncompressedSize64: 1}
 	link.SetMode(modeLink)

@@ -43,11 +43,15 @@ func Open(r io.ReaderAt, size int64) (*Bundle, error) {
 		if err := checkEntry(f, size-int64(ledger.total.Bytes)); err != nil {
 			return nil, fmt.Errorf("%w: %.200q %w", ErrDamaged, f.Name, err)
 		}
-		if err := ledger.admit(nameOf(f), f.Mode().IsDir()); err != nil {
+		if err := ledger.admit(nameOf(f), f.Mode()); err != nil {
 			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
 		ledger.total.Bytes += resource.Bytes(f.UncompressedSize64)
 		b.byName[nameOf(f)] = f
+	}
+	// A zip from another program has no seal.
+	if archive.Comment != "" && archive.Comment != ledger.seal() {
+		return nil, fmt.Errorf("%w: the list of names does not match its checksum", ErrDamaged)
 	}
 	b.summary = ledger.total
 	return b, nil

@@ -28,7 +28,9 @@ func NewWriter(w io.Writer, limits Limits) *Writer {
 func (w *Writer) Add(name string, r io.Reader) error { return w.add(name, modeFile, r) }
 
 // Close completes the bundle. It does not close the underlying writer.
-func (w *Writer) Close() (Summary, error) { return w.ledger.total, w.zip.Close() }
+func (w *Writer) Close() (Summary, error) {
+	return w.ledger.total, errors.Join(w.zip.SetComment(w.ledger.seal()), w.zip.Close())
+}
 
 // add stores an entry, after any parent that it lacks. r is nil for a directory.
 func (w *Writer) add(name string, mode fs.FileMode, r io.Reader) error {
@@ -42,7 +44,7 @@ func (w *Writer) add(name string, mode fs.FileMode, r io.Reader) error {
 			}
 		}
 	}
-	if err := w.ledger.admit(name, mode.IsDir()); err != nil {
+	if err := w.ledger.admit(name, mode); err != nil {
 		return err
 	}
 	header := &zip.FileHeader{Name: name, Method: zip.Store}

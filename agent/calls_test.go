@@ -194,6 +194,26 @@ func TestTheTasksSocketPassesOnOnlyJobCallsThatCarryAToken(t *testing.T) {
 	equal(t, "the code while the RM is away", status.Code(err), codes.Unavailable)
 }
 
+func TestTasksTogetherCanKeepOnlySoManyCallsOpen(t *testing.T) {
+	r := newRig(t)
+	<-r.agent.Welcomed()
+	var jobs api.JobsClient
+	for open := 0; open <= maxTaskCalls; open++ {
+		if open%100 == 0 {
+			conn, err := rmconn.Dial(filepath.Join(r.agent.dirs.shared, "rm.sock"), nil, api.TokenKey, "token")
+			r.must(err)
+			t.Cleanup(func() { conn.Close() })
+			jobs = api.NewJobsClient(conn)
+		}
+		echo, err := jobs.Attach(t.Context())
+		r.must(err)
+		_ = echo.Send(stdin(0, []byte("x"))) // Recv gives the reason for a failure.
+		if _, err := echo.Recv(); (err != nil) != (open == maxTaskCalls) {
+			t.Fatalf("with %d open, a call gave %v", open, err)
+		}
+	}
+}
+
 func TestATaskWithATokenFindsRungOnItsPath(t *testing.T) {
 	r := newRig(t, func(r *rig) {
 		bin := testenv.ShortDir(t)

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"golang.org/x/net/netutil"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -19,13 +20,17 @@ import (
 	"google.golang.org/protobuf/types/known/emptypb"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/rmconn"
 )
 
 // Tasks must not use up the agent's descriptors or memory.
 const (
 	maxTaskConnections = 2048
-	maxTaskCalls       = 128
+	// maxTaskCalls is for all of the node's tasks together. Each call can hold one message.
+	maxTaskCalls   = 1024
+	maxTaskMessage = jobspec.MaxSpecBytes + 64*resource.KiB
 )
 
 // listenForTasks makes the socket that tasks find at api.DefaultSocket.
@@ -53,9 +58,16 @@ func listenForTasks(shared string) (net.Listener, error) {
 
 // serveTasks passes tasks' calls on to the RM, so that a task needs neither its address nor a certificate.
 func (a *Agent) serveTasks(ctx context.Context) {
+	calls := semaphore.NewWeighted(maxTaskCalls)
 	server := grpc.NewServer(
-		grpc.MaxConcurrentStreams(maxTaskCalls), grpc.WaitForHandlers(true),
-		grpc.UnknownServiceHandler(func(_ any, task grpc.ServerStream) error { return a.proxy(task) }),
+		grpc.MaxConcurrentStreams(maxTaskCalls/8), grpc.MaxRecvMsgSize(int(maxTaskMessage)), grpc.WaitForHandlers(true),
+		grpc.UnknownServiceHandler(func(_ any, task grpc.ServerStream) error {
+			if !calls.TryAcquire(1) {
+				return status.Errorf(codes.Unavailable, "this node's tasks have %d calls to the RM open, the most allowed; try again", maxTaskCalls)
+			}
+			defer calls.Release(1)
+			return a.proxy(task)
+		}),
 	)
 	defer context.AfterFunc(ctx, server.Stop)()
 	if err := server.Serve(a.taskSocket); err != nil && ctx.Err() == nil {

@@ -129,6 +129,32 @@ func TestAFrozenAgentsTasksRunAgainElsewhereAndCommitNothing(t *testing.T) {
 	}
 }
 
+func TestAnArrayWhoseStdoutRepeatsATaskDoesNotExitWithZero(t *testing.T) {
+	t.Parallel()
+	c, ledger := ledgered(t, "", "n1")
+	out, err := os.Create(filepath.Join(ledger.Dir, "stdout"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	var stderr strings.Builder
+	run := c.Command("run", "--count", "2", "--", "sh", "-c", "echo $RUNG_INDEX; [ $RUNG_NODE = n2 ] || sleep 600")
+	run.Stdout, run.Stderr = out, &stderr
+	if err := run.Start(); err != nil {
+		t.Fatal(err)
+	}
+	testenv.Eventually(t, "both tasks to speak", func() bool { return len(ledger.Lines("stdout")) == 2 })
+	c.StartAgent("n2", "")
+	c.Must("drain", "n1", "--deadline", "1ms")
+	if err := run.Wait(); run.ProcessState.ExitCode() != 125 {
+		t.Errorf("the run: %v, with %q", err, ledger.Lines("stdout"))
+	}
+	mustHold(t, "the message", stderr.String(), "twice", "rung logs 1 --stdout")
+	if once := c.Must("logs", "1", "--stdout"); once != "0\n1\n" {
+		t.Errorf("the logs are %q", once)
+	}
+}
+
 func TestADrainMovesTasksWithoutFailuresAndSurvivesRestarts(t *testing.T) {
 	t.Parallel()
 	c, ledger := ledgered(t, "", "n1")

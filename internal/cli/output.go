@@ -43,8 +43,7 @@ type output struct {
 	client  *client.Client
 	// missed says that some log could not be read.
 	missed atomic.Bool
-	// dropped counts the bytes of stdout that the log cap took.
-	dropped atomic.Int64
+	flaws  flaws
 
 	following, reading chan struct{}
 	// readers has those of each stage, by its number.
@@ -166,7 +165,7 @@ func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, att
 		o.missed.Store(true)
 		o.console.note(fmt.Sprintf("cannot read the logs of %s: %v", name, err))
 	}
-	o.dropped.Add(out.Stdout.Dropped)
+	o.flaws.note(stage, task, out.Stdout)
 }
 
 // neverRan reports whether an attempt that was queued when it was seen has since ended without writing.

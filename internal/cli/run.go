@@ -111,8 +111,7 @@ type runner struct {
 	client *client.Client
 	job    uint64
 	ended  *api.Job
-	// dropped is what the log cap took from the stdout that was shown.
-	dropped int64
+	flaws  *flaws
 	// stops holds the first reason to cancel the job.
 	stops chan error
 }
@@ -207,7 +206,7 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 	})
 	if err == nil {
 		output.wait()
-		r.dropped = output.dropped.Load()
+		r.flaws = &output.flaws
 	}
 	return err
 }
@@ -216,9 +215,10 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOptions) error {
 	job := r.ended
 	if job.State == api.State_STATE_SUCCEEDED {
-		if r.dropped > 0 && !r.console.stdout.terminal && !spec.Attached && !options.fromFile {
-			return fmt.Errorf("job %d succeeded, but the log cap dropped %d bytes of its stdout, so what was passed on is not whole; "+
-				"write large results under $RUNG_OUT, and fetch them with `rung get`", job.Id, r.dropped)
+		if !r.console.stdout.terminal && !spec.Attached && !options.fromFile {
+			if err := r.flaws.check(job.Id, spec.Stages[0].Retries > 0); err != nil {
+				return err
+			}
 		}
 		if !options.quiet && (options.fromFile || !spec.Attached) {
 			r.note(fmt.Sprintf("job %d succeeded in %s%s", job.Id, span(job.SubmittedAt, job.EndedAt), hintOutputs(ctx, r.client, job)))

@@ -3,9 +3,12 @@
 # and has a file of its own with the same functions.
 set -euo pipefail
 export PATH=$PWD:$PATH
+trap '(($? == 0)) || journalctl -n 40 --no-pager >&2' EXIT
 
-array=20 jobs=8 sleeps=8 queue=100
 systems=(rung slurm nomad)
+queue=100
+# The tasks in an array, in separate jobs, and that sleep. Each of Nomad's takes seconds here, so it gets fewer.
+declare -A counts=([rung]='200 20 40' [slurm]='200 20 40' [nomad]='12 4 4')
 
 # Waiting uses only builtins, since a fork costs an emulated CPU tens of milliseconds.
 exec {never}<> <(:)
@@ -18,13 +21,16 @@ await() {
 	done
 }
 
-record() { echo "$system $1 $2" | tee -a /guest/out/samples; }
+# record FIGURE TASKS MICROSECONDS
+record() { echo "$system $*" | tee -a /guest/out/samples; }
+
+# timed FIGURE FUNCTION TASKS [COMMAND...]
 timed() {
 	local figure=$1 began=$EPOCHREALTIME
 	shift
 	"$@"
 	local ended=$EPOCHREALTIME
-	record "$figure" $((${ended/./} - ${began/./}))
+	record "$figure" "$2" $((${ended/./} - ${began/./}))
 	nap 2 # lets the system finish tidying before the next turn
 }
 
@@ -35,7 +41,7 @@ cleanup_delay() {
 	local began=$EPOCHREALTIME started
 	"${system}_cancel"
 	await "${system}_cleanup_time"
-	record cleanup $((${started/./} - ${began/./}))
+	record cleanup $queue $((${started/./} - ${began/./}))
 	"${system}_empty"
 	nap 2
 }
@@ -43,30 +49,31 @@ cleanup_delay() {
 for system in "${systems[@]}"; do
 	# shellcheck source=/dev/null
 	. "./$system.sh"
+	echo "starting $system"
 	"${system}_start"
 	"${system}_one" # warms it up
 done
 for _ in $(seq "$(<rounds)"); do
 	for system in "${systems[@]}"; do
-		timed idle "${system}_one"
-		timed array "${system}_array" $array /bin/true
-		timed jobs "${system}_jobs" $jobs
-		timed sleeps "${system}_array" $sleeps /bin/sleep 0.1
+		read -r array jobs sleeps <<<"${counts[$system]}"
+		timed idle "${system}_one" 1
+		timed array "${system}_array" "$array" /bin/true
+		timed jobs "${system}_jobs" "$jobs"
+		timed sleeps "${system}_array" "$sleeps" /bin/sleep 0.1
 		cleanup_delay
 	done
 done
 
-jq -Rn --argjson counts "{\"array\": $array, \"jobs\": $jobs, \"sleeps\": $sleeps, \"queue\": $queue}" \
-	--arg rung "$(rung --version)" --arg slurm "$(sinfo --version)" --arg nomad "$(nomad version | sed -n 1p)" '
-	def spread: sort | {median: .[length / 2 | floor], min: .[0], max: .[-1]};
-	[inputs | split(" ") | {system: .[0], figure: .[1], seconds: (.[2] | tonumber / 1e6)}]
+jq -Rn --arg rung "$(rung --version)" --arg slurm "$(sinfo --version)" --arg nomad "$(nomad version | sed -n 1p)" '
+	[inputs | split(" ") | {system: .[0], figure: .[1], tasks: (.[2] | tonumber), seconds: (.[3] | tonumber / 1e6)}]
 	| group_by(.system) | map(
-		def of($figure): map(select(.figure == $figure).seconds);
+		def spread($figure; value): map(select(.figure == $figure))
+			| {tasks: .[0].tasks} + (map(value) | sort | {median: .[length / 2 | floor], min: .[0], max: .[-1]});
 		{key: .[0].system, value: {
 			version: $ARGS.named[.[0].system],
-			tasks_per_second: of("array") | map($counts.array / .) | spread,
-			jobs_per_second: of("jobs") | map($counts.jobs / .) | spread,
-			idle_seconds: of("idle") | spread,
-			occupancy: of("sleeps") | map($counts.sleeps * 0.1 / 4 / .) | spread,
-			cleanup_seconds: of("cleanup") | spread}})
-	| {cpu: "one, emulated", counts: $counts} + from_entries' /guest/out/samples | tee /guest/out/guest.json
+			tasks_per_second: spread("array"; .tasks / .seconds),
+			jobs_per_second: spread("jobs"; .tasks / .seconds),
+			idle_seconds: spread("idle"; .seconds),
+			occupancy: spread("sleeps"; .tasks * 0.1 / 4 / .seconds),
+			cleanup_seconds: spread("cleanup"; .seconds)}})
+	| {cpu: "one, emulated"} + from_entries' /guest/out/samples | tee /guest/out/guest.json

@@ -5,6 +5,8 @@
 slurm_size=(--cpus-per-task 1 --mem 256M --chdir /var/tmp)
 
 slurm_start() {
+	# Slurm resolves no address on a host that has only 127.0.0.1.
+	ip address add 127.0.0.2/8 dev lo
 	cp slurm.conf /etc/slurm
 	# The guest's one CPU stands for four, so tasks cannot be bound to cores.
 	echo ConstrainRAMSpace=yes >/etc/slurm/cgroup.conf

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
-.ci/apt-install default-jdk-headless libopenmpi-dev openmpi-bin r-base-core snakemake
+.ci/apt-install default-jdk-headless iproute2 libopenmpi-dev openmpi-bin r-base-core snakemake
 python=/opt/rung-test/python
 if [[ ! -x $python/bin/spark-submit ]]; then
 	umask 022

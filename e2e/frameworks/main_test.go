@@ -34,21 +34,34 @@ type site struct {
 	*harness.Cluster
 	shared harness.Ledger
 	root   string
+	// edge is the address of the host on which users run their drivers.
+	edge string
 }
 
-// newSite gives each node some cores. Every task gets HADOOP_CONF_DIR, as on a cluster that has HDFS.
+// newSite gives each node some cores, and puts both on loopback.
 func newSite(t testing.TB, cores string) *site {
-	c := harness.New(t)
-	s := &site{c, c.NewLedger(), testenv.Root(t)}
-	c.StartRM("", "--listen", harness.FreeAddress(t))
-	config := fmt.Sprintf("address: 127.0.0.1\nmounts: [{path: %q, users: '*', writable: true}]\nenv: {HADOOP_CONF_DIR: %[1]q}\n", s.shared.Dir)
-	for _, name := range []string{"n1", "n2"} {
-		c.StartAgent(name, config, "--cpu", cores)
-	}
+	s := newEmptySite(t, "127.0.0.1")
+	s.addNode("n1", s.edge, cores)
+	s.addNode("n2", s.edge, cores)
 	return s
 }
 
-func (s *site) as(user string) *site { return &site{s.Login(user), s.shared, s.root} }
+func newEmptySite(t testing.TB, edge string) *site {
+	c := harness.New(t)
+	c.StartRM("", "--listen", harness.FreeAddress(t))
+	return &site{c, c.NewLedger(), testenv.Root(t), edge}
+}
+
+// addNode starts an agent, under a prefix if there is one. Every task gets HADOOP_CONF_DIR, as on a cluster that has HDFS.
+func (s *site) addNode(name, address, cores string, prefix ...string) {
+	config := fmt.Sprintf("mounts: [{path: %q, users: '*', writable: true}]\nenv: {HADOOP_CONF_DIR: %[1]q}\naddress: %s\n", s.shared.Dir, address)
+	agent := s.NewAgent(name, config, "--cpu", cores)
+	agent.Prefix = prefix
+	agent.Start()
+	s.WaitNode(name, "ready")
+}
+
+func (s *site) as(user string) *site { return &site{s.Login(user), s.shared, s.root, s.edge} }
 
 func (s *site) source(path string) string { return filepath.Join(s.root, path) }
 
@@ -92,7 +105,7 @@ func (s *site) start(dir string, words ...string) *process {
 	s.T.Cleanup(cancel)
 	// The shared account is in none of the test's groups.
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", `umask 0; exec env "$@"`, "-"}, words...)...)
-	cmd.Dir, cmd.Env = dir, append(s.Command().Env, "PATH="+s.Bin+":/usr/bin:/bin", "PYTHONDONTWRITEBYTECODE=1")
+	cmd.Dir, cmd.Env = dir, append(s.Command().Env, "PATH="+s.Bin+":/usr/bin:/bin:/usr/sbin", "PYTHONDONTWRITEBYTECODE=1")
 	log, err := os.CreateTemp(s.T.TempDir(), "stderr")
 	s.check(err)
 	defer log.Close()

@@ -14,7 +14,7 @@ import (
 )
 
 func (s *site) dask(args ...string) *process {
-	return s.start("", append([]string{"PYTHONPATH=" + s.source("integrations/dask"), `DASK_JOBQUEUE__RUNG__SCHEDULER_OPTIONS={"host": "127.0.0.1"}`,
+	return s.start("", append([]string{"PYTHONPATH=" + s.source("integrations/dask"), `DASK_JOBQUEUE__RUNG__SCHEDULER_OPTIONS={"host": "` + s.edge + `"}`,
 		python + "/bin/python"}, args...)...).succeed()
 }
 

@@ -23,7 +23,7 @@ const (
 )
 
 func (s *site) spark(dir, program string, args ...string) *process {
-	return s.start(dir, append([]string{"SPARK_HOME=" + sparkHome, "PYSPARK_PYTHON=" + python + "/bin/python", "SPARK_LOCAL_IP=127.0.0.1",
+	return s.start(dir, append([]string{"SPARK_HOME=" + sparkHome, "PYSPARK_PYTHON=" + python + "/bin/python", "SPARK_LOCAL_IP=" + s.edge,
 		sparkHome + "/bin/" + program}, args...)...)
 }
 

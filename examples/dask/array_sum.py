@@ -13,6 +13,6 @@ if __name__ == "__main__":
     else:
         cluster = RungCluster(n_workers=2, cores=1, memory="1GiB")
     with cluster, Client(cluster) as client:
-        client.wait_for_workers(2)
+        client.wait_for_workers(2, timeout=120)
         numbers = dask.array.arange(16_000_000, chunks=4_000_000).reshape(4000, 4000)
         print((numbers + numbers.T).sum().compute(), flush=True)

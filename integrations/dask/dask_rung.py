@@ -8,6 +8,7 @@ The scheduler and the workers admit only peers that hold a TLS key which is made
 """
 
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -60,6 +61,9 @@ class RungJob(Job):
         self._command_template += " --preload {0} --preload-nanny {0}".format(shlex.quote(_CLEAR_STALE_TLS_ERRORS))
         if "--dashboard-address" not in self._command_template:
             self._command_template += " --dashboard-address 127.0.0.1:0"
+        # Dask would go by the route to the Internet, which gives loopback or the wrong network on many clusters.
+        if not re.search(r" --(host|interface|listen-address)\b", self._command_template):
+            self._command_template += ' --host "$RUNG_HOST"'
         self._keys = {}
         if security:
             tls, prefix = security.get_tls_config_for_role("worker"), "DASK_DISTRIBUTED__COMM__"
@@ -73,6 +77,7 @@ class RungJob(Job):
 
     async def _submit_job(self, script):
         command = ["rung", "submit", "--name", self.job_name, "--cpu", str(self.worker_cores), "--memory", f"{self.worker_memory}B"]
+        command += ["--ports", "1"]  # Only a task with ports is given RUNG_HOST.
         command += [f"--env={name}" for name in self._keys]
         command += shlex.split(" ".join(self.job_extra_directives))
         return await self._call(command + [script], env={**os.environ, **self._keys})

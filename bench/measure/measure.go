@@ -4,6 +4,7 @@ package measure
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -84,7 +85,7 @@ func Spawn(argv ...string) error {
 		return fmt.Errorf("%s: %w", argv[0], err)
 	}
 	var status syscall.WaitStatus
-	for _, err = syscall.Wait4(pid, &status, 0, nil); err == syscall.EINTR; {
+	for _, err = syscall.Wait4(pid, &status, 0, nil); errors.Is(err, syscall.EINTR); {
 		_, err = syscall.Wait4(pid, &status, 0, nil)
 	}
 	if err == nil && status != 0 {

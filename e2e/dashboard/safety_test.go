@@ -111,8 +111,15 @@ func TestEveryCallNeedsTheKeyAndTheRightHostAndOrigin(t *testing.T) {
 	}
 }
 
+// head is a reply but for its body.
+type head struct {
+	StatusCode int
+	Status     string
+	Header     http.Header
+}
+
 // send returns the reply's body without the quotes of a JSON string.
-func send(t *testing.T, method, address, body string, headers map[string]string) (*http.Response, string) {
+func send(t *testing.T, method, address, body string, headers map[string]string) (head, string) {
 	t.Helper()
 	request, err := http.NewRequest(method, address, strings.NewReader(body))
 	if err != nil {
@@ -131,7 +138,7 @@ func send(t *testing.T, method, address, body string, headers map[string]string)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return response, strings.Trim(string(text), `"`)
+	return head{response.StatusCode, response.Status, response.Header}, strings.Trim(string(text), `"`)
 }
 
 func TestTheDashboardHasOnlyItsUsersRights(t *testing.T) {

@@ -5,8 +5,10 @@ TOOLS   := $(CURDIR)/bin/tools
 .PHONY: build demo package test test-race test-package test-vm test-install frameworks test-frameworks bench-frameworks spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
+# Tasks run rung inside their images, so it must need no C library.
 build:
-	go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+	go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rungd ./cmd/rung-init
+	CGO_ENABLED=0 go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rung
 
 # The word count on an embedded cluster. INPUT=DIR counts a folder of your own.
 demo: build

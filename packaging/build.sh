@@ -36,8 +36,9 @@ stage_programs() {
 	*) fail "ARCH is $ARCH; use amd64 or arm64" ;;
 	esac
 	command -v "${compiler%% *}" >/dev/null || fail "building for $ARCH needs $compiler; on Debian, install crossbuild-essential-$ARCH"
-	GOARCH=$ARCH CC=$compiler CGO_ENABLED=1 go build -buildvcs=false -o "$usr/bin/" \
-		-ldflags "-s -w -X $(go list -m)/internal/version.described=$VERSION" ./cmd/...
+	local build=(go build -buildvcs=false -o "$usr/bin/" -ldflags "-s -w -X $(go list -m)/internal/version.described=$VERSION")
+	GOARCH=$ARCH CC=$compiler CGO_ENABLED=1 "${build[@]}" ./cmd/rungd ./cmd/rung-init
+	GOARCH=$ARCH CGO_ENABLED=0 "${build[@]}" ./cmd/rung
 }
 
 put() { install -D -m 644 "$1" "$usr/$2"; }

@@ -75,7 +75,9 @@ func build(root, dir, name string) error {
 		return err
 	}
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "./cmd/"+name)
-	cmd.Dir = root
+	if cmd.Dir = root; name == "rung" {
+		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
+	}
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w\n%s", err, strings.TrimSpace(string(out)))
 	}

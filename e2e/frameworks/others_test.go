@@ -26,12 +26,23 @@ func TestDaskArraySum(t *testing.T) {
 	nothingLeft(t, "dask_worker")
 }
 
-func TestDaskAdmitsOnlyThoseWithItsKey(t *testing.T) {
+func TestDaskServesNoPagesAndAdmitsOnlyThoseWithItsKey(t *testing.T) {
 	s := newSite(t, "1")
 	run := s.dask("-c", `
 from distributed import Client, Security
 from dask_rung import RungCluster
-with RungCluster(cores=1, memory="1GiB") as cluster:
+from http.client import HTTPConnection
+def status(port, path):
+    connection = HTTPConnection("127.0.0.1", port)
+    connection.request("GET", path)
+    return connection.getresponse().status
+with RungCluster(cores=1, memory="1GiB", scheduler_options={"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}) as cluster:
+    print(status(cluster.scheduler.http_server.port, "/health"))
+with RungCluster(n_workers=1, cores=1, memory="1GiB") as cluster:
+    with Client(cluster) as client:
+        client.wait_for_workers(1, timeout=120)
+        for port in cluster.scheduler.http_server.port, *client.run(lambda dask_worker: dask_worker.http_server.port).values():
+            print(status(port, "/health"))
     other, address = Security.temporary(), cluster.scheduler_address
     other.tls_ca_file = cluster.security.tls_ca_file
     for to, security in (address, cluster.security), (address, other), (address.replace("tls:", "tcp:"), None):
@@ -41,7 +52,7 @@ with RungCluster(cores=1, memory="1GiB") as cluster:
         except Exception:
             print("out")
 `)
-	if got := strings.Join(run.lines, " "); got != "in out out" {
+	if got := strings.Join(run.lines, " "); got != "200 404 404 in out out" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -28,7 +28,7 @@ func (s *site) spark(dir, program string, args ...string) *process {
 }
 
 func (s *site) localSpark(dir, program string, args ...string) *process {
-	return s.spark(dir, program, append([]string{"--master", "local[2]"}, args...)...).succeed()
+	return s.spark(dir, program, append([]string{"--master", "local[2]", "--conf", "spark.ui.enabled=false"}, args...)...).succeed()
 }
 
 func (s *site) rungSpark(dir, program string, args ...string) *process {
@@ -149,7 +149,7 @@ func TestSparkGivesBackIdleExecutorsAndTheyHonourHadoopsConfiguration(t *testing
 import os, sys, time
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.getOrCreate()
-assert spark.conf.get("spark.ui.killEnabled") == "false"
+assert spark.sparkContext.uiWebUrl is None
 for gate in sys.argv[1:]:
     while not os.path.exists(gate):
         time.sleep(0.1)
@@ -169,9 +169,12 @@ for gate in sys.argv[1:]:
 
 func TestSparkSaysWhyItsExecutorsCannotStart(t *testing.T) {
 	s := newSite(t, sparkCores)
-	run := s.rungSpark("", "spark-submit", "--conf", "spark.executorEnv.SPARK_HOME=/nowhere", s.source("examples/spark/shuffle.py"))
+	run := s.rungSpark("", "spark-submit", "--conf", "spark.executorEnv.SPARK_HOME=/nowhere", "--conf", "spark.ui.enabled=true", s.source("examples/spark/shuffle.py"))
 	if err := run.wait(); err == nil || !strings.Contains(run.messages(), "`rung logs 1 --failed` shows why") {
 		t.Errorf("got %v", err)
+	}
+	if !strings.Contains(run.messages(), "service 'SparkUI'") {
+		t.Error("the web UI was asked for, and did not start")
 	}
 	if logs := s.Rung("logs", "1", "--failed"); !strings.Contains(logs.Stderr+logs.Stdout, "Spark is not at /nowhere") {
 		t.Errorf("got %+v", logs)

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import dask
 from dask_jobqueue.core import Job, JobQueueCluster
+from distributed import Scheduler
 
 # dask-jobqueue reads each of these for every kind of cluster.
 _UNSET = """cores memory python processes interface local-directory shared-temp-directory
@@ -60,7 +61,8 @@ class RungJob(Job):
         self.job_header = ""
         self._command_template += " --preload {0} --preload-nanny {0}".format(shlex.quote(_CLEAR_STALE_TLS_ERRORS))
         if "--dashboard-address" not in self._command_template:
-            self._command_template += " --dashboard-address 127.0.0.1:0"
+            self._command_template = (
+                f"DASK_DISTRIBUTED__WORKER__HTTP__ROUTES='[]' {self._command_template} --no-dashboard --dashboard-address 127.0.0.1:0")
         # Dask would go by the route to the Internet, which gives loopback or the wrong network on many clusters.
         if not re.search(r" --(host|interface|listen-address)\b", self._command_template):
             self._command_template += ' --host "$RUNG_HOST"'
@@ -83,15 +85,24 @@ class RungJob(Job):
         return await self._call(command + [script], env={**os.environ, **self._keys})
 
 
+class _SchedulerWithoutPages(Scheduler):
+    """Dask always opens an HTTP port, and serves logs there even with the dashboard off."""
+
+    def __init__(self, **options):
+        with dask.config.set({"distributed.scheduler.http.routes": []}):
+            super().__init__(**{**options, "dashboard": False, "dashboard_address": "127.0.0.1:0"})
+
+
 class RungCluster(JobQueueCluster):
-    """Takes the arguments of dask-jobqueue's other clusters. The dashboards have no login, so they are on loopback."""
+    """Takes the arguments of dask-jobqueue's other clusters. A dashboard has no login, so it is off until given an address."""
 
     job_cls = RungJob
 
     def __init__(self, *args, security=True, scheduler_options=None, **options):
         if scheduler_options is None:
             scheduler_options = dask.config.get("jobqueue.rung.scheduler-options", {})
-        scheduler_options = {"dashboard_address": "127.0.0.1:8787", **scheduler_options}
+        if not scheduler_options.get("dashboard_address"):
+            options.setdefault("scheduler_cls", _SchedulerWithoutPages)
         super().__init__(*args, security=security or None, scheduler_options=scheduler_options, **options)
 
     def _get_worker_security(self, security):

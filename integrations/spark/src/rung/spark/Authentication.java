@@ -19,7 +19,8 @@ public final class Authentication implements PropertySource {
     new SecureRandom().nextBytes(secret);
     System.getProperties().putIfAbsent(ENABLED, "true");
     System.getProperties().putIfAbsent(SECRET, HexFormat.of().formatHex(secret));
-    // The web UI has no login, so it must not let a visitor stop the application's work.
+    // The web UI has no login. If the user turns it on, a visitor still cannot stop the application's work.
+    System.getProperties().putIfAbsent("spark.ui.enabled", "false");
     System.getProperties().putIfAbsent("spark.ui.killEnabled", "false");
   }
 

@@ -86,10 +86,10 @@ func TestEachFaultOfATaskHasItsCauseAndReason(t *testing.T) {
 }
 
 func TestATaskThatFillsTheDiskIsStoppedAndItsNeighbourGoesOn(t *testing.T) {
-	r := newRig(t, func(r *rig) { r.options.Dir = filepath.Join(testenv.SmallDisk(t, 32*resource.MiB), "agent") })
+	r := newRig(t, func(r *rig) { r.options.Dir = filepath.Join(testenv.SmallDisk(t, 56*resource.MiB), "agent") })
 	neighbour := r.assign("head -c 2M /dev/zero > file; signal written; await go")
 	r.await("written")
-	r.endsAs(r.assign("head -c 29M /dev/zero > big; await never"), api.Cause_CAUSE_DISK_LIMIT, "spare its neighbours")
+	r.endsAs(r.assign("head -c 56M /dev/zero > big; await never"), api.Cause_CAUSE_DISK_LIMIT, "spare its neighbours")
 	r.has(r.said.String(), "stopping a task", "job=7 task=map/1")
 	r.signal("go")
 	r.succeeds(neighbour)

@@ -229,7 +229,11 @@ func TestRunCarriesOnWhenItsNodeIsLost(t *testing.T) {
 		t.Errorf("the output went on with %q", rest)
 	}
 	says(t, one.stderr.String(), "running it again")
-	if rest := string(array.finish(0)); strings.Count(rest, "end\n") != 2 {
+	if rest := string(array.finish(125)); strings.Count(rest, "end\n") != 2 {
 		t.Errorf("the array's output went on with %q", rest)
+	}
+	says(t, array.stderr.String(), "passed on twice", "rung logs 2 --stdout")
+	if once := c.Must("logs", "2", "--stdout"); once != "got \nend\ngot \nend\n" {
+		t.Errorf("the array's logs are %q", once)
 	}
 }

@@ -20,11 +20,13 @@ import (
 func TestAHundredKillsOfTheAgentLoseNothingAndLeaveNothing(t *testing.T) {
 	c, ledger := ledgered(t, "", "n1")
 	agent, mounts := c.Daemon("n1"), readText(t, "/proc/self/mountinfo")
-	// The gate keeps work in hand for as long as the kills go on.
+	// The gate keeps work in hand for as long as the kills go on. It goes by arrival, since an attempt that
+	// was void runs again behind later indexes.
 	const kills, tasksPerKill = 100, 4
 	job := c.Submit("--count", fmt.Sprint(kills*tasksPerKill), "--cpu", "0.5", "--memory", "64MiB", "--mount", ledger.Mount(), "--", "sh", "-c", fmt.Sprintf(`
 		echo $RUNG_INDEX >>$LEDGER/ran; cat /proc/self/cgroup >>$LEDGER/cgroups; echo begin $RUNG_INDEX; touch litter
-		%s; echo end $RUNG_INDEX; exit $((RUNG_INDEX %% 3))`, harness.Gate(fmt.Sprintf("$((RUNG_INDEX / %d))", tasksPerKill))))
+		turn=$((($(wc -l <$LEDGER/ran) - 1) / %d))
+		%s; echo end $RUNG_INDEX; exit $((RUNG_INDEX %% 3))`, tasksPerKill, harness.Gate("$turn")))
 	random := rand.New(rand.NewPCG(1, 2))
 	for kill := range kills {
 		testenv.Eventually(t, "more tasks to start", func() bool { return len(ledger.Lines("ran")) >= (kill-1)*tasksPerKill })
@@ -126,32 +128,6 @@ func TestAFrozenAgentsTasksRunAgainElsewhereAndCommitNothing(t *testing.T) {
 	c.Must("get", again, out)
 	if node := readText(t, out+"/main/0/node"); node != "n2\n" {
 		t.Errorf("the output is from %q", node)
-	}
-}
-
-func TestAnArrayWhoseStdoutRepeatsATaskDoesNotExitWithZero(t *testing.T) {
-	t.Parallel()
-	c, ledger := ledgered(t, "", "n1")
-	out, err := os.Create(filepath.Join(ledger.Dir, "stdout"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer out.Close()
-	var stderr strings.Builder
-	run := c.Command("run", "--count", "2", "--", "sh", "-c", "echo $RUNG_INDEX; [ $RUNG_NODE = n2 ] || sleep 600")
-	run.Stdout, run.Stderr = out, &stderr
-	if err := run.Start(); err != nil {
-		t.Fatal(err)
-	}
-	testenv.Eventually(t, "both tasks to speak", func() bool { return len(ledger.Lines("stdout")) == 2 })
-	c.StartAgent("n2", "")
-	c.Must("drain", "n1", "--deadline", "1ms")
-	if err := run.Wait(); run.ProcessState.ExitCode() != 125 {
-		t.Errorf("the run: %v, with %q", err, ledger.Lines("stdout"))
-	}
-	mustHold(t, "the message", stderr.String(), "twice", "rung logs 1 --stdout")
-	if once := c.Must("logs", "1", "--stdout"); once != "0\n1\n" {
-		t.Errorf("the logs are %q", once)
 	}
 }
 

@@ -1,6 +1,7 @@
 package isolation
 
 import (
+	"flag"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -129,6 +130,8 @@ func (r *rig) expectNothingLeft() {
 	}
 }
 
+var manyAttempts = flag.Int("attempts", 200, "how many attempts pass through in the test for leaks")
+
 func TestManyAttemptsLeaveNothingBehind(t *testing.T) {
 	r := newRig(t)
 	must(t, r.Close())
@@ -137,7 +140,7 @@ func TestManyAttemptsLeaveNothingBehind(t *testing.T) {
 	var workers sync.WaitGroup
 	for range 4 {
 		workers.Go(func() {
-			for i := range 50 {
+			for i := range *manyAttempts / 4 {
 				spec := ofJob("j", [...]Spec{command("nosuch"), shell("touch a /run/task/out/b"), command("sleep", "1000"), command("true"), command("true")}[i%5])
 				a, err := r.Start(spec)
 				if err != nil {

@@ -155,12 +155,12 @@ func (p *pool) serve(ctx context.Context) error {
 		}
 		p.stop(lines.Err())
 	}()
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
+	terminated, stop := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer stop()
 	select {
 	case err := <-p.stops:
 		return err
-	case <-ctx.Done():
+	case <-terminated.Done():
 		return nil
 	}
 }

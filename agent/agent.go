@@ -170,7 +170,7 @@ func (a *Agent) open(options Options) (err error) {
 		return err
 	}
 	a.metrics, a.copier = newMetrics(a), newCopier(a)
-	n := newNode(a, max(2, runtime.NumCPU()), func(t *attempt) { a.workers.Go(func() { a.live(t) }) })
+	n := newNode(a, max(2, runtime.NumCPU()), func(t *attempt) { a.workers.Go(func() { a.runAttempt(t) }) })
 	if err := n.adopt(recovery); err != nil {
 		return err
 	}

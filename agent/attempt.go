@@ -89,14 +89,14 @@ func (t *attempt) release() {
 	}
 }
 
-// live is the life of a new attempt.
-func (a *Agent) live(t *attempt) {
+// runAttempt is the goroutine of a new attempt.
+func (a *Agent) runAttempt(t *attempt) {
 	err := a.launch(t)
 	close(t.launched)
 	if err == nil {
 		at := t.process.Launched()
 		a.post(func(n *node) { n.started(t, at) })
-		a.see(t)
+		a.supervise(t)
 		return
 	}
 	if t.ctx.Err() != nil {
@@ -129,8 +129,8 @@ func (a *Agent) launch(t *attempt) error {
 	return nil
 }
 
-// see sees a launched attempt through, unless the agent stops first.
-func (a *Agent) see(t *attempt) {
+// supervise follows a launched attempt until its result is acknowledged, unless the agent stops first.
+func (a *Agent) supervise(t *attempt) {
 	if !a.awaitExit(t) {
 		return
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/testenv"
+	"github.com/rung/rung/isolation"
 )
 
 func command(argv ...string) func(*api.Assignment) {
@@ -39,7 +40,7 @@ func TestTheEnvironmentIsExactlyTheCleanOne(t *testing.T) {
 	r := newRig(t)
 	got := strings.Fields(r.succeeds(r.assign("", command("env"), asCleanup)))
 	slices.Sort(got)
-	equal(t, "the environment", strings.Join(got, " "), "HOME=/run/task/work LANG=C.UTF-8 OMP_NUM_THREADS=1 PATH="+defaultPath+
+	equal(t, "the environment", strings.Join(got, " "), "HOME=/run/task/work LANG=C.UTF-8 OMP_NUM_THREADS=1 PATH="+isolation.DefaultPath+
 		" RUNG_ATTEMPT=1 RUNG_COUNT=3 RUNG_IN=/run/task/in RUNG_INDEX=1 RUNG_JOB=7 RUNG_NODE=n1 RUNG_OUT=/run/task/out"+
 		" RUNG_OUTCOME=cancelled RUNG_STAGE=cleanup SHELL=/bin/sh TMPDIR=/tmp USER="+r.agent.host.Account().Name)
 }

@@ -94,30 +94,22 @@ var (
 	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
-// require returns a fault of the setting at path, unless ok.
-func require(ok bool, path, reason string) error {
-	if ok {
-		return nil
-	}
-	return &yamlfile.Invalid{Path: path, Reason: reason}
-}
-
 // Validate reports the first setting that cannot work.
 func (c Config) Validate() error {
 	tooLittleCPU := fmt.Sprintf("must be at least %s", resource.Millicores(minCPU))
 	tooLittleMemory := fmt.Sprintf("must be at least %s", minMemory)
 	_, mountErr := resolveMounts(c.Mounts)
 	return cmp.Or(
-		require(namePattern.MatchString(c.Name), "name",
+		yamlfile.Require(namePattern.MatchString(c.Name), "name",
 			fmt.Sprintf("%.60q cannot name a node; use letters, digits, dots, dashes and underscores, as in a host's name", c.Name)),
-		require(strings.TrimSpace(c.RM) != "", "rm", "must give the RM's socket or HOST:PORT"),
-		require(c.CPU == 0 || c.CPU >= minCPU, "cpu", tooLittleCPU),
-		require(c.Memory == 0 || c.Memory >= minMemory, "memory", tooLittleMemory),
-		require(c.Reserve.CPU >= minCPU, "reserve.cpu", tooLittleCPU),
-		require(c.Reserve.Memory >= minMemory, "reserve.memory", tooLittleMemory),
-		require(addressPattern.MatchString(c.Address), "address", "must be a host's name or IP address, with no port"),
-		require(c.LogDir == "" || filepath.IsAbs(c.LogDir), "log_dir", "must be an absolute path"),
-		require(c.LogCap >= minLogCap, "log_cap", fmt.Sprintf("must be at least %s", minLogCap)),
+		yamlfile.Require(strings.TrimSpace(c.RM) != "", "rm", "must give the RM's socket or HOST:PORT"),
+		yamlfile.Require(c.CPU == 0 || c.CPU >= minCPU, "cpu", tooLittleCPU),
+		yamlfile.Require(c.Memory == 0 || c.Memory >= minMemory, "memory", tooLittleMemory),
+		yamlfile.Require(c.Reserve.CPU >= minCPU, "reserve.cpu", tooLittleCPU),
+		yamlfile.Require(c.Reserve.Memory >= minMemory, "reserve.memory", tooLittleMemory),
+		yamlfile.Require(addressPattern.MatchString(c.Address), "address", "must be a host's name or IP address, with no port"),
+		yamlfile.Require(c.LogDir == "" || filepath.IsAbs(c.LogDir), "log_dir", "must be an absolute path"),
+		yamlfile.Require(c.LogCap >= minLogCap, "log_cap", fmt.Sprintf("must be at least %s", minLogCap)),
 		validateEnv(c.Env),
 		mountErr,
 		yamlfile.Under("logs", c.Logs.Validate()),
@@ -130,9 +122,9 @@ func validateEnv(env map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		path := "env." + name
 		if err := cmp.Or(
-			require(variablePattern.MatchString(name), path, "cannot name a variable; use letters, digits and underscores"),
-			require(!strings.HasPrefix(name, "RUNG_"), path, "begins with RUNG_, which is kept for Rung's own variables; rename it"),
-			require(!strings.Contains(env[name], "\x00"), path, "holds a NUL byte, which no variable can"),
+			yamlfile.Require(variablePattern.MatchString(name), path, "cannot name a variable; use letters, digits and underscores"),
+			yamlfile.Require(!strings.HasPrefix(name, "RUNG_"), path, "begins with RUNG_, which is kept for Rung's own variables; rename it"),
+			yamlfile.Require(!strings.Contains(env[name], "\x00"), path, "holds a NUL byte, which no variable can"),
 		); err != nil {
 			return err
 		}

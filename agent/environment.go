@@ -13,11 +13,8 @@ import (
 	"github.com/rung/rung/isolation"
 )
 
-const (
-	defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-	// hostsFile is in the work directory of a gang's members.
-	hostsFile = ".rung-hosts"
-)
+// hostsFile is in the work directory of a gang's members.
+const hostsFile = ".rung-hosts"
 
 // environment is a list of KEY=VALUE in which a later value replaces an earlier one.
 type environment []string
@@ -40,13 +37,13 @@ func (e environment) path() string {
 			return path
 		}
 	}
-	return defaultPath
+	return isolation.DefaultPath
 }
 
 // environment is all that a task gets: the defaults, the admin's, the stage's and the item's, and then Rung's own.
 func (a *Agent) environment(t *attempt, item map[string]string, image *isolation.Image) []string {
 	env := append(make(environment, 0, 24),
-		"PATH="+defaultPath, "HOME="+isolation.WorkDir, "SHELL=/bin/sh", "LANG=C.UTF-8", "TMPDIR="+isolation.TempDir)
+		"PATH="+isolation.DefaultPath, "HOME="+isolation.WorkDir, "SHELL=/bin/sh", "LANG=C.UTF-8", "TMPDIR="+isolation.TempDir)
 	env.set("USER", a.host.Account().Name)
 	env.setNumber("OMP_NUM_THREADS", uint64(max(1, (t.note.Size.CPU+resource.Core-1)/resource.Core)))
 	env.setAll(a.settings.Load().Env)

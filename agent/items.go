@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/internal/resource"
 )
 
@@ -26,7 +27,7 @@ func (a *Agent) item(t *attempt) (item map[string]string, err error) {
 	hash := t.stage().GetItems()
 	if hash == "" {
 		return nil, nil
-	} else if !hashPattern.MatchString(hash) {
+	} else if !jobspec.IsHash(hash) {
 		return nil, badJob("the hash of the items is not valid")
 	}
 	dir, release, err := a.files.Get(t.ctx, "items"+hash, func(dir string) (resource.Bytes, error) {

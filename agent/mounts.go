@@ -11,6 +11,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/isolation"
 )
 
@@ -30,11 +31,11 @@ func resolveMounts(mounts []Mount) (allowedMounts, error) {
 		mount.Path = filepath.Clean(mount.Path)
 		gid, known := lookUpGroup(mount.Group)
 		if err := cmp.Or(
-			require(filepath.IsAbs(mount.Path), at+"path", "must be an absolute path"),
-			require(mount.Path != "/", at+"path", "cannot be the whole host; name the directories that tasks need"),
-			require(len(mount.Users) > 0, at+"users", `must say who may mount it: a list of names, or "*" for everyone`),
-			require(known, at+"group", fmt.Sprintf("this host has no group %q; give its name or its number", mount.Group)),
-			require(mount.Group == "" || gid != 0, at+"group", "cannot be root's"),
+			yamlfile.Require(filepath.IsAbs(mount.Path), at+"path", "must be an absolute path"),
+			yamlfile.Require(mount.Path != "/", at+"path", "cannot be the whole host; name the directories that tasks need"),
+			yamlfile.Require(len(mount.Users) > 0, at+"users", `must say who may mount it: a list of names, or "*" for everyone`),
+			yamlfile.Require(known, at+"group", fmt.Sprintf("this host has no group %q; give its name or its number", mount.Group)),
+			yamlfile.Require(mount.Group == "" || gid != 0, at+"group", "cannot be root's"),
 		); err != nil {
 			return nil, err
 		}

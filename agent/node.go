@@ -21,7 +21,8 @@ type node struct {
 	attempts map[attemptKey]*attempt
 	lanes    *launcher.Launcher[*attempt]
 	backlog  backlog
-	silent   recent
+	// silent holds acknowledged attempts that wrote no log, which must not be taken for pruned.
+	silent recent
 	// begin sets a new attempt's goroutine going.
 	begin func(*attempt)
 

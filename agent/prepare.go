@@ -8,12 +8,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
 )
@@ -49,8 +49,6 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 	return spec, nil
 }
 
-var hashPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
-
 func (a *Agent) addFiles(t *attempt, spec *isolation.Spec) error {
 	for _, file := range t.assignment.GetFiles() {
 		source, err := a.file(t, file)
@@ -64,7 +62,7 @@ func (a *Agent) addFiles(t *attempt, spec *isolation.Spec) error {
 
 func (a *Agent) file(t *attempt, file *api.File) (string, error) {
 	name := file.GetName()
-	if !hashPattern.MatchString(file.GetHash()) || !filepath.IsLocal(name) || name == "." || strings.Contains(name, "/") {
+	if !jobspec.IsHash(file.GetHash()) || !filepath.IsLocal(name) || name == "." || strings.Contains(name, "/") {
 		return "", badJob("its name or hash is not valid")
 	}
 	dir, release, err := a.files.Get(t.ctx, file.GetHash(), func(dir string) (resource.Bytes, error) {

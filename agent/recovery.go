@@ -14,58 +14,8 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health/janitor"
 	"github.com/rung/rung/internal/lane"
-	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
 )
-
-// note is what the agent needs to know of an attempt for all its life, even once it has lost the assignment.
-type note struct {
-	Stage, User  string
-	Lane         lane.Lane
-	Size         resource.Room
-	Disk, LogCap resource.Bytes
-}
-
-func noteOf(assignment *api.Assignment, logCap resource.Bytes) note {
-	stage := assignment.GetStage()
-	return note{
-		Stage: stage.GetName(), User: assignment.GetUser(), Lane: api.LaneOf(assignment.GetKind(), stage),
-		Size: stage.GetSize().Value(), Disk: resource.Bytes(stage.GetDiskBytes()), LogCap: logCap,
-	}
-}
-
-// savedNote is kept in the attempt's record. Its numbers are plain, since the units read themselves as people write them.
-type savedNote struct {
-	Version                          int
-	Stage, User                      string
-	Lane                             lane.Lane
-	Millicores, Memory, Disk, LogCap int64
-	InReserve                        bool   `json:",omitempty"`
-	Item                             string `json:",omitempty"`
-	// Files and Image name what the caches must keep.
-	Files []string `json:",omitempty"`
-	Image string   `json:",omitempty"`
-}
-
-func (t *attempt) saveNote(inReserve bool) ([]byte, error) {
-	n := t.note
-	saved := savedNote{
-		Version: formatVersion, Stage: n.Stage, User: n.User, Lane: n.Lane,
-		Millicores: int64(n.Size.CPU), Memory: int64(n.Size.Memory), Disk: int64(n.Disk), LogCap: int64(n.LogCap),
-		InReserve: inReserve, Item: t.item, Image: t.image,
-	}
-	for _, file := range t.assignment.GetFiles() {
-		saved.Files = append(saved.Files, file.GetHash())
-	}
-	return json.Marshal(saved)
-}
-
-func (s savedNote) note() note {
-	return note{
-		Stage: s.Stage, User: s.User, Lane: s.Lane, Disk: resource.Bytes(s.Disk), LogCap: resource.Bytes(s.LogCap),
-		Size: resource.Room{CPU: resource.Millicores(s.Millicores), Memory: resource.Bytes(s.Memory)},
-	}
-}
 
 // adopt takes up the attempts of an earlier agent, and removes what it left of those that it never launched.
 func (n *node) adopt(recovery isolation.Recovery) (err error) {
@@ -89,7 +39,7 @@ func (n *node) adopt(recovery isolation.Recovery) (err error) {
 		}
 	}
 	for _, t := range n.attempts {
-		n.workers.Go(func() { n.see(t) })
+		n.workers.Go(func() { n.supervise(t) })
 	}
 	return nil
 }

@@ -85,14 +85,14 @@ func (c Config) Validate() error {
 	return cmp.Or(
 		yamlfile.Under("listen", validateAddr(c.Listen, true)),
 		yamlfile.Under("metrics_listen", validateAddr(c.MetricsListen, false)),
-		require(c.Interval >= shortest, "interval", "must be at least "+shortest.String()),
-		require(c.Timeout >= shortest, "timeout", "must be at least "+shortest.String()),
-		require(c.Disk.HealthyBelow > 0, "disk.healthy_below", "must be more than 0%, or a node could never return"),
-		require(c.Disk.HealthyBelow < c.Disk.UnhealthyAbove, "disk.healthy_below",
+		yamlfile.Require(c.Interval >= shortest, "interval", "must be at least "+shortest.String()),
+		yamlfile.Require(c.Timeout >= shortest, "timeout", "must be at least "+shortest.String()),
+		yamlfile.Require(c.Disk.HealthyBelow > 0, "disk.healthy_below", "must be more than 0%, or a node could never return"),
+		yamlfile.Require(c.Disk.HealthyBelow < c.Disk.UnhealthyAbove, "disk.healthy_below",
 			fmt.Sprintf("%s must be less than unhealthy_above (%s), or the state would flap", c.Disk.HealthyBelow, c.Disk.UnhealthyAbove)),
-		require(c.Disk.AmpleFree > 0, "disk.ample_free", "must be more than 0, or a full disk would pass"),
-		require(c.Memory.MaxPressure > 0, "memory.max_pressure", "must be more than 0%; 100% turns it off"),
-		require(c.MinFreePids >= 0, "min_free_pids", "must be 0 or more"),
+		yamlfile.Require(c.Disk.AmpleFree > 0, "disk.ample_free", "must be more than 0, or a full disk would pass"),
+		yamlfile.Require(c.Memory.MaxPressure > 0, "memory.max_pressure", "must be more than 0%; 100% turns it off"),
+		yamlfile.Require(c.MinFreePids >= 0, "min_free_pids", "must be 0 or more"),
 		c.validateWarnOnly(),
 		c.validateScripts(),
 		yamlfile.Under("alerts", c.Alerts.Validate()),
@@ -104,7 +104,7 @@ var checkCode = regexp.MustCompile(`^(disk\.\w+\.(space|inodes|write)|logs\.(ent
 func (c Config) validateWarnOnly() error {
 	for i, code := range c.WarnOnly {
 		reason := fmt.Sprintf("no check has the code %q; rung health lists the codes", code)
-		if err := require(checkCode.MatchString(code), fmt.Sprint("warn_only.", i), reason); err != nil {
+		if err := yamlfile.Require(checkCode.MatchString(code), fmt.Sprint("warn_only.", i), reason); err != nil {
 			return err
 		}
 	}
@@ -116,12 +116,12 @@ var scriptName = regexp.MustCompile(`^[\pL\pN_.-]+$`)
 func (c Config) validateScripts() error {
 	for i, script := range c.Scripts {
 		err := cmp.Or(
-			require(scriptName.MatchString(script.Name) && utf8.RuneCountInString(script.Name) <= 64,
+			yamlfile.Require(scriptName.MatchString(script.Name) && utf8.RuneCountInString(script.Name) <= 64,
 				"name", "a script needs a name of letters, digits, - and _, such as gpu"),
-			require(!slices.ContainsFunc(c.Scripts[:i], func(s Script) bool { return s.Name == script.Name }),
+			yamlfile.Require(!slices.ContainsFunc(c.Scripts[:i], func(s Script) bool { return s.Name == script.Name }),
 				"name", fmt.Sprintf("two scripts are named %q; rename one", script.Name)),
-			require(len(script.Command) > 0, "command", "a script needs a command"),
-			require(slices.Contains([]string{"", hadoop, nagios}, strings.ToLower(script.Style)),
+			yamlfile.Require(len(script.Command) > 0, "command", "a script needs a command"),
+			yamlfile.Require(slices.Contains([]string{"", hadoop, nagios}, strings.ToLower(script.Style)),
 				"style", fmt.Sprintf("expected %s or %s but found %q", hadoop, nagios, script.Style)),
 		)
 		if err != nil {
@@ -129,13 +129,6 @@ func (c Config) validateScripts() error {
 		}
 	}
 	return nil
-}
-
-func require(holds bool, path, reason string) error {
-	if holds {
-		return nil
-	}
-	return &yamlfile.Invalid{Path: path, Reason: reason}
 }
 
 func validateAddr(addr string, local bool) error {

@@ -30,6 +30,9 @@ const (
 	SharedDir = wire.SharedDir
 )
 
+// DefaultPath is the PATH of a task that is given no other.
+const DefaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 // Spec describes an attempt.
 type Spec struct {
 	// Key names the attempt on this host, and its entry in the log directory. It must be a plain file name.

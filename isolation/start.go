@@ -12,9 +12,6 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// imagePath serves an image that sets no PATH.
-const imagePath = "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 // Start saves the attempt's record and hands it to a sandbox. It does not wait for the command to start:
 // one that cannot is an Outcome. After an error nothing has run, and nothing is kept.
 func (h *Host) Start(spec Spec) (a *Attempt, err error) {
@@ -75,7 +72,7 @@ func (h *Host) request(spec Spec) (*wire.Start, error) {
 		return nil, err
 	}
 	if spec.Image != nil {
-		spec.Env = slices.Concat([]string{imagePath}, spec.Image.Env, spec.Env)
+		spec.Env = slices.Concat([]string{"PATH=" + DefaultPath}, spec.Image.Env, spec.Env)
 		if view.Image.Helper, err = oci.Helper(); err != nil {
 			return nil, err
 		}

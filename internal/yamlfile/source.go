@@ -59,6 +59,14 @@ type Invalid struct {
 
 func (e *Invalid) Error() string { return e.Path + ": " + e.Reason }
 
+// Require returns an Invalid at path, unless ok.
+func Require(ok bool, path, reason string) error {
+	if ok {
+		return nil
+	}
+	return &Invalid{Path: path, Reason: reason}
+}
+
 // Under moves an Invalid beneath the key at path, for a struct that validates its parts.
 // Any other error becomes an Invalid at path. It returns nil for nil.
 func Under(path string, err error) error {

@@ -17,7 +17,7 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-const storeRoomCheck = "store"
+const storeCheck = "store"
 
 func (rm *RM) startMonitor(config Config) (err error) {
 	disks := []health.Disk{{Name: "store", Dir: rm.dir}}
@@ -29,7 +29,7 @@ func (rm *RM) startMonitor(config Config) (err error) {
 		Daemon: health.RM, Name: rm.name, Disks: disks, Metrics: rm.metrics.registry, Log: rm.log,
 		Checks: []health.Check{
 			{Code: "leader", Probe: rm.probeLeader, Advice: "check etcd, the RM's disk, and `rung cluster`"},
-			{Code: storeRoomCheck, Probe: rm.probeStore, Advice: "keep less history, or give the store more room"},
+			{Code: storeCheck, Probe: rm.probeStore, Advice: "keep less history, or give the store more room"},
 			{Code: "blobs", Probe: rm.probeBlobs, Advice: "check the blob store's mount, or its server and credentials"},
 			{Code: "store.size", Probe: rm.probeStoreSize, WarnOnly: true, Advice: "upgrade etcd, or give that user its root role"},
 			{
@@ -90,10 +90,10 @@ func (rm *RM) probeBlobs(ctx context.Context) error {
 	return err
 }
 
-// checkRoom refuses new data while storage is nearly full, so that what is left serves the jobs already taken.
-func (rm *RM) checkRoom() error {
+// checkStorage refuses new data while storage is nearly full, so that what is left serves the jobs already taken.
+func (rm *RM) checkStorage() error {
 	for _, check := range rm.monitor.Status().Failing {
-		if check.Code == storeRoomCheck || strings.HasPrefix(check.Code, "disk.") {
+		if check.Code == storeCheck || strings.HasPrefix(check.Code, "disk.") {
 			return status.Errorf(codes.ResourceExhausted, "the RM takes nothing new because %s; an admin should %s", check.Message, check.Advice)
 		}
 	}

@@ -2,7 +2,6 @@ package rmlite
 
 import (
 	"regexp"
-	"slices"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -70,23 +69,6 @@ func (l *leader) receiveReports(stream api.Nodes_LinkServer, id cluster.LinkID) 
 		l.metrics.results.Add(float64(len(report.Ended)))
 		l.post(func(c *cluster.Cluster, now time.Time) { c.Report(id, report, now) })
 	}
-}
-
-// split keeps messages under gRPC's limit, and their fields in order. An assignment can be half a MiB.
-func split(orders *api.Orders) []*api.Orders {
-	const assignmentsAtOnce = 4
-	if len(orders.Assignments) <= assignmentsAtOnce && len(orders.Calls) <= 1 {
-		return []*api.Orders{orders}
-	}
-	parts := []*api.Orders{{Welcome: orders.Welcome, Acknowledged: orders.Acknowledged}}
-	for assignments := range slices.Chunk(orders.Assignments, assignmentsAtOnce) {
-		parts = append(parts, &api.Orders{Assignments: assignments})
-	}
-	parts = append(parts, &api.Orders{Recall: orders.Recall, Stop: orders.Stop, Kill: orders.Kill})
-	for calls := range slices.Chunk(orders.Calls, 1) {
-		parts = append(parts, &api.Orders{Calls: calls})
-	}
-	return parts
 }
 
 var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)

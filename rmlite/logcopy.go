@@ -58,7 +58,7 @@ func (nodesService) StoreLogs(stream api.Nodes_StoreLogsServer) error {
 
 func (l *leader) keepLogs(ctx context.Context, job uint64, name string, content io.Reader, keys []store.Op) error {
 	summary, err := l.summary(ctx, job)
-	if err = cmp.Or(err, l.checkRoom()); err != nil {
+	if err = cmp.Or(err, l.checkStorage()); err != nil {
 		return err
 	}
 	err = l.putForJob(ctx, job, &record.Blob{Name: name, User: summary.User}, content, keys...)

@@ -121,3 +121,20 @@ func (s *switchboard) take(l *line) []*api.Orders {
 	l.queue, l.sending = nil, len(queue) > 0
 	return queue
 }
+
+// split keeps messages under gRPC's limit, and their fields in order. An assignment can be half a MiB.
+func split(orders *api.Orders) []*api.Orders {
+	const assignmentsAtOnce = 4
+	if len(orders.Assignments) <= assignmentsAtOnce && len(orders.Calls) <= 1 {
+		return []*api.Orders{orders}
+	}
+	parts := []*api.Orders{{Welcome: orders.Welcome, Acknowledged: orders.Acknowledged}}
+	for assignments := range slices.Chunk(orders.Assignments, assignmentsAtOnce) {
+		parts = append(parts, &api.Orders{Assignments: assignments})
+	}
+	parts = append(parts, &api.Orders{Recall: orders.Recall, Stop: orders.Stop, Kill: orders.Kill})
+	for calls := range slices.Chunk(orders.Calls, 1) {
+		parts = append(parts, &api.Orders{Calls: calls})
+	}
+	return parts
+}

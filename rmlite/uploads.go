@@ -102,7 +102,7 @@ func (jobsService) Upload(stream api.Jobs_UploadServer) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(checkHash(first.Hash), l.checkRoom()); err != nil {
+	if err := errors.Join(checkHash(first.Hash), l.checkStorage()); err != nil {
 		return err
 	}
 	// No name is used twice. The blob store has no guard, so a deposed leader may yet delete one that it had given up.

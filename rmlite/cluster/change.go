@@ -66,7 +66,7 @@ func (c *Cluster) AddStage(id uint64, spec *api.StageSpec, now time.Time) (*api.
 		return proto.CloneOf(s.Summary), nil
 	}
 	owner := c.users[j.Summary.User]
-	if err := cmp.Or(j.checkGrowth(spec), owner.checkRoom(j.Summary.User, spec)); err != nil {
+	if err := cmp.Or(j.checkGrowth(spec), owner.checkSpecBytes(j.Summary.User, spec)); err != nil {
 		return nil, err
 	}
 	if err := c.checkFit(api.StageKind_STAGE_KIND_ADDED, spec, j.Summary.User, j.Summary.Queue, nil); err != nil {

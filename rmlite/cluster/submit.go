@@ -100,7 +100,7 @@ func (c *Cluster) checkUser(name string, spec *api.JobSpec) error {
 	case spec.Singleton && owner.names[spec.Name] > 0:
 		return status.Errorf(codes.AlreadyExists, "%s already has an unfinished job named %q, and this one is a singleton; `rung jobs` shows it", name, spec.Name)
 	default:
-		return owner.checkRoom(name, spec)
+		return owner.checkSpecBytes(name, spec)
 	}
 	return nil
 }
@@ -108,7 +108,7 @@ func (c *Cluster) checkUser(name string, spec *api.JobSpec) error {
 // maxUserSpecBytes bounds the memory that one user can make the RM hold.
 const maxUserSpecBytes = 512 * resource.MiB
 
-func (u *user) checkRoom(name string, spec proto.Message) error {
+func (u *user) checkSpecBytes(name string, spec proto.Message) error {
 	if resource.Bytes(u.specBytes+proto.Size(spec)) > maxUserSpecBytes {
 		return status.Errorf(codes.ResourceExhausted, "the commands and environments of %s's unfinished jobs would pass the limit of %s; "+
 			"wait for some, cancel some, or move long scripts and data into files", name, maxUserSpecBytes)

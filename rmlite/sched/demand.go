@@ -153,21 +153,6 @@ func (s *Scheduler) CanAvoid(d *Demand, avoid []string) bool {
 	return d.ask.Gang == 0 && d.ask.Lane != lane.Cleanup && slices.ContainsFunc(s.nodes, elsewhere)
 }
 
-// Withdraw ends the wait of an index, whether it was requeued or offered. Any other index is ignored.
-func (s *Scheduler) Withdraw(d *Demand, index int) {
-	if i := slices.IndexFunc(d.retries, func(r retry) bool { return r.index == index }); i >= 0 {
-		d.dropRetry(i)
-	} else if i := slices.IndexFunc(d.ranges, func(r span) bool { return r.from <= index && index < r.to }); i >= 0 {
-		halves := []span{{d.ranges[i].from, index}, {index + 1, d.ranges[i].to}}
-		halves = slices.DeleteFunc(halves, func(r span) bool { return r.from == r.to })
-		d.ranges = slices.Replace(d.ranges, i, i+1, halves...)
-	} else {
-		return
-	}
-	s.addWaiting(d, -1)
-	s.refresh(d)
-}
-
 func (s *Scheduler) addWaiting(d *Demand, tasks int) {
 	if d.waiting == 0 {
 		d.waitingSince, d.servedAt, d.declinedAt = s.now, s.now, time.Time{}

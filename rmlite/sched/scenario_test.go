@@ -344,14 +344,11 @@ func TestIndexesGoOutInOrderWithRetriesFirst(t *testing.T) {
 	s.Offer(d, 2, 4, epoch)
 	s.Requeue(d, 7, nil, epoch)
 	s.Requeue(d, 8, nil, epoch)
-	s.Withdraw(d, 8)
-	s.Withdraw(d, 11)
-	s.Withdraw(d, 99)
 	var indexes []int
 	for _, slot := range s.Schedule(epoch, 99).Place {
 		indexes = append(indexes, slot.Index)
 	}
-	want(t, "indexes", fmt.Sprint(indexes), "[7 2 3 10 12]")
+	want(t, "indexes", fmt.Sprint(indexes), "[7 8 2 3 10 11 12]")
 }
 
 func TestAdoptedSlotsHoldTheirRoom(t *testing.T) {

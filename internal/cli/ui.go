@@ -25,7 +25,7 @@ func (a *app) uiCommand() *cobra.Command {
 		Short: "Serve the dashboard to your browser",
 		Long: `Serve the dashboard on this host's loopback until Ctrl-C, with your own rights. It prints a link that lets one
 browser in, once. Press Enter for another.`,
-		Example:    "  rung ui\n  ssh -t -L 8043:127.0.0.1:8043 head-node rung ui --port 8043",
+		Example:    "  rung ui\n  ssh -t -L 8050:127.0.0.1:8050 head-node rung ui --port 8050",
 		SuggestFor: []string{"dashboard", "web"},
 		Args:       takes(0, 0),
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {

@@ -8,7 +8,7 @@ trap '(($? == 0)) || journalctl -n 40 --no-pager >&2' EXIT
 systems=(rung slurm nomad)
 queue=100
 # The tasks in an array, in separate jobs, and that sleep. Each of Nomad's takes seconds here, so it gets fewer.
-declare -A counts=([rung]='200 20 40' [slurm]='200 20 40' [nomad]='12 4 4')
+declare -A counts=([rung]='150 12 20' [slurm]='150 12 20' [nomad]='12 4 4')
 
 # Waiting uses only builtins, since a fork costs an emulated CPU tens of milliseconds.
 exec {never}<> <(:)
@@ -74,6 +74,6 @@ jq -Rn --arg rung "$(rung --version)" --arg slurm "$(sinfo --version)" --arg nom
 			tasks_per_second: spread("array"; .tasks / .seconds),
 			jobs_per_second: spread("jobs"; .tasks / .seconds),
 			idle_seconds: spread("idle"; .seconds),
-			occupancy: spread("sleeps"; .tasks * 0.1 / 4 / .seconds),
+			sleeps_per_second: spread("sleeps"; .tasks / .seconds),
 			cleanup_seconds: spread("cleanup"; .seconds)}})
 	| {cpu: "one, emulated"} + from_entries' /guest/out/samples | tee /guest/out/guest.json

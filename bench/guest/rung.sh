@@ -21,7 +21,7 @@ rung_one() { rung run "${rung_size[@]}" -- /bin/true; }
 rung_array() {
 	local count=$1
 	shift
-	rung run "${rung_size[@]}" --count "$count" -- "$@" 2>/dev/null
+	rung wait "$(rung submit "${rung_size[@]}" --count "$count" -- "$@")" 2>/dev/null
 }
 
 rung_jobs() {

@@ -78,6 +78,7 @@ func BenchmarkOccupancy(b *testing.B) {
 	took := measure.Time(func() { job = r.Complete(measure.Job(measure.Stage(50*measure.Slots, "sleep", "0.1"))) })
 	share := job.Usage.WallTime.AsDuration().Seconds() / (measure.Slots * took.Seconds())
 	measure.Report("100 ms tasks on a full node: its room is occupied", 100*share, "%", measure.AtLeast(95))
+	measure.Report("of which asleep, and not starting or exiting", 100*50*0.1/took.Seconds(), "%")
 }
 
 func BenchmarkMillionTasks(b *testing.B) {

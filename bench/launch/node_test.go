@@ -48,7 +48,8 @@ func cpuTime(b *testing.B, pid int) (sum time.Duration) {
 }
 
 func BenchmarkIdleAgent(b *testing.B) {
-	const settle, span = 2 * time.Second, 6 * time.Second
+	// The span takes in the checks that run only once a minute.
+	const settle, span = 2 * time.Second, 65 * time.Second
 	pid := measure.NewRig(b, "").Agent.Pid()
 	time.Sleep(settle)
 	before := cpuTime(b, pid)
@@ -56,6 +57,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 	measure.Report("an idle agent's CPU", 100*(cpuTime(b, pid)-before).Seconds()/span.Seconds(), "% core", measure.AtMost(0.5))
 	measure.Report("an idle agent's resident memory", megabytes(processField(b, pid, "status", "VmRSS")), "MB", measure.AtMost(30))
 	measure.Report("of which is not its program's file", megabytes(processField(b, pid, "status", "RssAnon")), "MB")
+	measure.Report("the PSS of it and its spare sandboxes", megabytes(rungMemory(b, pid)), "MB")
 }
 
 // rungMemory is the PSS of the agent and of every init, in KiB. This PID namespace holds no others.

@@ -22,7 +22,7 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-const containerSettings = "`run` of one bundle; PID, mount and IPC namespaces; 1 CPU, 1GiB without swap, 4096 pids; " +
+const containerSettings = "`run --no-new-keyring --no-pivot` of one bundle; PID, mount and IPC namespaces; 1 CPU, 1GiB without swap, 4096 pids; " +
 	"uid 65534, no capabilities; a read-only root with /usr, /proc, /dev and /dev/shm; no seccomp filter, logs or stored result"
 
 // bundle is what a Rung task gets, less the parts that would only slow a runtime down.
@@ -113,6 +113,6 @@ func container(b *testing.B, name, parent string) *contender {
 	return spawning(b, name, firstLine, containerSettings, func(int) error {
 		dir := <-bundles
 		defer func() { bundles <- dir }()
-		return measure.Spawn(program, "--root", state+"/state", "run", "--no-new-keyring", "--bundle", dir, filepath.Base(dir))
+		return measure.Spawn(program, "--root", state+"/state", "run", "--no-new-keyring", "--no-pivot", "--bundle", dir, filepath.Base(dir))
 	})
 }

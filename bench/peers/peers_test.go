@@ -9,7 +9,9 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/rung/rung/bench/measure"
 	"github.com/rung/rung/internal/testenv"
@@ -38,9 +40,10 @@ const mostPerCore = 8
 func spawning(b *testing.B, name, version, settings string, run func(int) error) *contender {
 	var best float64
 	var abreast int
+	trial := int(1.5 * measure.Rate(b, 50, runtime.NumCPU(), run))
 	for perCore := 1; perCore <= mostPerCore; perCore *= 2 {
 		n := perCore * runtime.NumCPU()
-		if rate := measure.Rate(b, max(8*n, int(best)), n, run); rate > best {
+		if rate := measure.Rate(b, trial, n, run); rate > best {
 			best, abreast = rate, n
 		}
 	}
@@ -72,11 +75,20 @@ func contenders(b *testing.B) []*contender {
 	}
 }
 
+// settle keeps the work that one system has put off out of the next one's turn.
+func settle() {
+	time.Sleep(3 * time.Second)
+	syscall.Sync()
+}
+
 func BenchmarkPeers(b *testing.B) {
 	all, idle := contenders(b), map[string][]float64{}
-	for range *rounds {
-		for _, c := range all {
+	for round := range *rounds {
+		for turn := range all {
+			c := all[(round+turn)%len(all)]
+			settle()
 			c.Runs = append(c.Runs, c.rate())
+			settle()
 			idle[c.name] = append(idle[c.name], c.idle(15)...)
 		}
 	}
@@ -96,5 +108,6 @@ func BenchmarkPeers(b *testing.B) {
 		measure.Bar{Label: "runc", System: systems["runc"]})
 	rate := func(name string) float64 { return systems[name].TasksPerSecond }
 	measure.Report("Rung's array over the faster of crun and runc", rate("rung")/max(rate("crun"), rate("runc")), "", measure.AtLeast(2))
+	measure.Report("Rung's separate jobs over the same", rate("rung_separate_jobs")/max(rate("crun"), rate("runc")), "")
 	measure.Report("Rung's array over fork and exec", rate("rung")/rate("fork"), "", measure.AtLeast(1.0/3))
 }

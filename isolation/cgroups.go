@@ -1,6 +1,7 @@
 package isolation
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"os"
@@ -43,7 +44,17 @@ func (n node) make() error {
 			}
 		}
 	}
-	return n.inits().Make()
+	return errors.Join(n.inits().Make(), n.checkSwap("/proc/swaps"))
+}
+
+// checkSwap refuses a v2 host on which a task could pass its memory limit by swapping.
+func (n node) checkSwap(table string) error {
+	swaps, _ := os.ReadFile(table) // A kernel that cannot swap has no table.
+	if _, err := os.Stat(n.Memory + "/memory.swap.max"); n.Unified && err != nil && bytes.Count(swaps, []byte("\n")) > 1 {
+		return errors.New("this host has swap but does not account for it, so memory limits would not hold; " +
+			"run swapoff -a, or boot without swapaccount=0")
+	}
+	return nil
 }
 
 func (n node) limit(reserve bool, room resource.Room) error {

@@ -1,0 +1,19 @@
+package isolation
+
+import (
+	"testing"
+
+	"github.com/rung/rung/isolation/internal/cgroup"
+)
+
+func TestSwapThatNoLimitCoversIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	n, heading := node{cgroup.Group{Unified: true, Memory: dir}}, "Filename Type Size Used Priority\n"
+	write(t, dir+"/off", heading, 0o600)
+	write(t, dir+"/on", heading+"/dev/sda2 partition 1000 0 -2\n", 0o600)
+	if must(t, n.checkSwap(dir+"/off")); n.checkSwap(dir+"/on") == nil {
+		t.Error("swap was allowed with no accounting")
+	}
+	write(t, dir+"/memory.swap.max", "max\n", 0o600)
+	must(t, n.checkSwap(dir+"/on"))
+}

@@ -89,7 +89,6 @@ const (
 )
 
 var (
-	namePattern     = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$`)
 	addressPattern  = regexp.MustCompile(`^([A-Za-z0-9._-]{0,253}|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$`)
 	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
@@ -100,7 +99,7 @@ func (c Config) Validate() error {
 	tooLittleMemory := fmt.Sprintf("must be at least %s", minMemory)
 	_, mountErr := resolveMounts(c.Mounts)
 	return cmp.Or(
-		yamlfile.Require(namePattern.MatchString(c.Name), "name",
+		yamlfile.Require(api.IsNodeName(c.Name), "name",
 			fmt.Sprintf("%.60q cannot name a node; use letters, digits, dots, dashes and underscores, as in a host's name", c.Name)),
 		yamlfile.Require(strings.TrimSpace(c.RM) != "", "rm", "must give the RM's socket or HOST:PORT"),
 		yamlfile.Require(c.CPU == 0 || c.CPU >= minCPU, "cpu", tooLittleCPU),

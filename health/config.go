@@ -99,7 +99,8 @@ func (c Config) Validate() error {
 	)
 }
 
-var checkCode = regexp.MustCompile(`^(disk\.\w+\.(space|inodes|write)|logs\.(entries|bytes)|script\..+|mount|memory|pids|sandbox|store|rm)$`)
+var checkCode = regexp.MustCompile(`^(disk\.\w+\.(space|inodes|write)|logs\.(entries|bytes)|script\..+|store(\.size)?|` +
+	`mount|memory|pids|sandbox|rm|endpoint|leader|blobs|racks)$`)
 
 func (c Config) validateWarnOnly() error {
 	for i, code := range c.WarnOnly {

@@ -74,3 +74,9 @@ func TestTheManualGivesEverySettingWithItsDefaultAndExamplesThatWork(t *testing.
 		}
 	}
 }
+
+func TestTheRMsChecksCanBeMadeToWarnOnly(t *testing.T) {
+	if _, err := parse("health: {warn_only: [leader, blobs, store, store.size, racks, endpoint]}"); err != nil {
+		t.Error(err)
+	}
+}

@@ -85,7 +85,7 @@ func (trustService) Join(ctx context.Context, request *api.JoinRequest) (*api.Is
 	if err != nil {
 		return nil, status.Errorf(codes.InvalidArgument, "the request for a certificate cannot be used: %v", err)
 	}
-	if request.Node != "" && !nodeName.MatchString(request.Node) {
+	if request.Node != "" && !api.IsNodeName(request.Node) {
 		return nil, badNodeName(request.Node)
 	}
 	applicant := trust.Applicant{Token: pki.ID(request.Secret), Key: id, Node: request.Node}

@@ -1,7 +1,6 @@
 package rmlite
 
 import (
-	"regexp"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -71,8 +70,6 @@ func (l *leader) receiveReports(stream api.Nodes_LinkServer, id cluster.LinkID) 
 	}
 }
 
-var nodeName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$`)
-
 func badNodeName(name string) error {
 	return status.Errorf(codes.InvalidArgument, "%.300q cannot be a node's name; use letters, digits, dots, - and _", name)
 }
@@ -84,7 +81,7 @@ func checkHello(hello *api.Hello, who caller) error {
 	switch {
 	case hello == nil || hello.Offer == nil || hello.Instance == "" || hello.BootId == "":
 		return status.Error(codes.InvalidArgument, "a link must begin with a whole hello")
-	case !nodeName.MatchString(hello.Node):
+	case !api.IsNodeName(hello.Node):
 		return badNodeName(hello.Node)
 	case !who.mayActAsNode(hello.Node):
 		return status.Errorf(codes.PermissionDenied, "this certificate is node %q's, not %q's; use that --name, or join again", who.name, hello.Node)

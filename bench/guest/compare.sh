@@ -8,7 +8,7 @@ trap '(($? == 0)) || journalctl -n 40 --no-pager >&2' EXIT
 systems=(rung slurm nomad)
 queue=100
 # The tasks in an array, in separate jobs, and that sleep. Each of Nomad's takes seconds here, so it gets fewer.
-declare -A counts=([rung]='150 12 20' [slurm]='150 12 20' [nomad]='12 4 4')
+declare -A counts=([rung]='150 12 20' [slurm]='150 12 20' [nomad]='8 4 4')
 
 # Waiting uses only builtins, since a fork costs an emulated CPU tens of milliseconds.
 exec {never}<> <(:)
@@ -51,12 +51,14 @@ for system in "${systems[@]}"; do
 	. "./$system.sh"
 	echo "starting $system"
 	"${system}_start"
-	"${system}_one" # warms it up
 done
 for _ in $(seq "$(<rounds)"); do
 	for system in "${systems[@]}"; do
 		read -r array jobs sleeps <<<"${counts[$system]}"
-		timed idle "${system}_one" 1
+		# The last system may still be tidying, and has pushed this one out of the emulator's cache.
+		"${system}_one"
+		nap 3
+		for _ in 1 2 3; do timed idle "${system}_one" 1; done
 		timed array "${system}_array" "$array" /bin/true
 		timed jobs "${system}_jobs" "$jobs"
 		timed sleeps "${system}_array" "$sleeps" /bin/sleep 0.1

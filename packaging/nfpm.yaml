@@ -54,6 +54,8 @@ overrides:
       - systemd | systemd-sysusers
       - systemd | systemd-tmpfiles
     recommends: [ca-certificates]
+    # For the examples.
+    suggests: [python3, r-base-core]
   rpm:
     depends:
       - glibc >= ${GLIBC}

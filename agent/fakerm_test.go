@@ -200,7 +200,9 @@ func unpack(r io.Reader) (map[string]string, error) {
 		return nil, err
 	}
 	files := map[string]string{}
-	for _, name := range opened.Names() {
+	for names := slices.Clone(opened.List(".")); len(names) > 0; {
+		name := names[0]
+		names = append(names[1:], opened.List(name)...)
 		if entry, err := opened.Entry(name); err == nil {
 			content, _ := io.ReadAll(entry)
 			files[name] = string(content)

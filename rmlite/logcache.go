@@ -58,7 +58,7 @@ func (l *leader) withLogs(ctx context.Context, name string, use func(*bundle.Bun
 	if err != nil {
 		return err
 	}
-	if size <= largestCached && len(b.Names()) >= leastCachedEntries {
+	if size <= largestCached && b.Summary().Files >= leastCachedEntries {
 		whole := make([]byte, size)
 		if n, err := stored.ReadAt(whole, 0); n < len(whole) {
 			return err

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -107,10 +108,9 @@ type run struct {
 
 // runsOf gives a stream from an offset on, or at most its tail. A negative offset wants none of it.
 func runsOf(b *bundle.Bundle, serial uint64, stream api.Stream, from, tail int64) (runs []run, err error) {
-	prefix := fmt.Sprintf("%d/%s/", serial, strings.ToLower(strings.TrimPrefix(stream.String(), "STREAM_")))
-	for _, name := range b.Names() {
-		text, found := strings.CutPrefix(name, prefix)
-		if offset, err := strconv.ParseInt(text, 10, 64); found && err == nil && from >= 0 {
+	dir := fmt.Sprintf("%d/%s", serial, strings.ToLower(strings.TrimPrefix(stream.String(), "STREAM_")))
+	for _, name := range b.List(dir) {
+		if offset, err := strconv.ParseInt(path.Base(name), 10, 64); err == nil && from >= 0 {
 			entry, err := b.Entry(name)
 			if err != nil {
 				return nil, err
@@ -129,8 +129,10 @@ func runsOf(b *bundle.Bundle, serial uint64, stream api.Stream, from, tail int64
 }
 
 func (r run) send(client ends) error {
+	// gRPC has serialised a message when Send returns, so one buffer serves them all.
+	buffer := make([]byte, min(api.ChunkSize, r.Size()))
 	for at := r.skip; at < r.Size(); at += api.ChunkSize {
-		data := &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: make([]byte, min(api.ChunkSize, r.Size()-at))}
+		data := &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: buffer[:min(api.ChunkSize, r.Size()-at)]}
 		if n, err := r.ReadAt(data.Bytes, at); n < len(data.Bytes) {
 			return err
 		}

@@ -208,8 +208,8 @@ func TestEntriesReadBackAtAnyOffset(t *testing.T) {
 		written, err := w.Close()
 		check(t, err)
 		b := opened(t, buf.Bytes())
-		if b.Summary() != written || len(b.Names()) != len(sizes)+1 {
-			rt.Fatalf("wrote %v, opened %v with %q", written, b.Summary(), b.Names())
+		if b.Summary() != written || len(b.List("logs")) != len(sizes) || len(b.List(".")) != 1 {
+			rt.Fatalf("wrote %v, opened %v with %q", written, b.Summary(), b.List("logs"))
 		}
 		for i, size := range sizes {
 			entry, err := b.Entry(fmt.Sprint("logs/", i))

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"sync"
 
 	"github.com/rung/rung/internal/resource"
 )
@@ -20,6 +21,7 @@ type Bundle struct {
 	source  *readAhead
 	files   []*zip.File // Each directory comes before what it holds.
 	byName  map[string]*zip.File
+	byDir   func() map[string][]string
 	summary Summary
 }
 
@@ -53,7 +55,7 @@ func Open(r io.ReaderAt, size int64) (*Bundle, error) {
 	if archive.Comment != "" && archive.Comment != ledger.seal() {
 		return nil, fmt.Errorf("%w: the list of names does not match its checksum", ErrDamaged)
 	}
-	b.summary = ledger.total
+	b.summary, b.byDir = ledger.total, sync.OnceValue(b.groupByDir)
 	return b, nil
 }
 
@@ -79,13 +81,16 @@ func nameOf(f *zip.File) string { return strings.TrimSuffix(f.Name, "/") }
 // Summary says how much the bundle holds.
 func (b *Bundle) Summary() Summary { return b.summary }
 
-// Names lists every entry, each directory before what it holds.
-func (b *Bundle) Names() []string {
-	names := make([]string, len(b.files))
-	for i, f := range b.files {
-		names[i] = nameOf(f)
+// List gives the whole names of the entries in a directory, which is "." for the top.
+func (b *Bundle) List(dir string) []string { return b.byDir()[dir] }
+
+func (b *Bundle) groupByDir() map[string][]string {
+	byDir := map[string][]string{}
+	for _, f := range b.files {
+		dir := path.Dir(nameOf(f))
+		byDir[dir] = append(byDir[dir], nameOf(f))
 	}
-	return names
+	return byDir
 }
 
 // Entry verifies one regular file, which reads all of it, and gives random access to it.

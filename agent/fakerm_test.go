@@ -231,6 +231,10 @@ func (rm *fakeRM) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 	return stream.SendAndClose(&emptypb.Empty{})
 }
 
+func (*fakeRM) AgreeOnImage(_ context.Context, offer *api.ImageDigest) (*api.ImageDigest, error) {
+	return offer, nil
+}
+
 func (rm *fakeRM) StoreLogs(stream api.Nodes_StoreLogsServer) error {
 	first, err := stream.Recv()
 	if err != nil {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/isolation"
 	"github.com/rung/rung/isolation/image"
 )
@@ -26,19 +28,46 @@ func (a *Agent) addImage(t *attempt, spec *isolation.Spec) (err error) {
 			return fmt.Errorf("cannot read the image %s: %w", request.Ref, err)
 		}
 	}
-	pulled, err := a.images.Acquire(t.ctx, request)
-	if image.IsNodeFault(err) {
-		return err
-	} else if err != nil {
-		return badJob(err.Error())
+	pulled, err := a.pull(t, request)
+	if err == nil && pulled.Digest != "" && !strings.Contains(request.Ref, "@") {
+		pulled, err = a.agreeOnImage(t, request, pulled)
 	}
-	t.holdImage(pulled)
+	if err != nil {
+		return err
+	}
 	// A job that brings files or a workdir means to start there. A builder writes / where the image names no place.
 	if len(spec.Files) == 0 && spec.Dir == "" && filepath.IsAbs(pulled.WorkDir) && pulled.WorkDir != "/" {
 		spec.Dir = pulled.WorkDir
 	}
 	spec.Image = &isolation.Image{Root: pulled.Rootfs, Env: pulled.Env}
 	return nil
+}
+
+func (a *Agent) pull(t *attempt, request image.Request) (*image.Image, error) {
+	pulled, err := a.images.Acquire(t.ctx, request)
+	if image.IsNodeFault(err) {
+		return nil, err
+	} else if err != nil {
+		return nil, badJob(err.Error())
+	}
+	t.holdImage(pulled)
+	return pulled, nil
+}
+
+// agreeOnImage returns the image that the tag named when the job first used it, on whichever node.
+func (a *Agent) agreeOnImage(t *attempt, request image.Request, pulled *image.Image) (*image.Image, error) {
+	var agreed *api.ImageDigest
+	if err := a.rms.persist(t.ctx, func(ctx context.Context, rm api.NodesClient) (err error) {
+		agreed, err = rm.AgreeOnImage(ctx, &api.ImageDigest{Attempt: t.id, Digest: pulled.Digest})
+		return err
+	}); err != nil {
+		return nil, refusal(err, api.Cause_CAUSE_NOT_STARTED)
+	}
+	if agreed.Digest == pulled.Digest {
+		return pulled, nil
+	}
+	request.Ref += "@" + agreed.Digest
+	return a.pull(t, request)
 }
 
 func (t *attempt) holdImage(held *image.Image) {

@@ -1151,6 +1151,59 @@ func (x *LogsPart) GetBytes() []byte {
 	return nil
 }
 
+type ImageDigest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt *AttemptID             `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	// "sha256:" and 64 hexadecimal digits.
+	Digest        string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ImageDigest) Reset() {
+	*x = ImageDigest{}
+	mi := &file_link_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ImageDigest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ImageDigest) ProtoMessage() {}
+
+func (x *ImageDigest) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ImageDigest.ProtoReflect.Descriptor instead.
+func (*ImageDigest) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ImageDigest) GetAttempt() *AttemptID {
+	if x != nil {
+		return x.Attempt
+	}
+	return nil
+}
+
+func (x *ImageDigest) GetDigest() string {
+	if x != nil {
+		return x.Digest
+	}
+	return ""
+}
+
 var File_link_proto protoreflect.FileDescriptor
 
 const file_link_proto_rawDesc = "" +
@@ -1251,12 +1304,16 @@ const file_link_proto_rawDesc = "" +
 	"\x05bytes\x18\x02 \x01(\fR\x05bytes\"P\n" +
 	"\bLogsPart\x12.\n" +
 	"\battempts\x18\x01 \x03(\v2\x12.rung.v1.AttemptIDR\battempts\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\fR\x05bytes2\x8d\x02\n" +
+	"\x05bytes\x18\x02 \x01(\fR\x05bytes\"S\n" +
+	"\vImageDigest\x12,\n" +
+	"\aattempt\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\aattempt\x12\x16\n" +
+	"\x06digest\x18\x02 \x01(\tR\x06digest2\xc9\x02\n" +
 	"\x05Nodes\x12,\n" +
 	"\x04Link\x12\x0f.rung.v1.Report\x1a\x0f.rung.v1.Orders(\x010\x01\x120\n" +
 	"\x05Fetch\x12\x15.rung.v1.FetchRequest\x1a\x0e.rung.v1.Chunk0\x01\x12<\n" +
 	"\vStoreOutput\x12\x13.rung.v1.OutputPart\x1a\x16.google.protobuf.Empty(\x01\x128\n" +
-	"\tStoreLogs\x12\x11.rung.v1.LogsPart\x1a\x16.google.protobuf.Empty(\x01\x12,\n" +
+	"\tStoreLogs\x12\x11.rung.v1.LogsPart\x1a\x16.google.protobuf.Empty(\x01\x12:\n" +
+	"\fAgreeOnImage\x12\x14.rung.v1.ImageDigest\x1a\x14.rung.v1.ImageDigest\x12,\n" +
 	"\x06Answer\x12\x0e.rung.v1.Frame\x1a\x0e.rung.v1.Frame(\x010\x01B#Z!github.com/rung/rung/apib\x06proto3"
 
 var (
@@ -1271,7 +1328,7 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_link_proto_goTypes = []any{
 	(*Report)(nil),                // 0: rung.v1.Report
 	(*Hello)(nil),                 // 1: rung.v1.Hello
@@ -1287,76 +1344,80 @@ var file_link_proto_goTypes = []any{
 	(*FetchRequest)(nil),          // 11: rung.v1.FetchRequest
 	(*OutputPart)(nil),            // 12: rung.v1.OutputPart
 	(*LogsPart)(nil),              // 13: rung.v1.LogsPart
-	nil,                           // 14: rung.v1.Offer.LabelsEntry
-	(*AttemptID)(nil),             // 15: rung.v1.AttemptID
-	(*Room)(nil),                  // 16: rung.v1.Room
-	(*Check)(nil),                 // 17: rung.v1.Check
-	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
-	(*Result)(nil),                // 19: rung.v1.Result
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
-	(StageKind)(0),                // 21: rung.v1.StageKind
-	(*StageSpec)(nil),             // 22: rung.v1.StageSpec
-	(*File)(nil),                  // 23: rung.v1.File
-	(State)(0),                    // 24: rung.v1.State
-	(*LogRequest)(nil),            // 25: rung.v1.LogRequest
-	(*ExecRequest)(nil),           // 26: rung.v1.ExecRequest
-	(*Frame)(nil),                 // 27: rung.v1.Frame
-	(*Chunk)(nil),                 // 28: rung.v1.Chunk
-	(*emptypb.Empty)(nil),         // 29: google.protobuf.Empty
+	(*ImageDigest)(nil),           // 14: rung.v1.ImageDigest
+	nil,                           // 15: rung.v1.Offer.LabelsEntry
+	(*AttemptID)(nil),             // 16: rung.v1.AttemptID
+	(*Room)(nil),                  // 17: rung.v1.Room
+	(*Check)(nil),                 // 18: rung.v1.Check
+	(*timestamppb.Timestamp)(nil), // 19: google.protobuf.Timestamp
+	(*Result)(nil),                // 20: rung.v1.Result
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
+	(StageKind)(0),                // 22: rung.v1.StageKind
+	(*StageSpec)(nil),             // 23: rung.v1.StageSpec
+	(*File)(nil),                  // 24: rung.v1.File
+	(State)(0),                    // 25: rung.v1.State
+	(*LogRequest)(nil),            // 26: rung.v1.LogRequest
+	(*ExecRequest)(nil),           // 27: rung.v1.ExecRequest
+	(*Frame)(nil),                 // 28: rung.v1.Frame
+	(*Chunk)(nil),                 // 29: rung.v1.Chunk
+	(*emptypb.Empty)(nil),         // 30: google.protobuf.Empty
 }
 var file_link_proto_depIdxs = []int32{
 	1,  // 0: rung.v1.Report.hello:type_name -> rung.v1.Hello
 	2,  // 1: rung.v1.Report.offer:type_name -> rung.v1.Offer
 	3,  // 2: rung.v1.Report.started:type_name -> rung.v1.Held
-	15, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
+	16, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
 	4,  // 4: rung.v1.Report.ended:type_name -> rung.v1.Ended
 	2,  // 5: rung.v1.Hello.offer:type_name -> rung.v1.Offer
 	3,  // 6: rung.v1.Hello.held:type_name -> rung.v1.Held
-	16, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
-	16, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
-	14, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
-	17, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
-	15, // 11: rung.v1.Held.id:type_name -> rung.v1.AttemptID
-	18, // 12: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
-	15, // 13: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
-	18, // 14: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
-	19, // 15: rung.v1.Ended.result:type_name -> rung.v1.Result
+	17, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
+	17, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
+	15, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
+	18, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
+	16, // 11: rung.v1.Held.id:type_name -> rung.v1.AttemptID
+	19, // 12: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
+	16, // 13: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
+	19, // 14: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
+	20, // 15: rung.v1.Ended.result:type_name -> rung.v1.Result
 	6,  // 16: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
-	15, // 17: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
+	16, // 17: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
 	7,  // 18: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
-	15, // 19: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
-	15, // 20: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
-	15, // 21: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
+	16, // 19: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
+	16, // 20: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
+	16, // 21: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
 	10, // 22: rung.v1.Orders.calls:type_name -> rung.v1.Call
-	20, // 23: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
-	21, // 24: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
-	22, // 25: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
-	23, // 26: rung.v1.Assignment.files:type_name -> rung.v1.File
-	24, // 27: rung.v1.Assignment.outcome:type_name -> rung.v1.State
+	21, // 23: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
+	22, // 24: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
+	23, // 25: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
+	24, // 26: rung.v1.Assignment.files:type_name -> rung.v1.File
+	25, // 27: rung.v1.Assignment.outcome:type_name -> rung.v1.State
 	9,  // 28: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
 	8,  // 29: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
-	15, // 30: rung.v1.Order.id:type_name -> rung.v1.AttemptID
-	25, // 31: rung.v1.Call.log:type_name -> rung.v1.LogRequest
-	25, // 32: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
-	26, // 33: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
-	15, // 34: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
-	15, // 35: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
-	15, // 36: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
-	0,  // 37: rung.v1.Nodes.Link:input_type -> rung.v1.Report
-	11, // 38: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
-	12, // 39: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
-	13, // 40: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
-	27, // 41: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
-	5,  // 42: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
-	28, // 43: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
-	29, // 44: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
-	29, // 45: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
-	27, // 46: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
-	42, // [42:47] is the sub-list for method output_type
-	37, // [37:42] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	16, // 30: rung.v1.Order.id:type_name -> rung.v1.AttemptID
+	26, // 31: rung.v1.Call.log:type_name -> rung.v1.LogRequest
+	26, // 32: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
+	27, // 33: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
+	16, // 34: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
+	16, // 35: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
+	16, // 36: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
+	16, // 37: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
+	0,  // 38: rung.v1.Nodes.Link:input_type -> rung.v1.Report
+	11, // 39: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
+	12, // 40: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
+	13, // 41: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
+	14, // 42: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
+	28, // 43: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
+	5,  // 44: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
+	29, // 45: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
+	30, // 46: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
+	30, // 47: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
+	14, // 48: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
+	28, // 49: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
+	44, // [44:50] is the sub-list for method output_type
+	38, // [38:44] is the sub-list for method input_type
+	38, // [38:38] is the sub-list for extension type_name
+	38, // [38:38] is the sub-list for extension extendee
+	0,  // [0:38] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -1379,7 +1440,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

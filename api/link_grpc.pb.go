@@ -22,11 +22,12 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Nodes_Link_FullMethodName        = "/rung.v1.Nodes/Link"
-	Nodes_Fetch_FullMethodName       = "/rung.v1.Nodes/Fetch"
-	Nodes_StoreOutput_FullMethodName = "/rung.v1.Nodes/StoreOutput"
-	Nodes_StoreLogs_FullMethodName   = "/rung.v1.Nodes/StoreLogs"
-	Nodes_Answer_FullMethodName      = "/rung.v1.Nodes/Answer"
+	Nodes_Link_FullMethodName         = "/rung.v1.Nodes/Link"
+	Nodes_Fetch_FullMethodName        = "/rung.v1.Nodes/Fetch"
+	Nodes_StoreOutput_FullMethodName  = "/rung.v1.Nodes/StoreOutput"
+	Nodes_StoreLogs_FullMethodName    = "/rung.v1.Nodes/StoreLogs"
+	Nodes_AgreeOnImage_FullMethodName = "/rung.v1.Nodes/AgreeOnImage"
+	Nodes_Answer_FullMethodName       = "/rung.v1.Nodes/Answer"
 )
 
 // NodesClient is the client API for Nodes service.
@@ -45,6 +46,8 @@ type NodesClient interface {
 	StoreOutput(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[OutputPart, emptypb.Empty], error)
 	// Stores a bundle of the logs of finished attempts of one job. Safe to repeat.
 	StoreLogs(ctx context.Context, opts ...grpc.CallOption) (grpc.ClientStreamingClient[LogsPart, emptypb.Empty], error)
+	// Offers the digest that the attempt's image tag names on this node. The answer is the job's first such offer.
+	AgreeOnImage(ctx context.Context, in *ImageDigest, opts ...grpc.CallOption) (*ImageDigest, error)
 	// Answers a Call, whose id is in the metadata "rung-call".
 	Answer(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error)
 }
@@ -115,6 +118,16 @@ func (c *nodesClient) StoreLogs(ctx context.Context, opts ...grpc.CallOption) (g
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Nodes_StoreLogsClient = grpc.ClientStreamingClient[LogsPart, emptypb.Empty]
 
+func (c *nodesClient) AgreeOnImage(ctx context.Context, in *ImageDigest, opts ...grpc.CallOption) (*ImageDigest, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ImageDigest)
+	err := c.cc.Invoke(ctx, Nodes_AgreeOnImage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *nodesClient) Answer(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[Frame, Frame], error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	stream, err := c.cc.NewStream(ctx, &Nodes_ServiceDesc.Streams[4], Nodes_Answer_FullMethodName, cOpts...)
@@ -144,6 +157,8 @@ type NodesServer interface {
 	StoreOutput(grpc.ClientStreamingServer[OutputPart, emptypb.Empty]) error
 	// Stores a bundle of the logs of finished attempts of one job. Safe to repeat.
 	StoreLogs(grpc.ClientStreamingServer[LogsPart, emptypb.Empty]) error
+	// Offers the digest that the attempt's image tag names on this node. The answer is the job's first such offer.
+	AgreeOnImage(context.Context, *ImageDigest) (*ImageDigest, error)
 	// Answers a Call, whose id is in the metadata "rung-call".
 	Answer(grpc.BidiStreamingServer[Frame, Frame]) error
 	mustEmbedUnimplementedNodesServer()
@@ -167,6 +182,9 @@ func (UnimplementedNodesServer) StoreOutput(grpc.ClientStreamingServer[OutputPar
 }
 func (UnimplementedNodesServer) StoreLogs(grpc.ClientStreamingServer[LogsPart, emptypb.Empty]) error {
 	return status.Error(codes.Unimplemented, "method StoreLogs not implemented")
+}
+func (UnimplementedNodesServer) AgreeOnImage(context.Context, *ImageDigest) (*ImageDigest, error) {
+	return nil, status.Error(codes.Unimplemented, "method AgreeOnImage not implemented")
 }
 func (UnimplementedNodesServer) Answer(grpc.BidiStreamingServer[Frame, Frame]) error {
 	return status.Error(codes.Unimplemented, "method Answer not implemented")
@@ -224,6 +242,24 @@ func _Nodes_StoreLogs_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Nodes_StoreLogsServer = grpc.ClientStreamingServer[LogsPart, emptypb.Empty]
 
+func _Nodes_AgreeOnImage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ImageDigest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(NodesServer).AgreeOnImage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Nodes_AgreeOnImage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(NodesServer).AgreeOnImage(ctx, req.(*ImageDigest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Nodes_Answer_Handler(srv interface{}, stream grpc.ServerStream) error {
 	return srv.(NodesServer).Answer(&grpc.GenericServerStream[Frame, Frame]{ServerStream: stream})
 }
@@ -237,7 +273,12 @@ type Nodes_AnswerServer = grpc.BidiStreamingServer[Frame, Frame]
 var Nodes_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "rung.v1.Nodes",
 	HandlerType: (*NodesServer)(nil),
-	Methods:     []grpc.MethodDesc{},
+	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "AgreeOnImage",
+			Handler:    _Nodes_AgreeOnImage_Handler,
+		},
+	},
 	Streams: []grpc.StreamDesc{
 		{
 			StreamName:    "Link",

@@ -141,6 +141,29 @@ func TestAnImagesWorkDirServesAJobThatBringsNoPlaceOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestAJobKeepsItsImageWhenTheTagMoves(t *testing.T) {
+	t.Parallel()
+	registry := imagetest.NewRegistry(t)
+	push := func(version string) string {
+		return registry.Push(t, "app:latest", imagetest.Busybox(t, imagetest.Layer(t, imagetest.File("version", version, 0o644))))
+	}
+	ref := push("old\n")
+	c, _ := ledgered(t, "", "n1", "n2")
+	c.Must("drain", "n2")
+	job := c.Submit(c.WriteFile("job.yaml", fmt.Sprintf(`stages:
+  - {name: first, node: n1, image: %q, command: [/bin/busybox, cat, /version]}
+  - {name: second, node: n2, image: %[1]q, command: [/bin/busybox, cat, /version]}`, ref)))
+	c.Must("wait", "--stage", "first", job)
+	push("new\n")
+	c.Daemon("rm").Kill()
+	c.WaitRM(c.Daemon("rm").Start())
+	c.Must("resume", "n2")
+	c.Wait(job, "succeeded")
+	if got := c.Must("logs", job) + c.Must("run", "--node", "n2", "--image", ref, "--", "/bin/busybox", "cat", "/version"); got != "old\nold\nnew\n" {
+		t.Errorf("the job's two stages and then a new job saw %q", got)
+	}
+}
+
 func TestAnImagesLinksBringInNothingOfTheHosts(t *testing.T) {
 	t.Parallel()
 	registry, c := imagetest.NewRegistry(t), harness.Dev(t)

@@ -83,11 +83,12 @@ func accessTable(s *accessScene) map[string]accessRow {
 		"Cluster/Forget":       {asAdmin, missing, codes.NotFound},
 		"Cluster/Failover":     {asAdmin, &api.FailoverRequest{}, codes.FailedPrecondition},
 
-		"Nodes/Link":        {"node", &api.Report{Hello: hello}, codes.AlreadyExists},
-		"Nodes/Fetch":       {"node", &api.FetchRequest{Attempt: id, Hash: s.hash}, codes.OK},
-		"Nodes/StoreOutput": {"node", &api.OutputPart{Attempt: id}, codes.OK},
-		"Nodes/StoreLogs":   {"node", &api.LogsPart{Attempts: []*api.AttemptID{id}}, codes.OK},
-		"Nodes/Answer":      {asNodes, &api.Frame{}, codes.NotFound},
+		"Nodes/Link":         {"node", &api.Report{Hello: hello}, codes.AlreadyExists},
+		"Nodes/Fetch":        {"node", &api.FetchRequest{Attempt: id, Hash: s.hash}, codes.OK},
+		"Nodes/StoreOutput":  {"node", &api.OutputPart{Attempt: id}, codes.OK},
+		"Nodes/AgreeOnImage": {"node", &api.ImageDigest{Attempt: id, Digest: "sha256:" + strings.Repeat("0", 64)}, codes.OK},
+		"Nodes/StoreLogs":    {"node", &api.LogsPart{Attempts: []*api.AttemptID{id}}, codes.OK},
+		"Nodes/Answer":       {asNodes, &api.Frame{}, codes.NotFound},
 
 		"Trust/CreateToken":     {asAdmin, &api.CreateTokenRequest{}, codes.InvalidArgument},
 		"Trust/ListCredentials": {asAdmin, &api.ListCredentialsRequest{}, codes.OK},
@@ -143,7 +144,7 @@ func (r accessRow) want(call, caller string) codes.Code {
 		return r.code
 	case slices.Contains(strings.Fields(asUnknown), caller):
 		return codes.Unauthenticated
-	case caller == "other-node" && (call == "Nodes/Fetch" || call == "Nodes/StoreOutput"):
+	case caller == "other-node" && (call == "Nodes/AgreeOnImage" || call == "Nodes/Fetch" || call == "Nodes/StoreOutput"):
 		return codes.FailedPrecondition // as for an attempt that it once held
 	default:
 		return codes.PermissionDenied

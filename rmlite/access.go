@@ -70,11 +70,12 @@ var rules = map[string]rule{
 	api.Trust_Renew_FullMethodName:           {roles: people | roleNode},
 	api.Trust_Logout_FullMethodName:          {roles: people},
 
-	api.Nodes_Link_FullMethodName:        {roles: roleNode},
-	api.Nodes_Fetch_FullMethodName:       {roles: roleNode},
-	api.Nodes_StoreOutput_FullMethodName: {roles: roleNode},
-	api.Nodes_StoreLogs_FullMethodName:   {roles: roleNode},
-	api.Nodes_Answer_FullMethodName:      {roles: roleNode},
+	api.Nodes_Link_FullMethodName:         {roles: roleNode},
+	api.Nodes_Fetch_FullMethodName:        {roles: roleNode},
+	api.Nodes_StoreOutput_FullMethodName:  {roles: roleNode},
+	api.Nodes_AgreeOnImage_FullMethodName: {roles: roleNode},
+	api.Nodes_StoreLogs_FullMethodName:    {roles: roleNode},
+	api.Nodes_Answer_FullMethodName:       {roles: roleNode},
 }
 
 // call is what a handler is given in its context.

@@ -37,6 +37,7 @@ type source interface {
 type contents struct {
 	key      requestKey // for the content, if it has one
 	registry string     // "" for a local image
+	digest   string
 	config   []byte
 	layers   []blob
 	close    func()
@@ -87,7 +88,7 @@ func (s *Store) fetch(ctx context.Context, config Config, from source) (*Image, 
 	defer s.drop(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	image := s.lend(resolved{id, file.Config.Env, file.Config.WorkingDir})
+	image := s.lend(resolved{id, file.Config.Env, file.Config.WorkingDir, c.digest})
 	if c.key != (requestKey{}) {
 		s.remember(c.key, image)
 	}

@@ -70,6 +70,8 @@ type Image struct {
 	// Rootfs is shared and must be mounted read-only. Everything in it is readable by any account, and
 	// it holds no device, pipe or setuid file. Its symbolic links are the image's own, and may point anywhere.
 	Rootfs string
+	// Digest is what a registry calls it. It is empty for a local image, and after Pin.
+	Digest string
 	// Env and WorkDir are from the image's configuration. Pin leaves them empty.
 	Env     []string
 	WorkDir string

@@ -87,7 +87,8 @@ func (r registry) read(ctx context.Context, config Config) (*contents, error) {
 	}
 	repository := ref.Context()
 	c := &contents{
-		key: requestKey{ref: repository.Digest(descriptor.Digest.String()).Name()}, registry: repository.RegistryStr(), close: func() {},
+		key: requestKey{ref: repository.Digest(descriptor.Digest.String()).Name()}, registry: repository.RegistryStr(),
+		digest: descriptor.Digest.String(), close: func() {},
 	}
 	for _, layer := range manifest.Layers {
 		c.layers = append(c.layers, func(ctx context.Context) (io.ReadCloser, error) {

@@ -37,7 +37,10 @@ type resolved struct {
 	id      string
 	env     []string
 	workDir string
+	digest  string
 }
+
+func (i *Image) resolved() resolved { return resolved{i.ID, i.Env, i.WorkDir, i.Digest} }
 
 // pull is the work for one key. It goes on while anyone waits for it.
 type pull struct {
@@ -102,7 +105,7 @@ func (s *Store) Acquire(ctx context.Context, request Request) (*Image, error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.lend(resolved{p.image.ID, p.image.Env, p.image.WorkDir}), nil
+	return s.lend(p.image.resolved()), nil
 }
 
 func blameUnlessEnded(ctx context.Context, request Request, err error) error {
@@ -128,7 +131,7 @@ func (s *Store) lend(r resolved) *Image {
 		return nil
 	}
 	return &Image{
-		ID: r.id, Rootfs: filepath.Join(s.path(r.id), rootfsName), Env: slices.Clone(r.env), WorkDir: r.workDir,
+		ID: r.id, Rootfs: filepath.Join(s.path(r.id), rootfsName), Env: slices.Clone(r.env), WorkDir: r.workDir, Digest: r.digest,
 		release: func() { s.drop(r.id) },
 	}
 }
@@ -207,7 +210,7 @@ func (s *Store) remember(key requestKey, image *Image) {
 			}
 		}
 	}
-	s.known[key] = resolved{image.ID, image.Env, image.WorkDir}
+	s.known[key] = image.resolved()
 }
 
 // takeTurn waits until nobody else works on the named thing, and returns the function that ends the turn.

@@ -144,7 +144,9 @@ type Job struct {
 	// How its work ended. From then on only its cleanup may start.
 	Outcome api.State `protobuf:"varint,6,opt,name=outcome,proto3,enum=rung.v1.State" json:"outcome,omitempty"`
 	// An attempt was assigned, so the cleanup is owed.
-	Dispatched    bool `protobuf:"varint,7,opt,name=dispatched,proto3" json:"dispatched,omitempty"`
+	Dispatched bool `protobuf:"varint,7,opt,name=dispatched,proto3" json:"dispatched,omitempty"`
+	// The digest that each image tag stands for in this job.
+	ImageDigests  map[string]string `protobuf:"bytes,8,rep,name=image_digests,json=imageDigests,proto3" json:"image_digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -226,6 +228,13 @@ func (x *Job) GetDispatched() bool {
 		return x.Dispatched
 	}
 	return false
+}
+
+func (x *Job) GetImageDigests() map[string]string {
+	if x != nil {
+		return x.ImageDigests
+	}
+	return nil
 }
 
 type Stage struct {
@@ -617,7 +626,7 @@ const file_record_proto_rawDesc = "" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\"4\n" +
 	"\bCounters\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x16\n" +
-	"\x06serial\x18\x02 \x01(\x04R\x06serial\"\xe8\x01\n" +
+	"\x06serial\x18\x02 \x01(\x04R\x06serial\"\xf2\x02\n" +
 	"\x03Job\x12&\n" +
 	"\asummary\x18\x01 \x01(\v2\f.rung.v1.JobR\asummary\x12\x1d\n" +
 	"\n" +
@@ -628,7 +637,11 @@ const file_record_proto_rawDesc = "" +
 	"\aoutcome\x18\x06 \x01(\x0e2\x0e.rung.v1.StateR\aoutcome\x12\x1e\n" +
 	"\n" +
 	"dispatched\x18\a \x01(\bR\n" +
-	"dispatched\"\x9d\x02\n" +
+	"dispatched\x12G\n" +
+	"\rimage_digests\x18\b \x03(\v2\".rung.record.Job.ImageDigestsEntryR\fimageDigests\x1a?\n" +
+	"\x11ImageDigestsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9d\x02\n" +
 	"\x05Stage\x12(\n" +
 	"\asummary\x18\x01 \x01(\v2\x0e.rung.v1.StageR\asummary\x12\x14\n" +
 	"\x05begun\x18\x02 \x01(\bR\x05begun\x12\x12\n" +
@@ -672,7 +685,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_record_proto_goTypes = []any{
 	(*Identity)(nil),  // 0: rung.record.Identity
 	(*Counters)(nil),  // 1: rung.record.Counters
@@ -682,30 +695,32 @@ var file_record_proto_goTypes = []any{
 	(*Tries)(nil),     // 5: rung.record.Tries
 	(*Node)(nil),      // 6: rung.record.Node
 	(*Blob)(nil),      // 7: rung.record.Blob
-	(*api.Job)(nil),   // 8: rung.v1.Job
-	(api.State)(0),    // 9: rung.v1.State
-	(*api.Stage)(nil), // 10: rung.v1.Stage
-	(*api.Task)(nil),  // 11: rung.v1.Task
-	(*api.Hello)(nil), // 12: rung.v1.Hello
-	(*api.Offer)(nil), // 13: rung.v1.Offer
-	(*api.Drain)(nil), // 14: rung.v1.Drain
+	nil,               // 8: rung.record.Job.ImageDigestsEntry
+	(*api.Job)(nil),   // 9: rung.v1.Job
+	(api.State)(0),    // 10: rung.v1.State
+	(*api.Stage)(nil), // 11: rung.v1.Stage
+	(*api.Task)(nil),  // 12: rung.v1.Task
+	(*api.Hello)(nil), // 13: rung.v1.Hello
+	(*api.Offer)(nil), // 14: rung.v1.Offer
+	(*api.Drain)(nil), // 15: rung.v1.Drain
 }
 var file_record_proto_depIdxs = []int32{
-	8,  // 0: rung.record.Job.summary:type_name -> rung.v1.Job
-	9,  // 1: rung.record.Job.outcome:type_name -> rung.v1.State
-	10, // 2: rung.record.Stage.summary:type_name -> rung.v1.Stage
-	9,  // 3: rung.record.Stage.stopping:type_name -> rung.v1.State
-	5,  // 4: rung.record.Stage.tries:type_name -> rung.record.Tries
-	11, // 5: rung.record.Task.summary:type_name -> rung.v1.Task
-	5,  // 6: rung.record.Task.tries:type_name -> rung.record.Tries
-	12, // 7: rung.record.Node.hello:type_name -> rung.v1.Hello
-	13, // 8: rung.record.Node.offer:type_name -> rung.v1.Offer
-	14, // 9: rung.record.Node.drain:type_name -> rung.v1.Drain
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	9,  // 0: rung.record.Job.summary:type_name -> rung.v1.Job
+	10, // 1: rung.record.Job.outcome:type_name -> rung.v1.State
+	8,  // 2: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
+	11, // 3: rung.record.Stage.summary:type_name -> rung.v1.Stage
+	10, // 4: rung.record.Stage.stopping:type_name -> rung.v1.State
+	5,  // 5: rung.record.Stage.tries:type_name -> rung.record.Tries
+	12, // 6: rung.record.Task.summary:type_name -> rung.v1.Task
+	5,  // 7: rung.record.Task.tries:type_name -> rung.record.Tries
+	13, // 8: rung.record.Node.hello:type_name -> rung.v1.Hello
+	14, // 9: rung.record.Node.offer:type_name -> rung.v1.Offer
+	15, // 10: rung.record.Node.drain:type_name -> rung.v1.Drain
+	11, // [11:11] is the sub-list for method output_type
+	11, // [11:11] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -719,7 +734,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

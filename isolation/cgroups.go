@@ -38,13 +38,19 @@ func (n node) make() error {
 		if err := group.Make(); err != nil {
 			return err
 		}
-		if n.Unified {
-			if err := subtree.Control(group.CPU); err != nil {
-				return err
-			}
+		if err := prepareParent(group); err != nil {
+			return err
 		}
 	}
 	return errors.Join(n.inits().Make(), n.checkSwap("/proc/swaps"))
+}
+
+func prepareParent(group cgroup.Group) error {
+	if group.Unified {
+		return subtree.Control(group.CPU)
+	}
+	// A v1 group inherits oom_kill_disable, under which a task at its limit would hang.
+	return cgroup.Write(group.Memory+"/memory.oom_control", "0")
 }
 
 // checkSwap refuses a v2 host on which a task could pass its memory limit by swapping.

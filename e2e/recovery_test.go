@@ -151,6 +151,7 @@ func TestADrainMovesTasksWithoutFailuresAndSurvivesRestarts(t *testing.T) {
 	c.Must("resume", "n1")
 	c.Wait(pinned, "succeeded")
 
+	c.Must("run", "--node", "n2", "--", "true") // So it has linked to the restarted RM.
 	if refused := c.Rung("forget", "n2"); refused.Code == 0 {
 		t.Error("a connected node was forgotten")
 	}

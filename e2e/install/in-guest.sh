@@ -41,6 +41,7 @@ manual() {
 
 show() { systemctl show --value -p "$1" "$2"; }
 states() { systemctl is-active rung-rm rung-agent rung-tasks | paste -sd' ' || true; }
+units_are() { [[ $(states) == "$1" ]]; }
 node_is() { [[ $(rung nodes --json | jq -r '.[].state') == "$1" ]]; }
 attempts() { rung status --json "$1" | jq -c "[.tasks[0].attempts[] | $2]"; }
 replaced() { [[ $(show MainPID "$1") != @(0|"$2") && $(show ActiveState "$1") == active ]]; }
@@ -127,6 +128,11 @@ disturb_a_running_task() {
 
 	step "the end of the process that holds the tasks' unit"
 	kill "$(show MainPID rung-tasks)"
+	if [[ ! -e /sys/fs/cgroup/cgroup.controllers ]]; then
+		# On v1 systemd counts no task as that unit's, and so ends it and stops the agent.
+		eventually units_are "active inactive inactive"
+		systemctl start rung-agent
+	fi
 	survives "the holder's end"
 
 	step "an upgrade, while short tasks keep starting"

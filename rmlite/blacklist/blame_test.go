@@ -306,3 +306,42 @@ func TestABarIsLiftedWhenItsTasksFailElsewhereToo(t *testing.T) {
 	}
 	w.expectNoBlame()
 }
+
+// The other nodes' latest results are still the buggy job's failures, since the good job's tasks take longer.
+func TestAJobThatJustFailedEverywhereDoesNotCoverForDeadNodes(t *testing.T) {
+	for name, good := range map[string]uint64{"another user's job": 2, "the same user's mended job": 101} {
+		t.Run(name, func(t *testing.T) {
+			after := func(nodes int) *world {
+				w := newWorld(t, nodes)
+				for i := range 30 * nodes {
+					w.end(1, fmt.Sprint("n", i%nodes), Failed)
+				}
+				w.wait(time.Second)
+				return w
+			}
+			w := after(20)
+			for i := range 8 * 5 {
+				w.end(good, fmt.Sprint("n", i%5), Failed)
+			}
+			w.wait(0)
+			for i := range 5 {
+				w.expect(fmt.Sprint("n", i), Throttled, "")
+			}
+
+			w = after(4)
+			var failed []Result
+			for len(failed) < 100 && w.Verdict("n3", w.now).Open() {
+				failed = append(failed, w.end(good, "n3", Failed))
+			}
+			if len(failed) > 8 {
+				t.Fatalf("the dead node swallowed %d tasks", len(failed))
+			}
+			for _, r := range failed {
+				w.retry(r, "n0", Succeeded)
+				w.repeat(12, good, "n1", Succeeded)
+			}
+			w.failOn("n3", good+100, 1)
+			w.expect("n3", Barred, "then succeeded elsewhere")
+		})
+	}
+}

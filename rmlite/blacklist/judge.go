@@ -101,7 +101,7 @@ func (l *List) excuse(n *node) {
 		}
 		f.excused = true
 	}
-	if !l.triedAlongside(n) {
+	if !l.triedAlongside(n) && !slices.ContainsFunc(n.throttle.streak, l.swallowing) {
 		l.unthrottle(n)
 	}
 }

@@ -93,6 +93,11 @@ func (s sample) successesElsewhere() int { return s.window.successes - s.own.suc
 
 func (s sample) failuresElsewhere() int { return s.window.failures - s.own.failures }
 
+// failsOnlyHere reports whether the group has failed again on this node, and has worked on every other.
+func (s sample) failsOnlyHere() bool {
+	return s.earlier > 0 && s.failuresElsewhere() == 0 && s.successesElsewhere() >= leastSiblings
+}
+
 // failsOn reports whether the group often fails, on so many other nodes. A closed window is too old to tell.
 func (s sample) failsOn(nodes int) bool {
 	const often = 10 // one in so many

@@ -37,7 +37,7 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	}
 	// A user whose last job failed everywhere is no excuse once this one works elsewhere.
 	worksElsewhere := f.stage.successesElsewhere() > 0 && !f.stage.failsOnMost(l.census.present)
-	if f.excused || f.user.failsOnMost(l.census.present) && !worksElsewhere {
+	if (f.excused || f.user.failsOnMost(l.census.present) && !worksElsewhere) && !l.swallowing(f) {
 		l.unthrottle(n)
 		return
 	}
@@ -71,6 +71,13 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	}
 	t.phase, t.held, t.until = paused, held, f.At.Add(t.pause)
 	l.touch(n)
+}
+
+// swallowing reports whether f's node keeps failing a stage that most other nodes have not failed. Their earlier
+// failures are then no excuse: they may be busy with this stage's tasks, and say nothing until those end.
+func (l *List) swallowing(f *failure) bool {
+	others := l.others(f.node).working()
+	return others > 0 && f.stage.earlier > 0 && !f.stage.failsOnMost(others+1)
 }
 
 // loneUser returns the user whose tasks alone seem to fail on n, or "" if it seems to fail everyone's.

@@ -95,8 +95,8 @@ func TestRungsDirectoriesAreHidden(t *testing.T) {
 
 func TestTasksCannotSeeEachOther(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
-		first := r.ready(in(shell("touch mine /tmp/mine /dev/shm/mine /dev/mqueue/mine; echo ready; exec sleep 987")))
-		r.expect(in(shell(`find . /tmp /dev/shm /dev/mqueue -name mine; grep -l 98[7] /proc/[0-9]*/cmdline
+		first := r.ready(in(shell("touch mine /tmp/mine /dev/shm/mine /dev/mqueue/mine; echo ready; exec sleep 987s")))
+		r.expect(in(shell(`find . /tmp /dev/shm /dev/mqueue -name mine; grep -l 987[s] /proc/[0-9]*/cmdline
 			test -e /proc/1 && echo init is seen; kill -0 1 2>/dev/null && echo init can be signalled
 			ls `+r.node.pool(false).Memory+` 2>/dev/null; cat /proc/keys 2>/dev/null
 			for ns in pid ipc mnt; do readlink /proc/self/ns/$ns; done | grep -Fx "`+namespacesOf(t, first)+`"; echo alone`)), "alone")

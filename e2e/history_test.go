@@ -26,8 +26,10 @@ const (
 )
 
 // blobsOf lists the kinds of blob that a lone RM holds, in order: "files", "logs" or "out".
-func blobsOf(rm *harness.Daemon) (kinds []string) {
-	_ = filepath.WalkDir(filepath.Join(rm.Dir, "state", "blobs"), func(path string, entry fs.DirEntry, err error) error {
+func blobsOf(rm *harness.Daemon) []string { return blobsIn(filepath.Join(rm.Dir, "state", "blobs")) }
+
+func blobsIn(dir string) (kinds []string) {
+	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
 		if err != nil || !entry.Type().IsRegular() || strings.Contains(path, "/.tmp/") || entry.Name() == record.ClaimBlob {
 			return nil //nolint:nilerr // Folders come and go during the walk.
 		}

@@ -64,6 +64,20 @@ func (l *leader) finishRemovals() (footprint, error) {
 	return footprint{records.Load(), blobs.Load()}, err
 }
 
+// scanJob visits the records that a finished job has beside its summary, one kind after another.
+func (l *leader) scanJob(job uint64, visit func(key string, value []byte) (more bool, err error)) error {
+	for _, prefix := range []string{record.BlobsOf(job), record.UndecidedOf(job), record.JobLogs(job), record.JobTasks(job), record.OldJob(job)} {
+		if err := l.history.Scan(l.ctx, store.Range{Prefix: prefix}, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func recordBytes(key string, value []byte) int64 {
+	return int64(len(key) + len(value) + recordOverhead)
+}
+
 // removal removes one job's records and blobs.
 type removal struct {
 	*leader
@@ -82,10 +96,8 @@ func (r *removal) run() error {
 	if err := r.releaseUploads(); err != nil {
 		return err
 	}
-	for _, prefix := range []string{record.BlobsOf(r.job), record.UndecidedOf(r.job), record.JobLogs(r.job), record.JobTasks(r.job), record.OldJob(r.job)} {
-		if err := r.history.Scan(r.ctx, store.Range{Prefix: prefix}, r.delete); err != nil {
-			return err
-		}
+	if err := r.scanJob(r.job, r.delete); err != nil {
+		return err
 	}
 	r.ops = append(r.ops, record.Delete(record.Removing+record.Number(r.job)))
 	return r.flush()
@@ -99,7 +111,7 @@ func (r *removal) delete(key string, value []byte) (more bool, err error) {
 		}
 		r.blobBytes += saved.Size
 	}
-	r.freed.records += int64(len(key) + len(value) + recordOverhead)
+	r.freed.records += recordBytes(key, value)
 	if r.ops = append(r.ops, record.Delete(key)); len(r.ops) < opsAtOnce {
 		return true, nil
 	}

@@ -31,6 +31,8 @@ type backend interface {
 	// page reads the first keys of a span, about as many as are wanted.
 	page(ctx context.Context, in space, keys span, want int) (page, error)
 	size(ctx context.Context) (Size, error)
+	// reclaim frees the room of what has been deleted or overwritten.
+	reclaim(ctx context.Context) error
 	close() error
 }
 

@@ -210,4 +210,7 @@ func (b boltBackend) size(context.Context) (Size, error) {
 	return size, err
 }
 
+// reclaim has nothing to do: bbolt counts a page as free once the commit that freed it ends.
+func (boltBackend) reclaim(context.Context) error { return nil }
+
 func (b boltBackend) close() error { return b.file.close() }

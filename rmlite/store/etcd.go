@@ -13,10 +13,11 @@ import (
 
 // The keys in etcd, after the cluster's prefix and "store/".
 const (
-	etcdFormat = "format"
-	etcdTicks  = "tick/" // + space: see etcdWriter
-	etcdFences = "f/"    // + key: see fences
-	etcdPieces = "p/"    // see etcdlarge.go
+	etcdFormat  = "format"
+	etcdTicks   = "tick/"   // + space: see etcdWriter
+	etcdFences  = "f/"      // + key: see fences
+	etcdReclaim = "reclaim" // empty: see reclaim
+	etcdPieces  = "p/"      // see etcdlarge.go
 )
 
 var etcdSpaces = map[space]string{journal: "j/", records: "r/"}

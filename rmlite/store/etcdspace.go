@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
@@ -17,6 +18,9 @@ import (
 
 // defaultQuota is assumed of an etcd before 3.6, which does not tell its own.
 const defaultQuota = 2 << 30
+
+// longestCompaction allows for etcd's pause of 10 ms after each 1,000 keys.
+const longestCompaction = 5 * time.Minute
 
 // etcdSize returns the first answer from any member. Half of the quota is left
 // for the journal, for history between compactions and for half-empty pages.
@@ -40,9 +44,19 @@ func etcdSize(ctx context.Context, client *clientv3.Client) (Size, error) {
 // ErrSizeHidden is the error of Store.Size on an etcd that refuses to tell it.
 var ErrSizeHidden = errors.New("etcd will not tell the RM's user its size, so history may fill it")
 
+// reclaim writes first, because etcd counts the pages that the last compaction freed only once it commits again.
+func (b *etcdBackend) reclaim(ctx context.Context) error {
+	write := clientv3.OpTxn([]clientv3.Cmp{b.link.leading()}, []clientv3.Op{clientv3.OpPut(b.root+etcdReclaim, "")}, nil)
+	if _, err := b.link.send(ctx, write); err != nil {
+		return err
+	}
+	return b.compactor.compact(ctx, longestCompaction, clientv3.WithCompactPhysical())
+}
+
 // compactor drops etcd's history, which by default is kept until the quota is
 // reached and every write fails.
 type compactor struct {
+	link    etcdLink
 	written atomic.Int64 // since the last compaction
 	due     atomic.Int64
 	wake    chan struct{}
@@ -52,10 +66,10 @@ type compactor struct {
 
 func startCompactor(link etcdLink, least int64) *compactor {
 	ctx, cancel := context.WithCancel(link.client.Ctx())
-	c := &compactor{wake: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
+	c := &compactor{link: link, wake: make(chan struct{}, 1), cancel: cancel, done: make(chan struct{})}
 	// Terms that each write little must not add up to a history that is never compacted.
 	c.due.Store(least / 32)
-	go c.run(ctx, link, least)
+	go c.run(ctx, least)
 	return c
 }
 
@@ -67,7 +81,7 @@ func (c *compactor) note(written int, full bool) {
 	}
 }
 
-func (c *compactor) run(ctx context.Context, link etcdLink, least int64) {
+func (c *compactor) run(ctx context.Context, least int64) {
 	defer close(c.done)
 	for {
 		select {
@@ -75,20 +89,28 @@ func (c *compactor) run(ctx context.Context, link etcdLink, least int64) {
 			return
 		case <-c.wake:
 		}
-		c.written.Store(0)
 		// A compaction walks every key, so a larger store has fewer.
-		size, _ := etcdSize(ctx, link.client) // One of unknown size counts as small.
+		size, _ := etcdSize(ctx, c.link.client) // One of unknown size counts as small.
 		c.due.Store(max(least, int64(size.Used)/8))
-		now, err := link.read(ctx)
-		if err == nil {
-			try, cancel := context.WithTimeout(ctx, longestTry)
-			_, err = link.client.Compact(try, now.Header.Revision)
-			cancel()
-		}
-		if err != nil && ctx.Err() == nil && !transient(err) && !errors.Is(err, rpctypes.ErrCompacted) {
+		if err := c.compact(ctx, longestTry); err != nil && ctx.Err() == nil && !transient(err) {
 			slog.Warn("cannot compact etcd's history; give the RM's user the root role, or start etcd with --auto-compaction-retention", "error", err)
 		}
 	}
+}
+
+// compact drops the revisions before the present one.
+func (c *compactor) compact(ctx context.Context, patience time.Duration, options ...clientv3.CompactOption) error {
+	c.written.Store(0)
+	now, err := c.link.read(ctx)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if _, err := c.link.client.Compact(ctx, now.Header.Revision, options...); !errors.Is(err, rpctypes.ErrCompacted) {
+		return err
+	}
+	return nil
 }
 
 func (c *compactor) stop() {

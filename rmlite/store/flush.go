@@ -1,8 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"time"
 )
@@ -76,7 +78,7 @@ func (s *Store) runFlusher(ctx context.Context) {
 // flush folds one table into the records, if one is due or force is set.
 func (s *Store) flush(ctx context.Context, force bool) error {
 	s.mu.Lock()
-	if s.frozen == nil && len(s.snapshots) == 0 && s.active.entries() > 0 && (force || s.limits.due(s.active)) {
+	if s.frozen == nil && len(s.snapshots) == 0 && s.active.entries() > 0 && (force || s.limits.due(s.active) || s.active.first < s.wanted) {
 		s.frozen, s.active = s.active, newTable(s.active.next)
 	}
 	t := s.frozen
@@ -96,6 +98,37 @@ func (s *Store) flush(ctx context.Context, force bool) error {
 	close(s.flushed)
 	s.flushed = make(chan struct{})
 	return err
+}
+
+// foldAll has the flusher fold every commit so far into the records, and waits for it.
+func (s *Store) foldAll(ctx context.Context) error {
+	s.mu.Lock()
+	wanted := s.active.next
+	s.wanted = wanted
+	s.mu.Unlock()
+	for {
+		s.mu.Lock()
+		done, flushed, flushErr := cmp.Or(s.frozen, s.active).first >= wanted, s.flushed, s.flushErr
+		s.mu.Unlock()
+		if done || flushErr != nil {
+			return flushErr
+		}
+		nudge(s.wake)
+		if err := s.awaitFlush(ctx, flushed); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Store) awaitFlush(ctx context.Context, flushed <-chan struct{}) error {
+	select {
+	case <-flushed:
+		return nil
+	case <-s.flusherDone:
+		return ErrClosed
+	case <-ctx.Done():
+		return fmt.Errorf("waiting for the store to write its journal out: %w", ctx.Err())
+	}
 }
 
 func (s *Store) writeRecords(ctx context.Context, t *table) (err error) {

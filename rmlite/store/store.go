@@ -11,7 +11,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/rung/rung/internal/resource"
@@ -56,6 +55,7 @@ type Store struct {
 	frozen    *table // is being folded into the records; nil if none is
 	flushErr  error  // why the last attempt to fold it failed
 	flushed   chan struct{}
+	wanted    uint64 // Settle waits for the entries below this to be folded
 	snapshots map[*Snapshot]struct{}
 	closed    bool
 }
@@ -131,11 +131,8 @@ func (s *Store) admit(ctx context.Context) (uint64, error) {
 		case flushErr != nil:
 			return 0, flushErr
 		}
-		select {
-		case <-flushed:
-		case <-s.flusherDone:
-		case <-ctx.Done():
-			return 0, fmt.Errorf("waiting for the store to write its journal out: %w", ctx.Err())
+		if err := s.awaitFlush(ctx, flushed); err != nil {
+			return 0, err
 		}
 	}
 }
@@ -176,8 +173,19 @@ func (s *Store) Scan(ctx context.Context, r Range, visit func(key string, value 
 	return v.scan(ctx, r, visit)
 }
 
-// Size reports the bytes in use, and how many the backend can hold.
+// Size reports the bytes in use, and how many the backend can hold. What was
+// deleted or overwritten may still count, until Settle.
 func (s *Store) Size(ctx context.Context) (Size, error) { return s.backend.size(ctx) }
+
+// Settle frees the room of all that earlier commits deleted or overwrote. It
+// waits for any snapshot to close, and on etcd for a walk over every key. There
+// Size may show the room only after a further call.
+func (s *Store) Settle(ctx context.Context) error {
+	if err := s.foldAll(ctx); err != nil {
+		return err
+	}
+	return s.backend.reclaim(ctx)
+}
 
 // Close releases the store. No call of Commit may be in progress.
 func (s *Store) Close() error {

@@ -49,7 +49,7 @@ func (f *failure) isFault() bool {
 	switch {
 	case f.job == nil:
 		return true
-	case f.excused && !f.stage.failsOnlyHere():
+	case f.excused && (f.stage.own.inOutage || !f.stage.failsOnlyHere()):
 		return false
 	case f.kind == NodeLost:
 		return f.redeemed() && f.echo == 0 && !f.task.deadly

@@ -101,8 +101,18 @@ func (l *List) excuse(n *node) {
 		}
 		f.excused = true
 	}
-	if !l.triedAlongside(n) && !slices.ContainsFunc(n.throttle.streak, l.swallowing) {
+	l.confirmOutage(n)
+	if !l.triedAlongside(n) && l.sharesStreak(n) {
 		l.unthrottle(n)
+	}
+}
+
+// confirmOutage makes an excuse final, however well the stage does elsewhere once the outage is over.
+func (l *List) confirmOutage(n *node) {
+	for _, f := range n.failures {
+		if f.excused && f.job != nil && !f.stage.own.inOutage {
+			f.stage.own.inOutage = l.outageSince(n, f.started)
+		}
 	}
 }
 

@@ -193,6 +193,9 @@ func TestUnderAnyHistoryTheCapHoldsChangesAreReportedAndTwoListsAgree(t *testing
 					recount.add(n, 1)
 				}
 			}
+			if len(w.failingTimes) != recount.failing || !slices.IsSortedFunc(w.failingTimes, time.Time.Compare) {
+				rt.Fatalf("%d nodes are failing, and their times are %v", recount.failing, w.failingTimes)
+			}
 			if recount != w.census || 2*recount.barred > recount.present {
 				rt.Fatalf("the census is %+v, and a recount gives %+v", w.census, recount)
 			}

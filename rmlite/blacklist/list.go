@@ -24,6 +24,8 @@ type List struct {
 	cluster peers // every result
 	faults  peers // successes, and the faults that nodes reported
 	census  census
+	// failingTimes holds, in order, the failingAt of each node that the census counts as failing.
+	failingTimes []time.Time
 	// workedAt is the latest start of an attempt that succeeded. A later failure may be the start of an outage.
 	workedAt time.Time
 	sweepAt  time.Time
@@ -156,7 +158,17 @@ func (l *List) count(n *node, sign int) {
 	if !n.away {
 		l.census.add(n, sign)
 	}
+	if !n.failing() {
+		return
+	}
+	if at, _ := slices.BinarySearchFunc(l.failingTimes, n.failingAt, time.Time.Compare); sign > 0 {
+		l.failingTimes = slices.Insert(l.failingTimes, at, n.failingAt)
+	} else {
+		l.failingTimes = slices.Delete(l.failingTimes, at, at+1)
+	}
 }
+
+func (n *node) failing() bool { return !n.away && n.standing != Barred && !n.failingAt.IsZero() }
 
 func (c *census) add(n *node, sign int) {
 	c.present += sign
@@ -171,6 +183,17 @@ func (c *census) add(n *node, sign int) {
 func (l *List) outage(n *node) bool {
 	others := l.others(n)
 	return others.working() == 0 || 2*others.failing > others.working()
+}
+
+// outageSince is outage, but counts only the failures from that time on. A buggy job that has ended leaves most nodes
+// with a failure as their latest result; in a real outage they go on failing.
+func (l *List) outageSince(n *node, since time.Time) bool {
+	earlier, _ := slices.BinarySearchFunc(l.failingTimes, since, time.Time.Compare)
+	failing, working := len(l.failingTimes)-earlier, l.others(n).working()
+	if n.failing() && !n.failingAt.Before(since) {
+		failing--
+	}
+	return working == 0 || 2*failing > working
 }
 
 func (l *List) others(n *node) census {

@@ -18,6 +18,7 @@ type window struct {
 type share struct {
 	successes, failures int
 	bursts              int
+	inOutage            bool // most other nodes failed during or after one of the failures
 }
 
 // sample ties a failure to the window that it fell in, whose counts go on growing for a while.
@@ -93,9 +94,9 @@ func (s sample) successesElsewhere() int { return s.window.successes - s.own.suc
 
 func (s sample) failuresElsewhere() int { return s.window.failures - s.own.failures }
 
-// failsOnlyHere reports whether the group has failed again on this node, and has worked on every other.
+// failsOnlyHere reports whether the group has failed more than once on this node, and has worked on every other.
 func (s sample) failsOnlyHere() bool {
-	return s.earlier > 0 && s.failuresElsewhere() == 0 && s.successesElsewhere() >= leastSiblings
+	return (s.earlier > 0 || s.own.failures > 1) && s.failuresElsewhere() == 0 && s.successesElsewhere() >= leastSiblings
 }
 
 // failsOn reports whether the group often fails, on so many other nodes. A closed window is too old to tell.

@@ -192,6 +192,9 @@ func (l *List) failed(n *node, j *job, stage, sameUser *peers, r Result, now tim
 	}
 	n.failures, n.judgeAt = append(n.failures, f), time.Time{}
 	n.dropFailures(len(n.failures) - keptFailures)
+	if f.excused {
+		l.confirmOutage(n)
+	}
 }
 
 // follow marks f as an echo if it belongs to the same burst as the failure before it.

@@ -35,9 +35,7 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 		l.touch(n)
 		return
 	}
-	// A user whose last job failed everywhere is no excuse once this one works elsewhere.
-	worksElsewhere := f.stage.successesElsewhere() > 0 && !f.stage.failsOnMost(l.census.present)
-	if (f.excused || f.user.failsOnMost(l.census.present) && !worksElsewhere) && !l.swallowing(f) {
+	if l.failsElsewhereToo(f) {
 		l.unthrottle(n)
 		return
 	}
@@ -73,11 +71,29 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 	l.touch(n)
 }
 
-// swallowing reports whether f's node keeps failing a stage that most other nodes have not failed. Their earlier
-// failures are then no excuse: they may be busy with this stage's tasks, and say nothing until those end.
-func (l *List) swallowing(f *failure) bool {
-	others := l.others(f.node).working()
-	return others > 0 && f.stage.earlier > 0 && !f.stage.failsOnMost(others+1)
+// failsElsewhereToo reports whether what has just failed on f's node is failing on most others. Their failures from
+// before the streak are no excuse: they may be busy with the same work, and say nothing until it ends.
+func (l *List) failsElsewhereToo(f *failure) bool {
+	if f.excused {
+		first := f
+		if streak := f.node.throttle.streak; len(streak) > 0 {
+			first = streak[0]
+		}
+		return l.stageFailsOnMost(f) || l.outageSince(f.node, first.started)
+	}
+	// A user whose last job failed everywhere is no excuse once this one works elsewhere, or fails here again.
+	worksElsewhere := f.stage.successesElsewhere() > 0 && !f.stage.failsOnMost(l.census.present)
+	return f.user.failsOnMost(l.census.present) && !worksElsewhere && (f.stage.earlier == 0 || l.stageFailsOnMost(f))
+}
+
+// sharesStreak reports whether most other nodes have failed since n's streak began, or have failed its stages.
+func (l *List) sharesStreak(n *node) bool {
+	streak := n.throttle.streak
+	return !slices.ContainsFunc(streak, func(f *failure) bool { return !l.stageFailsOnMost(f) }) || l.outageSince(n, streak[0].started)
+}
+
+func (l *List) stageFailsOnMost(f *failure) bool {
+	return f.stage.failsOnMost(l.others(f.node).working() + 1)
 }
 
 // loneUser returns the user whose tasks alone seem to fail on n, or "" if it seems to fail everyone's.

@@ -32,11 +32,16 @@ func (g Group) Usage(memoryLimit int64) Usage {
 	// v1 does not say whose limit it was. A charge of a few pages can fail just short of the limit.
 	const slack = 512 << 10
 	peak := number(read(g.Memory + "/memory.max_usage_in_bytes"))
+	killed := field(read(g.Memory+"/memory.oom_control"), "oom_kill") > 0
+	if killed {
+		// The limit covers what the host has swapped out too, so it can be met with less in memory.
+		peak = max(peak, number(read(g.Memory+"/memory.memsw.max_usage_in_bytes")))
+	}
 	return Usage{
 		CPU:        time.Duration(number(read(g.CPUAcct + "/cpuacct.usage"))),
 		Throttled:  time.Duration(field(cpu, "throttled_time")),
 		PeakMemory: peak,
-		OOMKilled:  field(read(g.Memory+"/memory.oom_control"), "oom_kill") > 0,
+		OOMKilled:  killed,
 		AtOwnLimit: peak >= memoryLimit-slack,
 	}
 }

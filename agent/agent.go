@@ -63,6 +63,7 @@ type Agent struct {
 	host       *isolation.Host
 	files      *filecache.Cache
 	images     *image.Store
+	digests    digests
 	janitor    *janitor.Janitor
 	copier     *copier
 	monitor    *health.Monitor

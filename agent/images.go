@@ -23,15 +23,15 @@ func (a *Agent) addImage(t *attempt, spec *isolation.Spec) (err error) {
 	if request.Ref == "" {
 		return nil
 	}
+	pull := a.pull
 	if path, local := image.LocalPath(request.Ref); local {
 		if request.Open, err = a.imageOpener(t.note.User, filepath.Clean(path), spec.Files); err != nil {
 			return fmt.Errorf("cannot read the image %s: %w", request.Ref, err)
 		}
+	} else if !strings.Contains(request.Ref, "@") {
+		pull = a.pullTag
 	}
-	pulled, err := a.pull(t, request)
-	if err == nil && pulled.Digest != "" && !strings.Contains(request.Ref, "@") {
-		pulled, err = a.agreeOnImage(t, request, pulled)
-	}
+	pulled, err := pull(t, request)
 	if err != nil {
 		return err
 	}
@@ -54,20 +54,43 @@ func (a *Agent) pull(t *attempt, request image.Request) (*image.Image, error) {
 	return pulled, nil
 }
 
-// agreeOnImage returns the image that the tag named when the job first used it, on whichever node.
-func (a *Agent) agreeOnImage(t *attempt, request image.Request, pulled *image.Image) (*image.Image, error) {
+// pullTag returns the image that the tag named when the job first used it, on whichever node. It asks the RM before
+// the registry, since the tag may be gone by now, or name something that cannot run.
+func (a *Agent) pullTag(t *attempt, request image.Request) (*image.Image, error) {
+	digest, err := a.agreeOnImage(t, request, "")
+	if err != nil {
+		return nil, err
+	}
+	if digest == "" {
+		pulled, err := a.pull(t, request)
+		if err != nil {
+			return nil, err
+		}
+		if digest, err = a.agreeOnImage(t, request, pulled.Digest); err != nil || digest == pulled.Digest {
+			return pulled, err
+		}
+	}
+	request.Ref += "@" + digest
+	return a.pull(t, request)
+}
+
+// agreeOnImage returns the job's digest for a tag, which is the offer if it had none.
+func (a *Agent) agreeOnImage(t *attempt, request image.Request, offer string) (string, error) {
+	key := jobTag{request.Job, request.Ref}
+	if digest := a.digests.get(key); digest != "" {
+		return digest, nil
+	}
 	var agreed *api.ImageDigest
 	if err := a.rms.persist(t.ctx, func(ctx context.Context, rm api.NodesClient) (err error) {
-		agreed, err = rm.AgreeOnImage(ctx, &api.ImageDigest{Attempt: t.id, Digest: pulled.Digest})
+		agreed, err = rm.AgreeOnImage(ctx, &api.ImageDigest{Attempt: t.id, Digest: offer})
 		return err
 	}); err != nil {
-		return nil, refusal(err, api.Cause_CAUSE_NOT_STARTED)
+		return "", refusal(err, api.Cause_CAUSE_NOT_STARTED)
 	}
-	if agreed.Digest == pulled.Digest {
-		return pulled, nil
+	if agreed.Digest != "" {
+		a.digests.put(key, agreed.Digest)
 	}
-	request.Ref += "@" + agreed.Digest
-	return a.pull(t, request)
+	return agreed.Digest, nil
 }
 
 func (t *attempt) holdImage(held *image.Image) {

@@ -1154,7 +1154,7 @@ func (x *LogsPart) GetBytes() []byte {
 type ImageDigest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Attempt *AttemptID             `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	// "sha256:" and 64 hexadecimal digits.
+	// "sha256:" and 64 hexadecimal digits. An empty offer only asks, and an empty answer says that none has been made.
 	Digest        string `protobuf:"bytes,2,opt,name=digest,proto3" json:"digest,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -15,7 +15,7 @@ import (
 
 // AgreeOnImage gives all of a job's tasks one image, even if its tag moves while they start.
 func (nodesService) AgreeOnImage(ctx context.Context, offer *api.ImageDigest) (*api.ImageDigest, error) {
-	if hash, found := strings.CutPrefix(offer.Digest, "sha256:"); !found || !jobspec.IsHash(hash) {
+	if hash, found := strings.CutPrefix(offer.Digest, "sha256:"); offer.Digest != "" && (!found || !jobspec.IsHash(hash)) {
 		return nil, status.Error(codes.InvalidArgument, "an image's digest is sha256: and 64 hexadecimal digits")
 	}
 	l, _ := callOf(ctx)

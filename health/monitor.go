@@ -174,8 +174,10 @@ func (m *Monitor) Report() report.Report {
 	return r
 }
 
-// Alert sends an alert of the owner's, such as a lost node. It never blocks.
-func (m *Monitor) Alert(a alert.Alert) { m.alerts.Send(a) }
+// Alert sends an alert of the owner's, such as a lost node, as alert.Sender.Forward does.
+func (m *Monitor) Alert(ctx context.Context, a alert.Alert, done func()) {
+	m.alerts.Forward(ctx, a, done)
+}
 
 // Addr is where the endpoint listens, or "" if it does not.
 func (m *Monitor) Addr() string { return m.endpoint.addr() }

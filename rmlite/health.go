@@ -10,9 +10,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/rung/rung/health"
-	"github.com/rung/rung/health/alert"
 	"github.com/rung/rung/rmlite/blob"
-	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -98,20 +96,4 @@ func (rm *RM) checkStorage() error {
 		}
 	}
 	return nil
-}
-
-// announce tells admins of what a commit changed.
-func (l *leader) announce(effects cluster.Effects) {
-	for _, job := range effects.Ended {
-		l.metrics.jobs.WithLabelValues(job.State.Word()).Inc()
-	}
-	for _, change := range effects.Alerts {
-		kind := alert.Node
-		if change.OfJob {
-			kind = alert.Job
-		} else {
-			l.log.Warn(change.Text, "node", change.Subject)
-		}
-		l.monitor.Alert(alert.Alert{Kind: kind, Subject: change.Subject, State: change.State, Summary: change.Text})
-	}
 }

@@ -103,7 +103,7 @@ func (rm *RM) newLeader(ctx context.Context, st *store.Store, epoch uint64) (*le
 		ctx: ctx, events: make(chan *event, 512), stopped: make(chan struct{}),
 	}
 	l.noteTaskAccounts(state)
-	return l, nil
+	return l, l.resendAlerts()
 }
 
 // do runs a step, and returns once what it saw and did is durable. It does not give up before the term ends,

@@ -1,5 +1,5 @@
 // Package alert tells people of a change of state, through a webhook and a command.
-// Alerts are retried, are not repeated, and never hold up their sender.
+// Alerts are retried, and never hold up their sender.
 package alert
 
 import (
@@ -45,7 +45,7 @@ const (
 	Health Kind = "health"
 	// Node is the RM's verdict on a node, such as lost, blacklisted or ready.
 	Node Kind = "node"
-	// Job is the end of a job that asked to be told. A job ends once, so these are not remembered.
+	// Job is the end of a job that asked to be told.
 	Job Kind = "job"
 )
 
@@ -62,8 +62,8 @@ type Alert struct {
 	// Summary is one line, fit for the subject of a mail. Details are further lines.
 	Summary string   `json:"summary"`
 	Details []string `json:"details,omitempty"`
-	// Notify is whom a job's owner asked to be told. It is a user's text, and only ever passed on as data.
-	Notify string    `json:"notify,omitempty"`
+	// User is a job's owner.
+	User   string    `json:"user,omitempty"`
 	Source string    `json:"source"`
 	Time   time.Time `json:"time"`
 	// Text is Summary and Details together, under the key that Slack and Mattermost show.
@@ -85,15 +85,12 @@ type Sender struct {
 	command *courier
 	stop    context.CancelFunc
 	running sync.WaitGroup
-
-	mu   sync.Mutex
-	last map[topic]string
 }
 
 // Start returns a Sender whose alerts name source as where they come from.
 func Start(config Config, source string, log *slog.Logger) *Sender {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &Sender{source: source, stop: stop, last: map[topic]string{}}
+	s := &Sender{source: source, stop: stop}
 	s.Reconfigure(config)
 	s.webhook = newCourier(log.With("to", "webhook"), func(ctx context.Context, a Alert) error {
 		return post(ctx, s.config.Load().Webhook, a)
@@ -109,31 +106,35 @@ func Start(config Config, source string, log *slog.Logger) *Sender {
 // Reconfigure changes the destinations, for alerts that still wait as well.
 func (s *Sender) Reconfigure(config Config) { s.config.Store(&config) }
 
-// Send queues an alert and returns at once. It drops one whose State and Codes are those
-// of the last alert on the same subject.
+// Send queues a new alert and returns at once.
 func (s *Sender) Send(a Alert) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if a.Kind != Job {
-		state := fmt.Sprint(a.State, a.Codes)
-		if s.last[a.topic()] == state {
-			return
-		}
-		s.last[a.topic()] = state
-	}
-	a.ID, a.Source, a.Time = rand.Text(), s.source, time.Now()
-	a.Subject, a.Summary, a.Notify, a.Details = oneLine(a.Subject), oneLine(a.Summary), oneLine(a.Notify), slices.Clone(a.Details)
+	a.ID, a.Time = rand.Text(), time.Now()
+	s.Forward(context.Background(), a, func() {})
+}
+
+// Forward is Send for an alert that its owner has stored, with an ID and a Time. It calls done, which must not block,
+// once each destination has it or has been given up. If ctx ends or the Sender closes first, the alert stays its owner's.
+func (s *Sender) Forward(ctx context.Context, a Alert, done func()) {
+	a.Source, a.Subject, a.Summary, a.User, a.Details = s.source, oneLine(a.Subject), oneLine(a.Summary), oneLine(a.User), slices.Clone(a.Details)
 	a.Text = a.Summary
 	for i, line := range a.Details {
 		a.Details[i] = oneLine(line)
 		a.Text += "\n" + a.Details[i]
 	}
 	config := s.config.Load()
-	if config.Webhook != "" {
-		s.webhook.add(a)
+	wanted := map[*courier]bool{s.webhook: config.Webhook != "", s.command: len(config.Command) > 0}
+	var dealtWith atomic.Int32
+	count := func() {
+		if int(dealtWith.Add(1)) == len(wanted) {
+			done()
+		}
 	}
-	if len(config.Command) > 0 {
-		s.command.add(a)
+	for to, is := range wanted {
+		if is {
+			to.add(&parcel{alert: a, withdrawn: ctx.Err, done: count})
+		} else {
+			count()
+		}
 	}
 }
 

@@ -23,7 +23,7 @@ import (
 
 var quiet = slog.New(slog.DiscardHandler)
 
-func TestAWebhookHearsEachChangeOnceAndInOrderThoughItFailsAtFirst(t *testing.T) {
+func TestAWebhookHearsChangesInOrderThoughItFailsAtFirst(t *testing.T) {
 	heard := make(chan Alert, 10)
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -39,7 +39,7 @@ func TestAWebhookHearsEachChangeOnceAndInOrderThoughItFailsAtFirst(t *testing.T)
 	defer server.Close()
 	sender := Start(Config{Webhook: server.URL}, "rm a", quiet)
 	defer sender.Close()
-	for _, state := range []string{"lost", "lost", "ready"} {
+	for _, state := range []string{"lost", "ready"} {
 		sender.Send(Alert{Kind: Node, Subject: "n1", State: state, Summary: "<!here> " + state, Details: []string{"why"}})
 	}
 	first, again, last := <-heard, <-heard, <-heard
@@ -50,8 +50,8 @@ func TestAWebhookHearsEachChangeOnceAndInOrderThoughItFailsAtFirst(t *testing.T)
 
 func TestACommandGetsAUsersTextOnlyAsData(t *testing.T) {
 	out := filepath.Join(t.TempDir(), "mail")
-	sender := Start(Config{Command: []string{"sh", "-c", `{ echo "$RUNG_ALERT_NOTIFY|$RUNG_ALERT_STATE"; cat; } >> "$0"`, out}}, "rm", quiet)
-	sender.Send(Alert{Kind: Job, Subject: "7", State: "failed", Summary: "job 7\nBcc: x", Notify: "$(echo ann)"})
+	sender := Start(Config{Command: []string{"sh", "-c", `{ echo "$RUNG_ALERT_USER|$RUNG_ALERT_STATE"; cat; } >> "$0"`, out}}, "rm", quiet)
+	sender.Send(Alert{Kind: Job, Subject: "7", State: "failed", Summary: "job 7\nBcc: x", User: "$(echo ann)"})
 	testenv.Eventually(t, "the command to run", func() bool { p, _ := sender.command.next(time.Now()); return p == nil })
 	sender.Close()
 	if got, err := os.ReadFile(out); err != nil || string(got) != "$(echo ann)|failed\njob 7 Bcc: x\n" {
@@ -82,12 +82,31 @@ func TestAnAlertThatKeepsFailingHoldsUpNoOtherAndIsGivenUp(t *testing.T) {
 			}
 			return nil
 		})
-		c.add(Alert{Subject: "bad"})
-		c.add(Alert{Subject: "good"})
+		done := 0
+		for _, subject := range []string{"bad", "good"} {
+			c.add(&parcel{alert: Alert{Subject: subject}, withdrawn: t.Context().Err, done: func() { done++ }})
+		}
 		time.AfterFunc(24*time.Hour, func() { close(c.closing) })
 		c.run(t.Context())
-		if len(tried) != maxTries+1 || slices.Index(tried, "good") != 1 || c.dropped.Load() != 1 {
+		if len(tried) != maxTries+1 || slices.Index(tried, "good") != 1 || c.dropped.Load() != 1 || done != 2 {
 			t.Errorf("tried %v, dropped %d", tried, c.dropped.Load())
+		}
+	})
+}
+
+func TestAnAlertThatIsTakenBackIsNeitherTriedAgainNorDone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, withdraw := context.WithCancel(t.Context())
+		tries := 0
+		c := newCourier(quiet, func(context.Context, Alert) error {
+			tries++
+			withdraw()
+			return errors.New("down")
+		})
+		c.add(&parcel{withdrawn: ctx.Err, done: func() { t.Error("it was called done") }})
+		time.AfterFunc(24*time.Hour, func() { close(c.closing) })
+		if c.run(t.Context()); tries != 1 {
+			t.Errorf("it was tried %d times", tries)
 		}
 	})
 }

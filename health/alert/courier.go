@@ -25,8 +25,11 @@ var errRefused = errors.New("refused")
 
 type parcel struct {
 	alert Alert
-	tries int
-	due   time.Time
+	// withdrawn gives an error once the sender has taken the alert back. Otherwise done is called at its end.
+	withdrawn func() error
+	done      func()
+	tries     int
+	due       time.Time
 }
 
 // courier delivers to one destination, one alert at a time. Alerts on one subject keep their order,
@@ -46,13 +49,14 @@ func newCourier(log *slog.Logger, deliver func(context.Context, Alert) error) *c
 	return &courier{deliver: deliver, log: log, added: make(chan struct{}, 1), closing: make(chan struct{})}
 }
 
-func (c *courier) add(a Alert) {
+func (c *courier) add(p *parcel) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiting = append(c.waiting, &parcel{alert: a})
+	c.waiting = append(c.waiting, p)
 	if len(c.waiting) > maxWaiting {
 		// Users can fail jobs at will, so those alerts give way first.
 		oldest := max(0, slices.IndexFunc(c.waiting, func(p *parcel) bool { return p.alert.Kind == Job }))
+		c.waiting[oldest].done()
 		c.waiting = slices.Delete(c.waiting, oldest, oldest+1)
 		c.dropped.Add(1)
 	}
@@ -66,6 +70,7 @@ func (c *courier) add(a Alert) {
 func (c *courier) next(now time.Time) (*parcel, <-chan time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.waiting = slices.DeleteFunc(c.waiting, func(p *parcel) bool { return p.withdrawn() != nil })
 	if len(c.waiting) == 0 {
 		return nil, nil
 	}
@@ -119,5 +124,8 @@ func (c *courier) try(ctx context.Context, p *parcel) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.waiting = slices.DeleteFunc(c.waiting, func(other *parcel) bool { return other == p })
+	if i := slices.Index(c.waiting, p); i >= 0 { // It may have given way meanwhile.
+		c.waiting = slices.Delete(c.waiting, i, i+1)
+		p.done()
+	}
 }

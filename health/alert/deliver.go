@@ -65,7 +65,7 @@ func run(ctx context.Context, command []string, a Alert) error {
 	cmd.Env = append(os.Environ(),
 		"RUNG_ALERT_ID="+a.ID, "RUNG_ALERT_KIND="+string(a.Kind), "RUNG_ALERT_SUBJECT="+a.Subject,
 		"RUNG_ALERT_STATE="+a.State, "RUNG_ALERT_CODES="+strings.Join(a.Codes, ","), "RUNG_ALERT_SUMMARY="+a.Summary,
-		"RUNG_ALERT_NOTIFY="+a.Notify, "RUNG_ALERT_SOURCE="+a.Source)
+		"RUNG_ALERT_USER="+a.User, "RUNG_ALERT_SOURCE="+a.Source)
 	var complaint child.FirstLine
 	cmd.Stdin, cmd.Stderr = strings.NewReader(a.Text+"\n"), &complaint
 	if err := child.Run(cmd); err != nil {

@@ -27,13 +27,10 @@ type LinkOrders struct {
 	Orders *api.Orders
 }
 
-// Alert is a change that admins are told of.
+// Alert is a change that admins are told of. Whoever tells them deletes its record.
 type Alert struct {
-	// Subject is a node's name, or with OfJob a job's number.
-	Subject string
-	OfJob   bool
-	State   string
-	Text    string
+	Key string
+	*record.Alert
 }
 
 // stored is anything that has a record.
@@ -102,7 +99,11 @@ func (c *Cluster) orders(l *link) *api.Orders {
 	return l.orders
 }
 
-func (c *Cluster) alert(alert Alert) { c.out.Alerts = append(c.out.Alerts, alert) }
+func (c *Cluster) alert(alert *record.Alert) {
+	key := record.AlertKey(c.now, len(c.out.Alerts))
+	c.Write(record.Put(key, alert))
+	c.out.Alerts = append(c.out.Alerts, Alert{key, alert})
+}
 
 type counters struct{ *record.Counters }
 

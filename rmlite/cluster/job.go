@@ -185,8 +185,8 @@ func (c *Cluster) end(j *job) {
 	}
 	c.forget(j)
 	if j.spec.Notify && j.Summary.State == failed {
-		c.alert(Alert{
-			Subject: fmt.Sprint(j.id), OfJob: true, State: failed.Word(),
+		c.alert(&record.Alert{
+			Subject: fmt.Sprint(j.id), User: j.Summary.User, State: failed.Word(),
 			Text: fmt.Sprintf("%s's job %d (%s) failed: %s", j.Summary.User, j.id, j.Summary.Name, j.Summary.Reason),
 		})
 	}

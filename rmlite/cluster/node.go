@@ -108,7 +108,7 @@ func (c *Cluster) applyVerdicts() {
 		was := n.verdict.Standing == blacklist.Barred
 		n.verdict = c.blacklist.Verdict(name, c.now)
 		if is := n.verdict.Standing == blacklist.Barred; is != was {
-			change := Alert{Subject: name, State: "ready", Text: fmt.Sprintf("node %s is no longer blacklisted", name)}
+			change := &record.Alert{Subject: name, State: "ready", Text: fmt.Sprintf("node %s is no longer blacklisted", name)}
 			if is {
 				change.State, change.Text = "blacklisted", fmt.Sprintf("node %s is blacklisted: %s; see `rung why %[1]s`", name, n.verdict.Reason)
 			}
@@ -151,7 +151,7 @@ func (c *Cluster) declareLost(n *node) {
 	c.dropLink(n)
 	c.publish(n)
 	reason := fmt.Sprintf("node %s was silent for %s", n.name, c.config.NodeExpiry)
-	c.alert(Alert{Subject: n.name, State: "lost", Text: reason + " and is lost; check the host and its agent"})
+	c.alert(&record.Alert{Subject: n.name, State: "lost", Text: reason + " and is lost; check the host and its agent"})
 	for _, t := range n.heldTasks() {
 		c.settle(t, c.verdict(api.Cause_CAUSE_LOST, reason))
 	}

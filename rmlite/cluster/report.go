@@ -81,7 +81,7 @@ func (c *Cluster) greet(n *node, hello *api.Hello) {
 	if n.Lost {
 		n.Lost = false
 		c.save(n)
-		c.alert(Alert{Subject: n.name, State: "ready", Text: fmt.Sprintf("node %s is back", n.name)})
+		c.alert(&record.Alert{Subject: n.name, State: "ready", Text: fmt.Sprintf("node %s is back", n.name)})
 	}
 	if hello.Process != n.Hello.Process {
 		c.blacklist.Restarted(n.name, c.now)

@@ -34,6 +34,17 @@ const Jobs = "job/"
 // Removing has, by Number, the user of each job that has left history and whose other records are still to go.
 const Removing = "removing/"
 
+// Alerts is the prefix of the Alert records.
+const Alerts = "alert/"
+
+// AlertKey sorts alerts by their time, and those of one moment by their place.
+func AlertKey(at time.Time, place int) string {
+	return Alerts + Number(uint64(at.UnixNano())) + Index(uint32(place))
+}
+
+// AlertTime is the time of an AlertKey.
+func AlertTime(key string) time.Time { return time.Unix(0, int64(LastNumber(key[:len(Alerts)+8]))) }
+
 // Usage is the prefix of the api.UsageRow records.
 const Usage = "usage/"
 

@@ -615,6 +615,77 @@ func (x *Blob) GetSize() int64 {
 	return 0
 }
 
+// Alert is a change that admins are told of. It is kept until it has been delivered or given up.
+type Alert struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A node's name, or the number of a job.
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The job's owner. An alert about a node has none.
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	State         string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	Text          string `protobuf:"bytes,4,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alert) Reset() {
+	*x = Alert{}
+	mi := &file_record_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alert) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alert) ProtoMessage() {}
+
+func (x *Alert) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alert.ProtoReflect.Descriptor instead.
+func (*Alert) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Alert) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Alert) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Alert) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Alert) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 var File_record_proto protoreflect.FileDescriptor
 
 const file_record_proto_rawDesc = "" +
@@ -671,7 +742,12 @@ const file_record_proto_rawDesc = "" +
 	"\x04Blob\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
-	"\x04size\x18\x03 \x01(\x03R\x04sizeB-Z+github.com/rung/rung/rmlite/recordb\x06proto3"
+	"\x04size\x18\x03 \x01(\x03R\x04size\"_\n" +
+	"\x05Alert\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12\x12\n" +
+	"\x04text\x18\x04 \x01(\tR\x04textB-Z+github.com/rung/rung/rmlite/recordb\x06proto3"
 
 var (
 	file_record_proto_rawDescOnce sync.Once
@@ -685,7 +761,7 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_record_proto_goTypes = []any{
 	(*Identity)(nil),  // 0: rung.record.Identity
 	(*Counters)(nil),  // 1: rung.record.Counters
@@ -695,27 +771,28 @@ var file_record_proto_goTypes = []any{
 	(*Tries)(nil),     // 5: rung.record.Tries
 	(*Node)(nil),      // 6: rung.record.Node
 	(*Blob)(nil),      // 7: rung.record.Blob
-	nil,               // 8: rung.record.Job.ImageDigestsEntry
-	(*api.Job)(nil),   // 9: rung.v1.Job
-	(api.State)(0),    // 10: rung.v1.State
-	(*api.Stage)(nil), // 11: rung.v1.Stage
-	(*api.Task)(nil),  // 12: rung.v1.Task
-	(*api.Hello)(nil), // 13: rung.v1.Hello
-	(*api.Offer)(nil), // 14: rung.v1.Offer
-	(*api.Drain)(nil), // 15: rung.v1.Drain
+	(*Alert)(nil),     // 8: rung.record.Alert
+	nil,               // 9: rung.record.Job.ImageDigestsEntry
+	(*api.Job)(nil),   // 10: rung.v1.Job
+	(api.State)(0),    // 11: rung.v1.State
+	(*api.Stage)(nil), // 12: rung.v1.Stage
+	(*api.Task)(nil),  // 13: rung.v1.Task
+	(*api.Hello)(nil), // 14: rung.v1.Hello
+	(*api.Offer)(nil), // 15: rung.v1.Offer
+	(*api.Drain)(nil), // 16: rung.v1.Drain
 }
 var file_record_proto_depIdxs = []int32{
-	9,  // 0: rung.record.Job.summary:type_name -> rung.v1.Job
-	10, // 1: rung.record.Job.outcome:type_name -> rung.v1.State
-	8,  // 2: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
-	11, // 3: rung.record.Stage.summary:type_name -> rung.v1.Stage
-	10, // 4: rung.record.Stage.stopping:type_name -> rung.v1.State
+	10, // 0: rung.record.Job.summary:type_name -> rung.v1.Job
+	11, // 1: rung.record.Job.outcome:type_name -> rung.v1.State
+	9,  // 2: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
+	12, // 3: rung.record.Stage.summary:type_name -> rung.v1.Stage
+	11, // 4: rung.record.Stage.stopping:type_name -> rung.v1.State
 	5,  // 5: rung.record.Stage.tries:type_name -> rung.record.Tries
-	12, // 6: rung.record.Task.summary:type_name -> rung.v1.Task
+	13, // 6: rung.record.Task.summary:type_name -> rung.v1.Task
 	5,  // 7: rung.record.Task.tries:type_name -> rung.record.Tries
-	13, // 8: rung.record.Node.hello:type_name -> rung.v1.Hello
-	14, // 9: rung.record.Node.offer:type_name -> rung.v1.Offer
-	15, // 10: rung.record.Node.drain:type_name -> rung.v1.Drain
+	14, // 8: rung.record.Node.hello:type_name -> rung.v1.Hello
+	15, // 9: rung.record.Node.offer:type_name -> rung.v1.Offer
+	16, // 10: rung.record.Node.drain:type_name -> rung.v1.Drain
 	11, // [11:11] is the sub-list for method output_type
 	11, // [11:11] is the sub-list for method input_type
 	11, // [11:11] is the sub-list for extension type_name
@@ -734,7 +811,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

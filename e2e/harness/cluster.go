@@ -3,15 +3,11 @@
 package harness
 
 import (
-	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/rung/rung/client"
@@ -161,23 +157,8 @@ func (c *Cluster) WriteFile(name, text string) string {
 	return path
 }
 
-// FreeAddress returns a loopback HOST:PORT on which nothing listens, and which this process has not been given before.
-// It is below the ports that the kernel and the RM give out.
+// FreeAddress returns a loopback HOST:PORT with a testenv.FreePort.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	for range portCount {
-		address := fmt.Sprint("127.0.0.1:", firstPort+(portSeed+lastPort.Add(1))%portCount)
-		if listener, err := net.Listen("tcp", address); err == nil && listener.Close() == nil {
-			return address
-		}
-	}
-	t.Fatal("no port is free")
-	return ""
+	return "127.0.0.1:" + testenv.FreePort(t)
 }
-
-const firstPort, portCount = 10000, 10000
-
-var (
-	portSeed = rand.Uint32N(portCount)
-	lastPort atomic.Uint32
-)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -11,8 +12,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -98,17 +99,37 @@ func (s *Server) Ask(method, path string) (body string, ok bool) {
 	return string(text), err == nil && reply.StatusCode == http.StatusOK
 }
 
-// freePorts returns loopback ports that were free a moment ago.
+const firstPort, portCount = 10000, 10000
+
+var (
+	portSeed = rand.Uint32N(portCount)
+	lastPort atomic.Uint32
+)
+
+// FreePort returns a loopback port on which nothing listens, and which this
+// process has not been given before. It is below the ports that the kernel and
+// the RM give out, so under MainWithNetwork it stays free until it is used, and
+// while its server is down.
+func FreePort(t testing.TB) string {
+	t.Helper()
+	// A child that was forked meanwhile would hold the port until its exec.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	for range portCount {
+		port := fmt.Sprint(firstPort + (portSeed+lastPort.Add(1))%portCount)
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil && listener.Close() == nil {
+			return port
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
 func freePorts(t testing.TB, n int) []string {
 	t.Helper()
 	ports := make([]string, n)
 	for i := range ports {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer listener.Close()
-		ports[i] = strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
+		ports[i] = FreePort(t)
 	}
 	return ports
 }

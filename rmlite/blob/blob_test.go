@@ -23,7 +23,7 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.MainWithNetwork(m) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

@@ -17,7 +17,7 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.MainWithNetwork(m) }
 
 func check(t testing.TB, err error) {
 	t.Helper()

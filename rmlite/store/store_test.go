@@ -19,7 +19,7 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.MainWithNetwork(m) }
 
 // opener opens the same store each time that it is called.
 type opener func(limits) (*Store, error)

@@ -23,7 +23,7 @@ import (
 
 const diskSize = 10 * resource.MiB
 
-// fill makes the file at path take that share of a small disk, in one step.
+// fill makes the file at path take that share of a small disk. A check can see it grow.
 func fill(t *testing.T, path string, share Percent) {
 	t.Helper()
 	file, err := os.Create(path)
@@ -52,7 +52,10 @@ func TestAFullDiskStopsWorkSaysWhyAlertsAndRecovers(t *testing.T) {
 		return string(got)
 	}
 
+	// The disk shrinks in one step, so no check finds it almost as full.
+	remount(t, dir, 0, fmt.Sprint("size=", int64(2*diskSize)))
 	fill(t, filepath.Join(dir, "hog"), 93)
+	remount(t, dir, 0, fmt.Sprint("size=", int64(diskSize)))
 	reason := "the disk at " + dir + " is 93% full"
 	if status := <-heard; status.Healthy() || status.Reason() != reason || status.Failing[0].Code != "disk.work.space" {
 		t.Errorf("heard %+v", status)

@@ -53,8 +53,10 @@ func TestMastersNeverTakeAllTheRoomFromTheirTasks(t *testing.T) {
 func TestMastersThatLeaveTheirTasksNoRoomAreMoved(t *testing.T) {
 	t.Parallel()
 	c, ledger := ledgered(t, "scheduling: {gather_after: 200ms}\n", "n1")
-	script := "echo >>$LEDGER/up $RUNG_JOB; " + harness.Gate("go") + "; rung add work --cpu 3 --count 2 -- true && rung wait --stage work"
-	older, newer := submitShell(c, ledger, "--master", script), submitShell(c, ledger, "--master", script)
+	// Only a master whose own tasks wait is moved, so the newer adds its tasks first.
+	const up, add = "echo >>$LEDGER/up $RUNG_JOB; ", "; rung add work --cpu 3 --count 2 -- true && touch $LEDGER/added && rung wait --stage work"
+	older := submitShell(c, ledger, "--master", up+harness.Gate("added")+add)
+	newer := submitShell(c, ledger, "--master", up+harness.Gate("go")+add)
 	awaitLines(t, ledger, "up", 2)
 	ledger.Open("go")
 	c.Wait(older, "succeeded")

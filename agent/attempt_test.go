@@ -82,7 +82,7 @@ func TestEachFaultOfATaskHasItsCauseAndReason(t *testing.T) {
 	r.rm.locked(func() { r.rm.tars[""] = tarOf(map[string]string{"map/0/x": strings.Repeat("x", 2<<20)}) })
 	r.endsAs(r.assign("", limited, func(a *api.Assignment) { a.Stage.Inputs = []string{"map/*/x"} }), api.Cause_CAUSE_DISK_LIMIT, "inputs", "1MiB")
 	r.endsAs(r.assign("truncate -s 1T $RUNG_OUT/sparse", limited), api.Cause_CAUSE_BAD_JOB, "$RUNG_OUT", "1MiB")
-	r.endsAs(r.assign("trap '' TERM; head -c 3M /dev/zero > big; await never", limited), api.Cause_CAUSE_DISK_LIMIT, "reached 3", "limit of 1MiB", "`disk:`")
+	r.endsAs(r.assign("trap '' TERM; fallocate -l 3M big; await never", limited), api.Cause_CAUSE_DISK_LIMIT, "reached 3", "limit of 1MiB", "`disk:`")
 	r.holdsNothing()
 }
 

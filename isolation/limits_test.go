@@ -151,7 +151,8 @@ func TestProcessesLeftByACommandEndWithIt(t *testing.T) {
 }
 
 func TestOrphansAreReaped(t *testing.T) {
-	spec := shell("for i in $(seq 150); do (true &); done; echo done")
+	// A process can be signalled until it is reaped.
+	spec := shell("for i in $(seq 150); do orphan=$(true & echo $!); while kill -0 $orphan 2>/dev/null; do sleep 0.001; done; done; echo done")
 	spec.Pids = 100
 	newRig(t).expect(spec, "done")
 }

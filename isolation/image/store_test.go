@@ -127,8 +127,6 @@ func TestCancellingStopsThePullAndALaterOneWorks(t *testing.T) {
 }
 
 func TestARegistrysFailuresSayWhoseFaultTheyAre(t *testing.T) {
-	config := image.DefaultConfig()
-	config.Stall = time.Second
 	registry, store, content := NewRegistry(t), newStore(t), holding(t, "a")
 	ref := registry.Push(t, "app", content)
 	refused(t, store, image.Request{Ref: "Not A Name"}, "is not a reference")
@@ -141,20 +139,23 @@ func TestARegistrysFailuresSayWhoseFaultTheyAre(t *testing.T) {
 	}))
 	refused(t, store, image.Request{Ref: ref}, "error verifying sha256")
 
-	store.Configure(config)
-	for words, intercept := range map[string]Interceptor{
-		"failing or busy": respond(http.StatusNotImplemented),
-		"sent nothing for 1s": func(w http.ResponseWriter, r *http.Request) bool {
-			_ = http.NewResponseController(w).Flush()
-			<-r.Context().Done()
-			return true
-		},
-	} {
+	nodesFault := func(words string, intercept Interceptor) {
+		t.Helper()
 		registry.Intercept(onLayer(t, content, intercept))
 		if _, err := store.Acquire(t.Context(), image.Request{Ref: ref}); !image.IsNodeFault(err) || !strings.Contains(err.Error(), words) {
 			t.Errorf("got %v, want the node's fault and %q", err, words)
 		}
 	}
+	nodesFault("failing or busy", respond(http.StatusNotImplemented))
+
+	config := image.DefaultConfig()
+	config.Stall = time.Second
+	store.Configure(config)
+	nodesFault("sent nothing for 1s", func(w http.ResponseWriter, r *http.Request) bool {
+		_ = http.NewResponseController(w).Flush()
+		<-r.Context().Done()
+		return true
+	})
 }
 
 func TestAFullDiskIsTheNodesFault(t *testing.T) {

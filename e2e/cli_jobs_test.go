@@ -173,7 +173,7 @@ func TestOutputsShareAFolderOnlyIfNoneIsLost(t *testing.T) {
 func TestARetryTakesACorrectedFileAndNewLimits(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	rm := c.StartRM(lastingHistory)
+	rm := c.StartRM("")
 	c.StartAgent("node1", "")
 	script := c.WriteFile("sim.sh", "#!/bin/sh\n[ $RUNG_INDEX != 1 ] && echo $1\n")
 	job := c.Submit("--count", "3", "--memory", "32MiB", script, "old")
@@ -187,6 +187,7 @@ func TestARetryTakesACorrectedFileAndNewLimits(t *testing.T) {
 	if got := c.Must("logs", job); got != "old\nnew\nold\n" {
 		t.Errorf("the tasks wrote %q", got)
 	}
+	reconfigure(c, rm, lastingHistory)
 	testenv.Eventually(t, "only the corrected script to be kept", func() bool { return strings.Count(strings.Join(blobsOf(rm), " "), "files") == 1 })
 }
 

@@ -147,7 +147,10 @@ func TestRunAndLogsCarryOnAcrossRestarts(t *testing.T) {
 	if _, _ = io.Copy(want, noise(size)); !bytes.Equal(got.Sum(nil), want.Sum(nil)) {
 		t.Error("the bytes changed on their way")
 	}
-	c.Must("exec", job, "--", "touch", "/tmp/go")
+	// The task may end first, and its end kills the command.
+	if got := c.Rung("exec", job, "--", "touch", "/tmp/go"); got.Code != 0 && got.Code != 128+int(syscall.SIGKILL) {
+		t.Fatalf("got %+v", got)
+	}
 	if rest := string(logs.finish(0)); rest != "after\n" {
 		t.Errorf("the log went on with %q", rest)
 	}

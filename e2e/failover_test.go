@@ -193,7 +193,9 @@ func TestWithManualFailoverOnlyAnAdminChoosesTheLeader(t *testing.T) {
 
 func TestWorkGoesOnWithoutOneEtcdMemberAndResumesAfterLosingAll(t *testing.T) {
 	t.Parallel()
-	c, w, etcd := harness.New(t), newWitness(t), testenv.Etcd(t, 3)
+	// At etcd's default pace, an election with one split vote can outlast the leader's patience.
+	etcd := testenv.Etcd(t, 3, "--heartbeat-interval", "50", "--election-timeout", "500")
+	c, w := harness.New(t), newWitness(t)
 	c.StartRMs(2, etcd, "")
 	leader, epoch := c.Leader(0)
 	c.StartAgent("node1", w.agentConfig())

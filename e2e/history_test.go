@@ -19,6 +19,7 @@ import (
 	"github.com/rung/rung/rmlite/record"
 )
 
+// Under either, an upload waits only a second for its job, so a test submits its files under other settings.
 const (
 	briefHistory = "history: {min_age: 1s, max_age: 1s}\n"
 	// lastingHistory is tidied as often, and removes no job for its age.
@@ -130,7 +131,7 @@ func TestRetentionRemovesAllOfAJobThoughTheRMDiesHalfWay(t *testing.T) {
 func TestAnUploadLastsAsLongAsAnyJobRefersToIt(t *testing.T) {
 	t.Parallel()
 	c, w := harness.New(t), newWitness(t)
-	rm := c.StartRM("history: {min_age: 3s, max_age: 3s}")
+	rm := c.StartRM("")
 	c.StartAgent("node1", w.agentConfig())
 	shared := c.WriteFile("shared", "text")
 	gate := c.Submit(w.args(untilReleased + " >/dev/null")...)
@@ -146,6 +147,7 @@ func TestAnUploadLastsAsLongAsAnyJobRefersToIt(t *testing.T) {
 	if err := c.Client().UploadFiles(t.Context(), unused); err != nil || len(blobsOf(rm)) != 2 {
 		t.Fatalf("the blobs are %v after %v", blobsOf(rm), err)
 	}
+	reconfigure(c, rm, "history: {min_age: 3s, max_age: 3s}")
 	testenv.Eventually(t, "the first job to go", func() bool { return !kept(c, first) })
 	waitBlobs(t, rm, "files")
 	w.release()
@@ -227,6 +229,7 @@ func TestAUserPastTheLimitOnStoredBytesIsRefusedUntilHistoryFreesThem(t *testing
 	reconfigure(c, rm, limit+briefHistory)
 	waitBlobs(t, rm)
 	testenv.Eventually(t, "the bytes to be given back", func() bool { return len(leftovers(c)) == 0 })
+	reconfigure(c, rm, limit)
 	c.Submit("--file", file, "--", "true")
 }
 

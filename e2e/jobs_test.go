@@ -39,11 +39,11 @@ func TestACleanupRunsLastHoweverTheJobEndsAndNeverWaitsBehindWork(t *testing.T) 
 	t.Parallel()
 	c, ledger := ledgered(t, "", "n1")
 	jobs := map[string]string{}
-	for outcome, ending := range map[string]string{"succeeded": "exit 0", "failed": "exit 3", "cancelled": "sleep 600"} {
+	for outcome, ending := range map[string]string{"succeeded": "exit 0", "failed": "exit 3", "cancelled": harness.Gate("never")} {
 		jobs[outcome] = c.Submit("--mount", ledger.Mount(), "--cleanup", `echo "cleanup $RUNG_OUTCOME" >>$LEDGER/$RUNG_JOB`, "--",
-			"sh", "-c", `trap 'echo work >>$LEDGER/$RUNG_JOB' EXIT; trap exit TERM; `+harness.Gate("go")+"; "+ending)
-		c.WaitRunning(jobs[outcome], 1)
+			"sh", "-c", `trap 'echo work >>$LEDGER/$RUNG_JOB' EXIT; trap exit TERM; echo set >>$LEDGER/traps; `+harness.Gate("go")+"; "+ending)
 	}
+	awaitLines(t, ledger, "traps", len(jobs))
 	// Each task of this job takes whatever room comes free, and keeps it. In one lane with them, a cleanup would come last.
 	queue := c.Submit("--priority", "1", "--count", "10000", "--", "sleep", "600")
 	c.WaitRunning(queue, 1)

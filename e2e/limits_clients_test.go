@@ -77,15 +77,24 @@ func TestAUserWithTooManyCallsOpenIsRefusedAndOthersAreServed(t *testing.T) {
 	var conn *rmconn.Conn
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
-	for i := range 20_000 {
-		if i%5000 == 0 {
-			conn = dialRaw(t, address, loadCredential(t, c.LoginFile("greedy")).TLS())
-		}
+	open := func() {
 		if _, err := api.NewJobsClient(conn).Upload(ctx); err != nil {
 			t.Fatal(err)
 		}
 	}
-	testenv.Eventually(t, "a refusal", func() bool { return strings.Contains(greedy.Rung("jobs").Stderr, "20000 calls open") })
+	for i := range 20_000 {
+		if i%5000 == 0 {
+			conn = dialRaw(t, address, loadCredential(t, c.LoginFile("greedy")).TLS())
+		}
+		open()
+	}
+	testenv.Eventually(t, "a refusal", func() bool {
+		refused := strings.Contains(greedy.Rung("jobs").Stderr, "20000 calls open")
+		if !refused {
+			open() // A call that was let in may have had the place of the last to arrive.
+		}
+		return refused
+	})
 	wantServed(t, calm)
 	hangUp()
 	testenv.Eventually(t, "the user to be let in again", func() bool { return greedy.Rung("jobs").Code == 0 })

@@ -39,7 +39,11 @@ func TestAServiceIsResizedAndShowsItsAddresses(t *testing.T) {
 	c.Daemon("rm").Kill()
 	c.WaitRM(c.Daemon("rm").Start())
 	c.Must("scale", job, "1")
-	testenv.Eventually(t, "three tasks to stop", func() bool { return c.Status(job).Count("running") == 1 })
+	// A restarted RM may show a task as pending until its node has linked again.
+	testenv.Eventually(t, "three tasks to stop", func() bool {
+		status := c.Status(job)
+		return status.Tasks[0].State == "running" && status.Count("running")+status.Count("pending") == 1
+	})
 	status := c.Must("status", job)
 	for _, address := range addresses {
 		if strings.Contains(status, address) != strings.HasPrefix(address, "main/0:") {

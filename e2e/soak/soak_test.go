@@ -76,6 +76,7 @@ func (s *soak) work(length time.Duration, dice *rand.Rand, faults []fault) {
 		pause(dice, 3*time.Second)
 	}
 	submitting.Wait()
+	s.WaitRM(s.rm) // The last fault may have restarted it.
 	for _, agent := range s.agents {
 		// Faults are evidence against a node, and rightly so. Its admin knows that they are over.
 		s.Must("pardon", agent.Name)

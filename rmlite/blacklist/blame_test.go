@@ -75,7 +75,7 @@ func TestNoNodeIsBlamedForWhatIsNotItsFault(t *testing.T) {
 			}
 		},
 		"a task's own limit":                     func(w *world, _ int) { w.retry(w.end(2, "n3", OwnLimit), "n0", Succeeded) },
-		"a pinned task":                          func(w *world, i int) { w.record(Result{Job: 2, Index: -i, Node: "n3", Kind: Failed, Pinned: true}) },
+		"a pinned task":                          func(w *world, i int) { w.record(Result{Job: 2, Index: -i, Node: "n3", Kind: Failed, Choices: 1}) },
 		"tasks that fail once wherever they run": func(w *world, _ int) { w.retry(w.end(1, "n3", Failed), "n0", Succeeded) },
 		"tasks that fail again elsewhere":        func(w *world, _ int) { w.retry(w.end(2, "n3", Failed), "n2", Failed) },
 		"tasks that bring down several nodes": func(w *world, _ int) {

@@ -24,6 +24,7 @@ type failure struct {
 	task       *task
 	visit      *visit
 	stageIndex int
+	choices    int
 	started    time.Time
 
 	successes    int // of the node, when it failed

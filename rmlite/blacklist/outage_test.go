@@ -102,3 +102,39 @@ func TestADeadNodeSwallowsNoSmallJobsAfterABuggyOne(t *testing.T) {
 		}
 	}
 }
+
+// The user's other tasks are long, so nothing of theirs ends elsewhere to show that they now work.
+func TestAUsersOldBuggyJobDoesNotLetADeadNodeSwallowTheirLaterOnes(t *testing.T) {
+	w := newWorld(t, 10)
+	w.offer(10, 2, func(int) uint64 { return 1 })
+	w.wait(2 * time.Minute)
+	swallowed := 0
+	w.offer(1, 600, func(int) uint64 { swallowed++; return uint64(100*swallowed + 1) })
+	if swallowed > 12 {
+		t.Fatalf("the dead node swallowed %d tasks", swallowed)
+	}
+}
+
+func TestOneUsersBuggyJobsThrottleNoNodeWhileOthersWork(t *testing.T) {
+	w := newWorld(t, 10)
+	for i := range 400 {
+		node := fmt.Sprint("n", i%10)
+		w.end(uint64(100*i+1), node, Failed)
+		w.end(2, node, Succeeded)
+		if v := w.Verdict(node, w.now); v.Reason != "" {
+			t.Fatalf("%s is %s", node, v.Reason)
+		}
+	}
+}
+
+func TestAPauseDoesNotWaitForRetriesThatOnlyPausedNodesCanRun(t *testing.T) {
+	const suited = 3
+	w := newWorld(t, 1000)
+	for i := range 4 * suited {
+		w.record(Result{Job: 1, Index: i, User: "user1", Node: fmt.Sprint("n", i%suited), Kind: Failed, Retrying: true, Choices: suited})
+	}
+	w.expect("n0", Throttled, "")
+	if w.wait(time.Second); !w.Verdict("n0", w.now).Open() {
+		t.Fatal("the pause has not ended")
+	}
+}

@@ -1,5 +1,7 @@
 package blacklist
 
+import "time"
+
 // windowHalf is how many successes a window stays current for. It then counts as many more, so that a
 // failure is compared with results from both sides of it. Windows are measured in successes, not time, to
 // suit tasks of any length; and so all the failures of an outage fall in one window.
@@ -18,7 +20,8 @@ type window struct {
 type share struct {
 	successes, failures int
 	bursts              int
-	inOutage            bool // most other nodes failed during or after one of the failures
+	failedAt            time.Time // the latest
+	inOutage            bool      // most other nodes failed during or after one of the failures
 }
 
 // sample ties a failure to the window that it fell in, whose counts go on growing for a while.
@@ -50,7 +53,7 @@ func (p *peers) failed(f *failure) sample {
 		p.previous.failed(f.node)
 	}
 	own := p.open().failed(f.node)
-	if f.echo == 0 {
+	if own.failedAt = f.At; f.echo == 0 {
 		own.bursts++
 	}
 	return sample{p.current, own, own.failures - 1, max(own.bursts-1, 0)}
@@ -108,6 +111,19 @@ func (s sample) failsOn(nodes int) bool {
 // failsOnMost reports whether the group mostly fails, and on most of the other nodes. The window must be open.
 func (s sample) failsOnMost(nodes int) bool {
 	return 2*(len(s.window.shares)-1) > nodes-1 && s.failuresElsewhere() > s.window.successes
+}
+
+// failedOnMostSince reports whether the group has failed on most of the other nodes from that time on.
+func (s sample) failedOnMostSince(nodes int, since time.Time) bool {
+	others := 0
+	for _, share := range s.window.shares {
+		if share != s.own && !share.failedAt.Before(since) {
+			if others++; 2*others > nodes-1 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // chance estimates how likely a healthy node was to fail such an attempt. The prior stands in while there

@@ -1,6 +1,7 @@
 package blacklist
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,9 @@ const (
 	OwnLimit       // the task passed its own limit of memory, time or disk, which never counts
 )
 
+// ManyChoices is as far as the nodes that suit a task need to be counted.
+const ManyChoices = 2 * severalNodes
+
 // Result is the end of one attempt.
 type Result struct {
 	Job   uint64
@@ -29,8 +33,8 @@ type Result struct {
 	Kind  Kind
 	// Retry says that the task has had an earlier attempt.
 	Retry bool
-	// Pinned says that the task could run on no other node. Its failures never count.
-	Pinned bool
+	// Choices is how many nodes suit the task, this one included. Zero stands for ManyChoices. With one, a failure never counts.
+	Choices int
 	// Retrying says that the task will be tried again on another node.
 	Retrying bool
 	Reason   string
@@ -79,7 +83,7 @@ type user struct {
 // Record takes in the end of an attempt. It may pause the node at once; bars wait for Tick.
 func (l *List) Record(r Result, now time.Time) {
 	n := l.nodes[r.Node]
-	if n == nil || l.config.Mode == Off || r.Kind == OwnLimit || r.Pinned && r.Kind != Succeeded {
+	if n == nil || l.config.Mode == Off || r.Kind == OwnLimit || r.Choices == 1 && r.Kind != Succeeded {
 		return
 	}
 	j, u := l.job(r.Job), l.users[r.User]
@@ -168,6 +172,7 @@ func (n *node) vouch(v voucher) {
 func (l *List) failed(n *node, j *job, stage, sameUser *peers, r Result, now time.Time) {
 	f := &failure{
 		Evidence: Evidence{r.Job, r.Task, r.User, shorten(r.Reason), now},
+		choices:  cmp.Or(r.Choices, ManyChoices),
 		kind:     r.Kind, node: n, burstAt: now, started: now.Add(-r.Ran), job: j, stageIndex: r.Stage, successes: n.successes, excused: l.outage(n),
 	}
 	if len(n.failures) > 0 {

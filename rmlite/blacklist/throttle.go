@@ -81,9 +81,12 @@ func (l *List) failsElsewhereToo(f *failure) bool {
 		}
 		return l.stageFailsOnMost(f) || l.outageSince(f.node, first.started)
 	}
-	// A user whose last job failed everywhere is no excuse once this one works elsewhere, or fails here again.
+	// A user whose last job failed everywhere is no excuse once this one works elsewhere or fails here again, nor for long.
 	worksElsewhere := f.stage.successesElsewhere() > 0 && !f.stage.failsOnMost(l.census.present)
-	return f.user.failsOnMost(l.census.present) && !worksElsewhere && (f.stage.earlier == 0 || l.stageFailsOnMost(f))
+	if !f.user.failsOnMost(l.census.present) || worksElsewhere {
+		return false
+	}
+	return l.stageFailsOnMost(f) || f.stage.earlier == 0 && f.user.failedOnMostSince(l.census.present, f.At.Add(-l.config.Quick))
 }
 
 // sharesStreak reports whether most other nodes have failed since n's streak began, or have failed its stages.
@@ -133,8 +136,7 @@ func (l *List) awaitsRetries(n *node, now time.Time) bool {
 	if n.standing == Probation {
 		return slices.ContainsFunc(t.streak, (*failure).pending) && !l.stale(t, now)
 	}
-	several := min(severalNodes, l.census.present/2)
-	failsElsewhere := func(f *failure) bool { return f.stage.failsOn(several) }
+	failsElsewhere := func(f *failure) bool { return f.stage.failsOn(min(f.choices, l.census.present) / 2) }
 	return slices.ContainsFunc(t.streak, (*failure).pending) && !slices.ContainsFunc(t.streak, failsElsewhere) &&
 		now.Sub(t.streak[len(t.streak)-1].At) < l.config.LongestPause
 }

@@ -243,7 +243,7 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	evidence := blacklist.Result{
 		Job: s.job.id, Stage: int(s.Summary.Number), Index: int(t.Summary.Index), Task: taskName(s.spec.Name, t.Summary.Index),
 		User: s.job.Summary.User, Node: attempt.Node, Reason: result.Reason, Ran: result.Usage.GetWallTime().AsDuration(),
-		Pinned: s.spec.Node != "", Retry: attempt.Number > 1,
+		Retry: attempt.Number > 1,
 	}
 	switch cause := result.Cause; {
 	case result.Succeeded():
@@ -257,8 +257,9 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	default:
 		evidence.Kind = blacklist.OwnLimit
 	}
-	if !result.Succeeded() && s.demand != nil && t.Tries.GetFailures() < s.spec.Retries {
-		evidence.Retrying = c.sched.CanAvoid(s.demand, []string{attempt.Node})
+	if !result.Succeeded() && s.demand != nil {
+		evidence.Choices = max(1, c.sched.Choices(s.demand, blacklist.ManyChoices))
+		evidence.Retrying = t.Tries.GetFailures() < s.spec.Retries && c.sched.CanAvoid(s.demand, []string{attempt.Node})
 	}
 	c.blacklist.Record(evidence, c.now)
 }

@@ -153,6 +153,19 @@ func (s *Scheduler) CanAvoid(d *Demand, avoid []string) bool {
 	return d.ask.Gang == 0 && d.ask.Lane != lane.Cleanup && slices.ContainsFunc(s.nodes, elsewhere)
 }
 
+// Choices counts, up to most, the nodes that suit a demand's tasks, whether or not they take work just now.
+func (s *Scheduler) Choices(d *Demand, most int) (count int) {
+	for _, n := range s.nodes {
+		if count == most {
+			break
+		}
+		if d.home.size.Fits(n.Room) && d.home.metBy(n) {
+			count++
+		}
+	}
+	return count
+}
+
 func (s *Scheduler) addWaiting(d *Demand, tasks int) {
 	if d.waiting == 0 {
 		d.waitingSince, d.servedAt, d.declinedAt = s.now, s.now, time.Time{}

@@ -18,11 +18,11 @@ type Recovery struct {
 	// Attempts holds all that were not forgotten, but for those that are known never to have started.
 	// Done is already closed for those that ended or were lost.
 	Attempts []*Attempt
-	Damaged  []Damaged
+	damaged  []damagedRecord
 }
 
-// Damaged is a record that could not be read. Whatever ran under it has been ended.
-type Damaged struct {
+// damagedRecord is a record that could not be read. Whatever ran under it has been ended.
+type damagedRecord struct {
 	Key string
 	// Path is where the record was set aside.
 	Path string
@@ -87,7 +87,7 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 		if errors.Is(err, wire.ErrNewer) {
 			return recovery, err
 		} else if err != nil {
-			recovery.Damaged = append(recovery.Damaged, Damaged{Key: key, Path: filepath.Join(h.dirs.damaged(), key), Err: err})
+			recovery.damaged = append(recovery.damaged, damagedRecord{Key: key, Path: filepath.Join(h.dirs.damaged(), key), Err: err})
 			continue
 		}
 		a := h.newAttempt(key, record)
@@ -101,18 +101,18 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 		recovery.Attempts = append(recovery.Attempts, a)
 	}
 	// Only now is it known that no newer Rung has been here.
-	if len(recovery.Damaged) > 0 && h.cfg.NoteDamage != nil {
+	if len(recovery.damaged) > 0 && h.cfg.NoteDamage != nil {
 		if err := h.cfg.NoteDamage(); err != nil {
 			return recovery, fmt.Errorf("note that a record is damaged: %w", err)
 		}
 	}
-	for _, damaged := range recovery.Damaged {
+	for _, damaged := range recovery.damaged {
 		h.setAside(damaged)
 	}
 	return recovery, nil
 }
 
-func (h *Host) setAside(d Damaged) {
+func (h *Host) setAside(d damagedRecord) {
 	h.warn("set a record aside", errors.Join(os.MkdirAll(h.dirs.damaged(), 0o700), os.Rename(h.dirs.record(d.Key), d.Path)))
 	h.cfg.Log.Warn("a damaged record was set aside, and its attempt ended", "attempt", d.Key, "path", d.Path, "err", d.Err)
 }

@@ -167,10 +167,10 @@ func TestADamagedRecordIsSetAsideAndTheOthersRecovered(t *testing.T) {
 	must(t, os.Truncate(r.dirs.record(cut.Key), 20))
 	write(t, r.dirs.record(garbage.Key), "\x00\xff", 0o600)
 	recovery := r.restart()
-	if a := r.only(recovery); a.Key != good.Key || a.ended() || len(recovery.Damaged) != 2 {
+	if a := r.only(recovery); a.Key != good.Key || a.ended() || len(recovery.damaged) != 2 {
 		t.Fatalf("got %+v", recovery)
 	}
-	if !exists(recovery.Damaged[0].Path) || exists(cut.group().Pids) || exists(garbage.group().Pids) {
+	if !exists(recovery.damaged[0].Path) || exists(cut.group().Pids) || exists(garbage.group().Pids) {
 		t.Error("a damaged record is gone, or its task still runs")
 	}
 }
@@ -184,7 +184,7 @@ func TestADamagedRecordStaysUntilItsLossIsNoted(t *testing.T) {
 	if _, _, err := Open(failing); !errors.Is(err, full) {
 		t.Errorf("Open: %v", err)
 	}
-	if recovery := r.reopen(); len(recovery.Damaged) != 1 {
+	if recovery := r.reopen(); len(recovery.damaged) != 1 {
 		t.Errorf("the next start found %+v", recovery)
 	}
 }
@@ -314,8 +314,8 @@ func TestKillingTheAgentAtAnyMomentLosesAndRepeatsNothing(t *testing.T) {
 			t.Errorf("%s: %q, %v", key, got, err)
 		}
 	}
-	if ended := count(ledger + "/ended-*"); ended != len(keys) || len(recovery.Damaged) > 0 {
-		t.Errorf("%d starts, %d outcomes, damaged: %v", len(keys), ended, recovery.Damaged)
+	if ended := count(ledger + "/ended-*"); ended != len(keys) || len(recovery.damaged) > 0 {
+		t.Errorf("%d starts, %d outcomes, damaged: %v", len(keys), ended, recovery.damaged)
 	}
 	r.expectNothingLeft()
 }

@@ -203,7 +203,9 @@ func (b boltBackend) size(context.Context) (Size, error) {
 	}
 	var size Size
 	err := b.file.view(func(tx *bolt.Tx) error {
-		size.Used = resource.Bytes(tx.Size() - int64(tx.DB().Stats().FreeAlloc))
+		// FreeAlloc would not do: it is zero until the first write after opening.
+		stats := tx.DB().Stats()
+		size.Used = resource.Bytes(tx.Size() - int64(stats.FreePageN+stats.PendingPageN)*int64(b.file.pageSize))
 		size.Capacity = resource.Bytes(tx.Size() + int64(disk.Bavail)*disk.Bsize)
 		return nil
 	})

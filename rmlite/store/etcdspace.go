@@ -50,8 +50,14 @@ func (b *etcdBackend) reclaim(ctx context.Context) error {
 	if _, err := b.link.send(ctx, write); err != nil {
 		return err
 	}
-	return b.compactor.compact(ctx, longestCompaction, clientv3.WithCompactPhysical())
+	err := b.compactor.compact(ctx, longestCompaction, clientv3.WithCompactPhysical())
+	if errors.Is(err, rpctypes.ErrPermissionDenied) {
+		return errCannotCompact
+	}
+	return err
 }
+
+var errCannotCompact = errors.New("etcd will not let the RM's user compact, so history may fill it; give that user the root role, or lower history.max_age")
 
 // compactor drops etcd's history, which by default is kept until the quota is
 // reached and every write fails.

@@ -17,13 +17,15 @@ import (
 // bucketBytes is the default MaxBlobs in S3, which has no size of its own.
 const bucketBytes = 10 * 1024 * resource.GiB
 
+// settlings is how often a store is settled before its size is believed.
+const settlings = 3
+
 // oversize is by how much the store was too large in each of the latest rounds.
 type oversize []int64
 
 // excessRecords finds no excess in a store that cannot be measured. A store's size also counts its journal, and for a
 // while what was deleted. So that no job goes for those, it is settled and measured in several rounds, and the least counts.
 func (l *leader) excessRecords(rules Retention, seen *oversize) (int64, error) {
-	const rounds = 3
 	size, err := l.store.Size(l.ctx)
 	if err != nil || len(*seen) == 0 && size.Used <= l.mostRecords(rules, size) {
 		return 0, err
@@ -35,18 +37,42 @@ func (l *leader) excessRecords(rules Retention, seen *oversize) (int64, error) {
 		return 0, err
 	}
 	// Settling is costly, so a little more goes than must, and it is not needed again soon.
-	*seen = append(*seen, int64(size.Used-l.mostRecords(rules, size)/32*31))
+	most := l.mostRecords(rules, size)
+	*seen = append(*seen, int64(size.Used-most/32*31))
 	least := slices.Min(*seen)
-	if least > 0 && len(*seen) < rounds {
+	if least > 0 && len(*seen) < settlings {
 		return 0, nil
 	}
-	*seen = nil
-	return least, nil
+	if *seen = nil; least <= 0 {
+		return 0, nil
+	}
+	return l.ownExcess(least, int64(size.Used), int64(most/10))
 }
 
-func (l *leader) mostRecords(rules Retention, size store.Size) resource.Bytes {
+// ownExcess turns an excess in the store's size into bytes of records to remove. The size also counts the empty parts of
+// pages, and all that others keep in the same etcd, which must not cost all history: so many bytes are always spared.
+func (l *leader) ownExcess(excess, used, spared int64) (int64, error) {
+	// The share of the size that records take matters only to a large excess, and finding it means reading them all.
+	large, enough := excess > used/8, excess+spared
+	if large {
+		enough = max(enough, used)
+	}
+	var own int64
+	if err := l.store.Scan(l.ctx, store.Range{}, func(key string, value []byte) bool {
+		own += recordBytes(key, value)
+		return own < enough
+	}); err != nil {
+		return 0, err
+	}
+	if large && own < used {
+		excess = int64(float64(excess) * float64(own) / float64(used))
+	}
+	return min(excess, own-spared), nil
+}
+
+func (rm *RM) mostRecords(rules Retention, size store.Size) resource.Bytes {
 	most := size.Capacity / 4 * 3
-	if d, measured := measureDisk(l.dir); measured && !l.backing.shared {
+	if d, measured := measureDisk(rm.dir); measured && !rm.backing.shared {
 		most = d.roomFor(size.Used) / 4
 	}
 	return cmp.Or(rules.MaxRecords, most)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/backupfile"
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
@@ -32,7 +33,14 @@ func Restore(ctx context.Context, dir string, config Config, backup io.ReadSeeke
 	if err := config.Validate(); err != nil {
 		return Restored{}, err
 	}
-	summary, err := backupfile.Read(backup, nil)
+	var records int64
+	summary, err := backupfile.Read(backup, func(kind backupfile.Kind, name string, content io.Reader) error {
+		size, err := io.Copy(io.Discard, content)
+		if kind == backupfile.Record {
+			records += recordBytes(name, nil) + size
+		}
+		return err
+	})
 	if err != nil {
 		return Restored{}, err
 	}
@@ -48,6 +56,9 @@ func Restore(ctx context.Context, dir string, config Config, backup io.ReadSeeke
 		return Restored{}, err
 	}
 	if err := r.claim(ctx); err != nil {
+		return Restored{}, err
+	}
+	if err := rm.checkRoom(ctx, r.store, resource.Bytes(records)); err != nil {
 		return Restored{}, err
 	}
 	if rm.blobs, err = blob.Open(rm.blobLocation()); err != nil {
@@ -70,6 +81,22 @@ func Restore(ctx context.Context, dir string, config Config, backup io.ReadSeeke
 		return Restored{}, err
 	}
 	return Restored{summary, r.counters.Job + 1}, rm.claimBlobs(ctx, r.store)
+}
+
+// checkRoom refuses an etcd that holds so much else, such as the old cluster, that retention would remove what is restored.
+func (rm *RM) checkRoom(ctx context.Context, empty *store.Store, records resource.Bytes) error {
+	for settled := 0; rm.backing.shared; settled++ {
+		size, err := empty.Size(ctx)
+		most := rm.mostRecords(rm.config.Load().History, size)
+		if err != nil || size.Used <= most/10 || size.Used+records <= most {
+			break // Retention removes nothing from a store that it cannot measure.
+		}
+		if settled == settlings || empty.Settle(ctx) != nil {
+			return fmt.Errorf("etcd already holds %s, and with the backup's %s it would pass history.max_records (%s), so the RM would remove restored jobs; "+
+				"delete the old cluster's keys with `etcdctl del --prefix PREFIX`, or raise that limit and etcd's quota", size.Used, records, most)
+		}
+	}
+	return nil
 }
 
 // pastLostJobs skips the numbers that may have been given out since a backup, so that a script that still holds one

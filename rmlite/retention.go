@@ -3,9 +3,14 @@ package rmlite
 import (
 	"cmp"
 	"errors"
+	"slices"
+	"sort"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/rmlite/history"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -54,7 +59,14 @@ func (l *leader) expireJobs(over *oversize) error {
 	// A store shows what was freed only later, so it is measured once, and what goes is counted.
 	records, unmeasured := l.excessRecords(rules, over)
 	excess := footprint{records, l.excessBlobs(rules)}
-	for from := uint64(0); ; {
+	var due []*record.Job
+	early := 0
+	defer func() {
+		if early > 0 {
+			l.log.Info("removed jobs early, to keep history within history.max_records and history.max_blobs", "jobs", early)
+		}
+	}()
+	for {
 		age, limit := rules.MaxAge, jobsAtOnce
 		if excess.records > 0 || excess.blobs > 0 {
 			age = rules.MinAge
@@ -63,7 +75,12 @@ func (l *leader) expireJobs(over *oversize) error {
 			limit = 1 // Uploads are shared, so only removing a job shows what it frees.
 		}
 		before := time.Now().Add(-age)
-		jobs, err := l.endedBefore(from, before, limit)
+		var err error
+		if len(due) == 0 {
+			due, err = l.firstToEnd(before)
+		}
+		due = slices.DeleteFunc(due, func(job *record.Job) bool { return !endOf(job).Before(before) })
+		jobs := due[:min(limit, len(due))]
 		if err == nil && excess.records > 0 {
 			jobs, err = l.enoughOf(jobs, excess.records)
 		}
@@ -73,51 +90,74 @@ func (l *leader) expireJobs(over *oversize) error {
 		if err := l.beginRemovals(jobs, before); err != nil {
 			return err
 		}
+		if time.Since(endOf(jobs[len(jobs)-1])) < rules.MaxAge {
+			early += len(jobs)
+		}
 		freed, err := l.finishRemovals()
 		if err != nil {
 			return err
 		}
-		from, excess = jobs[len(jobs)-1].Summary.Id+1, footprint{excess.records - freed.records, excess.blobs - freed.blobs}
+		due, excess = due[len(jobs):], footprint{excess.records - freed.records, excess.blobs - freed.blobs}
 	}
 }
 
 // beginRemovals takes jobs that were seen to have ended before a time out of history, in one commit,
 // and leaves the rest of them to finishRemovals.
 func (l *leader) beginRemovals(seen []*record.Job, before time.Time) error {
-	locked := map[uint64]bool{}
-	for _, job := range seen {
-		locked[job.Summary.Id] = true
-		defer l.locks.lock(record.JobKey(job.Summary.Id))()
+	var group errgroup.Group
+	group.SetLimit(removalsAtOnce)
+	ops := make([][]store.Op, len(seen))
+	for i, job := range seen {
+		id := job.Summary.Id
+		defer l.locks.lock(record.JobKey(id))()
+		group.Go(func() error {
+			// A retry may have reopened it before its lock was taken.
+			job, err := l.history.Job(l.ctx, id)
+			if errors.Is(err, history.ErrAbsent) {
+				return nil
+			} else if err == nil && endOf(job).Before(before) {
+				ops[i] = leaveHistory(job)
+			}
+			return err
+		})
 	}
-	// A retry may have reopened one before its lock was taken.
-	jobs, err := l.endedBefore(seen[0].Summary.Id, before, len(seen))
-	if err != nil {
+	if err := group.Wait(); err != nil {
 		return err
 	}
-	var ops []store.Op
-	for _, job := range jobs {
-		if id, user := job.Summary.Id, job.Summary.User; locked[id] {
-			ops = append(ops, record.Delete(record.JobKey(id)), record.Delete(record.RequestKey(user, job.RequestId)),
-				store.Op{Key: record.Removing + record.Number(id), Value: []byte(user)})
-			for _, key := range record.IndexKeys(job.Summary) {
-				ops = append(ops, record.Delete(key))
-			}
-		}
-	}
-	return l.write(ops...)
+	return l.write(slices.Concat(ops...)...)
 }
 
-func (l *leader) endedBefore(from uint64, before time.Time, limit int) (jobs []*record.Job, err error) {
-	err = l.history.Scan(l.ctx, store.Range{Prefix: record.Jobs, From: record.JobKey(from)}, func(key string, value []byte) (bool, error) {
+func leaveHistory(job *record.Job) []store.Op {
+	id, user := job.Summary.Id, job.Summary.User
+	ops := []store.Op{
+		record.Delete(record.JobKey(id)), record.Delete(record.RequestKey(user, job.RequestId)),
+		{Key: record.Removing + record.Number(id), Value: []byte(user)},
+	}
+	for _, key := range record.IndexKeys(job.Summary) {
+		ops = append(ops, record.Delete(key))
+	}
+	return ops
+}
+
+func endOf(job *record.Job) time.Time { return job.GetSummary().GetEndedAt().AsTime() }
+
+// firstToEnd returns some jobs that ended before a time, the earliest first. The order of their numbers would not do:
+// a job that ran long, or was retried, would go ahead of all that came and went meanwhile.
+func (l *leader) firstToEnd(before time.Time) (jobs []*record.Job, err error) {
+	const most = 10 * jobsAtOnce
+	err = l.history.Scan(l.ctx, store.Range{Prefix: record.Jobs}, func(key string, value []byte) (bool, error) {
 		job := &record.Job{}
 		if err := record.Decode(key, value, job); err != nil {
 			return false, err
 		}
-		if job.GetSummary().GetEndedAt().AsTime().Before(before) {
-			jobs = append(jobs, job)
+		if ended := endOf(job); ended.Before(before) {
+			place := sort.Search(len(jobs), func(i int) bool { return endOf(jobs[i]).After(ended) })
+			if jobs = slices.Insert(jobs, place, job); len(jobs) > most {
+				jobs, before = jobs[:most], endOf(jobs[most-1])
+			}
 		}
 		// Numbers are given out in order of submission, so no later job ended sooner.
-		return len(jobs) < limit && job.GetSummary().GetSubmittedAt().AsTime().Before(before), nil
+		return job.GetSummary().GetSubmittedAt().AsTime().Before(before), nil
 	})
 	return jobs, err
 }

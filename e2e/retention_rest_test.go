@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -133,4 +135,33 @@ func TestARestoreBesideTheOldClusterIsRefusedIfItWouldCostHistory(t *testing.T) 
 		t.Fatal(err)
 	}
 	testenv.Eventually(t, "the restore to be taken", func() bool { return again().Code == 0 })
+}
+
+// What shows in place of a lost mount is empty, and is on a disk that is too small for the blobs on record.
+func TestABlobStoreThatIsUnmountedCostsNoJobAndNoBackup(t *testing.T) {
+	t.Parallel()
+	c, mounted, beneath := harness.New(t), testenv.SmallDisk(t, 32<<20), testenv.SmallDisk(t, 1<<20)
+	blobs, backup := c.Dir+"/blobs", c.Dir+"/rung.backup"
+	show := func(dir string) {
+		if err := errors.Join(os.Symlink(dir, blobs+".next"), os.Rename(blobs+".next", blobs)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	show(mounted)
+	rm := c.StartRM(lastingHistory, "--blobs", blobs)
+	c.StartAgent("node1", "")
+	job := c.Submit("--", "sh", "-c", "head -c 3000000 /dev/urandom >$RUNG_OUT/data")
+	c.Wait(job, "succeeded")
+	c.Must("backup", backup)
+
+	show(beneath)
+	says(t, c.Rung("backup", backup).Stderr, "no longer holds this cluster's blobs")
+	if file, err := os.Stat(backup); err != nil || file.Size() < 3_000_000 {
+		t.Errorf("the good backup was replaced (%v)", err)
+	}
+	testenv.Eventually(t, "the RM to try to tidy", func() bool {
+		return strings.Contains(rm.Log(), "cannot remove old history") || !kept(c, job)
+	})
+	show(mounted)
+	c.Must("get", job, t.TempDir())
 }

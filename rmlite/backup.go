@@ -72,7 +72,10 @@ func (l *leader) backUpRecords(ctx context.Context, w *backupfile.Writer) (blobs
 func (l *leader) backUpBlob(ctx context.Context, w *backupfile.Writer, name string) error {
 	stored, err := l.blobs.Get(ctx, name)
 	if errors.Is(err, blob.ErrNotFound) {
-		// One lost blob must not cost every later backup.
+		// One lost blob must not cost every later backup. But a backup that lacks them all must not replace a good one.
+		if err := l.probeBlobs(ctx); err != nil {
+			return status.Errorf(codes.FailedPrecondition, "%v; check that it is mounted, and back up again", err)
+		}
 		l.log.Warn("a blob is missing, so the backup lacks it", "blob", name)
 		return w.Lost(name)
 	} else if err != nil {

@@ -48,6 +48,10 @@ func (l *leader) eachDeleting(prefix string, do func(rest string, value []byte) 
 		return err
 	}
 	defer l.blobsInUse.Release(1)
+	// Beneath a mount that has gone, every blob would seem deleted, and the wrong disk would be measured.
+	if err := l.probeBlobs(l.ctx); err != nil {
+		return err
+	}
 	return l.each(prefix, do)
 }
 

@@ -59,6 +59,12 @@ func (l *leader) expireJobs(over *oversize) error {
 	// A store shows what was freed only later, so it is measured once, and what goes is counted.
 	records, unmeasured := l.excessRecords(rules, over)
 	excess := footprint{records, l.excessBlobs(rules)}
+	if excess.blobs > 0 {
+		// A mount may have gone since finishRemovals looked.
+		if err := l.probeBlobs(l.ctx); err != nil {
+			return err
+		}
+	}
 	var due []*record.Job
 	early := 0
 	defer func() {

@@ -20,7 +20,7 @@ const (
 )
 
 // ManyChoices is as far as the nodes that suit a task need to be counted.
-const ManyChoices = 2 * severalNodes
+const ManyChoices = 256
 
 // Result is the end of one attempt.
 type Result struct {

@@ -74,6 +74,10 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 // failsElsewhereToo reports whether what has just failed on f's node is failing on most others. Their failures from
 // before the streak are no excuse: they may be busy with the same work, and say nothing until it ends.
 func (l *List) failsElsewhereToo(f *failure) bool {
+	// A stage that suits few nodes brings no outage, however buggy. It costs them a first pause, which must not grow.
+	if f.choices < min(ManyChoices, l.census.present) && f.node.throttle.pause > 0 && l.stageFailsOnMost(f) {
+		return true
+	}
 	if f.excused {
 		first := f
 		if streak := f.node.throttle.streak; len(streak) > 0 {
@@ -96,7 +100,11 @@ func (l *List) sharesStreak(n *node) bool {
 }
 
 func (l *List) stageFailsOnMost(f *failure) bool {
-	return f.stage.failsOnMost(l.others(f.node).working() + 1)
+	nodes := l.others(f.node).working() + 1
+	if f.choices < ManyChoices { // It can never fail on the nodes that do not suit it.
+		nodes = min(nodes, f.choices)
+	}
+	return f.stage.failsOnMost(nodes)
 }
 
 // loneUser returns the user whose tasks alone seem to fail on n, or "" if it seems to fail everyone's.
@@ -136,7 +144,7 @@ func (l *List) awaitsRetries(n *node, now time.Time) bool {
 	if n.standing == Probation {
 		return slices.ContainsFunc(t.streak, (*failure).pending) && !l.stale(t, now)
 	}
-	failsElsewhere := func(f *failure) bool { return f.stage.failsOn(min(f.choices, l.census.present) / 2) }
+	failsElsewhere := func(f *failure) bool { return f.stage.failsOn(min(severalNodes, f.choices/2, l.census.present/2)) }
 	return slices.ContainsFunc(t.streak, (*failure).pending) && !slices.ContainsFunc(t.streak, failsElsewhere) &&
 		now.Sub(t.streak[len(t.streak)-1].At) < l.config.LongestPause
 }

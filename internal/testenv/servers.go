@@ -154,6 +154,8 @@ func Etcd(t testing.TB, members int, flags ...string) EtcdCluster {
 			"--listen-client-urls", url(i), "--advertise-client-urls", url(i),
 			"--listen-peer-urls", url(members + i), "--initial-advertise-peer-urls", url(members + i),
 			"--initial-cluster", strings.Join(peers, ","),
+			// Without it, a member that lags can spoil one election after another. It is the default from etcd 3.5.
+			"--pre-vote",
 		}
 		if members == 1 {
 			// A lone member waits out an election before it serves.

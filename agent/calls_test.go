@@ -150,6 +150,16 @@ func TestFinishedLogsAreCopiedInOneBundleWithTheirGaps(t *testing.T) {
 	})
 }
 
+func TestALogThatTheRMRefusesIsNotTakenForCopiedNorSentAgain(t *testing.T) {
+	r := newRig(t, func(r *rig) { r.rm.logRefusal = status.Error(codes.FailedPrecondition, "over the limit") })
+	r.ended(r.assign("echo out"))
+	testenv.Eventually(t, "the log to be offered", func() (offered bool) {
+		r.rm.locked(func() { offered = r.rm.logBundles > 0 })
+		return offered && len(r.agent.janitor.Uncopied(1)) == 0
+	})
+	equal(t, "the number of only copies", r.agent.janitor.Usage().Uncopied, 1)
+}
+
 func TestTheTasksSocketPassesOnOnlyJobCallsThatCarryAToken(t *testing.T) {
 	r := newRig(t)
 	<-r.agent.Welcomed()

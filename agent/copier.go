@@ -127,9 +127,11 @@ func (c *copier) copyJob(ctx context.Context, ids []*api.AttemptID) error {
 	var total int64
 	for _, id := range ids {
 		log, err := c.measure(id)
-		if err != nil || log.sizes == (tasklog.Sizes{}) {
-			// It is empty, pruned or damaged. Nothing is lost if it goes first.
-			c.janitor.Copied(id.Key())
+		if err != nil {
+			c.janitor.Refused(id.Key())
+			continue
+		} else if log.sizes == (tasklog.Sizes{}) {
+			c.janitor.Copied(id.Key()) // Nothing is lost if it goes first.
 			continue
 		}
 		logs = append(logs, log)
@@ -176,17 +178,21 @@ func (c *copier) store(ctx context.Context, logs []finishedLog) error {
 		// The janitor takes the oldest, so the newer half is out of its way. The rest waits for the next round.
 		signal(c.some)
 		if len(logs) == 1 {
-			c.janitor.Copied(logs[0].id.Key())
+			c.janitor.Refused(logs[0].id.Key())
 			return nil
 		}
 		return c.store(ctx, logs[len(logs)/2:])
 	}
-	// The RM has no use for the logs of a job that it does not know.
-	if code := status.Code(err); err != nil && code != codes.NotFound && code != codes.FailedPrecondition {
+	mark := c.janitor.Copied
+	switch status.Code(err) {
+	case codes.OK, codes.NotFound: // Nobody can ask for the logs of a job that the RM does not know.
+	case codes.FailedPrecondition:
+		mark = c.janitor.Refused
+	default:
 		return err
 	}
 	for _, log := range logs {
-		c.janitor.Copied(log.id.Key())
+		mark(log.id.Key())
 	}
 	return nil
 }

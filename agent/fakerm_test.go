@@ -39,6 +39,7 @@ type fakeRM struct {
 	// What a test sets.
 	epoch            uint64
 	heartbeat        time.Duration
+	logRefusal       error
 	mute, withhold   bool // It answers no heartbeat, and acknowledges no result.
 	refusal          error
 	tars             map[string][]byte        // By hash, and "" for inputs.
@@ -245,6 +246,9 @@ func (rm *fakeRM) StoreLogs(stream api.Nodes_StoreLogsServer) error {
 		return err
 	}
 	rm.locked(func() { maps.Copy(rm.logs, files); rm.logBundles++ })
+	if rm.logRefusal != nil {
+		return rm.logRefusal
+	}
 	return stream.SendAndClose(&emptypb.Empty{})
 }
 

@@ -62,6 +62,8 @@ func TestABuggyJobThatSuitsOneNodeDoesNotThrottleIt(t *testing.T) {
 	c.StartRM("blacklist: {first_pause: 5m}")
 	c.StartAgent("plain", "")
 	c.StartAgent("gpu", "labels: {gpu: any}")
+	c.StartAgent("drained", "labels: {gpu: any}")
+	c.Must("drain", "drained")
 	c.Wait(c.Submit("--constraint", "gpu=any", "--count", "40", "--", "false"), "failed")
 	if node := c.Node("gpu"); node.State != "ready" || node.Reason != "" {
 		t.Errorf("the node is %+v", node)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -73,6 +74,30 @@ func TestAJobThatRanLongOutlastsThoseThatEndedBeforeIt(t *testing.T) {
 	waitBlobs(t, rm, "files")
 	if !kept(c, long) || kept(c, short) {
 		t.Error("the job that ended last went first")
+	}
+}
+
+func TestOneUsersLargeFilesDoNotPushOutAnothersHistory(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	rm := c.StartRM("")
+	submit := func(uid uint32, size int64) string {
+		data, err := io.ReadAll(noise(size))
+		if err != nil {
+			t.Fatal(err)
+		}
+		command := c.Command("submit", "--file", c.WriteFile("data", string(data)), "--", "true")
+		command.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uid, Gid: uid}}
+		job := strings.TrimSpace(c.Run(command).Stdout)
+		c.Must("cancel", job)
+		c.Wait(job, "cancelled")
+		return job
+	}
+	modest, large, later := submit(4100, 10_000), submit(4101, 100_000), submit(4101, 100_001)
+	reconfigure(c, rm, "history: {min_age: 1s, max_blobs: 150KiB}")
+	waitBlobs(t, rm, "files", "files")
+	if !kept(c, modest) || kept(c, large) || !kept(c, later) {
+		t.Errorf("the jobs left are\n%s", c.Must("jobs"))
 	}
 }
 

@@ -3,6 +3,7 @@ package rmlite
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -78,12 +79,27 @@ func (rm *RM) mostRecords(rules Retention, size store.Size) resource.Bytes {
 	return cmp.Or(rules.MaxRecords, most)
 }
 
-func (l *leader) excessBlobs(rules Retention) int64 {
-	blobs, most := l.stored.all(), bucketBytes
+func (l *leader) excessBlobs(rules Retention) (byUser map[string]int64) {
+	byUser, blobs := l.stored.all()
+	most := bucketBytes
 	if d, measured := measureDisk(l.blobLocation()); measured {
 		most = d.roomFor(blobs) / 2
 	}
-	return int64(blobs - cmp.Or(rules.MaxBlobs, most))
+	return overFairShare(byUser, int64(cmp.Or(rules.MaxBlobs, most)))
+}
+
+// overFairShare says how much each user must give up for all to fit in room. Those who hold most are cut to one level,
+// so that no user's outputs cost a more modest one their history.
+func overFairShare(held map[string]int64, room int64) map[string]int64 {
+	users := slices.SortedFunc(maps.Keys(held), func(a, b string) int { return cmp.Compare(held[a], held[b]) })
+	for len(users) > 0 && held[users[0]] <= room/int64(len(users)) {
+		room, users = room-held[users[0]], users[1:]
+	}
+	over := map[string]int64{}
+	for _, user := range users {
+		over[user] = held[user] - room/int64(len(users))
+	}
+	return over
 }
 
 type disk struct{ size, free resource.Bytes }

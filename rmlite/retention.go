@@ -3,6 +3,7 @@ package rmlite
 import (
 	"cmp"
 	"errors"
+	"math"
 	"slices"
 	"sort"
 	"time"
@@ -50,61 +51,74 @@ func (l *leader) keepTidy() {
 // footprint is bytes in the store and in the blob store.
 type footprint struct{ records, blobs int64 }
 
-// expireJobs removes the oldest jobs while they are past their age, or history is past its size.
+// everything is an excess that no removal meets, so that no job need be measured.
+const everything = math.MaxInt64
+
+// expireJobs removes the jobs that are past their age, and then the oldest while history is past its size.
 func (l *leader) expireJobs(over *oversize) error {
 	if _, err := l.finishRemovals(); err != nil {
 		return err
 	}
 	rules := l.config.Load().History
+	if _, err := l.expire("", rules.MaxAge, footprint{records: everything}); err != nil {
+		return err
+	}
 	// A store shows what was freed only later, so it is measured once, and what goes is counted.
 	records, unmeasured := l.excessRecords(rules, over)
-	excess := footprint{records, l.excessBlobs(rules)}
-	if excess.blobs > 0 {
+	if err := l.expireEarly("", rules.MinAge, footprint{records: records}, "history.max_records"); err != nil {
+		return err
+	}
+	excess := l.excessBlobs(rules)
+	if len(excess) > 0 {
 		// A mount may have gone since finishRemovals looked.
 		if err := l.probeBlobs(l.ctx); err != nil {
 			return err
 		}
 	}
-	var due []*record.Job
-	early := 0
-	defer func() {
-		if early > 0 {
-			l.log.Info("removed jobs early, to keep history within history.max_records and history.max_blobs", "jobs", early)
+	for user, blobs := range excess {
+		if err := l.expireEarly(user, rules.MinAge, footprint{blobs: blobs}, "history.max_blobs"); err != nil {
+			return err
 		}
-	}()
-	for {
-		age, limit := rules.MaxAge, jobsAtOnce
-		if excess.records > 0 || excess.blobs > 0 {
-			age = rules.MinAge
-		}
-		if excess.blobs > 0 {
-			limit = 1 // Uploads are shared, so only removing a job shows what it frees.
-		}
-		before := time.Now().Add(-age)
-		var err error
+	}
+	return unmeasured
+}
+
+func (l *leader) expireEarly(user string, age time.Duration, excess footprint, setting string) error {
+	removed, err := l.expire(user, age, excess)
+	if removed > 0 {
+		l.log.Info("removed jobs early, to keep history within "+setting, "jobs", removed, "of", cmp.Or(user, "all users"))
+	}
+	return err
+}
+
+// expire removes jobs of at least an age, one user's or with "" anyone's, until it has freed so much.
+func (l *leader) expire(user string, age time.Duration, excess footprint) (removed int, err error) {
+	before := time.Now().Add(-age)
+	for due := []*record.Job(nil); excess.records > 0 || excess.blobs > 0; {
 		if len(due) == 0 {
-			due, err = l.firstToEnd(before)
+			if due, err = l.firstToEnd(user, before); err != nil || len(due) == 0 {
+				return removed, err
+			}
 		}
-		due = slices.DeleteFunc(due, func(job *record.Job) bool { return !endOf(job).Before(before) })
-		jobs := due[:min(limit, len(due))]
-		if err == nil && excess.records > 0 {
-			jobs, err = l.enoughOf(jobs, excess.records)
-		}
-		if err != nil || len(jobs) == 0 {
-			return cmp.Or(err, unmeasured)
+		jobs := due[:min(jobsAtOnce, len(due))]
+		if excess.blobs > 0 {
+			jobs = jobs[:1] // Uploads are shared, so only removing a job shows what it frees.
+		} else if excess.records < everything/2 {
+			if jobs, err = l.enoughOf(jobs, excess.records); err != nil {
+				return removed, err
+			}
 		}
 		if err := l.beginRemovals(jobs, before); err != nil {
-			return err
+			return removed, err
 		}
-		if time.Since(endOf(jobs[len(jobs)-1])) < rules.MaxAge {
-			early += len(jobs)
-		}
+		removed += len(jobs)
 		freed, err := l.finishRemovals()
 		if err != nil {
-			return err
+			return removed, err
 		}
 		due, excess = due[len(jobs):], footprint{excess.records - freed.records, excess.blobs - freed.blobs}
 	}
+	return removed, nil
 }
 
 // beginRemovals takes jobs that were seen to have ended before a time out of history, in one commit,
@@ -149,13 +163,12 @@ func endOf(job *record.Job) time.Time { return job.GetSummary().GetEndedAt().AsT
 
 // firstToEnd returns some jobs that ended before a time, the earliest first. The order of their numbers would not do:
 // a job that ran long, or was retried, would go ahead of all that came and went meanwhile.
-func (l *leader) firstToEnd(before time.Time) (jobs []*record.Job, err error) {
-	const most = 10 * jobsAtOnce
-	err = l.history.Scan(l.ctx, store.Range{Prefix: record.Jobs}, func(key string, value []byte) (bool, error) {
-		job := &record.Job{}
-		if err := record.Decode(key, value, job); err != nil {
-			return false, err
-		}
+func (l *leader) firstToEnd(user string, before time.Time) (jobs []*record.Job, err error) {
+	most := 10 * jobsAtOnce
+	if user != "" {
+		most = removalsAtOnce // Each takes a read of its own, and the first may be enough.
+	}
+	err = l.history.Oldest(l.ctx, user, func(job *record.Job) bool {
 		if ended := endOf(job); ended.Before(before) {
 			place := sort.Search(len(jobs), func(i int) bool { return endOf(jobs[i]).After(ended) })
 			if jobs = slices.Insert(jobs, place, job); len(jobs) > most {
@@ -163,7 +176,7 @@ func (l *leader) firstToEnd(before time.Time) (jobs []*record.Job, err error) {
 			}
 		}
 		// Numbers are given out in order of submission, so no later job ended sooner.
-		return job.GetSummary().GetSubmittedAt().AsTime().Before(before), nil
+		return job.GetSummary().GetSubmittedAt().AsTime().Before(before)
 	})
 	return jobs, err
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"strings"
 	"sync"
 	"syscall"
@@ -62,10 +63,10 @@ func (s *storedBytes) arrive(user string, bytes resource.Bytes) (recorded, all r
 	return resource.Bytes(s.recorded[user]), resource.Bytes(s.recorded[user] + s.arriving[user])
 }
 
-func (s *storedBytes) all() resource.Bytes {
+func (s *storedBytes) all() (byUser map[string]int64, total resource.Bytes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return resource.Bytes(s.total)
+	return maps.Clone(s.recorded), resource.Bytes(s.total)
 }
 
 // writeStored commits records together with the change that they make to a user's stored bytes.

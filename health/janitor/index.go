@@ -14,6 +14,8 @@ type entry struct {
 	bytes  resource.Bytes
 	ended  time.Time // Zero while the attempt runs.
 	copied bool
+	// refused is set on an only copy that the RM will not get. It is tried again after a restart.
+	refused bool
 }
 
 // onDisk is about what removing the entry frees, since a file takes whole blocks.
@@ -26,9 +28,9 @@ func (e entry) onDisk() resource.Bytes {
 type index struct {
 	entries map[string]entry
 	// copied and uncopied hold the finished entries, oldest first. A running one is in neither, so it cannot be chosen.
-	copied, uncopied *btree.BTreeG[entry]
-	running          map[string]bool
-	bytes            resource.Bytes
+	copied, uncopied    *btree.BTreeG[entry]
+	running             map[string]bool
+	bytes, runningBytes resource.Bytes
 }
 
 func newIndex() *index {
@@ -53,6 +55,7 @@ func (x *index) put(e entry) {
 	x.bytes += e.bytes
 	if e.ended.IsZero() {
 		x.running[e.key] = true
+		x.runningBytes += e.bytes
 	} else {
 		x.queue(e).ReplaceOrInsert(e)
 	}
@@ -61,17 +64,22 @@ func (x *index) put(e entry) {
 func (x *index) drop(key string) {
 	if e, ok := x.entries[key]; ok {
 		delete(x.entries, key)
-		delete(x.running, key)
+		if x.running[key] {
+			delete(x.running, key)
+			x.runningBytes -= e.bytes
+		}
 		x.queue(e).Delete(e)
 		x.bytes -= e.bytes
 	}
 }
 
 // excess returns the next entry that must go for the limits to hold with extra entries more.
+// While running attempts alone hold too many bytes, removing a log's only copy would not help.
 func (x *index) excess(limits Limits, extra int, now time.Time) (entry, bool) {
-	over := len(x.entries)+extra > limits.MaxEntries || x.bytes > limits.MaxBytes
 	for _, queue := range []*btree.BTreeG[entry]{x.copied, x.uncopied} {
-		if oldest, ok := queue.Min(); ok && (over || now.Sub(oldest.ended) > limits.MaxAge) {
+		oldest, ok := queue.Min()
+		forBytes := x.bytes > limits.MaxBytes && (oldest.copied || x.runningBytes <= limits.MaxBytes)
+		if ok && (forBytes || len(x.entries)+extra > limits.MaxEntries || now.Sub(oldest.ended) > limits.MaxAge) {
 			return oldest, true
 		}
 	}

@@ -137,13 +137,23 @@ func (j *Janitor) Copied(key string) {
 	}
 }
 
-// Uncopied returns the keys of up to limit finished entries that the RM has no copy of, oldest first.
+// Refused says, after End, that the entry's logs cannot be copied. They are kept as any other only copy is.
+func (j *Janitor) Refused(key string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if e := j.index.entries[key]; !e.ended.IsZero() {
+		e.refused = true
+		j.index.put(e)
+	}
+}
+
+// Uncopied returns the keys of up to limit finished entries that are still to be copied, oldest first.
 func (j *Janitor) Uncopied(limit int) []string {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var keys []string
 	j.index.uncopied.Ascend(func(e entry) bool {
-		if len(keys) < limit {
+		if len(keys) < limit && !e.refused {
 			keys = append(keys, e.key)
 		}
 		return len(keys) < limit

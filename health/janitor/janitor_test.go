@@ -174,7 +174,7 @@ func TestAnEntryThatCannotBeRemovedStillCountsAndIsTriedAgain(t *testing.T) {
 	}
 }
 
-func TestPruningMeetsTheLimitsOrLeavesOnlyRunningEntries(t *testing.T) {
+func TestPruningMeetsEachLimitThatItCan(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		now, x := time.Unix(1e9, 0), newIndex()
 		for range rapid.IntRange(0, 40).Draw(t, "changes") {
@@ -185,9 +185,17 @@ func TestPruningMeetsTheLimitsOrLeavesOnlyRunningEntries(t *testing.T) {
 			x.put(e)
 		}
 		limits := Limits{rapid.IntRange(1, 16).Draw(t, "entries"), resource.Bytes(rapid.IntRange(1, 200).Draw(t, "size")), 10}
+		var running resource.Bytes
+		for key := range x.running {
+			running += x.entries[key].bytes
+		}
+		spared := func(e entry) bool { return !e.copied && running > limits.MaxBytes }
 		for victim, ok := x.excess(limits, 0, now); ok; victim, ok = x.excess(limits, 0, now) {
 			if victim.ended.IsZero() || (!victim.copied && x.copied.Len() > 0 && now.Sub(victim.ended) <= limits.MaxAge) {
 				t.Fatalf("chose %+v", victim)
+			}
+			if spared(victim) && len(x.entries) <= limits.MaxEntries && now.Sub(victim.ended) <= limits.MaxAge {
+				t.Fatalf("gave up %+v for a limit that running entries alone pass", victim)
 			}
 			x.drop(victim.key)
 		}
@@ -196,7 +204,7 @@ func TestPruningMeetsTheLimitsOrLeavesOnlyRunningEntries(t *testing.T) {
 			bytes += e.bytes
 		}
 		for _, e := range x.entries {
-			if !e.ended.IsZero() && (len(x.entries) > limits.MaxEntries || bytes > limits.MaxBytes || now.Sub(e.ended) > limits.MaxAge) {
+			if !e.ended.IsZero() && (len(x.entries) > limits.MaxEntries || bytes > limits.MaxBytes && !spared(e) || now.Sub(e.ended) > limits.MaxAge) {
 				t.Fatalf("kept %+v", e)
 			}
 		}

@@ -75,10 +75,12 @@ func (n *node) accepts() sched.Accepts {
 // publish tells the scheduler what a node can take now, and takes back the backlog of one that takes no work.
 func (c *Cluster) publish(n *node) {
 	accepts := n.accepts()
-	c.blacklist.SetAway(n.name, n.Lost || n.Drain != nil || n.Offer.GetUnhealthy() != "")
+	away := n.Lost || n.Drain != nil || n.Offer.GetUnhealthy() != ""
+	c.blacklist.SetAway(n.name, away)
 	c.sched.SetNode(sched.Node{
 		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(), Mounts: n.Offer.GetMounts(),
 		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: accepts, Limit: n.verdict.Limit,
+		Away: away || n.verdict.Standing == blacklist.Barred,
 	})
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return
@@ -107,7 +109,7 @@ func (c *Cluster) applyVerdicts() {
 		}
 		was := n.verdict.Standing == blacklist.Barred
 		n.verdict = c.blacklist.Verdict(name, c.now)
-		if is := n.verdict.Standing == blacklist.Barred; is != was {
+		if is := n.verdict.Standing == blacklist.Barred; is != was && !n.Lost {
 			change := &record.Alert{Subject: name, State: "ready", Text: fmt.Sprintf("node %s is no longer blacklisted", name)}
 			if is {
 				change.State, change.Text = "blacklisted", fmt.Sprintf("node %s is blacklisted: %s; see `rung why %[1]s`", name, n.verdict.Reason)

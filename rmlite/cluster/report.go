@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/rmlite/blacklist"
 	"github.com/rung/rung/rmlite/record"
 )
 
@@ -81,7 +82,11 @@ func (c *Cluster) greet(n *node, hello *api.Hello) {
 	if n.Lost {
 		n.Lost = false
 		c.save(n)
-		c.alert(&record.Alert{Subject: n.name, State: "ready", Text: fmt.Sprintf("node %s is back", n.name)})
+		back := &record.Alert{Subject: n.name, State: "ready", Text: fmt.Sprintf("node %s is back", n.name)}
+		if n.verdict.Standing == blacklist.Barred {
+			back.State, back.Text = "blacklisted", fmt.Sprintf("node %s is back, and is blacklisted; see `rung why %[1]s`", n.name)
+		}
+		c.alert(back)
 	}
 	if hello.Process != n.Hello.Process {
 		c.blacklist.Restarted(n.name, c.now)

@@ -258,7 +258,7 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 		evidence.Kind = blacklist.OwnLimit
 	}
 	if !result.Succeeded() && s.demand != nil {
-		evidence.Choices = max(1, c.sched.Choices(s.demand, blacklist.ManyChoices))
+		evidence.Choices = c.sched.Choices(s.demand, attempt.Node, blacklist.ManyChoices)
 		evidence.Retrying = t.Tries.GetFailures() < s.spec.Retries && c.sched.CanAvoid(s.demand, []string{attempt.Node})
 	}
 	c.blacklist.Record(evidence, c.now)

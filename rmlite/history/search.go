@@ -37,7 +37,8 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 	}
 	index, examined := indexFor(filter), 0
 	err = h.Scan(ctx, store.Range{Prefix: index, From: index + record.Number(before-1), Reverse: true}, func(key string, value []byte) (bool, error) {
-		job, err := h.indexed(ctx, index, key, value)
+		saved, err := h.indexed(ctx, index, key, value)
+		job := saved.GetSummary()
 		switch {
 		case errors.Is(err, ErrAbsent):
 			return true, nil // reopened or removed since the scan began
@@ -54,6 +55,18 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 	return jobs, floor, err
 }
 
+// Oldest visits finished jobs by their numbers, until visit returns false: one user's, or with "" everyone's.
+func (h History) Oldest(ctx context.Context, user string, visit func(*record.Job) bool) error {
+	index := indexFor(&api.ListJobsRequest{User: user})
+	return h.Scan(ctx, store.Range{Prefix: index}, func(key string, value []byte) (bool, error) {
+		job, err := h.indexed(ctx, index, key, value)
+		if errors.Is(err, ErrAbsent) {
+			return true, nil
+		}
+		return err == nil && visit(job), err
+	})
+}
+
 // indexFor picks the prefix under which the fewest jobs are likely to stand.
 func indexFor(filter *api.ListJobsRequest) string {
 	switch {
@@ -68,14 +81,12 @@ func indexFor(filter *api.ListJobsRequest) string {
 	}
 }
 
-func (h History) indexed(ctx context.Context, index, key string, value []byte) (job *api.Job, err error) {
-	saved := &record.Job{}
-	if index == record.Jobs {
-		err = record.Decode(key, value, saved)
-	} else {
-		saved, err = h.Job(ctx, record.LastNumber(key))
+func (h History) indexed(ctx context.Context, index, key string, value []byte) (*record.Job, error) {
+	if index != record.Jobs {
+		return h.Job(ctx, record.LastNumber(key))
 	}
-	return saved.GetSummary(), err
+	saved := &record.Job{}
+	return saved, record.Decode(key, value, saved)
 }
 
 // firstAfter bisects for a number, at most high, from which on all finished jobs were submitted after a time.

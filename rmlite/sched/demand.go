@@ -153,13 +153,14 @@ func (s *Scheduler) CanAvoid(d *Demand, avoid []string) bool {
 	return d.ask.Gang == 0 && d.ask.Lane != lane.Cleanup && slices.ContainsFunc(s.nodes, elsewhere)
 }
 
-// Choices counts, up to most, the nodes that suit a demand's tasks, whether or not they take work just now.
-func (s *Scheduler) Choices(d *Demand, most int) (count int) {
+// Choices counts, up to most, the node that a demand's task ran on and the others in service that suit it.
+func (s *Scheduler) Choices(d *Demand, ranOn string, most int) int {
+	count := 1
 	for _, n := range s.nodes {
 		if count == most {
 			break
 		}
-		if d.home.size.Fits(n.Room) && d.home.metBy(n) {
+		if !n.Away && n.Name != ranOn && d.home.size.Fits(n.Room) && d.home.metBy(n) {
 			count++
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -192,4 +193,28 @@ func TestAProcessThatSurvivesKillIsReportedAsStuck(t *testing.T) {
 	if o := r.wait(a); o.Cause != Stopped {
 		t.Errorf("got %+v", o)
 	}
+}
+
+// On cgroup v1 a thread of init's is in the group while it starts the command.
+func TestATaskHasAllItsPidsFromItsFirstInstant(t *testing.T) {
+	r := newRig(t)
+	var workers sync.WaitGroup
+	for range 4 {
+		workers.Go(func() {
+			for range 50 {
+				spec := ofJob("j", shell("/bin/true; exit"))
+				spec.Pids = 2
+				a, err := r.Start(spec)
+				if err != nil {
+					t.Error(err)
+					return
+				}
+				if o := a.Outcome(); !o.Succeeded() || a.Forget() != nil {
+					t.Errorf("got %+v", o)
+					return
+				}
+			}
+		})
+	}
+	workers.Wait()
 }

@@ -65,7 +65,10 @@ func (s *server) launch(a *attempt) error {
 		return err
 	}
 	started := time.Now()
-	a.pid, err = s.sandbox.start(command{argv: a.Argv, env: a.Env, dir: a.Dir, stdio: streams.theirs, group: a.Cgroup})
+	a.pid, err = s.sandbox.start(command{
+		argv: a.Argv, env: a.Env, dir: a.Dir, stdio: streams.theirs, group: a.Cgroup,
+		fewPids: a.Limits.Pids > 0 && a.Limits.Pids < manyPids,
+	})
 	closeAll(streams.theirs[:])
 	if err != nil {
 		closeAll(streams.ours[:])

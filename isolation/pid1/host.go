@@ -74,11 +74,19 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 			Credential: &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: cmd.groups},
 			Setsid:     true, Setctty: cmd.terminal,
 			UseCgroupFD: cmd.group.Unified, CgroupFD: door[0],
+			Ptrace: cmd.fewPids && !cmd.group.Unified,
 		},
 	}
 	err = r.onThread(func() error {
 		return confine.Search(cmd.argv, cmd.env, cmd.dir, func(program string, argv []string) (err error) {
 			pid, err = r.fork(door, program, argv, attr)
+			if attr.Sys.Ptrace && errors.Is(err, unix.EPERM) {
+				attr.Sys.Ptrace = false // The host may forbid tracing.
+				pid, err = r.fork(door, program, argv, attr)
+			}
+			if attr.Sys.Ptrace && err == nil {
+				letRun(pid)
+			}
 			return err
 		})
 	})
@@ -120,6 +128,20 @@ func (r *hostRuntime) fork(door cgroup.Door, program string, argv []string, attr
 	// The child changed its user while it shared init's memory, which resets this flag. It cannot fail now.
 	_ = forbidDumps()
 	return pid, err
+}
+
+// On v1 the thread that forks takes one of the task's pids until it is home again. So a command with fewer than
+// manyPids is traced, which stops it at its exec until then.
+const manyPids = 1024
+
+// letRun lets go of a child that the calling thread traces. One that has died instead is left for the reaper.
+func letRun(pid int) {
+	for {
+		if err := unix.Waitid(unix.P_PID, pid, &unix.Siginfo{}, unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil); !errors.Is(err, unix.EINTR) {
+			_ = unix.PtraceDetach(pid)
+			return
+		}
+	}
 }
 
 // openDir opens a directory that the account may start in.

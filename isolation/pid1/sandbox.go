@@ -38,6 +38,8 @@ type command struct {
 	terminal  bool
 	group     cgroup.Group
 	groups    []uint32
+	// fewPids says that the command may reach its limit of pids as soon as it runs.
+	fewPids bool
 }
 
 func newSandbox(setup wire.Setup) (*sandbox, error) {

@@ -2,6 +2,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := -X github.com/rung/rung/internal/version.described=$(VERSION)
 TOOLS   := $(CURDIR)/bin/tools
 
+# The seed of every property test. With 0 each run draws its own.
+export RAPID_SEED ?= 1
+
 .PHONY: build demo package test test-race test-package test-vm test-install frameworks test-frameworks bench-frameworks spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.

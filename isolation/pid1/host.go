@@ -80,8 +80,8 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 	err = r.onThread(func() error {
 		return confine.Search(cmd.argv, cmd.env, cmd.dir, func(program string, argv []string) (err error) {
 			pid, err = r.fork(door, program, argv, attr)
-			if attr.Sys.Ptrace && errors.Is(err, unix.EPERM) {
-				attr.Sys.Ptrace = false // The host may forbid tracing.
+			if attr.Sys.Ptrace && errors.Is(err, os.ErrPermission) {
+				attr.Sys.Ptrace = false // The host may forbid tracing, through Yama or SELinux.
 				pid, err = r.fork(door, program, argv, attr)
 			}
 			if attr.Sys.Ptrace && err == nil {

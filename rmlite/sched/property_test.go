@@ -1,7 +1,6 @@
 package sched
 
 import (
-	"flag"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -14,14 +13,6 @@ import (
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/internal/resource"
 )
-
-// TestMain fixes the seed. Pass -rapid.seed=0 to explore others.
-func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
-		panic(err)
-	}
-	m.Run()
-}
 
 func oneOf[T int | float64 | string | time.Duration | Accepts](t *rapid.T, label string, values ...T) T {
 	return rapid.SampledFrom(values).Draw(t, label)

@@ -311,6 +311,15 @@ func TestAStreamCutAnywhereIsAnError(t *testing.T) {
 	}
 }
 
+func TestSaveReplacesAFileOnlyWithAWholeOne(t *testing.T) {
+	before, after := tree{"result": "old"}, tree{"result": strings.Repeat("new", 100_000)}
+	stream, root := streamed(t, packed(t, plant(t, after), "."), "", nil), plant(t, before)
+	wantError(t, Save(bytes.NewReader(stream[:len(stream)/2]), root, nil), "cut short")
+	wantTree(t, root, before)
+	check(t, Save(bytes.NewReader(stream), root, nil))
+	wantTree(t, root, after)
+}
+
 func TestScriptsRunAtOnceWhileOthersFork(t *testing.T) {
 	stream := streamed(t, packed(t, plant(t, tree{"s": "#!/bin/sh\n"}), "."), "", nil)
 	var launchers sync.WaitGroup

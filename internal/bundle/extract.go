@@ -3,6 +3,7 @@ package bundle
 import (
 	"archive/tar"
 	"bufio"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -26,7 +27,8 @@ func Extract(r io.Reader, root *os.Root) error {
 // A Rename gives the name under which an entry is written, or "" to leave it out.
 type Rename func(name string, isDir bool) (string, error)
 
-// Save is Extract for a person's own directory, where their umask applies. rename may be nil.
+// Save is Extract for a person's own directory, where their umask applies, and where a file
+// takes its name only once it is whole, so that a failure leaves the old one. rename may be nil.
 func Save(r io.Reader, root *os.Root, rename Rename) error {
 	return (&extractor{root: root, rename: rename}).run(r)
 }
@@ -99,7 +101,11 @@ func (e *extractor) entry(name string, header *tar.Header, content io.Reader) er
 	case tar.TypeDir:
 		return e.makeDir(e.dir, base)
 	case tar.TypeReg:
-		return e.makeFile(base, fileMode(header.FileInfo().Mode()), content)
+		mode := fileMode(header.FileInfo().Mode())
+		if e.forTask {
+			return e.makeFile(base, mode, content)
+		}
+		return e.saveFile(base, mode, content)
 	case tar.TypeSymlink:
 		return e.replacing(base, func() error { return e.dir.Symlink(header.Linkname, base) })
 	default:
@@ -179,6 +185,18 @@ func (e *extractor) makeFile(base string, mode fs.FileMode, content io.Reader) e
 		return err
 	}
 	return nil
+}
+
+func (e *extractor) saveFile(base string, mode fs.FileMode, content io.Reader) error {
+	partial := ".rung-partial-" + rand.Text()
+	if err := e.makeFile(partial, mode, content); err != nil {
+		return err
+	}
+	err := e.dir.Rename(partial, base)
+	if err != nil {
+		_ = e.dir.Remove(partial) // The first error is the one to tell.
+	}
+	return err
 }
 
 // fill writes and closes f.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -41,6 +43,9 @@ Only a task that succeeded has outputs. A GLOB has the form STAGE/INDEX/PATH, an
 			if err != nil {
 				return err
 			}
+			// An interrupted download removes its partial file.
+			ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+			defer stop()
 			get := c.Get
 			if flat {
 				get = c.GetFlat

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -199,6 +200,59 @@ func TestAnArrayShowsEveryLineWhole(t *testing.T) {
 	if got := c.Must("logs", job); got != inOrder.String() {
 		t.Errorf("the logs of ended tasks are not whole and by index: %d bytes of %d", len(got), inOrder.Len())
 	}
+}
+
+func TestAnArrayWhoseLongLineWasTornDoesNotPassForWhole(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	ledger := c.NewLedger()
+	c.StartRM("")
+	c.StartAgent("node1", ledger.Config())
+	p := startPiped(t, c.Command("run", "--count", "2", "--cpu", "0.5", "--memory", "64m", "--mount", ledger.Mount(), "--", "sh", "-c",
+		`if [ $RUNG_INDEX = 0 ]; then head -c 1500000 /dev/zero; `+harness.Gate("end")+`; else `+harness.Gate("other")+`; fi; echo $RUNG_INDEX`))
+	if _, err := io.CopyN(io.Discard, p.stdout, 1<<20); err != nil {
+		t.Fatal(err)
+	}
+	ledger.Open("other")
+	if _, err := p.stdout.ReadString('1'); err != nil {
+		t.Fatal(err)
+	}
+	ledger.Open("end")
+	p.finish(125)
+	says(t, p.stderr.String(), "main/0", "rung logs 1 --stdout")
+	if whole := c.Must("logs", "1", "--stdout"); whole != string(make([]byte, 1500000))+"0\n1\n" {
+		t.Errorf("the logs have %d bytes in %d lines", len(whole), strings.Count(whole, "\n"))
+	}
+}
+
+func TestAnArrayWhoseLogsAreGoneDoesNotPassForWhole(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	ledger := c.NewLedger()
+	c.StartRM("")
+	agent := c.StartAgent("node1", ledger.Config())
+	c.Must("drain", "node1")
+	p := startPiped(t, c.Command("run", "--count", "2", "--cpu", "0.5", "--memory", "64m", "--mount", ledger.Mount(), "--",
+		"sh", "-c", "echo result; "+harness.Gate("end")))
+	testenv.Eventually(t, "the job to be submitted", func() bool { return c.Rung("status", "1").Code == 0 })
+	// Stopped, it reads nothing until the logs are gone, and they go before the node can copy them.
+	_ = p.Process.Signal(syscall.SIGSTOP)
+	c.Must("resume", "node1")
+	testenv.Eventually(t, "both tasks to write", func() bool { return c.Rung("logs", "1").Stdout == "result\nresult\n" })
+	logs, _ := filepath.Glob(filepath.Join(agent.Dir, "logs", "1-*"))
+	if len(logs) != 2 {
+		t.Fatalf("the logs are %q", logs)
+	}
+	if err := os.RemoveAll(logs[0]); err != nil {
+		t.Fatal(err)
+	}
+	ledger.Open("end")
+	c.Wait("1", "succeeded")
+	_ = p.Process.Signal(syscall.SIGCONT)
+	if got := string(p.finish(125)); got != "result\n" {
+		t.Errorf("got %q", got)
+	}
+	says(t, p.stderr.String(), "main/0", "not whole")
 }
 
 func TestItemsReachTasksAsValues(t *testing.T) {

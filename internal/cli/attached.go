@@ -84,8 +84,8 @@ func (h *attached) attach(ctx context.Context, task *api.Task, attempt *api.Atte
 	}
 }
 
-func (h *attached) result(ctx context.Context, task *api.Task, attempt *api.Attempt) (result *api.Result, ended bool, err error) {
-	now, err := h.client.Task(ctx, h.job, task.Stage, task.Index)
+func (r *runner) result(ctx context.Context, task *api.Task, attempt *api.Attempt) (result *api.Result, ended bool, err error) {
+	now, err := r.client.Task(ctx, r.job, task.Stage, task.Index)
 	for _, other := range now.GetAttempts() {
 		if other.Id.GetSerial() == attempt.Id.GetSerial() {
 			return other.Result, other.Result != nil, nil

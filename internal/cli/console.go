@@ -95,6 +95,8 @@ type speaker struct {
 	// encode, if set, rewrites whole lines.
 	encode func([]byte) []byte
 	held   []byte
+	// midLine says that what was last put ended no line, and torn that another speaker once came between.
+	midLine, torn bool
 }
 
 func (s *speaker) Write(p []byte) (int, error) {
@@ -132,6 +134,7 @@ func (s *speaker) put(text []byte) error {
 	}
 	screen.mu.Lock()
 	defer screen.mu.Unlock()
+	s.midLine, s.torn = !finished, s.torn || s.midLine && screen.open != s
 	if s.label != "" {
 		text = labelled(text, s.label, screen.open != s)
 	}

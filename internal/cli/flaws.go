@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/resource"
 )
 
 // flaws notes what keeps the stdout that was shown from being each task's, once and whole.
@@ -17,6 +19,28 @@ type flaws struct {
 	spoke map[uint32][]byte
 	// repeated names a task that spoke in two attempts.
 	repeated string
+	// torn names a task with a line that another came into.
+	torn   string
+	unread []unread
+}
+
+// unread is an attempt whose stdout could not be read beyond an offset.
+type unread struct {
+	task    *api.Task
+	attempt *api.Attempt
+	offset  int64
+}
+
+func (f *flaws) noteTorn(task string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.torn = task
+}
+
+func (f *flaws) noteUnread(u unread) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.unread = append(f.unread, u)
 }
 
 func (f *flaws) note(stage *api.Stage, task *api.Task, stdout client.Output) {
@@ -48,6 +72,24 @@ func (f *flaws) check(job uint64, retries bool) error {
 	case f.repeated != "" && !retries:
 		return fmt.Errorf("job %d succeeded, but %s had to run again, so some of its stdout was passed on twice; "+
 			"`rung logs %[1]d --stdout` gives each task's once", job, f.repeated)
+	case f.torn != "":
+		return fmt.Errorf("job %d succeeded, but a line of %s was longer than %s, and other output came into it; "+
+			"`rung logs %[1]d --stdout` gives each line whole", job, f.torn, resource.Bytes(longestLine))
+	}
+	return nil
+}
+
+// checkUnread is for a job that has been shown to its end. What is missing matters only if its attempt succeeded.
+func (r *runner) checkUnread(ctx context.Context) error {
+	for _, u := range r.flaws.unread {
+		result, _, err := r.result(ctx, u.task, u.attempt)
+		if err != nil {
+			return err
+		}
+		if result.Succeeded() && u.offset < result.StdoutBytes {
+			return fmt.Errorf("job %d succeeded, but the stdout of %s could not be read to its end, so what was passed on is not whole; "+
+				"try `rung logs %[1]d --stdout`, or run the job again", r.job, taskName(u.task.Stage, u.task.Index))
+		}
 	}
 	return nil
 }

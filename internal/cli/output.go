@@ -145,6 +145,9 @@ func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, att
 			if err := s.Close(); err != nil {
 				o.failed(err)
 			}
+			if s.torn && several && stream == "stdout" {
+				o.flaws.noteTorn(name)
+			}
 		}
 	}
 	if o.stdout {
@@ -163,6 +166,7 @@ func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, att
 	}
 	if err := o.copy(ctx, attempt, &out); err != nil && ctx.Err() == nil && !o.neverRan(ctx, task, attempt) {
 		o.missed.Store(true)
+		o.flaws.noteUnread(unread{task, attempt, out.Stdout.Offset})
 		o.console.note(fmt.Sprintf("cannot read the logs of %s: %v", name, err))
 	}
 	o.flaws.note(stage, task, out.Stdout)

@@ -216,7 +216,7 @@ func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOpt
 	job := r.ended
 	if job.State == api.State_STATE_SUCCEEDED {
 		if !r.console.stdout.terminal && !spec.Attached && !options.fromFile {
-			if err := r.flaws.check(job.Id, spec.Stages[0].Retries > 0); err != nil {
+			if err := cmp.Or(r.checkUnread(ctx), r.flaws.check(job.Id, spec.Stages[0].Retries > 0)); err != nil {
 				return err
 			}
 		}

@@ -180,6 +180,11 @@ func (c *Client) Rerun(ctx context.Context, request *api.RetryRequest, files ...
 			return nil, err
 		}
 	}
+	for i, file := range s.Spec.Files {
+		if slices.ContainsFunc(s.Spec.Files[:i], func(earlier *api.File) bool { return earlier.Name == file.Name }) {
+			return nil, fmt.Errorf("two files would both be named %q in the work directory; rename one", file.Name)
+		}
+	}
 	if err := c.UploadFiles(ctx, s); err != nil {
 		return nil, err
 	}

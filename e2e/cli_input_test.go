@@ -91,6 +91,17 @@ func TestFaultsThatOnlyANodeCanFindFailTheJobWithTheirCause(t *testing.T) {
 	}
 }
 
+func TestARetryRefusesTwoFilesOfOneName(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	job := c.Submit("--", "cat", "data")
+	c.Wait(job, "failed")
+	result := c.Rung("retry", job, "--file", c.WriteFile("a/data", "a"), "--file", c.WriteFile("b/data", "b"))
+	if says(t, result.Stderr, `both be named "data"`); result.Code != 1 || c.Status(job).State != "failed" {
+		t.Errorf("got %+v", result)
+	}
+}
+
 func TestWithoutAnRMCommandsSaySoOrNeedNone(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)

@@ -147,6 +147,9 @@ func ReadRows(path string) (*Items, error) {
 		return nil, fmt.Errorf("%s:%d: the row seems to be a title; remove all above the row that names the columns, "+
 			"or if there is one column, put its values in quotes", name, rows[0].Line)
 	}
+	if len(rows[0].Cells) == 1 && emptyCorner.MatchString(text) {
+		return nil, fmt.Errorf("%s:%d: the first column has no name; name it, or remove it", name, rows[0].Line)
+	}
 	columns, err := readHeader(rows[0].Cells)
 	if err != nil {
 		return nil, fmt.Errorf("%s:%d: %w", name, rows[0].Line, err)

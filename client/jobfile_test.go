@@ -205,6 +205,8 @@ func TestAnAmbiguousTableIsRefusedWithItsLine(t *testing.T) {
 		"a,b\n1,2,5\n":             `table:2: the value "5" is in column 3`,
 		"Title\na,b\n1,2\n":        "table:1: the row seems to be a title",
 		"Title\na;b\n1;2\n":        "table:1: the row seems to be a title",
+		"\tname\n0\tx\n":           "table:1: the first column has no name",
+		";name\r\n;x\r\n":          "table:1: the first column has no name",
 		"a,b\n,kg\nx,1\ny,2\n":     "table:2: the row has no number",
 		"a,b\nx,1\ny,2\nTotal,3\n": "table:4: the row seems to be a total",
 		"a;b\nx;1\ny;0,5\n":        `table:3: "0,5" seems to have a decimal comma`,

@@ -16,6 +16,8 @@ var (
 	totalLabel   = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
 	decimalComma = regexp.MustCompile(`^[-+]?\d+([. \x{a0}\x{202f}]\d{3})*,\d+([eE][-+]?\d+)?$`)
 	severalNames = regexp.MustCompile(`^[A-Za-z][\w ]*([;\t] ?[A-Za-z][\w ]*)+$`)
+	// emptyCorner matches a table whose first row begins with an empty cell, which is not counted in finding the separator.
+	emptyCorner = regexp.MustCompile(`^[\s;]*[;\t] *[^\s;]`)
 )
 
 // oneColumn returns the rows of a file that is named as a spreadsheet and has one column, and nil for any other.

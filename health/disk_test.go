@@ -127,6 +127,23 @@ func TestRunningTasksOverTheLogLimitStopNewWorkUntilOneEnds(t *testing.T) {
 	await(t, m, "logs.entries", report.OK)
 }
 
+func TestRunningTasksOverTheLimitOfBytesStopNewWorkThoughAnOnlyCopyIsSpared(t *testing.T) {
+	logs, err := janitor.Open(testenv.SmallDisk(t, diskSize), janitor.Limits{MaxEntries: 10, MaxBytes: diskSize / 10, MaxAge: time.Hour}, []string{"ended", "running"})
+	must(t, err)
+	for key, share := range map[string]Percent{"ended": 1, "running": 20} {
+		must(t, os.Mkdir(filepath.Join(logs.Dir(), key), 0o700))
+		fill(t, filepath.Join(logs.Dir(), key, "stdout"), share)
+	}
+	logs.End("ended", 0)
+	m := start(t, quickConfig(), Options{Janitor: logs})
+	wantText(t, await(t, m, "logs.bytes", report.Failing).Message, "1 running tasks alone", "logs.max_bytes")
+	if usage := logs.Usage(); usage.Uncopied != 1 {
+		t.Errorf("the only copy went: %+v", usage)
+	}
+	logs.End("running", 0)
+	await(t, m, "logs.bytes", report.OK)
+}
+
 func TestABadMountIsNamedAndLeavesTheNodeHealthy(t *testing.T) {
 	unmounted, readOnly, full := testenv.SmallDisk(t, diskSize), testenv.SmallDisk(t, diskSize), testenv.SmallDisk(t, diskSize)
 	missing := filepath.Join(t.TempDir(), "absent")

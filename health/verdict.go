@@ -161,12 +161,12 @@ func judgePids(pids supply, minFree int64, failing bool) reading {
 }
 
 // judgeLogs fails only for what the janitor cannot mend: the rest is a backlog that it is still clearing.
-func judgeLogs(usage janitor.Usage, over bool, r reading, setting string) reading {
+func judgeLogs(usage janitor.Usage, over, runningOver bool, r reading, setting string) reading {
 	switch {
 	case over && usage.Fault != nil:
 		return r.fail("the log directory is over its limit and cannot be pruned: "+usage.Fault.Error(),
 			"Mend the disk, or remove that entry by hand.")
-	case over && usage.Running == usage.Entries:
+	case runningOver:
 		return r.fail(fmt.Sprintf("the logs of the %d running tasks alone are over logs.%s", usage.Running, setting),
 			fmt.Sprintf("Wait for them to end, or raise logs.%s.", setting))
 	}
@@ -175,10 +175,10 @@ func judgeLogs(usage janitor.Usage, over bool, r reading, setting string) readin
 
 func judgeLogEntries(usage janitor.Usage) reading {
 	r := passed(fmt.Sprint(usage.Entries), fmt.Sprintf("over %d", usage.Limits.MaxEntries))
-	return judgeLogs(usage, usage.Entries > usage.Limits.MaxEntries, r, "max_entries")
+	return judgeLogs(usage, usage.Entries > usage.Limits.MaxEntries, usage.Running > usage.Limits.MaxEntries, r, "max_entries")
 }
 
 func judgeLogBytes(usage janitor.Usage) reading {
 	r := passed(usage.Bytes.String(), fmt.Sprintf("over %s", usage.Limits.MaxBytes))
-	return judgeLogs(usage, usage.Bytes > usage.Limits.MaxBytes, r, "max_bytes")
+	return judgeLogs(usage, usage.Bytes > usage.Limits.MaxBytes, usage.RunningBytes > usage.Limits.MaxBytes, r, "max_bytes")
 }

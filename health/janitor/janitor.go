@@ -235,7 +235,7 @@ type Usage struct {
 	Limits Limits
 	// Entries counts every running attempt, whether or not it has written yet.
 	Entries, Running, Uncopied int
-	Bytes                      resource.Bytes
+	Bytes, RunningBytes        resource.Bytes
 	// Pruned counts the entries removed since Open, and Lost those of them that had not been copied.
 	Pruned, Lost int64
 	// Fault is the last failure to remove an entry since the last Sweep began.
@@ -248,6 +248,6 @@ func (j *Janitor) Usage() Usage {
 	defer j.mu.Unlock()
 	return Usage{
 		Limits: j.limits, Entries: len(j.index.entries), Running: len(j.index.running), Uncopied: j.index.uncopied.Len(),
-		Bytes: j.index.bytes, Pruned: j.pruned, Lost: j.lost, Fault: j.fault,
+		Bytes: j.index.bytes, RunningBytes: j.index.runningBytes, Pruned: j.pruned, Lost: j.lost, Fault: j.fault,
 	}
 }

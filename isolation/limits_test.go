@@ -3,13 +3,16 @@ package isolation
 import (
 	"fmt"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/containerd/cgroups/v3"
+	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/tasklog"
@@ -197,13 +200,16 @@ func TestAProcessThatSurvivesKillIsReportedAsStuck(t *testing.T) {
 
 // On cgroup v1 a thread of init's is in the group while it starts the command.
 func TestATaskHasAllItsPidsFromItsFirstInstant(t *testing.T) {
-	r := newRig(t)
+	r, notExecutable := newRig(t), t.TempDir()+"/sh"
+	write(t, notExecutable, "", 0o644)
 	var workers sync.WaitGroup
-	for range 4 {
+	for worker := range 4 {
 		workers.Go(func() {
 			for range 50 {
 				spec := ofJob("j", shell("/bin/true; exit"))
-				spec.Pids = 2
+				if spec.Pids = 2; worker%2 == 0 { // The command is found only after a refusal.
+					spec.Files, spec.Env = []File{{notExecutable, "sh"}}, []string{"PATH=.:/usr/bin:/bin"}
+				}
 				a, err := r.Start(spec)
 				if err != nil {
 					t.Error(err)
@@ -217,4 +223,32 @@ func TestATaskHasAllItsPidsFromItsFirstInstant(t *testing.T) {
 		})
 	}
 	workers.Wait()
+}
+
+func TestACommandWithFewPidsStartsOnAHostThatForbidsTracing(t *testing.T) {
+	r := newRig(t)
+	// The spares were made on other threads, without the filter.
+	testenv.Eventually(t, "the spares to be made", func() bool {
+		r.pool.mu.Lock()
+		defer r.pool.mu.Unlock()
+		return !r.pool.refilling
+	})
+	for sb := r.pool.take(""); sb != nil; sb = r.pool.take("") {
+		sb.process.kill()
+	}
+	const call = 0 // its offset in struct seccomp_data
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: call},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: unix.SYS_PTRACE, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+	runtime.LockOSThread() // Init inherits this thread's filter, and the thread ends with the test.
+	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		t.Fatal("cannot set a seccomp filter:", errno)
+	}
+	spec := selfSpec(t, "trace")
+	spec.Pids = 500
+	r.expect(spec, unix.EPERM.Error())
 }

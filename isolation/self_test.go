@@ -20,7 +20,7 @@ import (
 const roleVariable = "ISOLATION_TEST_ROLE"
 
 func TestMain(m *testing.M) {
-	roles := map[string]func() error{"calls": tryCalls, "mess": makeMess, "agent": playAgent}
+	roles := map[string]func() error{"calls": tryCalls, "mess": makeMess, "agent": playAgent, "trace": tryTracing}
 	if role := roles[os.Getenv(roleVariable)]; role == nil {
 		testenv.Main(m)
 	} else if err := role(); err != nil {
@@ -64,6 +64,12 @@ func tryCalls() error {
 	_, err = unix.AddKey("user", "test", []byte{1}, unix.KEY_SPEC_PROCESS_KEYRING)
 	report("add_key", err)
 	return nil
+}
+
+// tryTracing prints ESRCH's text where tracing is allowed, since it has no tracee.
+func tryTracing() error {
+	_, err := fmt.Println(unix.PtraceDetach(os.Getpid()))
+	return err
 }
 
 // makeMess leaves links, pipes, and closed and very deep directories.

@@ -74,11 +74,11 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 			Credential: &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: cmd.groups},
 			Setsid:     true, Setctty: cmd.terminal,
 			UseCgroupFD: cmd.group.Unified, CgroupFD: door[0],
-			Ptrace: cmd.fewPids && !cmd.group.Unified,
 		},
 	}
 	err = r.onThread(func() error {
 		return confine.Search(cmd.argv, cmd.env, cmd.dir, func(program string, argv []string) (err error) {
+			attr.Sys.Ptrace = cmd.fewPids && !cmd.group.Unified
 			pid, err = r.fork(door, program, argv, attr)
 			if attr.Sys.Ptrace && errors.Is(err, os.ErrPermission) {
 				attr.Sys.Ptrace = false // The host may forbid tracing, through Yama or SELinux.

@@ -3,82 +3,15 @@ package e2e
 import (
 	"bytes"
 	"encoding/json"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 
-	"github.com/rung/rung/api"
-	"github.com/rung/rung/client"
 	"github.com/rung/rung/e2e/harness"
-	"github.com/rung/rung/internal/backupfile"
 	"github.com/rung/rung/internal/testenv"
 	"github.com/rung/rung/rmlite/record"
 )
-
-// Under either, an upload waits only a second for its job, so a test submits its files under other settings.
-const (
-	briefHistory = "history: {min_age: 1s, max_age: 1s}\n"
-	// lastingHistory is tidied as often, and removes no job for its age.
-	lastingHistory = "history: {min_age: 1s}\n"
-)
-
-// blobsOf lists the kinds of blob that a lone RM holds, in order: "files", "logs" or "out".
-func blobsOf(rm *harness.Daemon) []string { return blobsIn(filepath.Join(rm.Dir, "state", "blobs")) }
-
-func blobsIn(dir string) (kinds []string) {
-	_ = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() || strings.Contains(path, "/.tmp/") || entry.Name() == record.ClaimBlob {
-			return nil //nolint:nilerr // Folders come and go during the walk.
-		}
-		kind, _, _ := strings.Cut(entry.Name(), "-")
-		if strings.Contains(path, "/blobs/files/") {
-			kind = "files"
-		}
-		kinds = append(kinds, kind)
-		return nil
-	})
-	slices.Sort(kinds)
-	return kinds
-}
-
-func waitBlobs(t *testing.T, rm *harness.Daemon, kinds ...string) {
-	t.Helper()
-	testenv.Eventually(t, "the blobs to be "+strings.Join(kinds, ", "), func() bool { return slices.Equal(blobsOf(rm), kinds) })
-}
-
-// leftovers lists the keys in the store, but for those that a cluster has when its history is empty.
-func leftovers(c *harness.Cluster) (keys []string) {
-	c.T.Helper()
-	path := filepath.Join(c.Dir, "look.backup")
-	c.Must("backup", path)
-	file, err := os.Open(path)
-	if err == nil {
-		defer file.Close()
-		_, err = backupfile.Read(file, func(_ backupfile.Kind, key string, _ io.Reader) error {
-			lasting := []string{"hot/counters", "hot/identity", "hot/node/", "usage/", "trust/", record.BlobsClaimedKey}
-			if !slices.ContainsFunc(lasting, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
-				keys = append(keys, key)
-			}
-			return nil
-		})
-	}
-	if err != nil {
-		c.T.Fatal(err)
-	}
-	return keys
-}
-
-func reconfigure(c *harness.Cluster, rm *harness.Daemon, config string) {
-	rm.Kill()
-	rm.Configure(config)
-	c.WaitRM(rm.Start())
-}
-
-func kept(c *harness.Cluster, job string) bool { return c.Rung("status", job).Code == 0 }
 
 type usageRow struct {
 	User        string
@@ -94,119 +27,6 @@ func usageOf(c *harness.Cluster, args ...string) (rows []usageRow) {
 	return rows
 }
 
-func TestRetentionRemovesAllOfAJobThoughTheRMDiesHalfWay(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
-	rm := c.StartRM("")
-	c.StartAgent("node1", "")
-	job := c.Submit("--file", c.WriteFile("data", "text"), "--cleanup", "true", "--", "sh", "-c", "cat data; cp data $RUNG_OUT")
-	c.Wait(job, "succeeded")
-	c.Wait(c.Submit("--count", "20", "--", "false"), "failed")
-	waitBlobs(t, rm, "files", "logs", "out")
-	usage := usageOf(c)
-
-	// A link to itself makes the removal of the job's blobs fail, and so holds it half way.
-	obstacle := filepath.Join(rm.Dir, "state", "blobs", "jobs", "0", job, "a-loop")
-	if err := os.Symlink(obstacle, obstacle); err != nil {
-		t.Fatal(err)
-	}
-	reconfigure(c, rm, briefHistory)
-	testenv.Eventually(t, "the removal to stick", func() bool { return strings.Contains(rm.Log(), "cannot remove old history") })
-	says(t, c.Rung("status", job).Stderr, "older than the history that is kept")
-	if len(leftovers(c)) == 0 {
-		t.Fatal("the removal was not held half way")
-	}
-	rm.Kill()
-	if err := os.Remove(obstacle); err != nil {
-		t.Fatal(err)
-	}
-	c.WaitRM(rm.Start())
-	waitBlobs(t, rm)
-	testenv.Eventually(t, "every record of the jobs to go", func() bool { return len(leftovers(c)) == 0 })
-	if after := usageOf(c); len(after) != 1 || after[0] != usage[0] || after[0].Jobs != 2 {
-		t.Errorf("usage was %+v, and is %+v", usage, after)
-	}
-}
-
-func TestAnUploadLastsAsLongAsAnyJobRefersToIt(t *testing.T) {
-	t.Parallel()
-	c, w := harness.New(t), newWitness(t)
-	rm := c.StartRM("")
-	c.StartAgent("node1", w.agentConfig())
-	shared := c.WriteFile("shared", "text")
-	gate := c.Submit(w.args(untilReleased + " >/dev/null")...)
-	// Only the second node's empty cache makes the last job fetch the file.
-	c.StartAgent("node2", "")
-	waiting := c.Submit("--after", gate, "--node", "node2", "--file", shared, "--", "grep", "-q", "text", "shared")
-	first := c.Submit("--node", "node1", "--file", shared, "--", "true")
-
-	unused := client.NewSubmission(&api.JobSpec{})
-	if err := unused.AddFile(c.WriteFile("unused", "other text")); err != nil {
-		t.Fatal(err)
-	}
-	if err := c.Client().UploadFiles(t.Context(), unused); err != nil || len(blobsOf(rm)) != 2 {
-		t.Fatalf("the blobs are %v after %v", blobsOf(rm), err)
-	}
-	reconfigure(c, rm, "history: {min_age: 3s, max_age: 3s}")
-	testenv.Eventually(t, "the first job to go", func() bool { return !kept(c, first) })
-	waitBlobs(t, rm, "files")
-	w.release()
-	c.Wait(waiting, "succeeded")
-	waitBlobs(t, rm)
-}
-
-func TestTheOldestJobsGoWhenBlobsOutgrowTheirDisk(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
-	c.StartRM(lastingHistory, "--blobs", testenv.SmallDisk(t, 32<<20))
-	c.StartAgent("node1", "")
-	// By default blobs get half of 85% of the disk, which holds four of these.
-	var jobs []string
-	for n := range 12 {
-		jobs = append(jobs, c.Submit("--", "sh", "-c", "head -c 3000000 /dev/urandom >$RUNG_OUT/data"))
-		c.Wait(jobs[n], "succeeded")
-		if n >= 6 {
-			testenv.Eventually(t, "an old job to go", func() bool { return !kept(c, jobs[n-6]) })
-		}
-	}
-	testenv.Eventually(t, "all but four jobs to go", func() bool { return !kept(c, jobs[7]) })
-	c.Must("get", jobs[8], t.TempDir())
-}
-
-func TestTheOldestJobsGoWhenRecordsOutgrowTheirLimit(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
-	c.StartRMs(1, testenv.Etcd(t, 1), "history: {min_age: 1s, max_records: 1KiB}")
-	unfinished, ended := c.Submit("--", "true"), c.Submit("--", "true")
-	c.Must("cancel", ended)
-	testenv.Eventually(t, "the finished job to go", func() bool { return !kept(c, ended) })
-	if !kept(c, unfinished) {
-		t.Error("the unfinished job went too")
-	}
-}
-
-func TestTheOutputOfAnAttemptThatNeverCommitsIsRemoved(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
-	rm := c.StartRM(lastingHistory)
-	c.StartAgent("node1", "")
-	c.Wait(c.Submit("--", "sh", "-c", "echo kept >$RUNG_OUT/a"), "succeeded")
-	job := c.Submit("--", "sleep", "600")
-	task, err := c.Client().Task(t.Context(), c.WaitRunning(job, 1).ID, "main", 0)
-	if err != nil {
-		t.Fatal(err)
-	}
-	// This is the node storing an output just before it is lost.
-	asNode := dialRaw(t, c.Addr, nil, api.NodeKey, "node1")
-	if err := callRaw(t, asNode, "Nodes/StoreOutput", &api.OutputPart{Attempt: client.Latest(task).Id, Bytes: []byte("late")}); err != nil {
-		t.Fatal(err)
-	}
-	waitBlobs(t, rm, "out", "out")
-	c.Must("cancel", job)
-	waitBlobs(t, rm, "out")
-	c.Must("get", "1", t.TempDir())
-}
-
 func TestAUserPastTheLimitOnStoredBytesIsRefusedUntilHistoryFreesThem(t *testing.T) {
 	t.Parallel()
 	const limit = "limits: {stored_bytes: 1MiB}\n"
@@ -214,11 +34,7 @@ func TestAUserPastTheLimitOnStoredBytesIsRefusedUntilHistoryFreesThem(t *testing
 	rm := c.StartRM(limit, "--listen", harness.FreeAddress(t))
 	c.StartAgent("node1", "")
 	const write = "head -c 600000 /dev/urandom >$RUNG_OUT/data"
-	data, err := io.ReadAll(noise(600_000))
-	if err != nil {
-		t.Fatal(err)
-	}
-	file := c.WriteFile("data", string(data))
+	file := noiseFile(c, 600_000)
 	c.Must("run", "--", "sh", "-c", write)
 
 	reconfigure(c, rm, limit) // The count outlives the RM.

@@ -58,7 +58,7 @@ func (a *Agent) watchDisks() {
 		free, floor := spaceOf(a.dirs.tasks)
 		grower := a.sampleDisks(attempts, free-floor)
 		// A task that filled the disk during its sample will not be seen to grow again.
-		free, _ = spaceOf(a.dirs.tasks)
+		free, floor = spaceOf(a.dirs.tasks)
 		// A disk that something else has filled is no reason to stop a task.
 		if free < floor && grower != nil && grower.disk.used() > floor && time.Since(lastStop) > freeingTime {
 			lastStop = time.Now()

@@ -90,6 +90,10 @@ func (t *attempt) endOf(o isolation.Outcome) *api.Ended {
 			CpuTime: durationpb.New(o.CPU), ThrottledTime: durationpb.New(o.Throttled), PeakMemoryBytes: int64(o.PeakMemory),
 		},
 	}}
+	if o.LogError != "" {
+		end.Result.LogCut = true
+		end.Result.Reason = clip(strings.TrimPrefix(o.Reason+"; the end of its log is lost: "+o.LogError, "; "), maxReason)
+	}
 	// A stop's reason is all of it that outlives the agent.
 	if o.Cause == isolation.Stopped && strings.HasPrefix(o.Reason, diskReason) {
 		end.Result.Cause = api.Cause_CAUSE_DISK_LIMIT

@@ -441,10 +441,12 @@ type Stage struct {
 	Tasks  *Counts   `protobuf:"bytes,6,opt,name=tasks,proto3" json:"tasks,omitempty"`
 	Size   *Room     `protobuf:"bytes,7,opt,name=size,proto3" json:"size,omitempty"`
 	// The failed tasks, grouped by cause and exit code. The last group may stand for all further ones.
-	Failures      []*Failure             `protobuf:"bytes,8,rep,name=failures,proto3" json:"failures,omitempty"`
-	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
-	EndedAt       *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
-	Usage         *Usage                 `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
+	Failures  []*Failure             `protobuf:"bytes,8,rep,name=failures,proto3" json:"failures,omitempty"`
+	StartedAt *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	EndedAt   *timestamppb.Timestamp `protobuf:"bytes,10,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
+	Usage     *Usage                 `protobuf:"bytes,11,opt,name=usage,proto3" json:"usage,omitempty"`
+	// How many of its attempts succeeded with log_cut.
+	CutLogs       uint32 `protobuf:"varint,12,opt,name=cut_logs,json=cutLogs,proto3" json:"cut_logs,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -554,6 +556,13 @@ func (x *Stage) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *Stage) GetCutLogs() uint32 {
+	if x != nil {
+		return x.CutLogs
+	}
+	return 0
 }
 
 // Failure is a group of tasks that failed alike.
@@ -900,7 +909,7 @@ type Result struct {
 	Cause Cause                  `protobuf:"varint,1,opt,name=cause,proto3,enum=rung.v1.Cause" json:"cause,omitempty"`
 	// As a shell gives it: 128 plus the signal, 127 for no such command. -1 when there is none.
 	ExitCode int32 `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
-	// A sentence for people. Empty on success.
+	// A sentence for people. Empty on success, but for log_cut.
 	Reason  string                 `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	EndedAt *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=ended_at,json=endedAt,proto3" json:"ended_at,omitempty"`
 	Usage   *Usage                 `protobuf:"bytes,5,opt,name=usage,proto3" json:"usage,omitempty"`
@@ -910,7 +919,9 @@ type Result struct {
 	// The size of the bundle that the node stored from $RUNG_OUT, or 0 for none.
 	OutputBytes int64 `protobuf:"varint,8,opt,name=output_bytes,json=outputBytes,proto3" json:"output_bytes,omitempty"`
 	// The start of the task's item, if its stage has items.
-	Item          string `protobuf:"bytes,9,opt,name=item,proto3" json:"item,omitempty"`
+	Item string `protobuf:"bytes,9,opt,name=item,proto3" json:"item,omitempty"`
+	// The node could not store the end of what the task wrote, as on a full disk. The counts of bytes leave that out.
+	LogCut        bool `protobuf:"varint,10,opt,name=log_cut,json=logCut,proto3" json:"log_cut,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1006,6 +1017,13 @@ func (x *Result) GetItem() string {
 		return x.Item
 	}
 	return ""
+}
+
+func (x *Result) GetLogCut() bool {
+	if x != nil {
+		return x.LogCut
+	}
+	return false
 }
 
 // Usage is what an attempt used. For a stage or a job the times are sums, and the peak is the highest.
@@ -1120,7 +1138,7 @@ const file_status_proto_rawDesc = "" +
 	"\arunning\x18\x02 \x01(\rR\arunning\x12\x1c\n" +
 	"\tsucceeded\x18\x03 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\rR\x06failed\x12\x1c\n" +
-	"\tcancelled\x18\x05 \x01(\rR\tcancelled\"\xa7\x03\n" +
+	"\tcancelled\x18\x05 \x01(\rR\tcancelled\"\xc2\x03\n" +
 	"\x05Stage\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -1134,7 +1152,8 @@ const file_status_proto_rawDesc = "" +
 	"started_at\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x125\n" +
 	"\bended_at\x18\n" +
 	" \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt\x12$\n" +
-	"\x05usage\x18\v \x01(\v2\x0e.rung.v1.UsageR\x05usage\"\x90\x01\n" +
+	"\x05usage\x18\v \x01(\v2\x0e.rung.v1.UsageR\x05usage\x12\x19\n" +
+	"\bcut_logs\x18\f \x01(\rR\acutLogs\"\x90\x01\n" +
 	"\aFailure\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x14\n" +
@@ -1163,7 +1182,7 @@ const file_status_proto_rawDesc = "" +
 	"\x06result\x18\x06 \x01(\v2\x0f.rung.v1.ResultR\x06result\x12\x18\n" +
 	"\aaddress\x18\a \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\b \x03(\rR\x05ports\x12\x14\n" +
-	"\x05stuck\x18\t \x01(\bR\x05stuck\"\xbd\x02\n" +
+	"\x05stuck\x18\t \x01(\bR\x05stuck\"\xd6\x02\n" +
 	"\x06Result\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x16\n" +
@@ -1173,7 +1192,9 @@ const file_status_proto_rawDesc = "" +
 	"\fstdout_bytes\x18\x06 \x01(\x03R\vstdoutBytes\x12!\n" +
 	"\fstderr_bytes\x18\a \x01(\x03R\vstderrBytes\x12!\n" +
 	"\foutput_bytes\x18\b \x01(\x03R\voutputBytes\x12\x12\n" +
-	"\x04item\x18\t \x01(\tR\x04item\"\xb6\x02\n" +
+	"\x04item\x18\t \x01(\tR\x04item\x12\x17\n" +
+	"\alog_cut\x18\n" +
+	" \x01(\bR\x06logCut\"\xb6\x02\n" +
 	"\x05Usage\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12@\n" +
 	"\x0ethrottled_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\rthrottledTime\x126\n" +

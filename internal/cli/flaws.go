@@ -79,6 +79,17 @@ func (f *flaws) check(job uint64, retries bool) error {
 	return nil
 }
 
+// checkCut is for a job that has ended. A node that cannot store a log lets the task go on, so nothing else shows the loss.
+func checkCut(job *api.Job, shown func(*api.Stage) bool) error {
+	for _, stage := range job.GetStages() {
+		if stage.CutLogs > 0 && shown(stage) {
+			return fmt.Errorf("the output of job %d is not whole, because a node could not store the end of what %s of stage %s wrote; "+
+				"`rung status %[1]d --tasks` says why, and the job must be run again for that output", job.Id, counted(int(stage.CutLogs), "task"), stage.Name)
+		}
+	}
+	return nil
+}
+
 // checkUnread is for a job that has been shown to its end. What is missing matters only if its attempt succeeded.
 func (r *runner) checkUnread(ctx context.Context) error {
 	for _, u := range r.flaws.unread {

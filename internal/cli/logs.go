@@ -150,7 +150,7 @@ func (a *app) logs(ctx context.Context, c *client.Client, job *api.Job, selectio
 func followLogs(ctx context.Context, c *client.Client, job *api.Job, selection logSelection, out *output) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	_, err := c.Follow(ctx, job.Id, client.Follower{
+	ended, err := c.Follow(ctx, job.Id, client.Follower{
 		Wants: selection.wants,
 		Attempt: func(stage *api.Stage, task *api.Task, attempt *api.Attempt) error {
 			if (selection.index == nil || *selection.index == task.Index) && (selection.attempt == 0 || selection.attempt == attempt.Number) {
@@ -163,7 +163,7 @@ func followLogs(ctx context.Context, c *client.Client, job *api.Job, selection l
 		cancel()
 	}
 	out.wait()
-	return err
+	return cmp.Or(err, checkCut(ended, selection.wants))
 }
 
 func (a *app) pastLogs(ctx context.Context, c *client.Client, job *api.Job, selection logSelection, out *output) error {

@@ -68,7 +68,7 @@ func (o *output) silent(attempt *api.Attempt) bool {
 	if result == nil || result.Cause == api.Cause_CAUSE_LOST {
 		return !o.follow && attempt.StartedAt == nil
 	}
-	return (!o.stdout || result.StdoutBytes == 0) && (!o.stderr || result.StderrBytes == 0)
+	return !result.LogCut && (!o.stdout || result.StdoutBytes == 0) && (!o.stderr || result.StderrBytes == 0)
 }
 
 // start shows an attempt beside the others of its stage, and after those of earlier stages.
@@ -168,6 +168,9 @@ func (o *output) show(ctx context.Context, stage *api.Stage, task *api.Task, att
 		o.missed.Store(true)
 		o.flaws.noteUnread(unread{task, attempt, out.Stdout.Offset})
 		o.console.note(fmt.Sprintf("cannot read the logs of %s: %v", name, err))
+	} else if attempt.Result.GetLogCut() && !o.follow {
+		o.missed.Store(true)
+		o.console.note(name + ": " + attempt.Result.Reason)
 	}
 	o.flaws.note(stage, task, out.Stdout)
 }

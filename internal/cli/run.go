@@ -215,6 +215,11 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOptions) error {
 	job := r.ended
 	if job.State == api.State_STATE_SUCCEEDED {
+		if err := checkCut(job, func(s *api.Stage) bool { return s.Kind == api.StageKind_STAGE_KIND_WORK }); err != nil && options.fromFile {
+			r.note(err.Error())
+		} else if err != nil {
+			return err
+		}
 		if !r.console.stdout.terminal && !spec.Attached && !options.fromFile {
 			if err := cmp.Or(r.checkUnread(ctx), r.flaws.check(job.Id, spec.Stages[0].Retries > 0)); err != nil {
 				return err

@@ -78,6 +78,9 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 	attempt.Result = result
 	used := charge(result.Usage, s.spec.Size)
 	s.Summary.Usage = api.SumUsage(s.Summary.Usage, used)
+	if result.LogCut && result.Succeeded() {
+		s.Summary.CutLogs++
+	}
 	c.tally(s.job, 0, used)
 	c.saveTask(t)
 

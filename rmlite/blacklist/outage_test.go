@@ -138,3 +138,19 @@ func TestAPauseDoesNotWaitForRetriesThatOnlyPausedNodesCanRun(t *testing.T) {
 		t.Fatal("the pause has not ended")
 	}
 }
+
+func TestABuggyJobExcusesOnlyItsOwnFailuresOnADeadNode(t *testing.T) {
+	w := newWorld(t, 10)
+	w.offer(10, 2, func(int) uint64 { return 1 })
+	offered, swallowed := 0, 0
+	w.offer(1, 50, func(int) uint64 {
+		if offered++; offered%3 == 0 {
+			return 1
+		}
+		swallowed++
+		return 2
+	})
+	if swallowed > 8 {
+		t.Fatalf("the dead node swallowed %d of the sound job's tasks", swallowed)
+	}
+}

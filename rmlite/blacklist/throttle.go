@@ -36,7 +36,10 @@ func (l *List) tighten(n *node, f *failure, ran time.Duration) {
 		return
 	}
 	if l.failsElsewhereToo(f) {
-		l.unthrottle(n)
+		// That is no excuse for other users' failures here, or a buggy job would keep a dead node open.
+		if !slices.ContainsFunc(t.streak, func(other *failure) bool { return other.User != f.User }) || l.sharesStreak(n) {
+			l.unthrottle(n)
+		}
 		return
 	}
 	if n.standing == Barred || f.kind == NodeLost {

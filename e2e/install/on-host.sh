@@ -53,6 +53,8 @@ step "the word count from the deb"
 count_words "$tmp/deb/usr/bin" "$tmp/deb/usr/share/rung/examples/wordcount"
 
 step "the word count from go install"
+# Go's build cache remembers what a version's files import, so no two commits may share a version.
+version=$version.g$(git rev-parse --short=12 HEAD)
 git init -q --bare "$tmp/rung.git"
 git -C "$tmp/rung.git" fetch -q --depth 1 "$top" "HEAD:refs/tags/$version"
 git -C "$tmp/rung.git" update-ref refs/heads/main "$version"

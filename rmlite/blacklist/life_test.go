@@ -181,6 +181,7 @@ func TestUnderAnyHistoryTheCapHoldsChangesAreReportedAndTwoListsAgree(t *testing
 				known[name] = w.Verdict(name, w.now)
 			}
 			var recount census
+			failing := 0
 			for name, n := range w.nodes {
 				v, k := w.Verdict(name, w.now), known[name]
 				if v.Standing != k.Standing || v.Limit != k.Limit || v.Paused != k.Paused || v.HeldUser != k.HeldUser || !slices.Equal(v.Jobs, k.Jobs) {
@@ -191,10 +192,13 @@ func TestUnderAnyHistoryTheCapHoldsChangesAreReportedAndTwoListsAgree(t *testing
 				}
 				if !n.away {
 					recount.add(n, 1)
+					if n.standing != Barred && !n.failingAt.IsZero() {
+						failing++
+					}
 				}
 			}
-			if len(w.failingTimes) != recount.failing || !slices.IsSortedFunc(w.failingTimes, time.Time.Compare) {
-				rt.Fatalf("%d nodes are failing, and their times are %v", recount.failing, w.failingTimes)
+			if len(w.failingTimes) != failing || !slices.IsSortedFunc(w.failingTimes, time.Time.Compare) {
+				rt.Fatalf("%d nodes are failing, and their times are %v", failing, w.failingTimes)
 			}
 			if recount != w.census || 2*recount.barred > recount.present {
 				rt.Fatalf("the census is %+v, and a recount gives %+v", w.census, recount)

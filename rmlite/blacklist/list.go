@@ -24,7 +24,7 @@ type List struct {
 	cluster peers // every result
 	faults  peers // successes, and the faults that nodes reported
 	census  census
-	// failingTimes holds, in order, the failingAt of each node that the census counts as failing.
+	// failingTimes holds, in order, the failingAt of each node that is failing.
 	failingTimes []time.Time
 	// workedAt is the latest start of an attempt that succeeded. A later failure may be the start of an outage.
 	workedAt time.Time
@@ -35,7 +35,6 @@ type List struct {
 type census struct {
 	present int
 	barred  int
-	failing int // not barred, and the latest result was a recent failure
 }
 
 type node struct {
@@ -147,7 +146,7 @@ func (l *List) clear(n *node) {
 	l.touch(n)
 }
 
-// alter runs a change to any field of n that the census counts.
+// alter runs a change to any field of n that the census or failingTimes depends on.
 func (l *List) alter(n *node, change func()) {
 	l.count(n, -1)
 	change()
@@ -168,22 +167,18 @@ func (l *List) count(n *node, sign int) {
 	}
 }
 
+// failing reports whether n is in service, and its latest result was a recent failure.
 func (n *node) failing() bool { return !n.away && n.standing != Barred && !n.failingAt.IsZero() }
 
 func (c *census) add(n *node, sign int) {
 	c.present += sign
 	if n.standing == Barred {
 		c.barred += sign
-	} else if !n.failingAt.IsZero() {
-		c.failing += sign
 	}
 }
 
 // outage reports whether most of the other working nodes are failing too, or there is none to compare with.
-func (l *List) outage(n *node) bool {
-	others := l.others(n)
-	return others.working() == 0 || 2*others.failing > others.working()
-}
+func (l *List) outage(n *node) bool { return l.outageSince(n, time.Time{}) }
 
 // outageSince is outage, but counts only the failures from that time on. A buggy job that has ended leaves most nodes
 // with a failure as their latest result; in a real outage they go on failing.

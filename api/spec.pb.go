@@ -24,6 +24,65 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+type Dependency_Kind int32
+
+const (
+	Dependency_KIND_SUCCESS Dependency_Kind = 0
+	// It has ended in any way.
+	Dependency_KIND_END Dependency_Kind = 1
+	// It has failed or was cancelled.
+	Dependency_KIND_FAILURE Dependency_Kind = 2
+	// It has started or ended.
+	Dependency_KIND_START Dependency_Kind = 3
+	// Each task of this job's first stage waits for the success of the task with its index in the other's last stage.
+	Dependency_KIND_TASK Dependency_Kind = 4
+)
+
+// Enum value maps for Dependency_Kind.
+var (
+	Dependency_Kind_name = map[int32]string{
+		0: "KIND_SUCCESS",
+		1: "KIND_END",
+		2: "KIND_FAILURE",
+		3: "KIND_START",
+		4: "KIND_TASK",
+	}
+	Dependency_Kind_value = map[string]int32{
+		"KIND_SUCCESS": 0,
+		"KIND_END":     1,
+		"KIND_FAILURE": 2,
+		"KIND_START":   3,
+		"KIND_TASK":    4,
+	}
+)
+
+func (x Dependency_Kind) Enum() *Dependency_Kind {
+	p := new(Dependency_Kind)
+	*p = x
+	return p
+}
+
+func (x Dependency_Kind) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Dependency_Kind) Descriptor() protoreflect.EnumDescriptor {
+	return file_spec_proto_enumTypes[0].Descriptor()
+}
+
+func (Dependency_Kind) Type() protoreflect.EnumType {
+	return &file_spec_proto_enumTypes[0]
+}
+
+func (x Dependency_Kind) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Dependency_Kind.Descriptor instead.
+func (Dependency_Kind) EnumDescriptor() ([]byte, []int) {
+	return file_spec_proto_rawDescGZIP(), []int{2, 0}
+}
+
 // Room is an amount of CPU and memory.
 type Room struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -90,6 +149,8 @@ type JobSpec struct {
 	Priority int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Jobs that must succeed before this one begins.
 	After []uint64 `protobuf:"varint,8,rep,packed,name=after,proto3" json:"after,omitempty"`
+	// Further jobs that it waits for. One that can no longer be met cancels this job, also when it is submitted.
+	Depends []*Dependency `protobuf:"bytes,20,rep,name=depends,proto3" json:"depends,omitempty"`
 	// Sends a failure through the admin's alert hooks.
 	Notify bool `protobuf:"varint,9,opt,name=notify,proto3" json:"notify,omitempty"`
 	// Refuses the job while its user has an unfinished one of the same name.
@@ -192,6 +253,13 @@ func (x *JobSpec) GetAfter() []uint64 {
 	return nil
 }
 
+func (x *JobSpec) GetDepends() []*Dependency {
+	if x != nil {
+		return x.Depends
+	}
+	return nil
+}
+
 func (x *JobSpec) GetNotify() bool {
 	if x != nil {
 		return x.Notify
@@ -227,6 +295,59 @@ func (x *JobSpec) GetRegistryLogins() []*RegistryLogin {
 	return nil
 }
 
+// Dependency is something that must happen to another job before this one begins.
+type Dependency struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Job           uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	Kind          Dependency_Kind        `protobuf:"varint,2,opt,name=kind,proto3,enum=rung.v1.Dependency_Kind" json:"kind,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Dependency) Reset() {
+	*x = Dependency{}
+	mi := &file_spec_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Dependency) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Dependency) ProtoMessage() {}
+
+func (x *Dependency) ProtoReflect() protoreflect.Message {
+	mi := &file_spec_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Dependency.ProtoReflect.Descriptor instead.
+func (*Dependency) Descriptor() ([]byte, []int) {
+	return file_spec_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Dependency) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *Dependency) GetKind() Dependency_Kind {
+	if x != nil {
+		return x.Kind
+	}
+	return Dependency_KIND_SUCCESS
+}
+
 // RegistryLogin is what `docker login` saved for a registry: a name and a password, or one of the tokens.
 type RegistryLogin struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -242,7 +363,7 @@ type RegistryLogin struct {
 
 func (x *RegistryLogin) Reset() {
 	*x = RegistryLogin{}
-	mi := &file_spec_proto_msgTypes[2]
+	mi := &file_spec_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -254,7 +375,7 @@ func (x *RegistryLogin) String() string {
 func (*RegistryLogin) ProtoMessage() {}
 
 func (x *RegistryLogin) ProtoReflect() protoreflect.Message {
-	mi := &file_spec_proto_msgTypes[2]
+	mi := &file_spec_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -267,7 +388,7 @@ func (x *RegistryLogin) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegistryLogin.ProtoReflect.Descriptor instead.
 func (*RegistryLogin) Descriptor() ([]byte, []int) {
-	return file_spec_proto_rawDescGZIP(), []int{2}
+	return file_spec_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *RegistryLogin) GetRegistry() string {
@@ -322,7 +443,7 @@ type File struct {
 
 func (x *File) Reset() {
 	*x = File{}
-	mi := &file_spec_proto_msgTypes[3]
+	mi := &file_spec_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -334,7 +455,7 @@ func (x *File) String() string {
 func (*File) ProtoMessage() {}
 
 func (x *File) ProtoReflect() protoreflect.Message {
-	mi := &file_spec_proto_msgTypes[3]
+	mi := &file_spec_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -347,7 +468,7 @@ func (x *File) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use File.ProtoReflect.Descriptor instead.
 func (*File) Descriptor() ([]byte, []int) {
-	return file_spec_proto_rawDescGZIP(), []int{3}
+	return file_spec_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *File) GetName() string {
@@ -433,7 +554,7 @@ type StageSpec struct {
 
 func (x *StageSpec) Reset() {
 	*x = StageSpec{}
-	mi := &file_spec_proto_msgTypes[4]
+	mi := &file_spec_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -445,7 +566,7 @@ func (x *StageSpec) String() string {
 func (*StageSpec) ProtoMessage() {}
 
 func (x *StageSpec) ProtoReflect() protoreflect.Message {
-	mi := &file_spec_proto_msgTypes[4]
+	mi := &file_spec_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -458,7 +579,7 @@ func (x *StageSpec) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StageSpec.ProtoReflect.Descriptor instead.
 func (*StageSpec) Descriptor() ([]byte, []int) {
-	return file_spec_proto_rawDescGZIP(), []int{4}
+	return file_spec_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *StageSpec) GetName() string {
@@ -690,7 +811,7 @@ type TaskHosts struct {
 
 func (x *TaskHosts) Reset() {
 	*x = TaskHosts{}
-	mi := &file_spec_proto_msgTypes[5]
+	mi := &file_spec_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +823,7 @@ func (x *TaskHosts) String() string {
 func (*TaskHosts) ProtoMessage() {}
 
 func (x *TaskHosts) ProtoReflect() protoreflect.Message {
-	mi := &file_spec_proto_msgTypes[5]
+	mi := &file_spec_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +836,7 @@ func (x *TaskHosts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TaskHosts.ProtoReflect.Descriptor instead.
 func (*TaskHosts) Descriptor() ([]byte, []int) {
-	return file_spec_proto_rawDescGZIP(), []int{5}
+	return file_spec_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *TaskHosts) GetNames() []string {
@@ -743,7 +864,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_spec_proto_msgTypes[6]
+	mi := &file_spec_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +876,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_spec_proto_msgTypes[6]
+	mi := &file_spec_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +889,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_spec_proto_rawDescGZIP(), []int{6}
+	return file_spec_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Mount) GetPath() string {
@@ -795,7 +916,7 @@ const file_spec_proto_rawDesc = "" +
 	"\n" +
 	"millicores\x18\x01 \x01(\x03R\n" +
 	"millicores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xa6\x04\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xd5\x04\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x05files\x18\x02 \x03(\v2\r.rung.v1.FileR\x05files\x12(\n" +
@@ -804,7 +925,8 @@ const file_spec_proto_rawDesc = "" +
 	"\acleanup\x18\x05 \x01(\v2\x12.rung.v1.StageSpecR\acleanup\x12\x14\n" +
 	"\x05queue\x18\x06 \x01(\tR\x05queue\x12\x1a\n" +
 	"\bpriority\x18\a \x01(\x05R\bpriority\x12\x14\n" +
-	"\x05after\x18\b \x03(\x04R\x05after\x12\x16\n" +
+	"\x05after\x18\b \x03(\x04R\x05after\x12-\n" +
+	"\adepends\x18\x14 \x03(\v2\x13.rung.v1.DependencyR\adepends\x12\x16\n" +
 	"\x06notify\x18\t \x01(\bR\x06notify\x12\x1c\n" +
 	"\tsingleton\x18\n" +
 	" \x01(\bR\tsingleton\x12\x1a\n" +
@@ -813,7 +935,18 @@ const file_spec_proto_rawDesc = "" +
 	"\x0fregistry_logins\x18\f \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb1\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa5\x01\n" +
+	"\n" +
+	"Dependency\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12,\n" +
+	"\x04kind\x18\x02 \x01(\x0e2\x18.rung.v1.Dependency.KindR\x04kind\"W\n" +
+	"\x04Kind\x12\x10\n" +
+	"\fKIND_SUCCESS\x10\x00\x12\f\n" +
+	"\bKIND_END\x10\x01\x12\x10\n" +
+	"\fKIND_FAILURE\x10\x02\x12\x0e\n" +
+	"\n" +
+	"KIND_START\x10\x03\x12\r\n" +
+	"\tKIND_TASK\x10\x04\"\xb1\x01\n" +
 	"\rRegistryLogin\x12\x1a\n" +
 	"\bregistry\x18\x01 \x01(\tR\bregistry\x12\x1a\n" +
 	"\busername\x18\x02 \x01(\tR\busername\x12\x1a\n" +
@@ -887,39 +1020,44 @@ func file_spec_proto_rawDescGZIP() []byte {
 	return file_spec_proto_rawDescData
 }
 
-var file_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_spec_proto_goTypes = []any{
-	(*Room)(nil),                // 0: rung.v1.Room
-	(*JobSpec)(nil),             // 1: rung.v1.JobSpec
-	(*RegistryLogin)(nil),       // 2: rung.v1.RegistryLogin
-	(*File)(nil),                // 3: rung.v1.File
-	(*StageSpec)(nil),           // 4: rung.v1.StageSpec
-	(*TaskHosts)(nil),           // 5: rung.v1.TaskHosts
-	(*Mount)(nil),               // 6: rung.v1.Mount
-	nil,                         // 7: rung.v1.JobSpec.AnnotationsEntry
-	nil,                         // 8: rung.v1.StageSpec.EnvEntry
-	nil,                         // 9: rung.v1.StageSpec.ConstraintsEntry
-	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(Dependency_Kind)(0),        // 0: rung.v1.Dependency.Kind
+	(*Room)(nil),                // 1: rung.v1.Room
+	(*JobSpec)(nil),             // 2: rung.v1.JobSpec
+	(*Dependency)(nil),          // 3: rung.v1.Dependency
+	(*RegistryLogin)(nil),       // 4: rung.v1.RegistryLogin
+	(*File)(nil),                // 5: rung.v1.File
+	(*StageSpec)(nil),           // 6: rung.v1.StageSpec
+	(*TaskHosts)(nil),           // 7: rung.v1.TaskHosts
+	(*Mount)(nil),               // 8: rung.v1.Mount
+	nil,                         // 9: rung.v1.JobSpec.AnnotationsEntry
+	nil,                         // 10: rung.v1.StageSpec.EnvEntry
+	nil,                         // 11: rung.v1.StageSpec.ConstraintsEntry
+	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
 }
 var file_spec_proto_depIdxs = []int32{
-	3,  // 0: rung.v1.JobSpec.files:type_name -> rung.v1.File
-	4,  // 1: rung.v1.JobSpec.setup:type_name -> rung.v1.StageSpec
-	4,  // 2: rung.v1.JobSpec.stages:type_name -> rung.v1.StageSpec
-	4,  // 3: rung.v1.JobSpec.cleanup:type_name -> rung.v1.StageSpec
-	7,  // 4: rung.v1.JobSpec.annotations:type_name -> rung.v1.JobSpec.AnnotationsEntry
-	2,  // 5: rung.v1.JobSpec.registry_logins:type_name -> rung.v1.RegistryLogin
-	0,  // 6: rung.v1.StageSpec.size:type_name -> rung.v1.Room
-	10, // 7: rung.v1.StageSpec.time_limit:type_name -> google.protobuf.Duration
-	10, // 8: rung.v1.StageSpec.grace:type_name -> google.protobuf.Duration
-	8,  // 9: rung.v1.StageSpec.env:type_name -> rung.v1.StageSpec.EnvEntry
-	6,  // 10: rung.v1.StageSpec.mounts:type_name -> rung.v1.Mount
-	9,  // 11: rung.v1.StageSpec.constraints:type_name -> rung.v1.StageSpec.ConstraintsEntry
-	5,  // 12: rung.v1.StageSpec.task_hosts:type_name -> rung.v1.TaskHosts
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	5,  // 0: rung.v1.JobSpec.files:type_name -> rung.v1.File
+	6,  // 1: rung.v1.JobSpec.setup:type_name -> rung.v1.StageSpec
+	6,  // 2: rung.v1.JobSpec.stages:type_name -> rung.v1.StageSpec
+	6,  // 3: rung.v1.JobSpec.cleanup:type_name -> rung.v1.StageSpec
+	3,  // 4: rung.v1.JobSpec.depends:type_name -> rung.v1.Dependency
+	9,  // 5: rung.v1.JobSpec.annotations:type_name -> rung.v1.JobSpec.AnnotationsEntry
+	4,  // 6: rung.v1.JobSpec.registry_logins:type_name -> rung.v1.RegistryLogin
+	0,  // 7: rung.v1.Dependency.kind:type_name -> rung.v1.Dependency.Kind
+	1,  // 8: rung.v1.StageSpec.size:type_name -> rung.v1.Room
+	12, // 9: rung.v1.StageSpec.time_limit:type_name -> google.protobuf.Duration
+	12, // 10: rung.v1.StageSpec.grace:type_name -> google.protobuf.Duration
+	10, // 11: rung.v1.StageSpec.env:type_name -> rung.v1.StageSpec.EnvEntry
+	8,  // 12: rung.v1.StageSpec.mounts:type_name -> rung.v1.Mount
+	11, // 13: rung.v1.StageSpec.constraints:type_name -> rung.v1.StageSpec.ConstraintsEntry
+	7,  // 14: rung.v1.StageSpec.task_hosts:type_name -> rung.v1.TaskHosts
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_spec_proto_init() }
@@ -932,13 +1070,14 @@ func file_spec_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spec_proto_rawDesc), len(file_spec_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   10,
+			NumEnums:      1,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
 		GoTypes:           file_spec_proto_goTypes,
 		DependencyIndexes: file_spec_proto_depIdxs,
+		EnumInfos:         file_spec_proto_enumTypes,
 		MessageInfos:      file_spec_proto_msgTypes,
 	}.Build()
 	File_spec_proto = out.File

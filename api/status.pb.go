@@ -310,7 +310,13 @@ type Job struct {
 	// What it no longer has, though it is not past its age.
 	Lost []Loss `protobuf:"varint,14,rep,packed,name=lost,proto3,enum=rung.v1.Loss" json:"lost,omitempty"`
 	// When its owner fetched all of its results. Until then they are never removed for room.
-	FetchedAt     *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=fetched_at,json=fetchedAt,proto3" json:"fetched_at,omitempty"`
+	FetchedAt *timestamppb.Timestamp `protobuf:"bytes,15,opt,name=fetched_at,json=fetchedAt,proto3" json:"fetched_at,omitempty"`
+	// The job that it waited for and whose end cancelled it. A retry of that job retries this one too.
+	CancelledBy uint64 `protobuf:"varint,30,opt,name=cancelled_by,json=cancelledBy,proto3" json:"cancelled_by,omitempty"`
+	// The jobs that it still waits for.
+	WaitsFor []*Dependency `protobuf:"bytes,31,rep,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
+	// Only in the reply to a retry: how many dependents were retried with it.
+	Revived       uint32 `protobuf:"varint,32,opt,name=revived,proto3" json:"revived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -448,6 +454,27 @@ func (x *Job) GetFetchedAt() *timestamppb.Timestamp {
 		return x.FetchedAt
 	}
 	return nil
+}
+
+func (x *Job) GetCancelledBy() uint64 {
+	if x != nil {
+		return x.CancelledBy
+	}
+	return 0
+}
+
+func (x *Job) GetWaitsFor() []*Dependency {
+	if x != nil {
+		return x.WaitsFor
+	}
+	return nil
+}
+
+func (x *Job) GetRevived() uint32 {
+	if x != nil {
+		return x.Revived
+	}
+	return 0
 }
 
 // Counts says how many tasks are in each state.
@@ -1259,7 +1286,7 @@ var File_status_proto protoreflect.FileDescriptor
 const file_status_proto_rawDesc = "" +
 	"\n" +
 	"\fstatus.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\x96\x05\n" +
+	"spec.proto\"\x85\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1278,7 +1305,10 @@ const file_status_proto_rawDesc = "" +
 	"\vannotations\x18\r \x03(\v2\x1d.rung.v1.Job.AnnotationsEntryR\vannotations\x12!\n" +
 	"\x04lost\x18\x0e \x03(\x0e2\r.rung.v1.LossR\x04lost\x129\n" +
 	"\n" +
-	"fetched_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\tfetchedAt\x1a>\n" +
+	"fetched_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\tfetchedAt\x12!\n" +
+	"\fcancelled_by\x18\x1e \x01(\x04R\vcancelledBy\x120\n" +
+	"\twaits_for\x18\x1f \x03(\v2\x13.rung.v1.DependencyR\bwaitsFor\x12\x18\n" +
+	"\arevived\x18  \x01(\rR\arevived\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x01\n" +
@@ -1425,8 +1455,9 @@ var file_status_proto_goTypes = []any{
 	(*Usage)(nil),                 // 12: rung.v1.Usage
 	nil,                           // 13: rung.v1.Job.AnnotationsEntry
 	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Room)(nil),                  // 15: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 16: google.protobuf.Duration
+	(*Dependency)(nil),            // 15: rung.v1.Dependency
+	(*Room)(nil),                  // 16: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
 }
 var file_status_proto_depIdxs = []int32{
 	0,  // 0: rung.v1.Job.state:type_name -> rung.v1.State
@@ -1439,33 +1470,34 @@ var file_status_proto_depIdxs = []int32{
 	13, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
 	1,  // 8: rung.v1.Job.lost:type_name -> rung.v1.Loss
 	14, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
-	2,  // 10: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
-	0,  // 11: rung.v1.Stage.state:type_name -> rung.v1.State
-	5,  // 12: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
-	15, // 13: rung.v1.Stage.size:type_name -> rung.v1.Room
-	7,  // 14: rung.v1.Stage.failures:type_name -> rung.v1.Failure
-	14, // 15: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
-	14, // 16: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 17: rung.v1.Stage.usage:type_name -> rung.v1.Usage
-	3,  // 18: rung.v1.Failure.cause:type_name -> rung.v1.Cause
-	0,  // 19: rung.v1.Task.state:type_name -> rung.v1.State
-	10, // 20: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
-	15, // 21: rung.v1.Task.size:type_name -> rung.v1.Room
-	9,  // 22: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	14, // 23: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	14, // 24: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	11, // 25: rung.v1.Attempt.result:type_name -> rung.v1.Result
-	3,  // 26: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	14, // 27: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 28: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	16, // 29: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	16, // 30: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	16, // 31: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	32, // [32:32] is the sub-list for method output_type
-	32, // [32:32] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	15, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
+	2,  // 11: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
+	0,  // 12: rung.v1.Stage.state:type_name -> rung.v1.State
+	5,  // 13: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
+	16, // 14: rung.v1.Stage.size:type_name -> rung.v1.Room
+	7,  // 15: rung.v1.Stage.failures:type_name -> rung.v1.Failure
+	14, // 16: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
+	14, // 17: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 18: rung.v1.Stage.usage:type_name -> rung.v1.Usage
+	3,  // 19: rung.v1.Failure.cause:type_name -> rung.v1.Cause
+	0,  // 20: rung.v1.Task.state:type_name -> rung.v1.State
+	10, // 21: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
+	16, // 22: rung.v1.Task.size:type_name -> rung.v1.Room
+	9,  // 23: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
+	14, // 24: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	14, // 25: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	11, // 26: rung.v1.Attempt.result:type_name -> rung.v1.Result
+	3,  // 27: rung.v1.Result.cause:type_name -> rung.v1.Cause
+	14, // 28: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	12, // 29: rung.v1.Result.usage:type_name -> rung.v1.Usage
+	17, // 30: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	17, // 31: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	17, // 32: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	33, // [33:33] is the sub-list for method output_type
+	33, // [33:33] is the sub-list for method input_type
+	33, // [33:33] is the sub-list for extension type_name
+	33, // [33:33] is the sub-list for extension extendee
+	0,  // [0:33] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }

@@ -26,7 +26,7 @@ type Config struct {
 	Name string `yaml:"name"`
 	// RM holds one or more addresses, with commas between.
 	RM string `yaml:"rm"`
-	// CPU and Memory are the room for work. Zero means the host's, less the reserve and headroom for the system.
+	// CPU and Memory are the room for work. Zero means every core, and the memory less the reserve and the system's headroom.
 	CPU     resource.Millicores `yaml:"cpu"`
 	Memory  resource.Bytes      `yaml:"memory"`
 	Reserve Reserve             `yaml:"reserve"`

@@ -89,10 +89,10 @@ func TestTheManualGivesEverySettingWithItsDefault(t *testing.T) {
 	}
 }
 
-func TestTheDefaultRoomLeavesTheReserveAndHeadroom(t *testing.T) {
+func TestTheDefaultRoomIsEveryCoreAndLeavesMemoryForTheReserveAndTheSystem(t *testing.T) {
 	for host, want := range map[resource.Room]string{
-		{CPU: 4000, Memory: 8 * resource.GiB}:    "3.5 CPU and 6.5GiB",
-		{CPU: 64000, Memory: 200 * resource.GiB}: "63.5 CPU and 189.5GiB",
+		{CPU: 4000, Memory: 8 * resource.GiB}:    "4 CPU and 6.5GiB",
+		{CPU: 64000, Memory: 200 * resource.GiB}: "64 CPU and 189.5GiB",
 	} {
 		room, _ := DefaultConfig().roomOn(host)
 		equal(t, "the room", room.String(), want)
@@ -103,7 +103,7 @@ func TestTheDefaultRoomLeavesTheReserveAndHeadroom(t *testing.T) {
 	}
 	config.Memory = 256 * resource.MiB
 	room, _ := config.roomOn(small)
-	equal(t, "the room", room.String(), "0.5 CPU and 256MiB")
+	equal(t, "the room", room.String(), "1 CPU and 256MiB")
 }
 
 func TestAMountNeedsAnEntryThatCoversItsPathUserAndAccess(t *testing.T) {

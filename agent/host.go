@@ -20,14 +20,15 @@ func hostSize() (resource.Room, error) {
 	return resource.Room{CPU: resource.Millicores(runtime.NumCPU()) * resource.Core, Memory: resource.Bytes(memory.Total)}, nil
 }
 
-// roomOn is the room for work on a host of the given size.
+// roomOn is the room for work on a host of the given size. Memory that work holds cannot be taken back, so the reserve's
+// is set aside. CPU can, by weight, so work gets every core.
 func (c Config) roomOn(host resource.Room) (resource.Room, error) {
-	headroom := resource.Room{Memory: max(resource.GiB, host.Memory/20)}
-	spare := host.Sub(resource.Room(c.Reserve)).Sub(headroom)
+	headroom := max(resource.GiB, host.Memory/20)
+	spare := host.Sub(resource.Room{Memory: c.Reserve.Memory + headroom})
 	spare.Memory -= spare.Memory % resource.MiB
-	if c.CPU == 0 && spare.CPU < minCPU || c.Memory == 0 && spare.Memory < minMemory {
-		return resource.Room{}, fmt.Errorf("this host has %s, which leaves no room for work beside the cleanup reserve (%s) and %s for the system; "+
-			"give --cpu and --memory, or a smaller `reserve`", host, resource.Room(c.Reserve), headroom.Memory)
+	if c.Memory == 0 && spare.Memory < minMemory {
+		return resource.Room{}, fmt.Errorf("this host has %s of memory, which leaves no room for work beside the cleanup reserve (%s) and %s for the system; "+
+			"give --memory, or a smaller `reserve.memory`", host.Memory, c.Reserve.Memory, headroom)
 	}
 	return resource.Room{CPU: c.CPU, Memory: c.Memory}.Or(spare), nil
 }

@@ -208,7 +208,9 @@ func (h *Host) limitRoom() error {
 		}
 		err = errors.Join(err, h.node.limit(reserve, resource.Room{CPU: max(room.CPU, held.CPU), Memory: max(room.Memory, held.Memory)}))
 	}
-	return err
+	// Work may fill every core. The reserve weighs as much as all of it, so a cleanup gets its CPU on whichever core it runs.
+	// The cap that was just set still holds the reserve to its size.
+	return errors.Join(err, h.node.pool(true).LimitCPU(int64(max(h.cfg.Room.CPU, h.cfg.Reserve.CPU)), true))
 }
 
 // Account returns who tasks run as.

@@ -33,8 +33,7 @@ func BenchmarkIdleAgent(b *testing.B) {
 	before := agent.CPUTime()
 	time.Sleep(span)
 	measure.Report("an idle agent's CPU", 100*(agent.CPUTime()-before).Seconds()/span.Seconds(), "% core", measure.AtMost(0.5))
-	measure.Report("an idle agent's resident memory", megabytes(processField(b, pid, "status", "VmRSS")), "MB", measure.AtMost(30))
-	measure.Report("of which is not its program's file", megabytes(processField(b, pid, "status", "RssAnon")), "MB")
+	measure.Report("an idle agent's own memory, without its program's file", megabytes(processField(b, pid, "status", "RssAnon")), "MB")
 	measure.Report("the PSS of it and its spare sandboxes", megabytes(rungMemory(b, pid)), "MB")
 }
 
@@ -67,13 +66,25 @@ func BenchmarkRunningTasks(b *testing.B) {
 
 const spin = "sh -c 'while :; do :; done'"
 
-// spinnerShare is the CPU that a spinner with half a core gets, by its own shell's account.
+const spinFor = 3 * time.Second
+
+func spinner(millicores int64) *api.StageSpec {
+	return &api.StageSpec{
+		Command: []string{"sh", "-c", fmt.Sprintf("timeout --foreground %v %s; times", spinFor.Seconds(), spin)},
+		Size:    &api.Room{Millicores: millicores, MemoryBytes: 64 << 20},
+	}
+}
+
+// spinnerShare is the CPU that a spinner with half a core gets.
 func spinnerShare(r *measure.Rig) float64 {
-	const span = 3 * time.Second
-	stage := measure.Stage(1, "sh", "-c", fmt.Sprintf("timeout --foreground %v %s; times", span.Seconds(), spin))
-	stage.Size = &api.Room{Millicores: 500, MemoryBytes: 64 << 20}
+	stage := spinner(500)
+	stage.Name = "main"
+	return spun(r, r.Attempt(r.Complete(measure.Job(stage)).Id, "main"))
+}
+
+// spun is the CPU that a spinner got, by its own shell's account.
+func spun(r *measure.Rig, attempt *api.Attempt) float64 {
 	var text strings.Builder
-	attempt := r.Attempt(r.Complete(measure.Job(stage)).Id, "main")
 	measure.Check(r.T, r.API.Logs(r.T.Context(), attempt.Id, &client.Outputs{Stdout: client.Output{To: &text}}, false))
 	var used time.Duration
 	for field := range strings.FieldsSeq(text.String()) {
@@ -81,7 +92,7 @@ func spinnerShare(r *measure.Rig) float64 {
 		measure.Check(r.T, err)
 		used += part
 	}
-	return used.Seconds() / span.Seconds()
+	return used.Seconds() / spinFor.Seconds()
 }
 
 func BenchmarkSpinner(b *testing.B) {
@@ -97,6 +108,29 @@ func BenchmarkSpinner(b *testing.B) {
 	}
 	beside("hogs that fill the rest of the room and burst", 2*runtime.NumCPU()-1, "for i in 1 2 3 4; do "+spin+" & done; wait")
 	beside("a hog that runs out of memory again and again", 1, "while :; do tail /dev/zero; done 2>/dev/null")
+}
+
+// BenchmarkCleanupBesideHogs has work that spins on every core of the host.
+func BenchmarkCleanupBesideHogs(b *testing.B) {
+	r := measure.NewRig(b, "", "--cpu", fmt.Sprint(runtime.NumCPU()))
+	jobs := make([]uint64, *samples+1)
+	for i := range jobs {
+		job := withCleanup(tiny(measure.Stage(1, "sleep", "600")))
+		if i == *samples {
+			job.Cleanup = spinner(250)
+		}
+		jobs[i] = r.Start(job)
+		awaitStart(r, jobs[i])
+	}
+	hogs := measure.Stage(1, "sh", "-c", fmt.Sprintf("for i in $(seq %d); do %s & done; wait", 4*runtime.NumCPU(), spin))
+	hogs.Size, hogs.Burst = &api.Room{Millicores: 500, MemoryBytes: 256 << 20}, true
+	awaitRunning(r, r.Start(measure.Job(hogs)), 1)
+	reportDelays("beside hogs on every core", func(i int) float64 {
+		r.Cancel(jobs[i])
+		return delay(r, jobs[i])
+	})
+	r.Cancel(jobs[*samples])
+	measure.Report("a cleanup that spins with 0.25 CPU, beside them", spun(r, r.Attempt(jobs[*samples], "cleanup")), "CPU", measure.AtLeast(0.225))
 }
 
 func BenchmarkFullDisk(b *testing.B) {

@@ -14,7 +14,7 @@ func override[T any](flags *pflag.FlagSet, name string, setting *T, flagged T) {
 }
 
 func roomFlags(flags *pflag.FlagSet, config *agent.Config) {
-	flags.Var(&config.CPU, "cpu", "a node's CPU for work (default: the host's, less the cleanup reserve)")
+	flags.Var(&config.CPU, "cpu", "a node's CPU for work (default: all the host's cores)")
 	flags.Var(&config.Memory, "memory", "a node's memory for work (default: the host's, less the reserve and headroom)")
 	flags.Lookup("cpu").DefValue, flags.Lookup("memory").DefValue = "0", "0" // so that help shows no default of its own
 }

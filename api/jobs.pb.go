@@ -1067,8 +1067,10 @@ type RetryRequest struct {
 	TimeLimit *durationpb.Duration `protobuf:"bytes,7,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	// If there are any, they take the place of the job's. A job that succeeded has none left.
 	RegistryLogins []*RegistryLogin `protobuf:"bytes,8,rep,name=registry_logins,json=registryLogins,proto3" json:"registry_logins,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// These take the place of the job's secret variables of the same names, or are added to them.
+	SecretEnv     map[string]string `protobuf:"bytes,40,rep,name=secret_env,json=secretEnv,proto3" json:"secret_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RetryRequest) Reset() {
@@ -1153,6 +1155,13 @@ func (x *RetryRequest) GetTimeLimit() *durationpb.Duration {
 func (x *RetryRequest) GetRegistryLogins() []*RegistryLogin {
 	if x != nil {
 		return x.RegistryLogins
+	}
+	return nil
+}
+
+func (x *RetryRequest) GetSecretEnv() map[string]string {
+	if x != nil {
+		return x.SecretEnv
 	}
 	return nil
 }
@@ -1471,7 +1480,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\vannotations\x18\x02 \x03(\v2).rung.v1.AnnotateRequest.AnnotationsEntryR\vannotations\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb5\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xb8\x03\n" +
 	"\fRetryRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x1d\n" +
 	"\n" +
@@ -1483,7 +1492,12 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04pids\x18\x06 \x01(\rR\x04pids\x128\n" +
 	"\n" +
 	"time_limit\x18\a \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12?\n" +
-	"\x0fregistry_logins\x18\b \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\"M\n" +
+	"\x0fregistry_logins\x18\b \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x12C\n" +
+	"\n" +
+	"secret_env\x18( \x03(\v2$.rung.v1.RetryRequest.SecretEnvEntryR\tsecretEnv\x1a<\n" +
+	"\x0eSecretEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"M\n" +
 	"\x0fAddStageRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12(\n" +
 	"\x05stage\x18\x02 \x01(\v2\x12.rung.v1.StageSpecR\x05stage\"L\n" +
@@ -1538,7 +1552,7 @@ func file_jobs_proto_rawDescGZIP() []byte {
 	return file_jobs_proto_rawDescData
 }
 
-var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_jobs_proto_goTypes = []any{
 	(*JobRef)(nil),                // 0: rung.v1.JobRef
 	(*Hashes)(nil),                // 1: rung.v1.Hashes
@@ -1564,98 +1578,100 @@ var file_jobs_proto_goTypes = []any{
 	(*DownloadRequest)(nil),       // 21: rung.v1.DownloadRequest
 	(*FetchReceipt)(nil),          // 22: rung.v1.FetchReceipt
 	nil,                           // 23: rung.v1.AnnotateRequest.AnnotationsEntry
-	(*JobSpec)(nil),               // 24: rung.v1.JobSpec
-	(State)(0),                    // 25: rung.v1.State
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Job)(nil),                   // 27: rung.v1.Job
-	(*Task)(nil),                  // 28: rung.v1.Task
-	(*Usage)(nil),                 // 29: rung.v1.Usage
-	(*File)(nil),                  // 30: rung.v1.File
-	(*Room)(nil),                  // 31: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*RegistryLogin)(nil),         // 33: rung.v1.RegistryLogin
-	(*StageSpec)(nil),             // 34: rung.v1.StageSpec
-	(*emptypb.Empty)(nil),         // 35: google.protobuf.Empty
-	(*AllocateRequest)(nil),       // 36: rung.v1.AllocateRequest
-	(*LaunchRequest)(nil),         // 37: rung.v1.LaunchRequest
-	(*LogRequest)(nil),            // 38: rung.v1.LogRequest
-	(*Frame)(nil),                 // 39: rung.v1.Frame
-	(*Stage)(nil),                 // 40: rung.v1.Stage
-	(*AllocateReply)(nil),         // 41: rung.v1.AllocateReply
-	(*Chunk)(nil),                 // 42: rung.v1.Chunk
+	nil,                           // 24: rung.v1.RetryRequest.SecretEnvEntry
+	(*JobSpec)(nil),               // 25: rung.v1.JobSpec
+	(State)(0),                    // 26: rung.v1.State
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Job)(nil),                   // 28: rung.v1.Job
+	(*Task)(nil),                  // 29: rung.v1.Task
+	(*Usage)(nil),                 // 30: rung.v1.Usage
+	(*File)(nil),                  // 31: rung.v1.File
+	(*Room)(nil),                  // 32: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*RegistryLogin)(nil),         // 34: rung.v1.RegistryLogin
+	(*StageSpec)(nil),             // 35: rung.v1.StageSpec
+	(*emptypb.Empty)(nil),         // 36: google.protobuf.Empty
+	(*AllocateRequest)(nil),       // 37: rung.v1.AllocateRequest
+	(*LaunchRequest)(nil),         // 38: rung.v1.LaunchRequest
+	(*LogRequest)(nil),            // 39: rung.v1.LogRequest
+	(*Frame)(nil),                 // 40: rung.v1.Frame
+	(*Stage)(nil),                 // 41: rung.v1.Stage
+	(*AllocateReply)(nil),         // 42: rung.v1.AllocateReply
+	(*Chunk)(nil),                 // 43: rung.v1.Chunk
 }
 var file_jobs_proto_depIdxs = []int32{
-	24, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
-	25, // 1: rung.v1.ListJobsRequest.states:type_name -> rung.v1.State
-	26, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
-	26, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
-	27, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
-	25, // 5: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
-	28, // 6: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
-	26, // 7: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
-	26, // 8: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
+	25, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
+	26, // 1: rung.v1.ListJobsRequest.states:type_name -> rung.v1.State
+	27, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
+	27, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
+	28, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
+	26, // 5: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
+	29, // 6: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
+	27, // 7: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
+	27, // 8: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
 	15, // 9: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
-	29, // 10: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
+	30, // 10: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
 	23, // 11: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
-	30, // 12: rung.v1.RetryRequest.files:type_name -> rung.v1.File
-	31, // 13: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
-	32, // 14: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
-	33, // 15: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
-	34, // 16: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
-	26, // 17: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
-	1,  // 18: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
-	2,  // 19: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
-	35, // 20: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
-	4,  // 21: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
-	0,  // 22: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
-	0,  // 23: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
-	7,  // 24: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
-	8,  // 25: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
-	10, // 26: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
-	0,  // 27: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
-	13, // 28: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
-	16, // 29: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
-	18, // 30: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
-	0,  // 31: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
-	19, // 32: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
-	20, // 33: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
-	36, // 34: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
-	37, // 35: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
-	17, // 36: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
-	21, // 37: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
-	22, // 38: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
-	38, // 39: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
-	39, // 40: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
-	39, // 41: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
-	1,  // 42: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
-	35, // 43: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
-	3,  // 44: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
-	5,  // 45: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
-	27, // 46: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
-	24, // 47: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
-	27, // 48: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
-	9,  // 49: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
-	11, // 50: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
-	12, // 51: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
-	14, // 52: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
-	35, // 53: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
-	27, // 54: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
-	35, // 55: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
-	40, // 56: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
-	35, // 57: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
-	41, // 58: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
-	35, // 59: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
-	35, // 60: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
-	42, // 61: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
-	35, // 62: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
-	39, // 63: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
-	39, // 64: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
-	39, // 65: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
-	42, // [42:66] is the sub-list for method output_type
-	18, // [18:42] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	31, // 12: rung.v1.RetryRequest.files:type_name -> rung.v1.File
+	32, // 13: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
+	33, // 14: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
+	34, // 15: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
+	24, // 16: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
+	35, // 17: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
+	27, // 18: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
+	1,  // 19: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
+	2,  // 20: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
+	36, // 21: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
+	4,  // 22: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
+	0,  // 23: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
+	0,  // 24: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
+	7,  // 25: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
+	8,  // 26: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
+	10, // 27: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
+	0,  // 28: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
+	13, // 29: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
+	16, // 30: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
+	18, // 31: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
+	0,  // 32: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
+	19, // 33: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
+	20, // 34: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
+	37, // 35: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
+	38, // 36: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
+	17, // 37: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
+	21, // 38: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
+	22, // 39: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
+	39, // 40: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
+	40, // 41: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
+	40, // 42: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
+	1,  // 43: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
+	36, // 44: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
+	3,  // 45: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
+	5,  // 46: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
+	28, // 47: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
+	25, // 48: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
+	28, // 49: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
+	9,  // 50: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
+	11, // 51: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
+	12, // 52: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
+	14, // 53: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
+	36, // 54: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
+	28, // 55: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
+	36, // 56: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
+	41, // 57: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
+	36, // 58: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
+	42, // 59: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
+	36, // 60: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
+	36, // 61: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
+	43, // 62: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
+	36, // 63: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
+	40, // 64: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
+	40, // 65: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
+	40, // 66: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
+	43, // [43:67] is the sub-list for method output_type
+	19, // [19:43] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -1673,7 +1689,7 @@ func file_jobs_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobs_proto_rawDesc), len(file_jobs_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

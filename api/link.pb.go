@@ -270,7 +270,11 @@ type Offer struct {
 	// The allowed paths whose checks fail.
 	FailingMounts []string `protobuf:"bytes,8,rep,name=failing_mounts,json=failingMounts,proto3" json:"failing_mounts,omitempty"`
 	// The directories that it keeps for jobs.
-	JobDirs       []*KeptDir `protobuf:"bytes,9,rep,name=job_dirs,json=jobDirs,proto3" json:"job_dirs,omitempty"`
+	JobDirs []*KeptDir `protobuf:"bytes,9,rep,name=job_dirs,json=jobDirs,proto3" json:"job_dirs,omitempty"`
+	// The allowed paths whose tasks run as their users.
+	AsUserMounts []string `protobuf:"bytes,40,rep,name=as_user_mounts,json=asUserMounts,proto3" json:"as_user_mounts,omitempty"`
+	// Its mounts are allowed by group, or run as users, so each assignment must bring its user's account.
+	NeedsAccounts bool `protobuf:"varint,41,opt,name=needs_accounts,json=needsAccounts,proto3" json:"needs_accounts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -366,6 +370,20 @@ func (x *Offer) GetJobDirs() []*KeptDir {
 		return x.JobDirs
 	}
 	return nil
+}
+
+func (x *Offer) GetAsUserMounts() []string {
+	if x != nil {
+		return x.AsUserMounts
+	}
+	return nil
+}
+
+func (x *Offer) GetNeedsAccounts() bool {
+	if x != nil {
+		return x.NeedsAccounts
+	}
+	return false
 }
 
 // JobDirID names a job's directory on a node. A job that is retried has a new one.
@@ -869,8 +887,14 @@ type Assignment struct {
 	// Set if the attempts must be paused when the node loses touch with the RM.
 	Lease *Lease `protobuf:"bytes,13,opt,name=lease,proto3" json:"lease,omitempty"`
 	// Set if the stage asks for the job's directory, with the most that it may hold.
-	JobDir        *JobDirID `protobuf:"bytes,14,opt,name=job_dir,json=jobDir,proto3" json:"job_dir,omitempty"`
-	JobDirBytes   int64     `protobuf:"varint,15,opt,name=job_dir_bytes,json=jobDirBytes,proto3" json:"job_dir_bytes,omitempty"`
+	JobDir      *JobDirID `protobuf:"bytes,14,opt,name=job_dir,json=jobDir,proto3" json:"job_dir,omitempty"`
+	JobDirBytes int64     `protobuf:"varint,15,opt,name=job_dir_bytes,json=jobDirBytes,proto3" json:"job_dir_bytes,omitempty"`
+	// The job's secret variables.
+	SecretEnv map[string]string `protobuf:"bytes,40,rep,name=secret_env,json=secretEnv,proto3" json:"secret_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The user's, for a node that needs accounts.
+	Account *Account `protobuf:"bytes,41,opt,name=account,proto3" json:"account,omitempty"`
+	// As in the job.
+	LoginDir      string `protobuf:"bytes,42,opt,name=login_dir,json=loginDir,proto3" json:"login_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1010,6 +1034,159 @@ func (x *Assignment) GetJobDirBytes() int64 {
 	return 0
 }
 
+func (x *Assignment) GetSecretEnv() map[string]string {
+	if x != nil {
+		return x.SecretEnv
+	}
+	return nil
+}
+
+func (x *Assignment) GetAccount() *Account {
+	if x != nil {
+		return x.Account
+	}
+	return nil
+}
+
+func (x *Assignment) GetLoginDir() string {
+	if x != nil {
+		return x.LoginDir
+	}
+	return ""
+}
+
+// Account is what the name service of the RM's host says of a user.
+type Account struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// If the host has no such user, nothing else is set.
+	Known bool   `protobuf:"varint,1,opt,name=known,proto3" json:"known,omitempty"`
+	Uid   uint32 `protobuf:"varint,2,opt,name=uid,proto3" json:"uid,omitempty"`
+	Gid   uint32 `protobuf:"varint,3,opt,name=gid,proto3" json:"gid,omitempty"`
+	Home  string `protobuf:"bytes,4,opt,name=home,proto3" json:"home,omitempty"`
+	// All of the user's groups, the primary one included.
+	Groups        []*Group `protobuf:"bytes,5,rep,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Account) Reset() {
+	*x = Account{}
+	mi := &file_link_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Account) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Account) ProtoMessage() {}
+
+func (x *Account) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Account.ProtoReflect.Descriptor instead.
+func (*Account) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *Account) GetKnown() bool {
+	if x != nil {
+		return x.Known
+	}
+	return false
+}
+
+func (x *Account) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
+func (x *Account) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
+func (x *Account) GetHome() string {
+	if x != nil {
+		return x.Home
+	}
+	return ""
+}
+
+func (x *Account) GetGroups() []*Group {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+type Group struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Gid   uint32                 `protobuf:"varint,1,opt,name=gid,proto3" json:"gid,omitempty"`
+	// Empty for a group that has only a number.
+	Name          string `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Group) Reset() {
+	*x = Group{}
+	mi := &file_link_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Group) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Group) ProtoMessage() {}
+
+func (x *Group) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Group.ProtoReflect.Descriptor instead.
+func (*Group) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *Group) GetGid() uint32 {
+	if x != nil {
+		return x.Gid
+	}
+	return 0
+}
+
+func (x *Group) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 // Lease lets an attempt run until the host's uptime is from plus length. It counts from a report that the RM took, and
 // not from the answer's arrival, so that an answer that was long on its way grants nothing.
 type Lease struct {
@@ -1022,7 +1199,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1034,7 +1211,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1047,7 +1224,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{11}
+	return file_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Lease) GetFrom() int64 {
@@ -1076,13 +1253,15 @@ type Order struct {
 	Token string `protobuf:"bytes,5,opt,name=token,proto3" json:"token,omitempty"`
 	// How long the news of its start may wait to travel with other news. A busy RM sets it.
 	StartDelayMillis uint32 `protobuf:"varint,6,opt,name=start_delay_millis,json=startDelayMillis,proto3" json:"start_delay_millis,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// Lets the task act as its user, never as an admin, while the attempt lasts. It is only for a task that runs as its user.
+	UserToken     string `protobuf:"bytes,40,opt,name=user_token,json=userToken,proto3" json:"user_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1094,7 +1273,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1107,7 +1286,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{12}
+	return file_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Order) GetId() *AttemptID {
@@ -1152,6 +1331,13 @@ func (x *Order) GetStartDelayMillis() uint32 {
 	return 0
 }
 
+func (x *Order) GetUserToken() string {
+	if x != nil {
+		return x.UserToken
+	}
+	return ""
+}
+
 type Peer struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Address       string                 `protobuf:"bytes,1,opt,name=address,proto3" json:"address,omitempty"`
@@ -1162,7 +1348,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1174,7 +1360,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1187,7 +1373,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{13}
+	return file_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Peer) GetAddress() string {
@@ -1222,7 +1408,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1420,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1433,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{14}
+	return file_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Call) GetId() string {
@@ -1333,7 +1519,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1345,7 +1531,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1358,7 +1544,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{15}
+	return file_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *FetchRequest) GetAttempt() *AttemptID {
@@ -1393,7 +1579,7 @@ type OutputPart struct {
 
 func (x *OutputPart) Reset() {
 	*x = OutputPart{}
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1405,7 +1591,7 @@ func (x *OutputPart) String() string {
 func (*OutputPart) ProtoMessage() {}
 
 func (x *OutputPart) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1418,7 +1604,7 @@ func (x *OutputPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputPart.ProtoReflect.Descriptor instead.
 func (*OutputPart) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{16}
+	return file_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *OutputPart) GetAttempt() *AttemptID {
@@ -1447,7 +1633,7 @@ type LogsPart struct {
 
 func (x *LogsPart) Reset() {
 	*x = LogsPart{}
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1645,7 @@ func (x *LogsPart) String() string {
 func (*LogsPart) ProtoMessage() {}
 
 func (x *LogsPart) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1658,7 @@ func (x *LogsPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsPart.ProtoReflect.Descriptor instead.
 func (*LogsPart) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{17}
+	return file_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *LogsPart) GetAttempts() []*AttemptID {
@@ -1500,7 +1686,7 @@ type ImageDigest struct {
 
 func (x *ImageDigest) Reset() {
 	*x = ImageDigest{}
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1698,7 @@ func (x *ImageDigest) String() string {
 func (*ImageDigest) ProtoMessage() {}
 
 func (x *ImageDigest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1711,7 @@ func (x *ImageDigest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageDigest.ProtoReflect.Descriptor instead.
 func (*ImageDigest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{18}
+	return file_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ImageDigest) GetAttempt() *AttemptID {
@@ -1570,7 +1756,7 @@ const file_link_proto_rawDesc = "" +
 	"\x0frecords_damaged\x18\n" +
 	" \x01(\bR\x0erecordsDamaged\x12\x1a\n" +
 	"\bfeatures\x18\v \x03(\tR\bfeatures\x12\x16\n" +
-	"\x06uptime\x18\f \x01(\x03R\x06uptime\"\x95\x03\n" +
+	"\x06uptime\x18\f \x01(\x03R\x06uptime\"\xe2\x03\n" +
 	"\x05Offer\x12!\n" +
 	"\x04room\x18\x01 \x01(\v2\r.rung.v1.RoomR\x04room\x12'\n" +
 	"\areserve\x18\x02 \x01(\v2\r.rung.v1.RoomR\areserve\x122\n" +
@@ -1581,7 +1767,9 @@ const file_link_proto_rawDesc = "" +
 	"noCleanups\x12&\n" +
 	"\x06checks\x18\a \x03(\v2\x0e.rung.v1.CheckR\x06checks\x12%\n" +
 	"\x0efailing_mounts\x18\b \x03(\tR\rfailingMounts\x12+\n" +
-	"\bjob_dirs\x18\t \x03(\v2\x10.rung.v1.KeptDirR\ajobDirs\x1a9\n" +
+	"\bjob_dirs\x18\t \x03(\v2\x10.rung.v1.KeptDirR\ajobDirs\x12$\n" +
+	"\x0eas_user_mounts\x18( \x03(\tR\fasUserMounts\x12%\n" +
+	"\x0eneeds_accounts\x18) \x01(\bR\rneedsAccounts\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
@@ -1622,7 +1810,7 @@ const file_link_proto_rawDesc = "" +
 	"\aWelcome\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\aR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x127\n" +
-	"\theartbeat\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\theartbeat\"\xac\x04\n" +
+	"\theartbeat\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\theartbeat\"\xf6\x05\n" +
 	"\n" +
 	"Assignment\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x17\n" +
@@ -1640,17 +1828,35 @@ const file_link_proto_rawDesc = "" +
 	"\x0fregistry_logins\x18\f \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x12$\n" +
 	"\x05lease\x18\r \x01(\v2\x0e.rung.v1.LeaseR\x05lease\x12*\n" +
 	"\ajob_dir\x18\x0e \x01(\v2\x11.rung.v1.JobDirIDR\x06jobDir\x12\"\n" +
-	"\rjob_dir_bytes\x18\x0f \x01(\x03R\vjobDirBytes\"N\n" +
+	"\rjob_dir_bytes\x18\x0f \x01(\x03R\vjobDirBytes\x12A\n" +
+	"\n" +
+	"secret_env\x18( \x03(\v2\".rung.v1.Assignment.SecretEnvEntryR\tsecretEnv\x12*\n" +
+	"\aaccount\x18) \x01(\v2\x10.rung.v1.AccountR\aaccount\x12\x1b\n" +
+	"\tlogin_dir\x18* \x01(\tR\bloginDir\x1a<\n" +
+	"\x0eSecretEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +
+	"\aAccount\x12\x14\n" +
+	"\x05known\x18\x01 \x01(\bR\x05known\x12\x10\n" +
+	"\x03uid\x18\x02 \x01(\rR\x03uid\x12\x10\n" +
+	"\x03gid\x18\x03 \x01(\rR\x03gid\x12\x12\n" +
+	"\x04home\x18\x04 \x01(\tR\x04home\x12&\n" +
+	"\x06groups\x18\x05 \x03(\v2\x0e.rung.v1.GroupR\x06groups\"-\n" +
+	"\x05Group\x12\x10\n" +
+	"\x03gid\x18\x01 \x01(\rR\x03gid\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\"N\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x121\n" +
-	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"\xb9\x01\n" +
+	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"\xd8\x01\n" +
 	"\x05Order\x12\"\n" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1a\n" +
 	"\breserved\x18\x03 \x01(\bR\breserved\x12\x14\n" +
 	"\x05ports\x18\x04 \x03(\rR\x05ports\x12\x14\n" +
 	"\x05token\x18\x05 \x01(\tR\x05token\x12,\n" +
-	"\x12start_delay_millis\x18\x06 \x01(\rR\x10startDelayMillis\"6\n" +
+	"\x12start_delay_millis\x18\x06 \x01(\rR\x10startDelayMillis\x12\x1d\n" +
+	"\n" +
+	"user_token\x18( \x01(\tR\tuserToken\"6\n" +
 	"\x04Peer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\rR\x05ports\"\xba\x01\n" +
@@ -1695,7 +1901,7 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_link_proto_goTypes = []any{
 	(*Report)(nil),                // 0: rung.v1.Report
 	(*Hello)(nil),                 // 1: rung.v1.Hello
@@ -1708,97 +1914,103 @@ var file_link_proto_goTypes = []any{
 	(*Orders)(nil),                // 8: rung.v1.Orders
 	(*Welcome)(nil),               // 9: rung.v1.Welcome
 	(*Assignment)(nil),            // 10: rung.v1.Assignment
-	(*Lease)(nil),                 // 11: rung.v1.Lease
-	(*Order)(nil),                 // 12: rung.v1.Order
-	(*Peer)(nil),                  // 13: rung.v1.Peer
-	(*Call)(nil),                  // 14: rung.v1.Call
-	(*FetchRequest)(nil),          // 15: rung.v1.FetchRequest
-	(*OutputPart)(nil),            // 16: rung.v1.OutputPart
-	(*LogsPart)(nil),              // 17: rung.v1.LogsPart
-	(*ImageDigest)(nil),           // 18: rung.v1.ImageDigest
-	nil,                           // 19: rung.v1.Offer.LabelsEntry
-	(*AttemptID)(nil),             // 20: rung.v1.AttemptID
-	(*Room)(nil),                  // 21: rung.v1.Room
-	(*Check)(nil),                 // 22: rung.v1.Check
-	(*timestamppb.Timestamp)(nil), // 23: google.protobuf.Timestamp
-	(*Result)(nil),                // 24: rung.v1.Result
-	(*durationpb.Duration)(nil),   // 25: google.protobuf.Duration
-	(StageKind)(0),                // 26: rung.v1.StageKind
-	(*StageSpec)(nil),             // 27: rung.v1.StageSpec
-	(*File)(nil),                  // 28: rung.v1.File
-	(State)(0),                    // 29: rung.v1.State
-	(*RegistryLogin)(nil),         // 30: rung.v1.RegistryLogin
-	(*LogRequest)(nil),            // 31: rung.v1.LogRequest
-	(*ExecRequest)(nil),           // 32: rung.v1.ExecRequest
-	(*Frame)(nil),                 // 33: rung.v1.Frame
-	(*Chunk)(nil),                 // 34: rung.v1.Chunk
-	(*emptypb.Empty)(nil),         // 35: google.protobuf.Empty
+	(*Account)(nil),               // 11: rung.v1.Account
+	(*Group)(nil),                 // 12: rung.v1.Group
+	(*Lease)(nil),                 // 13: rung.v1.Lease
+	(*Order)(nil),                 // 14: rung.v1.Order
+	(*Peer)(nil),                  // 15: rung.v1.Peer
+	(*Call)(nil),                  // 16: rung.v1.Call
+	(*FetchRequest)(nil),          // 17: rung.v1.FetchRequest
+	(*OutputPart)(nil),            // 18: rung.v1.OutputPart
+	(*LogsPart)(nil),              // 19: rung.v1.LogsPart
+	(*ImageDigest)(nil),           // 20: rung.v1.ImageDigest
+	nil,                           // 21: rung.v1.Offer.LabelsEntry
+	nil,                           // 22: rung.v1.Assignment.SecretEnvEntry
+	(*AttemptID)(nil),             // 23: rung.v1.AttemptID
+	(*Room)(nil),                  // 24: rung.v1.Room
+	(*Check)(nil),                 // 25: rung.v1.Check
+	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
+	(*Result)(nil),                // 27: rung.v1.Result
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(StageKind)(0),                // 29: rung.v1.StageKind
+	(*StageSpec)(nil),             // 30: rung.v1.StageSpec
+	(*File)(nil),                  // 31: rung.v1.File
+	(State)(0),                    // 32: rung.v1.State
+	(*RegistryLogin)(nil),         // 33: rung.v1.RegistryLogin
+	(*LogRequest)(nil),            // 34: rung.v1.LogRequest
+	(*ExecRequest)(nil),           // 35: rung.v1.ExecRequest
+	(*Frame)(nil),                 // 36: rung.v1.Frame
+	(*Chunk)(nil),                 // 37: rung.v1.Chunk
+	(*emptypb.Empty)(nil),         // 38: google.protobuf.Empty
 }
 var file_link_proto_depIdxs = []int32{
 	1,  // 0: rung.v1.Report.hello:type_name -> rung.v1.Hello
 	2,  // 1: rung.v1.Report.offer:type_name -> rung.v1.Offer
 	6,  // 2: rung.v1.Report.started:type_name -> rung.v1.Held
-	20, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
+	23, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
 	7,  // 4: rung.v1.Report.ended:type_name -> rung.v1.Ended
 	2,  // 5: rung.v1.Hello.offer:type_name -> rung.v1.Offer
 	6,  // 6: rung.v1.Hello.held:type_name -> rung.v1.Held
-	21, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
-	21, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
-	19, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
-	22, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
+	24, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
+	24, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
+	21, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
+	25, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
 	4,  // 11: rung.v1.Offer.job_dirs:type_name -> rung.v1.KeptDir
 	3,  // 12: rung.v1.KeptDir.id:type_name -> rung.v1.JobDirID
 	5,  // 13: rung.v1.KeptDir.overflow:type_name -> rung.v1.Overflow
-	20, // 14: rung.v1.Held.id:type_name -> rung.v1.AttemptID
-	23, // 15: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
-	20, // 16: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
-	23, // 17: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
-	24, // 18: rung.v1.Ended.result:type_name -> rung.v1.Result
+	23, // 14: rung.v1.Held.id:type_name -> rung.v1.AttemptID
+	26, // 15: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
+	23, // 16: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
+	26, // 17: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
+	27, // 18: rung.v1.Ended.result:type_name -> rung.v1.Result
 	9,  // 19: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
-	20, // 20: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
+	23, // 20: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
 	10, // 21: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
-	20, // 22: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
-	20, // 23: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
-	20, // 24: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
-	14, // 25: rung.v1.Orders.calls:type_name -> rung.v1.Call
-	20, // 26: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
+	23, // 22: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
+	23, // 23: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
+	23, // 24: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
+	16, // 25: rung.v1.Orders.calls:type_name -> rung.v1.Call
+	23, // 26: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
 	3,  // 27: rung.v1.Orders.remove_job_dirs:type_name -> rung.v1.JobDirID
-	25, // 28: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
-	26, // 29: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
-	27, // 30: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
-	28, // 31: rung.v1.Assignment.files:type_name -> rung.v1.File
-	29, // 32: rung.v1.Assignment.outcome:type_name -> rung.v1.State
-	13, // 33: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
-	12, // 34: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
-	30, // 35: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
-	11, // 36: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
+	28, // 28: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
+	29, // 29: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
+	30, // 30: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
+	31, // 31: rung.v1.Assignment.files:type_name -> rung.v1.File
+	32, // 32: rung.v1.Assignment.outcome:type_name -> rung.v1.State
+	15, // 33: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
+	14, // 34: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
+	33, // 35: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
+	13, // 36: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
 	3,  // 37: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
-	25, // 38: rung.v1.Lease.length:type_name -> google.protobuf.Duration
-	20, // 39: rung.v1.Order.id:type_name -> rung.v1.AttemptID
-	31, // 40: rung.v1.Call.log:type_name -> rung.v1.LogRequest
-	31, // 41: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
-	32, // 42: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
-	20, // 43: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
-	20, // 44: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
-	20, // 45: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
-	20, // 46: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
-	0,  // 47: rung.v1.Nodes.Link:input_type -> rung.v1.Report
-	15, // 48: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
-	16, // 49: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
-	17, // 50: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
-	18, // 51: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
-	33, // 52: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
-	8,  // 53: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
-	34, // 54: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
-	35, // 55: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
-	35, // 56: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
-	18, // 57: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
-	33, // 58: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
-	53, // [53:59] is the sub-list for method output_type
-	47, // [47:53] is the sub-list for method input_type
-	47, // [47:47] is the sub-list for extension type_name
-	47, // [47:47] is the sub-list for extension extendee
-	0,  // [0:47] is the sub-list for field type_name
+	22, // 38: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
+	11, // 39: rung.v1.Assignment.account:type_name -> rung.v1.Account
+	12, // 40: rung.v1.Account.groups:type_name -> rung.v1.Group
+	28, // 41: rung.v1.Lease.length:type_name -> google.protobuf.Duration
+	23, // 42: rung.v1.Order.id:type_name -> rung.v1.AttemptID
+	34, // 43: rung.v1.Call.log:type_name -> rung.v1.LogRequest
+	34, // 44: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
+	35, // 45: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
+	23, // 46: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
+	23, // 47: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
+	23, // 48: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
+	23, // 49: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
+	0,  // 50: rung.v1.Nodes.Link:input_type -> rung.v1.Report
+	17, // 51: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
+	18, // 52: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
+	19, // 53: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
+	20, // 54: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
+	36, // 55: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
+	8,  // 56: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
+	37, // 57: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
+	38, // 58: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
+	38, // 59: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
+	20, // 60: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
+	36, // 61: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
+	56, // [56:62] is the sub-list for method output_type
+	50, // [50:56] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -1810,7 +2022,7 @@ func file_link_proto_init() {
 	file_spec_proto_init()
 	file_status_proto_init()
 	file_stream_proto_init()
-	file_link_proto_msgTypes[14].OneofWrappers = []any{
+	file_link_proto_msgTypes[16].OneofWrappers = []any{
 		(*Call_Log)(nil),
 		(*Call_Attach)(nil),
 		(*Call_Exec)(nil),
@@ -1821,7 +2033,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   20,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -163,8 +163,15 @@ type JobSpec struct {
 	// The user's own credentials for the registries of the job's images. The RM keeps them apart, and gives them
 	// only to the nodes that pull the images.
 	RegistryLogins []*RegistryLogin `protobuf:"bytes,12,rep,name=registry_logins,json=registryLogins,proto3" json:"registry_logins,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Variables for every task, which no call shows and which the RM stores only encrypted. A stage's env goes before them.
+	// A name may hold anything but "=", and may not begin with RUNG_.
+	SecretEnv map[string]string `protobuf:"bytes,40,rep,name=secret_env,json=secretEnv,proto3" json:"secret_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The form in which the RM stores secret_env. No call takes or gives it.
+	SealedEnv []byte `protobuf:"bytes,41,opt,name=sealed_env,json=sealedEnv,proto3" json:"sealed_env,omitempty"`
+	// The directory of the submitter's login, if that is not the usual one. A task that runs as its user cannot see it.
+	LoginDir      string `protobuf:"bytes,42,opt,name=login_dir,json=loginDir,proto3" json:"login_dir,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JobSpec) Reset() {
@@ -293,6 +300,27 @@ func (x *JobSpec) GetRegistryLogins() []*RegistryLogin {
 		return x.RegistryLogins
 	}
 	return nil
+}
+
+func (x *JobSpec) GetSecretEnv() map[string]string {
+	if x != nil {
+		return x.SecretEnv
+	}
+	return nil
+}
+
+func (x *JobSpec) GetSealedEnv() []byte {
+	if x != nil {
+		return x.SealedEnv
+	}
+	return nil
+}
+
+func (x *JobSpec) GetLoginDir() string {
+	if x != nil {
+		return x.LoginDir
+	}
+	return ""
 }
 
 // Dependency is something that must happen to another job before this one begins.
@@ -916,7 +944,7 @@ const file_spec_proto_rawDesc = "" +
 	"\n" +
 	"millicores\x18\x01 \x01(\x03R\n" +
 	"millicores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xd5\x04\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\x8f\x06\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x05files\x18\x02 \x03(\v2\r.rung.v1.FileR\x05files\x12(\n" +
@@ -932,8 +960,16 @@ const file_spec_proto_rawDesc = "" +
 	" \x01(\bR\tsingleton\x12\x1a\n" +
 	"\battached\x18\v \x01(\bR\battached\x12C\n" +
 	"\vannotations\x18\r \x03(\v2!.rung.v1.JobSpec.AnnotationsEntryR\vannotations\x12?\n" +
-	"\x0fregistry_logins\x18\f \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x1a>\n" +
+	"\x0fregistry_logins\x18\f \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x12>\n" +
+	"\n" +
+	"secret_env\x18( \x03(\v2\x1f.rung.v1.JobSpec.SecretEnvEntryR\tsecretEnv\x12\x1d\n" +
+	"\n" +
+	"sealed_env\x18) \x01(\fR\tsealedEnv\x12\x1b\n" +
+	"\tlogin_dir\x18* \x01(\tR\bloginDir\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +
+	"\x0eSecretEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa5\x01\n" +
 	"\n" +
@@ -1021,7 +1057,7 @@ func file_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_spec_proto_goTypes = []any{
 	(Dependency_Kind)(0),        // 0: rung.v1.Dependency.Kind
 	(*Room)(nil),                // 1: rung.v1.Room
@@ -1033,9 +1069,10 @@ var file_spec_proto_goTypes = []any{
 	(*TaskHosts)(nil),           // 7: rung.v1.TaskHosts
 	(*Mount)(nil),               // 8: rung.v1.Mount
 	nil,                         // 9: rung.v1.JobSpec.AnnotationsEntry
-	nil,                         // 10: rung.v1.StageSpec.EnvEntry
-	nil,                         // 11: rung.v1.StageSpec.ConstraintsEntry
-	(*durationpb.Duration)(nil), // 12: google.protobuf.Duration
+	nil,                         // 10: rung.v1.JobSpec.SecretEnvEntry
+	nil,                         // 11: rung.v1.StageSpec.EnvEntry
+	nil,                         // 12: rung.v1.StageSpec.ConstraintsEntry
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
 }
 var file_spec_proto_depIdxs = []int32{
 	5,  // 0: rung.v1.JobSpec.files:type_name -> rung.v1.File
@@ -1045,19 +1082,20 @@ var file_spec_proto_depIdxs = []int32{
 	3,  // 4: rung.v1.JobSpec.depends:type_name -> rung.v1.Dependency
 	9,  // 5: rung.v1.JobSpec.annotations:type_name -> rung.v1.JobSpec.AnnotationsEntry
 	4,  // 6: rung.v1.JobSpec.registry_logins:type_name -> rung.v1.RegistryLogin
-	0,  // 7: rung.v1.Dependency.kind:type_name -> rung.v1.Dependency.Kind
-	1,  // 8: rung.v1.StageSpec.size:type_name -> rung.v1.Room
-	12, // 9: rung.v1.StageSpec.time_limit:type_name -> google.protobuf.Duration
-	12, // 10: rung.v1.StageSpec.grace:type_name -> google.protobuf.Duration
-	10, // 11: rung.v1.StageSpec.env:type_name -> rung.v1.StageSpec.EnvEntry
-	8,  // 12: rung.v1.StageSpec.mounts:type_name -> rung.v1.Mount
-	11, // 13: rung.v1.StageSpec.constraints:type_name -> rung.v1.StageSpec.ConstraintsEntry
-	7,  // 14: rung.v1.StageSpec.task_hosts:type_name -> rung.v1.TaskHosts
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 7: rung.v1.JobSpec.secret_env:type_name -> rung.v1.JobSpec.SecretEnvEntry
+	0,  // 8: rung.v1.Dependency.kind:type_name -> rung.v1.Dependency.Kind
+	1,  // 9: rung.v1.StageSpec.size:type_name -> rung.v1.Room
+	13, // 10: rung.v1.StageSpec.time_limit:type_name -> google.protobuf.Duration
+	13, // 11: rung.v1.StageSpec.grace:type_name -> google.protobuf.Duration
+	11, // 12: rung.v1.StageSpec.env:type_name -> rung.v1.StageSpec.EnvEntry
+	8,  // 13: rung.v1.StageSpec.mounts:type_name -> rung.v1.Mount
+	12, // 14: rung.v1.StageSpec.constraints:type_name -> rung.v1.StageSpec.ConstraintsEntry
+	7,  // 15: rung.v1.StageSpec.task_hosts:type_name -> rung.v1.TaskHosts
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_spec_proto_init() }
@@ -1071,7 +1109,7 @@ func file_spec_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spec_proto_rawDesc), len(file_spec_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

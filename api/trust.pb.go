@@ -87,13 +87,19 @@ type Credential struct {
 	Role  Role   `protobuf:"varint,3,opt,name=role,proto3,enum=rung.v1.Role" json:"role,omitempty"`
 	// Empty for a nodes' token.
 	Name string `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
-	// The admin who made the token.
+	// Who made the token.
 	MadeBy    string                 `protobuf:"bytes,5,opt,name=made_by,json=madeBy,proto3" json:"made_by,omitempty"`
 	MadeAt    *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=made_at,json=madeAt,proto3" json:"made_at,omitempty"`
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	UsesLeft  uint32                 `protobuf:"varint,8,opt,name=uses_left,json=usesLeft,proto3" json:"uses_left,omitempty"`
 	// Why it was revoked, such as "by alice", or empty if it was not.
-	Revoked       string `protobuf:"bytes,9,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked string `protobuf:"bytes,9,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// Its user made it with their account on the RM's host, so it is renewed only while that account exists.
+	Own bool `protobuf:"varint,10,opt,name=own,proto3" json:"own,omitempty"`
+	// It is neither a token nor a key, but says that its user is shut out. It never expires.
+	Block bool `protobuf:"varint,11,opt,name=block,proto3" json:"block,omitempty"`
+	// If own is set: the account's uid, which tells it from a later account of the same name.
+	Uid           uint32 `protobuf:"varint,12,opt,name=uid,proto3" json:"uid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -191,13 +197,36 @@ func (x *Credential) GetRevoked() string {
 	return ""
 }
 
+func (x *Credential) GetOwn() bool {
+	if x != nil {
+		return x.Own
+	}
+	return false
+}
+
+func (x *Credential) GetBlock() bool {
+	if x != nil {
+		return x.Block
+	}
+	return false
+}
+
+func (x *Credential) GetUid() uint32 {
+	if x != nil {
+		return x.Uid
+	}
+	return 0
+}
+
 type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Role  Role                   `protobuf:"varint,1,opt,name=role,proto3,enum=rung.v1.Role" json:"role,omitempty"`
 	// Empty for a node.
-	User          string               `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Uses          uint32               `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
-	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	User string               `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Uses uint32               `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
+	Ttl  *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	// Makes a login token for the caller's own account on the RM's host. The role and the user are then left out.
+	Own           bool `protobuf:"varint,5,opt,name=own,proto3" json:"own,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -258,6 +287,13 @@ func (x *CreateTokenRequest) GetTtl() *durationpb.Duration {
 		return x.Ttl
 	}
 	return nil
+}
+
+func (x *CreateTokenRequest) GetOwn() bool {
+	if x != nil {
+		return x.Own
+	}
+	return false
 }
 
 type CreateTokenReply struct {
@@ -519,6 +555,103 @@ func (*RevokeRequest_User) isRevokeRequest_Target() {}
 
 func (*RevokeRequest_Id) isRevokeRequest_Target() {}
 
+type BlockRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	User  string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// Lets the user in again.
+	Lift          bool `protobuf:"varint,2,opt,name=lift,proto3" json:"lift,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BlockRequest) Reset() {
+	*x = BlockRequest{}
+	mi := &file_trust_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BlockRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BlockRequest) ProtoMessage() {}
+
+func (x *BlockRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_trust_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BlockRequest.ProtoReflect.Descriptor instead.
+func (*BlockRequest) Descriptor() ([]byte, []int) {
+	return file_trust_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *BlockRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *BlockRequest) GetLift() bool {
+	if x != nil {
+		return x.Lift
+	}
+	return false
+}
+
+type GroupNames struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Names         []string               `protobuf:"bytes,1,rep,name=names,proto3" json:"names,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GroupNames) Reset() {
+	*x = GroupNames{}
+	mi := &file_trust_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GroupNames) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GroupNames) ProtoMessage() {}
+
+func (x *GroupNames) ProtoReflect() protoreflect.Message {
+	mi := &file_trust_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GroupNames.ProtoReflect.Descriptor instead.
+func (*GroupNames) Descriptor() ([]byte, []int) {
+	return file_trust_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GroupNames) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
 type JoinRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Secret []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
@@ -532,7 +665,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_trust_proto_msgTypes[6]
+	mi := &file_trust_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -544,7 +677,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_trust_proto_msgTypes[6]
+	mi := &file_trust_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -557,7 +690,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_trust_proto_rawDescGZIP(), []int{6}
+	return file_trust_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *JoinRequest) GetSecret() []byte {
@@ -592,7 +725,7 @@ type Issued struct {
 
 func (x *Issued) Reset() {
 	*x = Issued{}
-	mi := &file_trust_proto_msgTypes[7]
+	mi := &file_trust_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +737,7 @@ func (x *Issued) String() string {
 func (*Issued) ProtoMessage() {}
 
 func (x *Issued) ProtoReflect() protoreflect.Message {
-	mi := &file_trust_proto_msgTypes[7]
+	mi := &file_trust_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +750,7 @@ func (x *Issued) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Issued.ProtoReflect.Descriptor instead.
 func (*Issued) Descriptor() ([]byte, []int) {
-	return file_trust_proto_rawDescGZIP(), []int{7}
+	return file_trust_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Issued) GetCertificate() []byte {
@@ -638,7 +771,7 @@ var File_trust_proto protoreflect.FileDescriptor
 
 const file_trust_proto_rawDesc = "" +
 	"\n" +
-	"\vtrust.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa9\x02\n" +
+	"\vtrust.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xe3\x02\n" +
 	"\n" +
 	"Credential\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
@@ -650,12 +783,17 @@ const file_trust_proto_rawDesc = "" +
 	"\n" +
 	"expires_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1b\n" +
 	"\tuses_left\x18\b \x01(\rR\busesLeft\x12\x18\n" +
-	"\arevoked\x18\t \x01(\tR\arevoked\"\x8c\x01\n" +
+	"\arevoked\x18\t \x01(\tR\arevoked\x12\x10\n" +
+	"\x03own\x18\n" +
+	" \x01(\bR\x03own\x12\x14\n" +
+	"\x05block\x18\v \x01(\bR\x05block\x12\x10\n" +
+	"\x03uid\x18\f \x01(\rR\x03uid\"\x9e\x01\n" +
 	"\x12CreateTokenRequest\x12!\n" +
 	"\x04role\x18\x01 \x01(\x0e2\r.rung.v1.RoleR\x04role\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04uses\x18\x03 \x01(\rR\x04uses\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"{\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x10\n" +
+	"\x03own\x18\x05 \x01(\bR\x03own\"{\n" +
 	"\x10CreateTokenReply\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x123\n" +
 	"\n" +
@@ -671,7 +809,13 @@ const file_trust_proto_rawDesc = "" +
 	"\x04node\x18\x01 \x01(\tH\x00R\x04node\x12\x14\n" +
 	"\x04user\x18\x02 \x01(\tH\x00R\x04user\x12\x10\n" +
 	"\x02id\x18\x03 \x01(\tH\x00R\x02idB\b\n" +
-	"\x06target\"S\n" +
+	"\x06target\"6\n" +
+	"\fBlockRequest\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x12\n" +
+	"\x04lift\x18\x02 \x01(\bR\x04lift\"\"\n" +
+	"\n" +
+	"GroupNames\x12\x14\n" +
+	"\x05names\x18\x01 \x03(\tR\x05names\"S\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\fR\arequest\x12\x12\n" +
@@ -684,11 +828,13 @@ const file_trust_proto_rawDesc = "" +
 	"\tROLE_NODE\x10\x01\x12\r\n" +
 	"\tROLE_USER\x10\x02\x12\x0e\n" +
 	"\n" +
-	"ROLE_ADMIN\x10\x032\xf1\x02\n" +
+	"ROLE_ADMIN\x10\x032\xe4\x03\n" +
 	"\x05Trust\x12E\n" +
 	"\vCreateToken\x12\x1b.rung.v1.CreateTokenRequest\x1a\x19.rung.v1.CreateTokenReply\x12K\n" +
 	"\x0fListCredentials\x12\x1f.rung.v1.ListCredentialsRequest\x1a\x17.rung.v1.CredentialList\x129\n" +
-	"\x06Revoke\x12\x16.rung.v1.RevokeRequest\x1a\x17.rung.v1.CredentialList\x12-\n" +
+	"\x06Revoke\x12\x16.rung.v1.RevokeRequest\x1a\x17.rung.v1.CredentialList\x126\n" +
+	"\x05Block\x12\x15.rung.v1.BlockRequest\x1a\x16.google.protobuf.Empty\x129\n" +
+	"\rUnknownGroups\x12\x13.rung.v1.GroupNames\x1a\x13.rung.v1.GroupNames\x12-\n" +
 	"\x04Join\x12\x14.rung.v1.JoinRequest\x1a\x0f.rung.v1.Issued\x120\n" +
 	"\x05Renew\x12\x16.google.protobuf.Empty\x1a\x0f.rung.v1.Issued\x128\n" +
 	"\x06Logout\x12\x16.google.protobuf.Empty\x1a\x16.google.protobuf.EmptyB#Z!github.com/rung/rung/apib\x06proto3"
@@ -706,7 +852,7 @@ func file_trust_proto_rawDescGZIP() []byte {
 }
 
 var file_trust_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_trust_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_trust_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_trust_proto_goTypes = []any{
 	(Role)(0),                      // 0: rung.v1.Role
 	(*Credential)(nil),             // 1: rung.v1.Credential
@@ -715,34 +861,40 @@ var file_trust_proto_goTypes = []any{
 	(*ListCredentialsRequest)(nil), // 4: rung.v1.ListCredentialsRequest
 	(*CredentialList)(nil),         // 5: rung.v1.CredentialList
 	(*RevokeRequest)(nil),          // 6: rung.v1.RevokeRequest
-	(*JoinRequest)(nil),            // 7: rung.v1.JoinRequest
-	(*Issued)(nil),                 // 8: rung.v1.Issued
-	(*timestamppb.Timestamp)(nil),  // 9: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),    // 10: google.protobuf.Duration
-	(*emptypb.Empty)(nil),          // 11: google.protobuf.Empty
+	(*BlockRequest)(nil),           // 7: rung.v1.BlockRequest
+	(*GroupNames)(nil),             // 8: rung.v1.GroupNames
+	(*JoinRequest)(nil),            // 9: rung.v1.JoinRequest
+	(*Issued)(nil),                 // 10: rung.v1.Issued
+	(*timestamppb.Timestamp)(nil),  // 11: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),    // 12: google.protobuf.Duration
+	(*emptypb.Empty)(nil),          // 13: google.protobuf.Empty
 }
 var file_trust_proto_depIdxs = []int32{
 	0,  // 0: rung.v1.Credential.role:type_name -> rung.v1.Role
-	9,  // 1: rung.v1.Credential.made_at:type_name -> google.protobuf.Timestamp
-	9,  // 2: rung.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
+	11, // 1: rung.v1.Credential.made_at:type_name -> google.protobuf.Timestamp
+	11, // 2: rung.v1.Credential.expires_at:type_name -> google.protobuf.Timestamp
 	0,  // 3: rung.v1.CreateTokenRequest.role:type_name -> rung.v1.Role
-	10, // 4: rung.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
+	12, // 4: rung.v1.CreateTokenRequest.ttl:type_name -> google.protobuf.Duration
 	1,  // 5: rung.v1.CreateTokenReply.credential:type_name -> rung.v1.Credential
 	1,  // 6: rung.v1.CredentialList.credentials:type_name -> rung.v1.Credential
 	2,  // 7: rung.v1.Trust.CreateToken:input_type -> rung.v1.CreateTokenRequest
 	4,  // 8: rung.v1.Trust.ListCredentials:input_type -> rung.v1.ListCredentialsRequest
 	6,  // 9: rung.v1.Trust.Revoke:input_type -> rung.v1.RevokeRequest
-	7,  // 10: rung.v1.Trust.Join:input_type -> rung.v1.JoinRequest
-	11, // 11: rung.v1.Trust.Renew:input_type -> google.protobuf.Empty
-	11, // 12: rung.v1.Trust.Logout:input_type -> google.protobuf.Empty
-	3,  // 13: rung.v1.Trust.CreateToken:output_type -> rung.v1.CreateTokenReply
-	5,  // 14: rung.v1.Trust.ListCredentials:output_type -> rung.v1.CredentialList
-	5,  // 15: rung.v1.Trust.Revoke:output_type -> rung.v1.CredentialList
-	8,  // 16: rung.v1.Trust.Join:output_type -> rung.v1.Issued
-	8,  // 17: rung.v1.Trust.Renew:output_type -> rung.v1.Issued
-	11, // 18: rung.v1.Trust.Logout:output_type -> google.protobuf.Empty
-	13, // [13:19] is the sub-list for method output_type
-	7,  // [7:13] is the sub-list for method input_type
+	7,  // 10: rung.v1.Trust.Block:input_type -> rung.v1.BlockRequest
+	8,  // 11: rung.v1.Trust.UnknownGroups:input_type -> rung.v1.GroupNames
+	9,  // 12: rung.v1.Trust.Join:input_type -> rung.v1.JoinRequest
+	13, // 13: rung.v1.Trust.Renew:input_type -> google.protobuf.Empty
+	13, // 14: rung.v1.Trust.Logout:input_type -> google.protobuf.Empty
+	3,  // 15: rung.v1.Trust.CreateToken:output_type -> rung.v1.CreateTokenReply
+	5,  // 16: rung.v1.Trust.ListCredentials:output_type -> rung.v1.CredentialList
+	5,  // 17: rung.v1.Trust.Revoke:output_type -> rung.v1.CredentialList
+	13, // 18: rung.v1.Trust.Block:output_type -> google.protobuf.Empty
+	8,  // 19: rung.v1.Trust.UnknownGroups:output_type -> rung.v1.GroupNames
+	10, // 20: rung.v1.Trust.Join:output_type -> rung.v1.Issued
+	10, // 21: rung.v1.Trust.Renew:output_type -> rung.v1.Issued
+	13, // 22: rung.v1.Trust.Logout:output_type -> google.protobuf.Empty
+	15, // [15:23] is the sub-list for method output_type
+	7,  // [7:15] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name
@@ -764,7 +916,7 @@ func file_trust_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_trust_proto_rawDesc), len(file_trust_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   8,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -25,6 +25,8 @@ const (
 	Trust_CreateToken_FullMethodName     = "/rung.v1.Trust/CreateToken"
 	Trust_ListCredentials_FullMethodName = "/rung.v1.Trust/ListCredentials"
 	Trust_Revoke_FullMethodName          = "/rung.v1.Trust/Revoke"
+	Trust_Block_FullMethodName           = "/rung.v1.Trust/Block"
+	Trust_UnknownGroups_FullMethodName   = "/rung.v1.Trust/UnknownGroups"
 	Trust_Join_FullMethodName            = "/rung.v1.Trust/Join"
 	Trust_Renew_FullMethodName           = "/rung.v1.Trust/Renew"
 	Trust_Logout_FullMethodName          = "/rung.v1.Trust/Logout"
@@ -36,10 +38,15 @@ const (
 //
 // Trust is the cluster's certificate authority.
 type TrustClient interface {
+	// An admin's call. On the RM's socket, anyone may also make a login token for themselves.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenReply, error)
 	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*CredentialList, error)
 	// Returns what is now revoked. Safe to repeat.
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*CredentialList, error)
+	// Shuts a user out, or lets them in again. Safe to repeat.
+	Block(ctx context.Context, in *BlockRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Returns those of the groups that the RM's host does not know.
+	UnknownGroups(ctx context.Context, in *GroupNames, opts ...grpc.CallOption) (*GroupNames, error)
 	// The one call that needs no certificate. Repeating it with the same key spends no further use of the token.
 	Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Issued, error)
 	// Gives a new certificate for the caller's key.
@@ -86,6 +93,26 @@ func (c *trustClient) Revoke(ctx context.Context, in *RevokeRequest, opts ...grp
 	return out, nil
 }
 
+func (c *trustClient) Block(ctx context.Context, in *BlockRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Trust_Block_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *trustClient) UnknownGroups(ctx context.Context, in *GroupNames, opts ...grpc.CallOption) (*GroupNames, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GroupNames)
+	err := c.cc.Invoke(ctx, Trust_UnknownGroups_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *trustClient) Join(ctx context.Context, in *JoinRequest, opts ...grpc.CallOption) (*Issued, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Issued)
@@ -122,10 +149,15 @@ func (c *trustClient) Logout(ctx context.Context, in *emptypb.Empty, opts ...grp
 //
 // Trust is the cluster's certificate authority.
 type TrustServer interface {
+	// An admin's call. On the RM's socket, anyone may also make a login token for themselves.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenReply, error)
 	ListCredentials(context.Context, *ListCredentialsRequest) (*CredentialList, error)
 	// Returns what is now revoked. Safe to repeat.
 	Revoke(context.Context, *RevokeRequest) (*CredentialList, error)
+	// Shuts a user out, or lets them in again. Safe to repeat.
+	Block(context.Context, *BlockRequest) (*emptypb.Empty, error)
+	// Returns those of the groups that the RM's host does not know.
+	UnknownGroups(context.Context, *GroupNames) (*GroupNames, error)
 	// The one call that needs no certificate. Repeating it with the same key spends no further use of the token.
 	Join(context.Context, *JoinRequest) (*Issued, error)
 	// Gives a new certificate for the caller's key.
@@ -150,6 +182,12 @@ func (UnimplementedTrustServer) ListCredentials(context.Context, *ListCredential
 }
 func (UnimplementedTrustServer) Revoke(context.Context, *RevokeRequest) (*CredentialList, error) {
 	return nil, status.Error(codes.Unimplemented, "method Revoke not implemented")
+}
+func (UnimplementedTrustServer) Block(context.Context, *BlockRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Block not implemented")
+}
+func (UnimplementedTrustServer) UnknownGroups(context.Context, *GroupNames) (*GroupNames, error) {
+	return nil, status.Error(codes.Unimplemented, "method UnknownGroups not implemented")
 }
 func (UnimplementedTrustServer) Join(context.Context, *JoinRequest) (*Issued, error) {
 	return nil, status.Error(codes.Unimplemented, "method Join not implemented")
@@ -235,6 +273,42 @@ func _Trust_Revoke_Handler(srv interface{}, ctx context.Context, dec func(interf
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Trust_Block_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(BlockRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TrustServer).Block(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Trust_Block_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TrustServer).Block(ctx, req.(*BlockRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Trust_UnknownGroups_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GroupNames)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TrustServer).UnknownGroups(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Trust_UnknownGroups_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TrustServer).UnknownGroups(ctx, req.(*GroupNames))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Trust_Join_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(JoinRequest)
 	if err := dec(in); err != nil {
@@ -307,6 +381,14 @@ var Trust_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Revoke",
 			Handler:    _Trust_Revoke_Handler,
+		},
+		{
+			MethodName: "Block",
+			Handler:    _Trust_Block_Handler,
+		},
+		{
+			MethodName: "UnknownGroups",
+			Handler:    _Trust_UnknownGroups_Handler,
 		},
 		{
 			MethodName: "Join",

@@ -99,6 +99,8 @@ func accessTable(s *accessScene) map[string]accessRow {
 		"Trust/CreateToken":     {asAdmin, &api.CreateTokenRequest{}, codes.InvalidArgument},
 		"Trust/ListCredentials": {asAdmin, &api.ListCredentialsRequest{}, codes.OK},
 		"Trust/Revoke":          {asAdmin, &api.RevokeRequest{}, codes.InvalidArgument},
+		"Trust/Block":           {asAdmin, &api.BlockRequest{}, codes.InvalidArgument},
+		"Trust/UnknownGroups":   {asPeople + " " + asNodes, &api.GroupNames{}, codes.OK},
 		"Trust/Join":            {asEveryone, &api.JoinRequest{}, codes.InvalidArgument},
 		"Trust/Renew":           {asPeople + " " + asNodes, none, codes.OK},
 		"Trust/Logout":          {asPeople, none, codes.OK},

@@ -148,8 +148,10 @@ type Job struct {
 	Dispatched bool `protobuf:"varint,7,opt,name=dispatched,proto3" json:"dispatched,omitempty"`
 	// The digest that each image tag stands for in this job.
 	ImageDigests map[string]string `protobuf:"bytes,8,rep,name=image_digests,json=imageDigests,proto3" json:"image_digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Kept here and not in the spec, which callers may read.
+	// Only in records of the first release, which did not encrypt them.
 	RegistryLogins []*api.RegistryLogin `protobuf:"bytes,9,rep,name=registry_logins,json=registryLogins,proto3" json:"registry_logins,omitempty"`
+	// The job's registry logins, encrypted.
+	SealedLogins []byte `protobuf:"bytes,40,opt,name=sealed_logins,json=sealedLogins,proto3" json:"sealed_logins,omitempty"`
 	// How often it has been retried.
 	Retries       uint32 `protobuf:"varint,10,opt,name=retries,proto3" json:"retries,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -245,6 +247,13 @@ func (x *Job) GetImageDigests() map[string]string {
 func (x *Job) GetRegistryLogins() []*api.RegistryLogin {
 	if x != nil {
 		return x.RegistryLogins
+	}
+	return nil
+}
+
+func (x *Job) GetSealedLogins() []byte {
+	if x != nil {
+		return x.SealedLogins
 	}
 	return nil
 }
@@ -761,7 +770,7 @@ const file_record_proto_rawDesc = "" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\"4\n" +
 	"\bCounters\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x16\n" +
-	"\x06serial\x18\x02 \x01(\x04R\x06serial\"\xcd\x03\n" +
+	"\x06serial\x18\x02 \x01(\x04R\x06serial\"\xf2\x03\n" +
 	"\x03Job\x12&\n" +
 	"\asummary\x18\x01 \x01(\v2\f.rung.v1.JobR\asummary\x12\x1d\n" +
 	"\n" +
@@ -774,7 +783,8 @@ const file_record_proto_rawDesc = "" +
 	"dispatched\x18\a \x01(\bR\n" +
 	"dispatched\x12G\n" +
 	"\rimage_digests\x18\b \x03(\v2\".rung.record.Job.ImageDigestsEntryR\fimageDigests\x12?\n" +
-	"\x0fregistry_logins\x18\t \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x12\x18\n" +
+	"\x0fregistry_logins\x18\t \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x12#\n" +
+	"\rsealed_logins\x18( \x01(\fR\fsealedLogins\x12\x18\n" +
 	"\aretries\x18\n" +
 	" \x01(\rR\aretries\x1a?\n" +
 	"\x11ImageDigestsEntry\x12\x10\n" +

@@ -73,6 +73,8 @@ var rules = map[string]rule{
 	api.Trust_CreateToken_FullMethodName:     {roles: auth.Admin},
 	api.Trust_ListCredentials_FullMethodName: {roles: auth.Admin, atOnce: 1},
 	api.Trust_Revoke_FullMethodName:          {roles: auth.Admin},
+	api.Trust_Block_FullMethodName:           {roles: auth.Admin},
+	api.Trust_UnknownGroups_FullMethodName:   {roles: people | auth.Node, atOnce: 1},
 	api.Trust_Join_FullMethodName:            {roles: auth.Stranger},
 	api.Trust_Renew_FullMethodName:           {roles: people | auth.Node},
 	api.Trust_Logout_FullMethodName:          {roles: people},

@@ -327,7 +327,9 @@ type Node struct {
 	// The paths that the admin allows tasks to mount.
 	Mounts []string `protobuf:"bytes,12,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// The jobs whose directories it keeps.
-	JobDirs       []uint64 `protobuf:"varint,13,rep,packed,name=job_dirs,json=jobDirs,proto3" json:"job_dirs,omitempty"`
+	JobDirs []uint64 `protobuf:"varint,13,rep,packed,name=job_dirs,json=jobDirs,proto3" json:"job_dirs,omitempty"`
+	// Its maintenance, planned or under way, by the time of its start.
+	Maintenance   []*Drain `protobuf:"bytes,14,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -453,6 +455,13 @@ func (x *Node) GetJobDirs() []uint64 {
 	return nil
 }
 
+func (x *Node) GetMaintenance() []*Drain {
+	if x != nil {
+		return x.Maintenance
+	}
+	return nil
+}
+
 type NodeRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -512,6 +521,8 @@ type NodeDetail struct {
 	Reserve  *Room                  `protobuf:"bytes,8,opt,name=reserve,proto3" json:"reserve,omitempty"`
 	// Its drain is not complete, because of its jobs' directories. That ends with the drain's deadline.
 	AwaitsJobDirs bool `protobuf:"varint,9,opt,name=awaits_job_dirs,json=awaitsJobDirs,proto3" json:"awaits_job_dirs,omitempty"`
+	// Its oldest attempts, up to 100.
+	Tasks         []*NodeTask `protobuf:"bytes,10,rep,name=tasks,proto3" json:"tasks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -609,6 +620,102 @@ func (x *NodeDetail) GetAwaitsJobDirs() bool {
 	return false
 }
 
+func (x *NodeDetail) GetTasks() []*NodeTask {
+	if x != nil {
+		return x.Tasks
+	}
+	return nil
+}
+
+// NodeTask is a task whose attempt a node holds.
+type NodeTask struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	// STAGE/INDEX.
+	Task string `protobuf:"bytes,2,opt,name=task,proto3" json:"task,omitempty"`
+	User string `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	// A drain's deadline leaves it alone unless the drain is forced: it says `rerun: false`, or is a cleanup.
+	Stays bool `protobuf:"varint,4,opt,name=stays,proto3" json:"stays,omitempty"`
+	// It has been told to stop.
+	Stopping bool `protobuf:"varint,5,opt,name=stopping,proto3" json:"stopping,omitempty"`
+	// When its time limit ends it, if it has started and has one.
+	EndsBy        *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=ends_by,json=endsBy,proto3" json:"ends_by,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodeTask) Reset() {
+	*x = NodeTask{}
+	mi := &file_cluster_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodeTask) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodeTask) ProtoMessage() {}
+
+func (x *NodeTask) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodeTask.ProtoReflect.Descriptor instead.
+func (*NodeTask) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *NodeTask) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *NodeTask) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *NodeTask) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *NodeTask) GetStays() bool {
+	if x != nil {
+		return x.Stays
+	}
+	return false
+}
+
+func (x *NodeTask) GetStopping() bool {
+	if x != nil {
+		return x.Stopping
+	}
+	return false
+}
+
+func (x *NodeTask) GetEndsBy() *timestamppb.Timestamp {
+	if x != nil {
+		return x.EndsBy
+	}
+	return nil
+}
+
 // Check is the verdict of one of a node's health checks.
 type Check struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -623,7 +730,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +742,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +755,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Check) GetCode() string {
@@ -699,7 +806,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +818,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +831,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Evidence) GetJob() uint64 {
@@ -767,14 +874,19 @@ type Drain struct {
 	By     string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
 	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
 	// When the attempts that remain are moved.
-	Deadline      *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	Deadline *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// At the deadline, the tasks that cannot be moved are ended.
+	Force bool `protobuf:"varint,4,opt,name=force,proto3" json:"force,omitempty"`
+	// Maintenance has a start. Without an end it lasts until the node is resumed.
+	Start         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=start,proto3" json:"start,omitempty"`
+	End           *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=end,proto3" json:"end,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -786,7 +898,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -799,7 +911,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Drain) GetBy() string {
@@ -823,6 +935,27 @@ func (x *Drain) GetDeadline() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Drain) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *Drain) GetStart() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Drain) GetEnd() *timestamppb.Timestamp {
+	if x != nil {
+		return x.End
+	}
+	return nil
+}
+
 // ListNodesRequest pages through nodes by name.
 type ListNodesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -833,7 +966,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -845,7 +978,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -858,7 +991,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListNodesRequest) GetAfter() string {
@@ -879,7 +1012,7 @@ type ListNodesReply struct {
 
 func (x *ListNodesReply) Reset() {
 	*x = ListNodesReply{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -891,7 +1024,7 @@ func (x *ListNodesReply) String() string {
 func (*ListNodesReply) ProtoMessage() {}
 
 func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -904,7 +1037,7 @@ func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesReply.ProtoReflect.Descriptor instead.
 func (*ListNodesReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListNodesReply) GetNodes() []*Node {
@@ -930,7 +1063,7 @@ type ListQueuesReply struct {
 
 func (x *ListQueuesReply) Reset() {
 	*x = ListQueuesReply{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -942,7 +1075,7 @@ func (x *ListQueuesReply) String() string {
 func (*ListQueuesReply) ProtoMessage() {}
 
 func (x *ListQueuesReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -955,7 +1088,7 @@ func (x *ListQueuesReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesReply.ProtoReflect.Descriptor instead.
 func (*ListQueuesReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListQueuesReply) GetQueues() []*Queue {
@@ -981,7 +1114,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -993,7 +1126,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1006,7 +1139,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Queue) GetName() string {
@@ -1072,7 +1205,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1084,7 +1217,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1097,7 +1230,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Share) GetUsed() *Room {
@@ -1139,7 +1272,7 @@ type Hosts struct {
 
 func (x *Hosts) Reset() {
 	*x = Hosts{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1284,7 @@ func (x *Hosts) String() string {
 func (*Hosts) ProtoMessage() {}
 
 func (x *Hosts) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1297,7 @@ func (x *Hosts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hosts.ProtoReflect.Descriptor instead.
 func (*Hosts) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Hosts) GetHosts() []string {
@@ -1193,7 +1326,7 @@ type Racks struct {
 
 func (x *Racks) Reset() {
 	*x = Racks{}
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1338,7 @@ func (x *Racks) String() string {
 func (*Racks) ProtoMessage() {}
 
 func (x *Racks) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1351,7 @@ func (x *Racks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Racks.ProtoReflect.Descriptor instead.
 func (*Racks) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{15}
+	return file_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Racks) GetRacks() []string {
@@ -1244,7 +1377,7 @@ type ListRMsReply struct {
 
 func (x *ListRMsReply) Reset() {
 	*x = ListRMsReply{}
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1256,7 +1389,7 @@ func (x *ListRMsReply) String() string {
 func (*ListRMsReply) ProtoMessage() {}
 
 func (x *ListRMsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1269,7 +1402,7 @@ func (x *ListRMsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRMsReply.ProtoReflect.Descriptor instead.
 func (*ListRMsReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{16}
+	return file_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListRMsReply) GetRms() []*RM {
@@ -1291,7 +1424,7 @@ type RM struct {
 
 func (x *RM) Reset() {
 	*x = RM{}
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1303,7 +1436,7 @@ func (x *RM) String() string {
 func (*RM) ProtoMessage() {}
 
 func (x *RM) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1316,7 +1449,7 @@ func (x *RM) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RM.ProtoReflect.Descriptor instead.
 func (*RM) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{17}
+	return file_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *RM) GetName() string {
@@ -1358,7 +1491,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1370,7 +1503,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1383,7 +1516,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Term) GetCluster() uint32 {
@@ -1400,19 +1533,30 @@ func (x *Term) GetEpoch() uint64 {
 	return 0
 }
 
+// DrainRequest drains nodes, all of them or none. With a start or a length it plans maintenance.
 type DrainRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Node   string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
-	// If set, attempts that still run after this long are moved.
-	Deadline      *durationpb.Duration `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// If set, attempts that still run this long after the drain's start are moved. With a start it is 0 by default.
+	Deadline *durationpb.Duration `protobuf:"bytes,3,opt,name=deadline,proto3" json:"deadline,omitempty"`
+	// Further nodes.
+	Nodes []string `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Ends, at the deadline, the tasks that cannot be moved. The deadline is then 0 by default.
+	Force bool `protobuf:"varint,5,opt,name=force,proto3" json:"force,omitempty"`
+	// Until then, the nodes take only tasks that will end in time.
+	Start *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=start,proto3" json:"start,omitempty"`
+	// The drain ends by itself after this long.
+	Length *durationpb.Duration `protobuf:"bytes,7,opt,name=length,proto3" json:"length,omitempty"`
+	// Leaves an earlier drain as it is. Otherwise what this request sets replaces what the earlier one had.
+	KeepEarlier   bool `protobuf:"varint,8,opt,name=keep_earlier,json=keepEarlier,proto3" json:"keep_earlier,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1424,7 +1568,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1437,7 +1581,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -1461,6 +1605,191 @@ func (x *DrainRequest) GetDeadline() *durationpb.Duration {
 	return nil
 }
 
+func (x *DrainRequest) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *DrainRequest) GetForce() bool {
+	if x != nil {
+		return x.Force
+	}
+	return false
+}
+
+func (x *DrainRequest) GetStart() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *DrainRequest) GetLength() *durationpb.Duration {
+	if x != nil {
+		return x.Length
+	}
+	return nil
+}
+
+func (x *DrainRequest) GetKeepEarlier() bool {
+	if x != nil {
+		return x.KeepEarlier
+	}
+	return false
+}
+
+type DrainReply struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The drains that the nodes had already, as they were. For maintenance, those that have the same start.
+	Earlier       []*EarlierDrain `protobuf:"bytes,1,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainReply) Reset() {
+	*x = DrainReply{}
+	mi := &file_cluster_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainReply) ProtoMessage() {}
+
+func (x *DrainReply) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainReply.ProtoReflect.Descriptor instead.
+func (*DrainReply) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *DrainReply) GetEarlier() []*EarlierDrain {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+type EarlierDrain struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Drain         *Drain                 `protobuf:"bytes,2,opt,name=drain,proto3" json:"drain,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierDrain) Reset() {
+	*x = EarlierDrain{}
+	mi := &file_cluster_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierDrain) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierDrain) ProtoMessage() {}
+
+func (x *EarlierDrain) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierDrain.ProtoReflect.Descriptor instead.
+func (*EarlierDrain) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *EarlierDrain) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *EarlierDrain) GetDrain() *Drain {
+	if x != nil {
+		return x.Drain
+	}
+	return nil
+}
+
+type ResumeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Nodes []string               `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// Cancels the maintenance that has not begun, and leaves the drains that are in force.
+	Planned       bool `protobuf:"varint,2,opt,name=planned,proto3" json:"planned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ResumeRequest) Reset() {
+	*x = ResumeRequest{}
+	mi := &file_cluster_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ResumeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ResumeRequest) ProtoMessage() {}
+
+func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
+func (*ResumeRequest) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *ResumeRequest) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *ResumeRequest) GetPlanned() bool {
+	if x != nil {
+		return x.Planned
+	}
+	return false
+}
+
 type FailoverRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The RM that is to lead. Empty means any standby.
@@ -1471,7 +1800,7 @@ type FailoverRequest struct {
 
 func (x *FailoverRequest) Reset() {
 	*x = FailoverRequest{}
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1812,7 @@ func (x *FailoverRequest) String() string {
 func (*FailoverRequest) ProtoMessage() {}
 
 func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1825,7 @@ func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailoverRequest.ProtoReflect.Descriptor instead.
 func (*FailoverRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{20}
+	return file_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *FailoverRequest) GetTo() string {
@@ -1528,7 +1857,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\bLaneLoad\x12\x12\n" +
 	"\x04lane\x18\x01 \x01(\tR\x04lane\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12-\n" +
-	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xc5\x03\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xf7\x03\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.rung.v1.NodeStateR\x05state\x12\x12\n" +
@@ -1543,12 +1872,13 @@ const file_cluster_proto_rawDesc = "" +
 	" \x03(\v2\x19.rung.v1.Node.LabelsEntryR\x06labels\x12\x1c\n" +
 	"\tconnected\x18\v \x01(\bR\tconnected\x12\x16\n" +
 	"\x06mounts\x18\f \x03(\tR\x06mounts\x12\x19\n" +
-	"\bjob_dirs\x18\r \x03(\x04R\ajobDirs\x1a9\n" +
+	"\bjob_dirs\x18\r \x03(\x04R\ajobDirs\x120\n" +
+	"\vmaintenance\x18\x0e \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
 	"\aNodeRef\x12\x12\n" +
-	"\x04node\x18\x01 \x01(\tR\x04node\"\x84\x03\n" +
+	"\x04node\x18\x01 \x01(\tR\x04node\"\xad\x03\n" +
 	"\n" +
 	"NodeDetail\x12!\n" +
 	"\x04node\x18\x01 \x01(\v2\r.rung.v1.NodeR\x04node\x129\n" +
@@ -1560,7 +1890,16 @@ const file_cluster_proto_rawDesc = "" +
 	"\bevidence\x18\x06 \x03(\v2\x11.rung.v1.EvidenceR\bevidence\x12$\n" +
 	"\x05drain\x18\a \x01(\v2\x0e.rung.v1.DrainR\x05drain\x12'\n" +
 	"\areserve\x18\b \x01(\v2\r.rung.v1.RoomR\areserve\x12&\n" +
-	"\x0fawaits_job_dirs\x18\t \x01(\bR\rawaitsJobDirs\"\x93\x01\n" +
+	"\x0fawaits_job_dirs\x18\t \x01(\bR\rawaitsJobDirs\x12'\n" +
+	"\x05tasks\x18\n" +
+	" \x03(\v2\x11.rung.v1.NodeTaskR\x05tasks\"\xab\x01\n" +
+	"\bNodeTask\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x12\n" +
+	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
+	"\x05stays\x18\x04 \x01(\bR\x05stays\x12\x1a\n" +
+	"\bstopping\x18\x05 \x01(\bR\bstopping\x123\n" +
+	"\aends_by\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x06endsBy\"\x93\x01\n" +
 	"\x05Check\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\afailing\x18\x02 \x01(\bR\afailing\x12\x12\n" +
@@ -1572,11 +1911,14 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x16\n" +
 	"\x06reason\x18\x04 \x01(\tR\x06reason\x12*\n" +
-	"\x02at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"g\n" +
+	"\x02at\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\"\xdd\x01\n" +
 	"\x05Drain\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\tR\x02by\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x126\n" +
-	"\bdeadline\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\"(\n" +
+	"\bdeadline\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x14\n" +
+	"\x05force\x18\x04 \x01(\bR\x05force\x120\n" +
+	"\x05start\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
+	"\x03end\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03end\"(\n" +
 	"\x10ListNodesRequest\x12\x14\n" +
 	"\x05after\x18\x01 \x01(\tR\x05after\"I\n" +
 	"\x0eListNodesReply\x12#\n" +
@@ -1620,11 +1962,25 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05epoch\x18\x04 \x01(\x04R\x05epoch\"6\n" +
 	"\x04Term\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\aR\acluster\x12\x14\n" +
-	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"q\n" +
+	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\"\xa5\x02\n" +
 	"\fDrainRequest\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x125\n" +
-	"\bdeadline\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bdeadline\"!\n" +
+	"\bdeadline\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bdeadline\x12\x14\n" +
+	"\x05nodes\x18\x04 \x03(\tR\x05nodes\x12\x14\n" +
+	"\x05force\x18\x05 \x01(\bR\x05force\x120\n" +
+	"\x05start\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x121\n" +
+	"\x06length\x18\a \x01(\v2\x19.google.protobuf.DurationR\x06length\x12!\n" +
+	"\fkeep_earlier\x18\b \x01(\bR\vkeepEarlier\"=\n" +
+	"\n" +
+	"DrainReply\x12/\n" +
+	"\aearlier\x18\x01 \x03(\v2\x15.rung.v1.EarlierDrainR\aearlier\"J\n" +
+	"\fEarlierDrain\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12$\n" +
+	"\x05drain\x18\x02 \x01(\v2\x0e.rung.v1.DrainR\x05drain\"?\n" +
+	"\rResumeRequest\x12\x14\n" +
+	"\x05nodes\x18\x01 \x03(\tR\x05nodes\x12\x18\n" +
+	"\aplanned\x18\x02 \x01(\bR\aplanned\"!\n" +
 	"\x0fFailoverRequest\x12\x0e\n" +
 	"\x02to\x18\x01 \x01(\tR\x02to*\xbb\x01\n" +
 	"\tNodeState\x12\x1a\n" +
@@ -1634,7 +1990,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x13NODE_STATE_DRAINING\x10\x03\x12\x1a\n" +
 	"\x16NODE_STATE_BLACKLISTED\x10\x04\x12\x18\n" +
 	"\x14NODE_STATE_PROBATION\x10\x05\x12\x13\n" +
-	"\x0fNODE_STATE_LOST\x10\x062\xd1\x05\n" +
+	"\x0fNODE_STATE_LOST\x10\x062\x8d\x06\n" +
 	"\aCluster\x128\n" +
 	"\vGetOverview\x12\x16.google.protobuf.Empty\x1a\x11.rung.v1.Overview\x12?\n" +
 	"\tListNodes\x12\x19.rung.v1.ListNodesRequest\x1a\x17.rung.v1.ListNodesReply\x120\n" +
@@ -1643,9 +1999,10 @@ const file_cluster_proto_rawDesc = "" +
 	"ListQueues\x12\x16.google.protobuf.Empty\x1a\x18.rung.v1.ListQueuesReply\x12.\n" +
 	"\fResolveRacks\x12\x0e.rung.v1.Hosts\x1a\x0e.rung.v1.Racks\x128\n" +
 	"\aListRMs\x12\x16.google.protobuf.Empty\x1a\x15.rung.v1.ListRMsReply\x12)\n" +
-	"\tAwaitLead\x12\r.rung.v1.Term\x1a\r.rung.v1.Term\x126\n" +
-	"\x05Drain\x12\x15.rung.v1.DrainRequest\x1a\x16.google.protobuf.Empty\x122\n" +
-	"\x06Resume\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x122\n" +
+	"\tAwaitLead\x12\r.rung.v1.Term\x1a\r.rung.v1.Term\x123\n" +
+	"\x05Drain\x12\x15.rung.v1.DrainRequest\x1a\x13.rung.v1.DrainReply\x122\n" +
+	"\x06Resume\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x12=\n" +
+	"\vResumeNodes\x12\x16.rung.v1.ResumeRequest\x1a\x16.google.protobuf.Empty\x122\n" +
 	"\x06Pardon\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x122\n" +
 	"\x06Forget\x12\x10.rung.v1.NodeRef\x1a\x16.google.protobuf.Empty\x12<\n" +
 	"\bFailover\x12\x18.rung.v1.FailoverRequest\x1a\x16.google.protobuf.Empty\x122\n" +
@@ -1664,7 +2021,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),                // 0: rung.v1.NodeState
 	(*Overview)(nil),              // 1: rung.v1.Overview
@@ -1673,93 +2030,108 @@ var file_cluster_proto_goTypes = []any{
 	(*Node)(nil),                  // 4: rung.v1.Node
 	(*NodeRef)(nil),               // 5: rung.v1.NodeRef
 	(*NodeDetail)(nil),            // 6: rung.v1.NodeDetail
-	(*Check)(nil),                 // 7: rung.v1.Check
-	(*Evidence)(nil),              // 8: rung.v1.Evidence
-	(*Drain)(nil),                 // 9: rung.v1.Drain
-	(*ListNodesRequest)(nil),      // 10: rung.v1.ListNodesRequest
-	(*ListNodesReply)(nil),        // 11: rung.v1.ListNodesReply
-	(*ListQueuesReply)(nil),       // 12: rung.v1.ListQueuesReply
-	(*Queue)(nil),                 // 13: rung.v1.Queue
-	(*Share)(nil),                 // 14: rung.v1.Share
-	(*Hosts)(nil),                 // 15: rung.v1.Hosts
-	(*Racks)(nil),                 // 16: rung.v1.Racks
-	(*ListRMsReply)(nil),          // 17: rung.v1.ListRMsReply
-	(*RM)(nil),                    // 18: rung.v1.RM
-	(*Term)(nil),                  // 19: rung.v1.Term
-	(*DrainRequest)(nil),          // 20: rung.v1.DrainRequest
-	(*FailoverRequest)(nil),       // 21: rung.v1.FailoverRequest
-	nil,                           // 22: rung.v1.Node.LabelsEntry
-	nil,                           // 23: rung.v1.Queue.UsersEntry
-	nil,                           // 24: rung.v1.Racks.TableEntry
-	(*timestamppb.Timestamp)(nil), // 25: google.protobuf.Timestamp
-	(*Room)(nil),                  // 26: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 28: google.protobuf.Empty
-	(*Chunk)(nil),                 // 29: rung.v1.Chunk
+	(*NodeTask)(nil),              // 7: rung.v1.NodeTask
+	(*Check)(nil),                 // 8: rung.v1.Check
+	(*Evidence)(nil),              // 9: rung.v1.Evidence
+	(*Drain)(nil),                 // 10: rung.v1.Drain
+	(*ListNodesRequest)(nil),      // 11: rung.v1.ListNodesRequest
+	(*ListNodesReply)(nil),        // 12: rung.v1.ListNodesReply
+	(*ListQueuesReply)(nil),       // 13: rung.v1.ListQueuesReply
+	(*Queue)(nil),                 // 14: rung.v1.Queue
+	(*Share)(nil),                 // 15: rung.v1.Share
+	(*Hosts)(nil),                 // 16: rung.v1.Hosts
+	(*Racks)(nil),                 // 17: rung.v1.Racks
+	(*ListRMsReply)(nil),          // 18: rung.v1.ListRMsReply
+	(*RM)(nil),                    // 19: rung.v1.RM
+	(*Term)(nil),                  // 20: rung.v1.Term
+	(*DrainRequest)(nil),          // 21: rung.v1.DrainRequest
+	(*DrainReply)(nil),            // 22: rung.v1.DrainReply
+	(*EarlierDrain)(nil),          // 23: rung.v1.EarlierDrain
+	(*ResumeRequest)(nil),         // 24: rung.v1.ResumeRequest
+	(*FailoverRequest)(nil),       // 25: rung.v1.FailoverRequest
+	nil,                           // 26: rung.v1.Node.LabelsEntry
+	nil,                           // 27: rung.v1.Queue.UsersEntry
+	nil,                           // 28: rung.v1.Racks.TableEntry
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Room)(nil),                  // 30: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 32: google.protobuf.Empty
+	(*Chunk)(nil),                 // 33: rung.v1.Chunk
 }
 var file_cluster_proto_depIdxs = []int32{
 	3,  // 0: rung.v1.Overview.lanes:type_name -> rung.v1.LaneLoad
 	2,  // 1: rung.v1.Overview.samples:type_name -> rung.v1.Sample
-	25, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
-	26, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
-	26, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
-	27, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
+	29, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
+	30, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
+	30, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
+	31, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
 	0,  // 6: rung.v1.Node.state:type_name -> rung.v1.NodeState
-	26, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
-	26, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
-	22, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
-	4,  // 10: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
-	25, // 11: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
-	7,  // 12: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
-	25, // 13: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
-	8,  // 14: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
-	9,  // 15: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
-	26, // 16: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
-	25, // 17: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
-	25, // 18: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
-	25, // 19: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
-	4,  // 20: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
-	13, // 21: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
-	26, // 22: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
-	26, // 23: rung.v1.Queue.cap:type_name -> rung.v1.Room
-	14, // 24: rung.v1.Queue.share:type_name -> rung.v1.Share
-	23, // 25: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
-	26, // 26: rung.v1.Share.used:type_name -> rung.v1.Room
-	24, // 27: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
-	18, // 28: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
-	27, // 29: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
-	14, // 30: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
-	28, // 31: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
-	10, // 32: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
-	5,  // 33: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
-	28, // 34: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
-	15, // 35: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
-	28, // 36: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
-	19, // 37: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
-	20, // 38: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
-	5,  // 39: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
-	5,  // 40: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
-	5,  // 41: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
-	21, // 42: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
-	28, // 43: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
-	1,  // 44: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
-	11, // 45: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
-	6,  // 46: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
-	12, // 47: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
-	16, // 48: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
-	17, // 49: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
-	19, // 50: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
-	28, // 51: rung.v1.Cluster.Drain:output_type -> google.protobuf.Empty
-	28, // 52: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
-	28, // 53: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
-	28, // 54: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
-	28, // 55: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
-	29, // 56: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
-	44, // [44:57] is the sub-list for method output_type
-	31, // [31:44] is the sub-list for method input_type
-	31, // [31:31] is the sub-list for extension type_name
-	31, // [31:31] is the sub-list for extension extendee
-	0,  // [0:31] is the sub-list for field type_name
+	30, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
+	30, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
+	26, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
+	10, // 10: rung.v1.Node.maintenance:type_name -> rung.v1.Drain
+	4,  // 11: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
+	29, // 12: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
+	8,  // 13: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
+	29, // 14: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
+	9,  // 15: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
+	10, // 16: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
+	30, // 17: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
+	7,  // 18: rung.v1.NodeDetail.tasks:type_name -> rung.v1.NodeTask
+	29, // 19: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
+	29, // 20: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
+	29, // 21: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
+	29, // 22: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
+	29, // 23: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
+	29, // 24: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
+	4,  // 25: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
+	14, // 26: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
+	30, // 27: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
+	30, // 28: rung.v1.Queue.cap:type_name -> rung.v1.Room
+	15, // 29: rung.v1.Queue.share:type_name -> rung.v1.Share
+	27, // 30: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
+	30, // 31: rung.v1.Share.used:type_name -> rung.v1.Room
+	28, // 32: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
+	19, // 33: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
+	31, // 34: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
+	29, // 35: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
+	31, // 36: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
+	23, // 37: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
+	10, // 38: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
+	15, // 39: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
+	32, // 40: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
+	11, // 41: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
+	5,  // 42: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
+	32, // 43: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
+	16, // 44: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
+	32, // 45: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
+	20, // 46: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
+	21, // 47: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
+	5,  // 48: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
+	24, // 49: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
+	5,  // 50: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
+	5,  // 51: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
+	25, // 52: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
+	32, // 53: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
+	1,  // 54: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
+	12, // 55: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
+	6,  // 56: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
+	13, // 57: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
+	17, // 58: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
+	18, // 59: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
+	20, // 60: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
+	22, // 61: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
+	32, // 62: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
+	32, // 63: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
+	32, // 64: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
+	32, // 65: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
+	32, // 66: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
+	33, // 67: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
+	54, // [54:68] is the sub-list for method output_type
+	40, // [40:54] is the sub-list for method input_type
+	40, // [40:40] is the sub-list for extension type_name
+	40, // [40:40] is the sub-list for extension extendee
+	0,  // [0:40] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -1775,7 +2147,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   24,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -31,6 +31,7 @@ const (
 	Cluster_AwaitLead_FullMethodName    = "/rung.v1.Cluster/AwaitLead"
 	Cluster_Drain_FullMethodName        = "/rung.v1.Cluster/Drain"
 	Cluster_Resume_FullMethodName       = "/rung.v1.Cluster/Resume"
+	Cluster_ResumeNodes_FullMethodName  = "/rung.v1.Cluster/ResumeNodes"
 	Cluster_Pardon_FullMethodName       = "/rung.v1.Cluster/Pardon"
 	Cluster_Forget_FullMethodName       = "/rung.v1.Cluster/Forget"
 	Cluster_Failover_FullMethodName     = "/rung.v1.Cluster/Failover"
@@ -52,8 +53,9 @@ type ClusterClient interface {
 	ListRMs(ctx context.Context, in *emptypb.Empty, opts ...grpc.CallOption) (*ListRMsReply, error)
 	// Returns once this RM leads in a term other than the given one. Asking every RM finds the successor of a frozen leader.
 	AwaitLead(ctx context.Context, in *Term, opts ...grpc.CallOption) (*Term, error)
-	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainReply, error)
 	Resume(ctx context.Context, in *NodeRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	ResumeNodes(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Pardon(ctx context.Context, in *NodeRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	Forget(ctx context.Context, in *NodeRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Any RM answers this, leader or not.
@@ -140,9 +142,9 @@ func (c *clusterClient) AwaitLead(ctx context.Context, in *Term, opts ...grpc.Ca
 	return out, nil
 }
 
-func (c *clusterClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+func (c *clusterClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainReply, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
-	out := new(emptypb.Empty)
+	out := new(DrainReply)
 	err := c.cc.Invoke(ctx, Cluster_Drain_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
@@ -154,6 +156,16 @@ func (c *clusterClient) Resume(ctx context.Context, in *NodeRef, opts ...grpc.Ca
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, Cluster_Resume_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *clusterClient) ResumeNodes(ctx context.Context, in *ResumeRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Cluster_ResumeNodes_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -224,8 +236,9 @@ type ClusterServer interface {
 	ListRMs(context.Context, *emptypb.Empty) (*ListRMsReply, error)
 	// Returns once this RM leads in a term other than the given one. Asking every RM finds the successor of a frozen leader.
 	AwaitLead(context.Context, *Term) (*Term, error)
-	Drain(context.Context, *DrainRequest) (*emptypb.Empty, error)
+	Drain(context.Context, *DrainRequest) (*DrainReply, error)
 	Resume(context.Context, *NodeRef) (*emptypb.Empty, error)
+	ResumeNodes(context.Context, *ResumeRequest) (*emptypb.Empty, error)
 	Pardon(context.Context, *NodeRef) (*emptypb.Empty, error)
 	Forget(context.Context, *NodeRef) (*emptypb.Empty, error)
 	// Any RM answers this, leader or not.
@@ -263,11 +276,14 @@ func (UnimplementedClusterServer) ListRMs(context.Context, *emptypb.Empty) (*Lis
 func (UnimplementedClusterServer) AwaitLead(context.Context, *Term) (*Term, error) {
 	return nil, status.Error(codes.Unimplemented, "method AwaitLead not implemented")
 }
-func (UnimplementedClusterServer) Drain(context.Context, *DrainRequest) (*emptypb.Empty, error) {
+func (UnimplementedClusterServer) Drain(context.Context, *DrainRequest) (*DrainReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method Drain not implemented")
 }
 func (UnimplementedClusterServer) Resume(context.Context, *NodeRef) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Resume not implemented")
+}
+func (UnimplementedClusterServer) ResumeNodes(context.Context, *ResumeRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method ResumeNodes not implemented")
 }
 func (UnimplementedClusterServer) Pardon(context.Context, *NodeRef) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Pardon not implemented")
@@ -464,6 +480,24 @@ func _Cluster_Resume_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Cluster_ResumeNodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ResumeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(ClusterServer).ResumeNodes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Cluster_ResumeNodes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(ClusterServer).ResumeNodes(ctx, req.(*ResumeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Cluster_Pardon_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(NodeRef)
 	if err := dec(in); err != nil {
@@ -571,6 +605,10 @@ var Cluster_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Resume",
 			Handler:    _Cluster_Resume_Handler,
+		},
+		{
+			MethodName: "ResumeNodes",
+			Handler:    _Cluster_ResumeNodes_Handler,
 		},
 		{
 			MethodName: "Pardon",

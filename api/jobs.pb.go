@@ -714,8 +714,10 @@ func (x *ListTasksReply) GetNext() uint32 {
 }
 
 type Explanation struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Lines         []string               `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Lines []string               `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
+	// Set while none of the tasks of the stage that is next has room. The lines say the same in words.
+	Forecast      *Forecast `protobuf:"bytes,2,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -757,6 +759,77 @@ func (x *Explanation) GetLines() []string {
 	return nil
 }
 
+func (x *Explanation) GetForecast() *Forecast {
+	if x != nil {
+		return x.Forecast
+	}
+	return nil
+}
+
+// Forecast says when a waiting job will start, if no other job is submitted meanwhile.
+type Forecast struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Among the jobs that wait for the same nodes, from 1. It is 0 if it is not known.
+	Place uint32 `protobuf:"varint,1,opt,name=place,proto3" json:"place,omitempty"`
+	// Absent if the RM cannot tell.
+	Start *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`
+	// Why it cannot.
+	Unknown       string `protobuf:"bytes,3,opt,name=unknown,proto3" json:"unknown,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Forecast) Reset() {
+	*x = Forecast{}
+	mi := &file_jobs_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Forecast) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Forecast) ProtoMessage() {}
+
+func (x *Forecast) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
+func (*Forecast) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Forecast) GetPlace() uint32 {
+	if x != nil {
+		return x.Place
+	}
+	return 0
+}
+
+func (x *Forecast) GetStart() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Start
+	}
+	return nil
+}
+
+func (x *Forecast) GetUnknown() string {
+	if x != nil {
+		return x.Unknown
+	}
+	return ""
+}
+
 type UsageRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Since         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
@@ -768,7 +841,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_jobs_proto_msgTypes[13]
+	mi := &file_jobs_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -780,7 +853,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[13]
+	mi := &file_jobs_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -793,7 +866,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{13}
+	return file_jobs_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *UsageRequest) GetSince() *timestamppb.Timestamp {
@@ -826,7 +899,7 @@ type UsageReply struct {
 
 func (x *UsageReply) Reset() {
 	*x = UsageReply{}
-	mi := &file_jobs_proto_msgTypes[14]
+	mi := &file_jobs_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +911,7 @@ func (x *UsageReply) String() string {
 func (*UsageReply) ProtoMessage() {}
 
 func (x *UsageReply) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[14]
+	mi := &file_jobs_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +924,7 @@ func (x *UsageReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReply.ProtoReflect.Descriptor instead.
 func (*UsageReply) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{14}
+	return file_jobs_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UsageReply) GetRows() []*UsageRow {
@@ -873,7 +946,7 @@ type UsageRow struct {
 
 func (x *UsageRow) Reset() {
 	*x = UsageRow{}
-	mi := &file_jobs_proto_msgTypes[15]
+	mi := &file_jobs_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -885,7 +958,7 @@ func (x *UsageRow) String() string {
 func (*UsageRow) ProtoMessage() {}
 
 func (x *UsageRow) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[15]
+	mi := &file_jobs_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -898,7 +971,7 @@ func (x *UsageRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
 func (*UsageRow) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{15}
+	return file_jobs_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UsageRow) GetUser() string {
@@ -944,7 +1017,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -956,7 +1029,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -969,7 +1042,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{16}
+	return file_jobs_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *CancelRequest) GetJob() uint64 {
@@ -1011,7 +1084,7 @@ type AnnotateRequest struct {
 
 func (x *AnnotateRequest) Reset() {
 	*x = AnnotateRequest{}
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1023,7 +1096,7 @@ func (x *AnnotateRequest) String() string {
 func (*AnnotateRequest) ProtoMessage() {}
 
 func (x *AnnotateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1036,7 +1109,7 @@ func (x *AnnotateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnnotateRequest.ProtoReflect.Descriptor instead.
 func (*AnnotateRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{17}
+	return file_jobs_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *AnnotateRequest) GetJob() uint64 {
@@ -1075,7 +1148,7 @@ type RetryRequest struct {
 
 func (x *RetryRequest) Reset() {
 	*x = RetryRequest{}
-	mi := &file_jobs_proto_msgTypes[18]
+	mi := &file_jobs_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1087,7 +1160,7 @@ func (x *RetryRequest) String() string {
 func (*RetryRequest) ProtoMessage() {}
 
 func (x *RetryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[18]
+	mi := &file_jobs_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1100,7 +1173,7 @@ func (x *RetryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryRequest.ProtoReflect.Descriptor instead.
 func (*RetryRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{18}
+	return file_jobs_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RetryRequest) GetJob() uint64 {
@@ -1176,7 +1249,7 @@ type AddStageRequest struct {
 
 func (x *AddStageRequest) Reset() {
 	*x = AddStageRequest{}
-	mi := &file_jobs_proto_msgTypes[19]
+	mi := &file_jobs_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1261,7 @@ func (x *AddStageRequest) String() string {
 func (*AddStageRequest) ProtoMessage() {}
 
 func (x *AddStageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[19]
+	mi := &file_jobs_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1274,7 @@ func (x *AddStageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddStageRequest.ProtoReflect.Descriptor instead.
 func (*AddStageRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{19}
+	return file_jobs_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *AddStageRequest) GetJob() uint64 {
@@ -1230,7 +1303,7 @@ type ScaleRequest struct {
 
 func (x *ScaleRequest) Reset() {
 	*x = ScaleRequest{}
-	mi := &file_jobs_proto_msgTypes[20]
+	mi := &file_jobs_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1315,7 @@ func (x *ScaleRequest) String() string {
 func (*ScaleRequest) ProtoMessage() {}
 
 func (x *ScaleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[20]
+	mi := &file_jobs_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1328,7 @@ func (x *ScaleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleRequest.ProtoReflect.Descriptor instead.
 func (*ScaleRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{20}
+	return file_jobs_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ScaleRequest) GetJob() uint64 {
@@ -1292,7 +1365,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_jobs_proto_msgTypes[21]
+	mi := &file_jobs_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1304,7 +1377,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[21]
+	mi := &file_jobs_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1317,7 +1390,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{21}
+	return file_jobs_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DownloadRequest) GetJob() uint64 {
@@ -1355,7 +1428,7 @@ type FetchReceipt struct {
 
 func (x *FetchReceipt) Reset() {
 	*x = FetchReceipt{}
-	mi := &file_jobs_proto_msgTypes[22]
+	mi := &file_jobs_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1367,7 +1440,7 @@ func (x *FetchReceipt) String() string {
 func (*FetchReceipt) ProtoMessage() {}
 
 func (x *FetchReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[22]
+	mi := &file_jobs_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1380,7 +1453,7 @@ func (x *FetchReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchReceipt.ProtoReflect.Descriptor instead.
 func (*FetchReceipt) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{22}
+	return file_jobs_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *FetchReceipt) GetJob() uint64 {
@@ -1409,7 +1482,7 @@ var File_jobs_proto protoreflect.FileDescriptor
 const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"jobs.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x0eallocate.proto\x1a\n" +
+	"jobs.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x0eallocate.proto\x1a\fchange.proto\x1a\n" +
 	"spec.proto\x1a\fstatus.proto\x1a\fstream.proto\"\x1a\n" +
 	"\x06JobRef\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\" \n" +
@@ -1455,9 +1528,14 @@ const file_jobs_proto_rawDesc = "" +
 	"\tattempted\x18\x06 \x01(\bR\tattempted\"I\n" +
 	"\x0eListTasksReply\x12#\n" +
 	"\x05tasks\x18\x01 \x03(\v2\r.rung.v1.TaskR\x05tasks\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\rR\x04next\"#\n" +
+	"\x04next\x18\x02 \x01(\rR\x04next\"R\n" +
 	"\vExplanation\x12\x14\n" +
-	"\x05lines\x18\x01 \x03(\tR\x05lines\"\x86\x01\n" +
+	"\x05lines\x18\x01 \x03(\tR\x05lines\x12-\n" +
+	"\bforecast\x18\x02 \x01(\v2\x11.rung.v1.ForecastR\bforecast\"l\n" +
+	"\bForecast\x12\x14\n" +
+	"\x05place\x18\x01 \x01(\rR\x05place\x120\n" +
+	"\x05start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12\x18\n" +
+	"\aunknown\x18\x03 \x01(\tR\aunknown\"\x86\x01\n" +
 	"\fUsageRequest\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x12\n" +
@@ -1512,8 +1590,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\fFetchReceipt\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05globs\x18\x02 \x03(\tR\x05globs\x125\n" +
-	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt2\x93\n" +
-	"\n" +
+	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt2\xfb\v\n" +
 	"\x04Jobs\x120\n" +
 	"\fMissingFiles\x12\x0f.rung.v1.Hashes\x1a\x0f.rung.v1.Hashes\x127\n" +
 	"\x06Upload\x12\x13.rung.v1.UploadPart\x1a\x16.google.protobuf.Empty(\x01\x124\n" +
@@ -1526,7 +1603,11 @@ const file_jobs_proto_rawDesc = "" +
 	"\tListTasks\x12\x19.rung.v1.ListTasksRequest\x1a\x17.rung.v1.ListTasksReply\x12/\n" +
 	"\x06WhyJob\x12\x0f.rung.v1.JobRef\x1a\x14.rung.v1.Explanation\x126\n" +
 	"\bGetUsage\x12\x15.rung.v1.UsageRequest\x1a\x13.rung.v1.UsageReply\x128\n" +
-	"\x06Cancel\x12\x16.rung.v1.CancelRequest\x1a\x16.google.protobuf.Empty\x12,\n" +
+	"\x06Cancel\x12\x16.rung.v1.CancelRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
+	"\vCancelTasks\x12\x1b.rung.v1.CancelTasksRequest\x1a\x16.google.protobuf.Empty\x124\n" +
+	"\x04Hold\x12\x14.rung.v1.HoldRequest\x1a\x16.google.protobuf.Empty\x122\n" +
+	"\aRelease\x12\x0f.rung.v1.JobRef\x1a\x16.google.protobuf.Empty\x128\n" +
+	"\x06Update\x12\x16.rung.v1.UpdateRequest\x1a\x16.google.protobuf.Empty\x12,\n" +
 	"\x05Retry\x12\x15.rung.v1.RetryRequest\x1a\f.rung.v1.Job\x121\n" +
 	"\x06Delete\x12\x0f.rung.v1.JobRef\x1a\x16.google.protobuf.Empty\x124\n" +
 	"\bAddStage\x12\x18.rung.v1.AddStageRequest\x1a\x0e.rung.v1.Stage\x126\n" +
@@ -1552,7 +1633,7 @@ func file_jobs_proto_rawDescGZIP() []byte {
 	return file_jobs_proto_rawDescData
 }
 
-var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_jobs_proto_goTypes = []any{
 	(*JobRef)(nil),                // 0: rung.v1.JobRef
 	(*Hashes)(nil),                // 1: rung.v1.Hashes
@@ -1567,111 +1648,125 @@ var file_jobs_proto_goTypes = []any{
 	(*ListTasksRequest)(nil),      // 10: rung.v1.ListTasksRequest
 	(*ListTasksReply)(nil),        // 11: rung.v1.ListTasksReply
 	(*Explanation)(nil),           // 12: rung.v1.Explanation
-	(*UsageRequest)(nil),          // 13: rung.v1.UsageRequest
-	(*UsageReply)(nil),            // 14: rung.v1.UsageReply
-	(*UsageRow)(nil),              // 15: rung.v1.UsageRow
-	(*CancelRequest)(nil),         // 16: rung.v1.CancelRequest
-	(*AnnotateRequest)(nil),       // 17: rung.v1.AnnotateRequest
-	(*RetryRequest)(nil),          // 18: rung.v1.RetryRequest
-	(*AddStageRequest)(nil),       // 19: rung.v1.AddStageRequest
-	(*ScaleRequest)(nil),          // 20: rung.v1.ScaleRequest
-	(*DownloadRequest)(nil),       // 21: rung.v1.DownloadRequest
-	(*FetchReceipt)(nil),          // 22: rung.v1.FetchReceipt
-	nil,                           // 23: rung.v1.AnnotateRequest.AnnotationsEntry
-	nil,                           // 24: rung.v1.RetryRequest.SecretEnvEntry
-	(*JobSpec)(nil),               // 25: rung.v1.JobSpec
-	(State)(0),                    // 26: rung.v1.State
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*Job)(nil),                   // 28: rung.v1.Job
-	(*Task)(nil),                  // 29: rung.v1.Task
-	(*Usage)(nil),                 // 30: rung.v1.Usage
-	(*File)(nil),                  // 31: rung.v1.File
-	(*Room)(nil),                  // 32: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*RegistryLogin)(nil),         // 34: rung.v1.RegistryLogin
-	(*StageSpec)(nil),             // 35: rung.v1.StageSpec
-	(*emptypb.Empty)(nil),         // 36: google.protobuf.Empty
-	(*AllocateRequest)(nil),       // 37: rung.v1.AllocateRequest
-	(*LaunchRequest)(nil),         // 38: rung.v1.LaunchRequest
-	(*LogRequest)(nil),            // 39: rung.v1.LogRequest
-	(*Frame)(nil),                 // 40: rung.v1.Frame
-	(*Stage)(nil),                 // 41: rung.v1.Stage
-	(*AllocateReply)(nil),         // 42: rung.v1.AllocateReply
-	(*Chunk)(nil),                 // 43: rung.v1.Chunk
+	(*Forecast)(nil),              // 13: rung.v1.Forecast
+	(*UsageRequest)(nil),          // 14: rung.v1.UsageRequest
+	(*UsageReply)(nil),            // 15: rung.v1.UsageReply
+	(*UsageRow)(nil),              // 16: rung.v1.UsageRow
+	(*CancelRequest)(nil),         // 17: rung.v1.CancelRequest
+	(*AnnotateRequest)(nil),       // 18: rung.v1.AnnotateRequest
+	(*RetryRequest)(nil),          // 19: rung.v1.RetryRequest
+	(*AddStageRequest)(nil),       // 20: rung.v1.AddStageRequest
+	(*ScaleRequest)(nil),          // 21: rung.v1.ScaleRequest
+	(*DownloadRequest)(nil),       // 22: rung.v1.DownloadRequest
+	(*FetchReceipt)(nil),          // 23: rung.v1.FetchReceipt
+	nil,                           // 24: rung.v1.AnnotateRequest.AnnotationsEntry
+	nil,                           // 25: rung.v1.RetryRequest.SecretEnvEntry
+	(*JobSpec)(nil),               // 26: rung.v1.JobSpec
+	(State)(0),                    // 27: rung.v1.State
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Job)(nil),                   // 29: rung.v1.Job
+	(*Task)(nil),                  // 30: rung.v1.Task
+	(*Usage)(nil),                 // 31: rung.v1.Usage
+	(*File)(nil),                  // 32: rung.v1.File
+	(*Room)(nil),                  // 33: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
+	(*RegistryLogin)(nil),         // 35: rung.v1.RegistryLogin
+	(*StageSpec)(nil),             // 36: rung.v1.StageSpec
+	(*emptypb.Empty)(nil),         // 37: google.protobuf.Empty
+	(*CancelTasksRequest)(nil),    // 38: rung.v1.CancelTasksRequest
+	(*HoldRequest)(nil),           // 39: rung.v1.HoldRequest
+	(*UpdateRequest)(nil),         // 40: rung.v1.UpdateRequest
+	(*AllocateRequest)(nil),       // 41: rung.v1.AllocateRequest
+	(*LaunchRequest)(nil),         // 42: rung.v1.LaunchRequest
+	(*LogRequest)(nil),            // 43: rung.v1.LogRequest
+	(*Frame)(nil),                 // 44: rung.v1.Frame
+	(*Stage)(nil),                 // 45: rung.v1.Stage
+	(*AllocateReply)(nil),         // 46: rung.v1.AllocateReply
+	(*Chunk)(nil),                 // 47: rung.v1.Chunk
 }
 var file_jobs_proto_depIdxs = []int32{
-	25, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
-	26, // 1: rung.v1.ListJobsRequest.states:type_name -> rung.v1.State
-	27, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
-	27, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
-	28, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
-	26, // 5: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
-	29, // 6: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
-	27, // 7: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
-	27, // 8: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
-	15, // 9: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
-	30, // 10: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
-	23, // 11: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
-	31, // 12: rung.v1.RetryRequest.files:type_name -> rung.v1.File
-	32, // 13: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
-	33, // 14: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
-	34, // 15: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
-	24, // 16: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
-	35, // 17: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
-	27, // 18: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
-	1,  // 19: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
-	2,  // 20: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
-	36, // 21: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
-	4,  // 22: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
-	0,  // 23: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
-	0,  // 24: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
-	7,  // 25: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
-	8,  // 26: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
-	10, // 27: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
-	0,  // 28: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
-	13, // 29: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
-	16, // 30: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
-	18, // 31: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
-	0,  // 32: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
-	19, // 33: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
-	20, // 34: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
-	37, // 35: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
-	38, // 36: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
-	17, // 37: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
-	21, // 38: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
-	22, // 39: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
-	39, // 40: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
-	40, // 41: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
-	40, // 42: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
-	1,  // 43: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
-	36, // 44: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
-	3,  // 45: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
-	5,  // 46: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
-	28, // 47: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
-	25, // 48: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
-	28, // 49: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
-	9,  // 50: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
-	11, // 51: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
-	12, // 52: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
-	14, // 53: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
-	36, // 54: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
-	28, // 55: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
-	36, // 56: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
-	41, // 57: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
-	36, // 58: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
-	42, // 59: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
-	36, // 60: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
-	36, // 61: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
-	43, // 62: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
-	36, // 63: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
-	40, // 64: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
-	40, // 65: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
-	40, // 66: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
-	43, // [43:67] is the sub-list for method output_type
-	19, // [19:43] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	26, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
+	27, // 1: rung.v1.ListJobsRequest.states:type_name -> rung.v1.State
+	28, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
+	28, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
+	29, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
+	27, // 5: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
+	30, // 6: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
+	13, // 7: rung.v1.Explanation.forecast:type_name -> rung.v1.Forecast
+	28, // 8: rung.v1.Forecast.start:type_name -> google.protobuf.Timestamp
+	28, // 9: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
+	28, // 10: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
+	16, // 11: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
+	31, // 12: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
+	24, // 13: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
+	32, // 14: rung.v1.RetryRequest.files:type_name -> rung.v1.File
+	33, // 15: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
+	34, // 16: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
+	35, // 17: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
+	25, // 18: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
+	36, // 19: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
+	28, // 20: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
+	1,  // 21: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
+	2,  // 22: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
+	37, // 23: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
+	4,  // 24: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
+	0,  // 25: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
+	0,  // 26: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
+	7,  // 27: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
+	8,  // 28: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
+	10, // 29: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
+	0,  // 30: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
+	14, // 31: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
+	17, // 32: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
+	38, // 33: rung.v1.Jobs.CancelTasks:input_type -> rung.v1.CancelTasksRequest
+	39, // 34: rung.v1.Jobs.Hold:input_type -> rung.v1.HoldRequest
+	0,  // 35: rung.v1.Jobs.Release:input_type -> rung.v1.JobRef
+	40, // 36: rung.v1.Jobs.Update:input_type -> rung.v1.UpdateRequest
+	19, // 37: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
+	0,  // 38: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
+	20, // 39: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
+	21, // 40: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
+	41, // 41: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
+	42, // 42: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
+	18, // 43: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
+	22, // 44: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
+	23, // 45: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
+	43, // 46: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
+	44, // 47: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
+	44, // 48: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
+	1,  // 49: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
+	37, // 50: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
+	3,  // 51: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
+	5,  // 52: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
+	29, // 53: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
+	26, // 54: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
+	29, // 55: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
+	9,  // 56: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
+	11, // 57: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
+	12, // 58: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
+	15, // 59: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
+	37, // 60: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
+	37, // 61: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
+	37, // 62: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
+	37, // 63: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
+	37, // 64: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
+	29, // 65: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
+	37, // 66: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
+	45, // 67: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
+	37, // 68: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
+	46, // 69: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
+	37, // 70: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
+	37, // 71: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
+	47, // 72: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
+	37, // 73: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
+	44, // 74: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
+	44, // 75: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
+	44, // 76: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
+	49, // [49:77] is the sub-list for method output_type
+	21, // [21:49] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -1680,6 +1775,7 @@ func file_jobs_proto_init() {
 		return
 	}
 	file_allocate_proto_init()
+	file_change_proto_init()
 	file_spec_proto_init()
 	file_status_proto_init()
 	file_stream_proto_init()
@@ -1689,7 +1785,7 @@ func file_jobs_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobs_proto_rawDesc), len(file_jobs_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

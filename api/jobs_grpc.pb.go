@@ -34,6 +34,10 @@ const (
 	Jobs_WhyJob_FullMethodName       = "/rung.v1.Jobs/WhyJob"
 	Jobs_GetUsage_FullMethodName     = "/rung.v1.Jobs/GetUsage"
 	Jobs_Cancel_FullMethodName       = "/rung.v1.Jobs/Cancel"
+	Jobs_CancelTasks_FullMethodName  = "/rung.v1.Jobs/CancelTasks"
+	Jobs_Hold_FullMethodName         = "/rung.v1.Jobs/Hold"
+	Jobs_Release_FullMethodName      = "/rung.v1.Jobs/Release"
+	Jobs_Update_FullMethodName       = "/rung.v1.Jobs/Update"
 	Jobs_Retry_FullMethodName        = "/rung.v1.Jobs/Retry"
 	Jobs_Delete_FullMethodName       = "/rung.v1.Jobs/Delete"
 	Jobs_AddStage_FullMethodName     = "/rung.v1.Jobs/AddStage"
@@ -70,6 +74,12 @@ type JobsClient interface {
 	WhyJob(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Explanation, error)
 	GetUsage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageReply, error)
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Cancels some tasks of an array. The others go on, and the job then ends as cancelled.
+	CancelTasks(ctx context.Context, in *CancelTasksRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	// Lets no more of a job's tasks start until it is released. Those that run go on, and a cleanup is never held.
+	Hold(ctx context.Context, in *HoldRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	Release(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
+	Update(ctx context.Context, in *UpdateRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Reopens a failed or cancelled job: the tasks that did not succeed run, then its cleanup.
 	// The setup runs again first if a cleanup has undone it.
 	Retry(ctx context.Context, in *RetryRequest, opts ...grpc.CallOption) (*Job, error)
@@ -225,6 +235,46 @@ func (c *jobsClient) Cancel(ctx context.Context, in *CancelRequest, opts ...grpc
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
 	err := c.cc.Invoke(ctx, Jobs_Cancel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobsClient) CancelTasks(ctx context.Context, in *CancelTasksRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Jobs_CancelTasks_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobsClient) Hold(ctx context.Context, in *HoldRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Jobs_Hold_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobsClient) Release(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Jobs_Release_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobsClient) Update(ctx context.Context, in *UpdateRequest, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Jobs_Update_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -397,6 +447,12 @@ type JobsServer interface {
 	WhyJob(context.Context, *JobRef) (*Explanation, error)
 	GetUsage(context.Context, *UsageRequest) (*UsageReply, error)
 	Cancel(context.Context, *CancelRequest) (*emptypb.Empty, error)
+	// Cancels some tasks of an array. The others go on, and the job then ends as cancelled.
+	CancelTasks(context.Context, *CancelTasksRequest) (*emptypb.Empty, error)
+	// Lets no more of a job's tasks start until it is released. Those that run go on, and a cleanup is never held.
+	Hold(context.Context, *HoldRequest) (*emptypb.Empty, error)
+	Release(context.Context, *JobRef) (*emptypb.Empty, error)
+	Update(context.Context, *UpdateRequest) (*emptypb.Empty, error)
 	// Reopens a failed or cancelled job: the tasks that did not succeed run, then its cleanup.
 	// The setup runs again first if a cleanup has undone it.
 	Retry(context.Context, *RetryRequest) (*Job, error)
@@ -461,6 +517,18 @@ func (UnimplementedJobsServer) GetUsage(context.Context, *UsageRequest) (*UsageR
 }
 func (UnimplementedJobsServer) Cancel(context.Context, *CancelRequest) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
+}
+func (UnimplementedJobsServer) CancelTasks(context.Context, *CancelTasksRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method CancelTasks not implemented")
+}
+func (UnimplementedJobsServer) Hold(context.Context, *HoldRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Hold not implemented")
+}
+func (UnimplementedJobsServer) Release(context.Context, *JobRef) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Release not implemented")
+}
+func (UnimplementedJobsServer) Update(context.Context, *UpdateRequest) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Update not implemented")
 }
 func (UnimplementedJobsServer) Retry(context.Context, *RetryRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Retry not implemented")
@@ -717,6 +785,78 @@ func _Jobs_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Jobs_CancelTasks_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelTasksRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).CancelTasks(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_CancelTasks_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).CancelTasks(ctx, req.(*CancelTasksRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Jobs_Hold_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(HoldRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Hold(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Hold_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Hold(ctx, req.(*HoldRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Jobs_Release_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(JobRef)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Release(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Release_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Release(ctx, req.(*JobRef))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Jobs_Update_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UpdateRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Update(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Update_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Update(ctx, req.(*UpdateRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Jobs_Retry_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(RetryRequest)
 	if err := dec(in); err != nil {
@@ -943,6 +1083,22 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Cancel",
 			Handler:    _Jobs_Cancel_Handler,
+		},
+		{
+			MethodName: "CancelTasks",
+			Handler:    _Jobs_CancelTasks_Handler,
+		},
+		{
+			MethodName: "Hold",
+			Handler:    _Jobs_Hold_Handler,
+		},
+		{
+			MethodName: "Release",
+			Handler:    _Jobs_Release_Handler,
+		},
+		{
+			MethodName: "Update",
+			Handler:    _Jobs_Update_Handler,
 		},
 		{
 			MethodName: "Retry",

@@ -690,6 +690,8 @@ type Orders struct {
 	RenewFrom int64 `protobuf:"varint,10,opt,name=renew_from,json=renewFrom,proto3" json:"renew_from,omitempty"`
 	// The jobs of these have ended, so the node removes them.
 	RemoveJobDirs []*JobDirID `protobuf:"bytes,11,rep,name=remove_job_dirs,json=removeJobDirs,proto3" json:"remove_job_dirs,omitempty"`
+	// New time limits for attempts that the node holds.
+	TimeLimits    []*TimeLimit `protobuf:"bytes,12,rep,name=time_limits,json=timeLimits,proto3" json:"time_limits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -801,6 +803,66 @@ func (x *Orders) GetRemoveJobDirs() []*JobDirID {
 	return nil
 }
 
+func (x *Orders) GetTimeLimits() []*TimeLimit {
+	if x != nil {
+		return x.TimeLimits
+	}
+	return nil
+}
+
+type TimeLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    *AttemptID             `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// From the attempt's start. 0 is no limit.
+	Length        *durationpb.Duration `protobuf:"bytes,2,opt,name=length,proto3" json:"length,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TimeLimit) Reset() {
+	*x = TimeLimit{}
+	mi := &file_link_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TimeLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TimeLimit) ProtoMessage() {}
+
+func (x *TimeLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TimeLimit.ProtoReflect.Descriptor instead.
+func (*TimeLimit) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *TimeLimit) GetId() *AttemptID {
+	if x != nil {
+		return x.Id
+	}
+	return nil
+}
+
+func (x *TimeLimit) GetLength() *durationpb.Duration {
+	if x != nil {
+		return x.Length
+	}
+	return nil
+}
+
 type Welcome struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Cluster uint32                 `protobuf:"fixed32,1,opt,name=cluster,proto3" json:"cluster,omitempty"`
@@ -814,7 +876,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_link_proto_msgTypes[9]
+	mi := &file_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -826,7 +888,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[9]
+	mi := &file_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -839,7 +901,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{9}
+	return file_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Welcome) GetCluster() uint32 {
@@ -901,7 +963,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_link_proto_msgTypes[10]
+	mi := &file_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -913,7 +975,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[10]
+	mi := &file_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -926,7 +988,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{10}
+	return file_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Assignment) GetEpoch() uint64 {
@@ -1071,7 +1133,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1083,7 +1145,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1096,7 +1158,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{11}
+	return file_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Account) GetKnown() bool {
@@ -1145,7 +1207,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1219,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1232,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{12}
+	return file_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Group) GetGid() uint32 {
@@ -1199,7 +1261,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1211,7 +1273,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1224,7 +1286,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{13}
+	return file_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Lease) GetFrom() int64 {
@@ -1261,7 +1323,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1273,7 +1335,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1286,7 +1348,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{14}
+	return file_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Order) GetId() *AttemptID {
@@ -1348,7 +1410,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1360,7 +1422,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1373,7 +1435,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{15}
+	return file_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Peer) GetAddress() string {
@@ -1408,7 +1470,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1482,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1495,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{16}
+	return file_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Call) GetId() string {
@@ -1519,7 +1581,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1593,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1606,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{17}
+	return file_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *FetchRequest) GetAttempt() *AttemptID {
@@ -1579,7 +1641,7 @@ type OutputPart struct {
 
 func (x *OutputPart) Reset() {
 	*x = OutputPart{}
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1591,7 +1653,7 @@ func (x *OutputPart) String() string {
 func (*OutputPart) ProtoMessage() {}
 
 func (x *OutputPart) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1604,7 +1666,7 @@ func (x *OutputPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputPart.ProtoReflect.Descriptor instead.
 func (*OutputPart) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{18}
+	return file_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *OutputPart) GetAttempt() *AttemptID {
@@ -1633,7 +1695,7 @@ type LogsPart struct {
 
 func (x *LogsPart) Reset() {
 	*x = LogsPart{}
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1645,7 +1707,7 @@ func (x *LogsPart) String() string {
 func (*LogsPart) ProtoMessage() {}
 
 func (x *LogsPart) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1658,7 +1720,7 @@ func (x *LogsPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsPart.ProtoReflect.Descriptor instead.
 func (*LogsPart) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{19}
+	return file_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *LogsPart) GetAttempts() []*AttemptID {
@@ -1686,7 +1748,7 @@ type ImageDigest struct {
 
 func (x *ImageDigest) Reset() {
 	*x = ImageDigest{}
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1698,7 +1760,7 @@ func (x *ImageDigest) String() string {
 func (*ImageDigest) ProtoMessage() {}
 
 func (x *ImageDigest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1711,7 +1773,7 @@ func (x *ImageDigest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageDigest.ProtoReflect.Descriptor instead.
 func (*ImageDigest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{20}
+	return file_link_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ImageDigest) GetAttempt() *AttemptID {
@@ -1792,7 +1854,7 @@ const file_link_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x129\n" +
 	"\n" +
 	"started_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12'\n" +
-	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\xde\x03\n" +
+	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\x93\x04\n" +
 	"\x06Orders\x12*\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.rung.v1.WelcomeR\awelcome\x126\n" +
 	"\facknowledged\x18\x02 \x03(\v2\x12.rung.v1.AttemptIDR\facknowledged\x125\n" +
@@ -1806,7 +1868,12 @@ const file_link_proto_rawDesc = "" +
 	"\n" +
 	"renew_from\x18\n" +
 	" \x01(\x03R\trenewFrom\x129\n" +
-	"\x0fremove_job_dirs\x18\v \x03(\v2\x11.rung.v1.JobDirIDR\rremoveJobDirs\"r\n" +
+	"\x0fremove_job_dirs\x18\v \x03(\v2\x11.rung.v1.JobDirIDR\rremoveJobDirs\x123\n" +
+	"\vtime_limits\x18\f \x03(\v2\x12.rung.v1.TimeLimitR\n" +
+	"timeLimits\"b\n" +
+	"\tTimeLimit\x12\"\n" +
+	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x121\n" +
+	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"r\n" +
 	"\aWelcome\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\aR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x127\n" +
@@ -1901,7 +1968,7 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_link_proto_goTypes = []any{
 	(*Report)(nil),                // 0: rung.v1.Report
 	(*Hello)(nil),                 // 1: rung.v1.Hello
@@ -1912,105 +1979,109 @@ var file_link_proto_goTypes = []any{
 	(*Held)(nil),                  // 6: rung.v1.Held
 	(*Ended)(nil),                 // 7: rung.v1.Ended
 	(*Orders)(nil),                // 8: rung.v1.Orders
-	(*Welcome)(nil),               // 9: rung.v1.Welcome
-	(*Assignment)(nil),            // 10: rung.v1.Assignment
-	(*Account)(nil),               // 11: rung.v1.Account
-	(*Group)(nil),                 // 12: rung.v1.Group
-	(*Lease)(nil),                 // 13: rung.v1.Lease
-	(*Order)(nil),                 // 14: rung.v1.Order
-	(*Peer)(nil),                  // 15: rung.v1.Peer
-	(*Call)(nil),                  // 16: rung.v1.Call
-	(*FetchRequest)(nil),          // 17: rung.v1.FetchRequest
-	(*OutputPart)(nil),            // 18: rung.v1.OutputPart
-	(*LogsPart)(nil),              // 19: rung.v1.LogsPart
-	(*ImageDigest)(nil),           // 20: rung.v1.ImageDigest
-	nil,                           // 21: rung.v1.Offer.LabelsEntry
-	nil,                           // 22: rung.v1.Assignment.SecretEnvEntry
-	(*AttemptID)(nil),             // 23: rung.v1.AttemptID
-	(*Room)(nil),                  // 24: rung.v1.Room
-	(*Check)(nil),                 // 25: rung.v1.Check
-	(*timestamppb.Timestamp)(nil), // 26: google.protobuf.Timestamp
-	(*Result)(nil),                // 27: rung.v1.Result
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(StageKind)(0),                // 29: rung.v1.StageKind
-	(*StageSpec)(nil),             // 30: rung.v1.StageSpec
-	(*File)(nil),                  // 31: rung.v1.File
-	(State)(0),                    // 32: rung.v1.State
-	(*RegistryLogin)(nil),         // 33: rung.v1.RegistryLogin
-	(*LogRequest)(nil),            // 34: rung.v1.LogRequest
-	(*ExecRequest)(nil),           // 35: rung.v1.ExecRequest
-	(*Frame)(nil),                 // 36: rung.v1.Frame
-	(*Chunk)(nil),                 // 37: rung.v1.Chunk
-	(*emptypb.Empty)(nil),         // 38: google.protobuf.Empty
+	(*TimeLimit)(nil),             // 9: rung.v1.TimeLimit
+	(*Welcome)(nil),               // 10: rung.v1.Welcome
+	(*Assignment)(nil),            // 11: rung.v1.Assignment
+	(*Account)(nil),               // 12: rung.v1.Account
+	(*Group)(nil),                 // 13: rung.v1.Group
+	(*Lease)(nil),                 // 14: rung.v1.Lease
+	(*Order)(nil),                 // 15: rung.v1.Order
+	(*Peer)(nil),                  // 16: rung.v1.Peer
+	(*Call)(nil),                  // 17: rung.v1.Call
+	(*FetchRequest)(nil),          // 18: rung.v1.FetchRequest
+	(*OutputPart)(nil),            // 19: rung.v1.OutputPart
+	(*LogsPart)(nil),              // 20: rung.v1.LogsPart
+	(*ImageDigest)(nil),           // 21: rung.v1.ImageDigest
+	nil,                           // 22: rung.v1.Offer.LabelsEntry
+	nil,                           // 23: rung.v1.Assignment.SecretEnvEntry
+	(*AttemptID)(nil),             // 24: rung.v1.AttemptID
+	(*Room)(nil),                  // 25: rung.v1.Room
+	(*Check)(nil),                 // 26: rung.v1.Check
+	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
+	(*Result)(nil),                // 28: rung.v1.Result
+	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
+	(StageKind)(0),                // 30: rung.v1.StageKind
+	(*StageSpec)(nil),             // 31: rung.v1.StageSpec
+	(*File)(nil),                  // 32: rung.v1.File
+	(State)(0),                    // 33: rung.v1.State
+	(*RegistryLogin)(nil),         // 34: rung.v1.RegistryLogin
+	(*LogRequest)(nil),            // 35: rung.v1.LogRequest
+	(*ExecRequest)(nil),           // 36: rung.v1.ExecRequest
+	(*Frame)(nil),                 // 37: rung.v1.Frame
+	(*Chunk)(nil),                 // 38: rung.v1.Chunk
+	(*emptypb.Empty)(nil),         // 39: google.protobuf.Empty
 }
 var file_link_proto_depIdxs = []int32{
 	1,  // 0: rung.v1.Report.hello:type_name -> rung.v1.Hello
 	2,  // 1: rung.v1.Report.offer:type_name -> rung.v1.Offer
 	6,  // 2: rung.v1.Report.started:type_name -> rung.v1.Held
-	23, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
+	24, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
 	7,  // 4: rung.v1.Report.ended:type_name -> rung.v1.Ended
 	2,  // 5: rung.v1.Hello.offer:type_name -> rung.v1.Offer
 	6,  // 6: rung.v1.Hello.held:type_name -> rung.v1.Held
-	24, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
-	24, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
-	21, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
-	25, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
+	25, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
+	25, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
+	22, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
+	26, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
 	4,  // 11: rung.v1.Offer.job_dirs:type_name -> rung.v1.KeptDir
 	3,  // 12: rung.v1.KeptDir.id:type_name -> rung.v1.JobDirID
 	5,  // 13: rung.v1.KeptDir.overflow:type_name -> rung.v1.Overflow
-	23, // 14: rung.v1.Held.id:type_name -> rung.v1.AttemptID
-	26, // 15: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
-	23, // 16: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
-	26, // 17: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
-	27, // 18: rung.v1.Ended.result:type_name -> rung.v1.Result
-	9,  // 19: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
-	23, // 20: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
-	10, // 21: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
-	23, // 22: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
-	23, // 23: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
-	23, // 24: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
-	16, // 25: rung.v1.Orders.calls:type_name -> rung.v1.Call
-	23, // 26: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
+	24, // 14: rung.v1.Held.id:type_name -> rung.v1.AttemptID
+	27, // 15: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
+	24, // 16: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
+	27, // 17: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
+	28, // 18: rung.v1.Ended.result:type_name -> rung.v1.Result
+	10, // 19: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
+	24, // 20: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
+	11, // 21: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
+	24, // 22: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
+	24, // 23: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
+	24, // 24: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
+	17, // 25: rung.v1.Orders.calls:type_name -> rung.v1.Call
+	24, // 26: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
 	3,  // 27: rung.v1.Orders.remove_job_dirs:type_name -> rung.v1.JobDirID
-	28, // 28: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
-	29, // 29: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
-	30, // 30: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
-	31, // 31: rung.v1.Assignment.files:type_name -> rung.v1.File
-	32, // 32: rung.v1.Assignment.outcome:type_name -> rung.v1.State
-	15, // 33: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
-	14, // 34: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
-	33, // 35: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
-	13, // 36: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
-	3,  // 37: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
-	22, // 38: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
-	11, // 39: rung.v1.Assignment.account:type_name -> rung.v1.Account
-	12, // 40: rung.v1.Account.groups:type_name -> rung.v1.Group
-	28, // 41: rung.v1.Lease.length:type_name -> google.protobuf.Duration
-	23, // 42: rung.v1.Order.id:type_name -> rung.v1.AttemptID
-	34, // 43: rung.v1.Call.log:type_name -> rung.v1.LogRequest
-	34, // 44: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
-	35, // 45: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
-	23, // 46: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
-	23, // 47: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
-	23, // 48: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
-	23, // 49: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
-	0,  // 50: rung.v1.Nodes.Link:input_type -> rung.v1.Report
-	17, // 51: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
-	18, // 52: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
-	19, // 53: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
-	20, // 54: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
-	36, // 55: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
-	8,  // 56: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
-	37, // 57: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
-	38, // 58: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
-	38, // 59: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
-	20, // 60: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
-	36, // 61: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
-	56, // [56:62] is the sub-list for method output_type
-	50, // [50:56] is the sub-list for method input_type
-	50, // [50:50] is the sub-list for extension type_name
-	50, // [50:50] is the sub-list for extension extendee
-	0,  // [0:50] is the sub-list for field type_name
+	9,  // 28: rung.v1.Orders.time_limits:type_name -> rung.v1.TimeLimit
+	24, // 29: rung.v1.TimeLimit.id:type_name -> rung.v1.AttemptID
+	29, // 30: rung.v1.TimeLimit.length:type_name -> google.protobuf.Duration
+	29, // 31: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
+	30, // 32: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
+	31, // 33: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
+	32, // 34: rung.v1.Assignment.files:type_name -> rung.v1.File
+	33, // 35: rung.v1.Assignment.outcome:type_name -> rung.v1.State
+	16, // 36: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
+	15, // 37: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
+	34, // 38: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
+	14, // 39: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
+	3,  // 40: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
+	23, // 41: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
+	12, // 42: rung.v1.Assignment.account:type_name -> rung.v1.Account
+	13, // 43: rung.v1.Account.groups:type_name -> rung.v1.Group
+	29, // 44: rung.v1.Lease.length:type_name -> google.protobuf.Duration
+	24, // 45: rung.v1.Order.id:type_name -> rung.v1.AttemptID
+	35, // 46: rung.v1.Call.log:type_name -> rung.v1.LogRequest
+	35, // 47: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
+	36, // 48: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
+	24, // 49: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
+	24, // 50: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
+	24, // 51: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
+	24, // 52: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
+	0,  // 53: rung.v1.Nodes.Link:input_type -> rung.v1.Report
+	18, // 54: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
+	19, // 55: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
+	20, // 56: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
+	21, // 57: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
+	37, // 58: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
+	8,  // 59: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
+	38, // 60: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
+	39, // 61: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
+	39, // 62: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
+	21, // 63: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
+	37, // 64: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
+	59, // [59:65] is the sub-list for method output_type
+	53, // [53:59] is the sub-list for method input_type
+	53, // [53:53] is the sub-list for extension type_name
+	53, // [53:53] is the sub-list for extension extendee
+	0,  // [0:53] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -2022,7 +2093,7 @@ func file_link_proto_init() {
 	file_spec_proto_init()
 	file_status_proto_init()
 	file_stream_proto_init()
-	file_link_proto_msgTypes[16].OneofWrappers = []any{
+	file_link_proto_msgTypes[17].OneofWrappers = []any{
 		(*Call_Log)(nil),
 		(*Call_Attach)(nil),
 		(*Call_Exec)(nil),
@@ -2033,7 +2104,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

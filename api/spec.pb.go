@@ -169,7 +169,9 @@ type JobSpec struct {
 	// The form in which the RM stores secret_env. No call takes or gives it.
 	SealedEnv []byte `protobuf:"bytes,41,opt,name=sealed_env,json=sealedEnv,proto3" json:"sealed_env,omitempty"`
 	// The directory of the submitter's login, if that is not the usual one. A task that runs as its user cannot see it.
-	LoginDir      string `protobuf:"bytes,42,opt,name=login_dir,json=loginDir,proto3" json:"login_dir,omitempty"`
+	LoginDir string `protobuf:"bytes,42,opt,name=login_dir,json=loginDir,proto3" json:"login_dir,omitempty"`
+	// The job begins held, and starts only when it is released.
+	Hold          bool `protobuf:"varint,43,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -321,6 +323,13 @@ func (x *JobSpec) GetLoginDir() string {
 		return x.LoginDir
 	}
 	return ""
+}
+
+func (x *JobSpec) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
 }
 
 // Dependency is something that must happen to another job before this one begins.
@@ -944,7 +953,7 @@ const file_spec_proto_rawDesc = "" +
 	"\n" +
 	"millicores\x18\x01 \x01(\x03R\n" +
 	"millicores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\x8f\x06\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xa3\x06\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x05files\x18\x02 \x03(\v2\r.rung.v1.FileR\x05files\x12(\n" +
@@ -965,7 +974,8 @@ const file_spec_proto_rawDesc = "" +
 	"secret_env\x18( \x03(\v2\x1f.rung.v1.JobSpec.SecretEnvEntryR\tsecretEnv\x12\x1d\n" +
 	"\n" +
 	"sealed_env\x18) \x01(\fR\tsealedEnv\x12\x1b\n" +
-	"\tlogin_dir\x18* \x01(\tR\bloginDir\x1a>\n" +
+	"\tlogin_dir\x18* \x01(\tR\bloginDir\x12\x12\n" +
+	"\x04hold\x18+ \x01(\bR\x04hold\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a<\n" +

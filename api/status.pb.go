@@ -316,7 +316,11 @@ type Job struct {
 	// The jobs that it still waits for.
 	WaitsFor []*Dependency `protobuf:"bytes,31,rep,name=waits_for,json=waitsFor,proto3" json:"waits_for,omitempty"`
 	// Only in the reply to a retry: how many dependents were retried with it.
-	Revived       uint32 `protobuf:"varint,32,opt,name=revived,proto3" json:"revived,omitempty"`
+	Revived uint32 `protobuf:"varint,32,opt,name=revived,proto3" json:"revived,omitempty"`
+	// Set while it is held.
+	Hold *Hold `protobuf:"bytes,33,opt,name=hold,proto3" json:"hold,omitempty"`
+	// Set if an admin has moved it to the front. The job that was moved last goes first.
+	FrontAt       *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=front_at,json=frontAt,proto3" json:"front_at,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -477,6 +481,91 @@ func (x *Job) GetRevived() uint32 {
 	return 0
 }
 
+func (x *Job) GetHold() *Hold {
+	if x != nil {
+		return x.Hold
+	}
+	return nil
+}
+
+func (x *Job) GetFrontAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.FrontAt
+	}
+	return nil
+}
+
+// Hold keeps a job's tasks from starting.
+type Hold struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the RM held the job itself.
+	By     string                 `protobuf:"bytes,1,opt,name=by,proto3" json:"by,omitempty"`
+	Reason string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	Since  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=since,proto3" json:"since,omitempty"`
+	// An admin held another user's job, so only an admin may release it.
+	Admin         bool `protobuf:"varint,4,opt,name=admin,proto3" json:"admin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Hold) Reset() {
+	*x = Hold{}
+	mi := &file_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Hold) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Hold) ProtoMessage() {}
+
+func (x *Hold) ProtoReflect() protoreflect.Message {
+	mi := &file_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Hold.ProtoReflect.Descriptor instead.
+func (*Hold) Descriptor() ([]byte, []int) {
+	return file_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Hold) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Hold) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Hold) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Hold) GetAdmin() bool {
+	if x != nil {
+		return x.Admin
+	}
+	return false
+}
+
 // Counts says how many tasks are in each state.
 type Counts struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -491,7 +580,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -503,7 +592,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -516,7 +605,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{1}
+	return file_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Counts) GetPending() uint32 {
@@ -581,7 +670,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -593,7 +682,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -606,7 +695,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{2}
+	return file_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Stage) GetNumber() uint32 {
@@ -722,7 +811,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -734,7 +823,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -747,7 +836,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{3}
+	return file_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Failure) GetCause() Cause {
@@ -801,7 +890,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -813,7 +902,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -826,7 +915,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{4}
+	return file_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Task) GetStage() string {
@@ -878,7 +967,7 @@ type AttemptID struct {
 
 func (x *AttemptID) Reset() {
 	*x = AttemptID{}
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -890,7 +979,7 @@ func (x *AttemptID) String() string {
 func (*AttemptID) ProtoMessage() {}
 
 func (x *AttemptID) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -903,7 +992,7 @@ func (x *AttemptID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptID.ProtoReflect.Descriptor instead.
 func (*AttemptID) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{5}
+	return file_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *AttemptID) GetCluster() uint32 {
@@ -963,7 +1052,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -975,7 +1064,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -988,7 +1077,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{6}
+	return file_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Attempt) GetId() *AttemptID {
@@ -1083,7 +1172,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1095,7 +1184,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1108,7 +1197,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{7}
+	return file_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Result) GetCause() Cause {
@@ -1211,7 +1300,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1223,7 +1312,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1236,7 +1325,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{8}
+	return file_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Usage) GetCpuTime() *durationpb.Duration {
@@ -1286,7 +1375,7 @@ var File_status_proto protoreflect.FileDescriptor
 const file_status_proto_rawDesc = "" +
 	"\n" +
 	"\fstatus.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\x85\x06\n" +
+	"spec.proto\"\xdf\x06\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1308,10 +1397,17 @@ const file_status_proto_rawDesc = "" +
 	"fetched_at\x18\x0f \x01(\v2\x1a.google.protobuf.TimestampR\tfetchedAt\x12!\n" +
 	"\fcancelled_by\x18\x1e \x01(\x04R\vcancelledBy\x120\n" +
 	"\twaits_for\x18\x1f \x03(\v2\x13.rung.v1.DependencyR\bwaitsFor\x12\x18\n" +
-	"\arevived\x18  \x01(\rR\arevived\x1a>\n" +
+	"\arevived\x18  \x01(\rR\arevived\x12!\n" +
+	"\x04hold\x18! \x01(\v2\r.rung.v1.HoldR\x04hold\x125\n" +
+	"\bfront_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\afrontAt\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x90\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"v\n" +
+	"\x04Hold\x12\x0e\n" +
+	"\x02by\x18\x01 \x01(\tR\x02by\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x120\n" +
+	"\x05since\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
+	"\x05admin\x18\x04 \x01(\bR\x05admin\"\x90\x01\n" +
 	"\x06Counts\x12\x18\n" +
 	"\apending\x18\x01 \x01(\rR\apending\x12\x18\n" +
 	"\arunning\x18\x02 \x01(\rR\arunning\x12\x1c\n" +
@@ -1438,66 +1534,70 @@ func file_status_proto_rawDescGZIP() []byte {
 }
 
 var file_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_status_proto_goTypes = []any{
 	(State)(0),                    // 0: rung.v1.State
 	(Loss)(0),                     // 1: rung.v1.Loss
 	(StageKind)(0),                // 2: rung.v1.StageKind
 	(Cause)(0),                    // 3: rung.v1.Cause
 	(*Job)(nil),                   // 4: rung.v1.Job
-	(*Counts)(nil),                // 5: rung.v1.Counts
-	(*Stage)(nil),                 // 6: rung.v1.Stage
-	(*Failure)(nil),               // 7: rung.v1.Failure
-	(*Task)(nil),                  // 8: rung.v1.Task
-	(*AttemptID)(nil),             // 9: rung.v1.AttemptID
-	(*Attempt)(nil),               // 10: rung.v1.Attempt
-	(*Result)(nil),                // 11: rung.v1.Result
-	(*Usage)(nil),                 // 12: rung.v1.Usage
-	nil,                           // 13: rung.v1.Job.AnnotationsEntry
-	(*timestamppb.Timestamp)(nil), // 14: google.protobuf.Timestamp
-	(*Dependency)(nil),            // 15: rung.v1.Dependency
-	(*Room)(nil),                  // 16: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 17: google.protobuf.Duration
+	(*Hold)(nil),                  // 5: rung.v1.Hold
+	(*Counts)(nil),                // 6: rung.v1.Counts
+	(*Stage)(nil),                 // 7: rung.v1.Stage
+	(*Failure)(nil),               // 8: rung.v1.Failure
+	(*Task)(nil),                  // 9: rung.v1.Task
+	(*AttemptID)(nil),             // 10: rung.v1.AttemptID
+	(*Attempt)(nil),               // 11: rung.v1.Attempt
+	(*Result)(nil),                // 12: rung.v1.Result
+	(*Usage)(nil),                 // 13: rung.v1.Usage
+	nil,                           // 14: rung.v1.Job.AnnotationsEntry
+	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
+	(*Dependency)(nil),            // 16: rung.v1.Dependency
+	(*Room)(nil),                  // 17: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
 }
 var file_status_proto_depIdxs = []int32{
 	0,  // 0: rung.v1.Job.state:type_name -> rung.v1.State
-	14, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
-	14, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
-	14, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
-	5,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
-	12, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
-	6,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
-	13, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
+	15, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
+	15, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
+	15, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
+	6,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
+	13, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
+	7,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
+	14, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
 	1,  // 8: rung.v1.Job.lost:type_name -> rung.v1.Loss
-	14, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
-	15, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
-	2,  // 11: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
-	0,  // 12: rung.v1.Stage.state:type_name -> rung.v1.State
-	5,  // 13: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
-	16, // 14: rung.v1.Stage.size:type_name -> rung.v1.Room
-	7,  // 15: rung.v1.Stage.failures:type_name -> rung.v1.Failure
-	14, // 16: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
-	14, // 17: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 18: rung.v1.Stage.usage:type_name -> rung.v1.Usage
-	3,  // 19: rung.v1.Failure.cause:type_name -> rung.v1.Cause
-	0,  // 20: rung.v1.Task.state:type_name -> rung.v1.State
-	10, // 21: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
-	16, // 22: rung.v1.Task.size:type_name -> rung.v1.Room
-	9,  // 23: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	14, // 24: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	14, // 25: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	11, // 26: rung.v1.Attempt.result:type_name -> rung.v1.Result
-	3,  // 27: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	14, // 28: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
-	12, // 29: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	17, // 30: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	17, // 31: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	17, // 32: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	33, // [33:33] is the sub-list for method output_type
-	33, // [33:33] is the sub-list for method input_type
-	33, // [33:33] is the sub-list for extension type_name
-	33, // [33:33] is the sub-list for extension extendee
-	0,  // [0:33] is the sub-list for field type_name
+	15, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
+	16, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
+	5,  // 11: rung.v1.Job.hold:type_name -> rung.v1.Hold
+	15, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
+	15, // 13: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	2,  // 14: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
+	0,  // 15: rung.v1.Stage.state:type_name -> rung.v1.State
+	6,  // 16: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
+	17, // 17: rung.v1.Stage.size:type_name -> rung.v1.Room
+	8,  // 18: rung.v1.Stage.failures:type_name -> rung.v1.Failure
+	15, // 19: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
+	15, // 20: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
+	13, // 21: rung.v1.Stage.usage:type_name -> rung.v1.Usage
+	3,  // 22: rung.v1.Failure.cause:type_name -> rung.v1.Cause
+	0,  // 23: rung.v1.Task.state:type_name -> rung.v1.State
+	11, // 24: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
+	17, // 25: rung.v1.Task.size:type_name -> rung.v1.Room
+	10, // 26: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
+	15, // 27: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	15, // 28: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	12, // 29: rung.v1.Attempt.result:type_name -> rung.v1.Result
+	3,  // 30: rung.v1.Result.cause:type_name -> rung.v1.Cause
+	15, // 31: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	13, // 32: rung.v1.Result.usage:type_name -> rung.v1.Usage
+	18, // 33: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	18, // 34: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	18, // 35: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	36, // [36:36] is the sub-list for method output_type
+	36, // [36:36] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }
@@ -1512,7 +1612,7 @@ func file_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   10,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -32,6 +32,7 @@ type jobFile struct {
 	Queue        string            `yaml:"queue" doc:"The queue whose share the job uses."`
 	Priority     int32             `yaml:"priority" doc:"Orders the job among your others. Higher goes first."`
 	After        []uint64          `yaml:"after" doc:"Jobs that must succeed before this one begins."`
+	Hold         bool              `yaml:"hold" doc:"The job starts only when it is released."`
 	Notify       bool              `yaml:"notify" doc:"Sends a failure through the admin's alert hooks."`
 	Singleton    bool              `yaml:"singleton" doc:"Refuses the job while you have an unfinished one of the same name."`
 	RegistryAuth bool              `yaml:"registry_auth" doc:"Sends your docker login for the registries of the job's images."`
@@ -81,7 +82,7 @@ func Load(name string) (*Submission, error) {
 	}
 	s := NewSubmission(&api.JobSpec{
 		Name:  cmp.Or(file.Name, nameOf(name)),
-		Queue: file.Queue, Priority: file.Priority, After: file.After, Notify: file.Notify, Singleton: file.Singleton,
+		Queue: file.Queue, Priority: file.Priority, After: file.After, Hold: file.Hold, Notify: file.Notify, Singleton: file.Singleton,
 	})
 	s.source, s.dir = source, filepath.Dir(name)
 	l := loader{s}

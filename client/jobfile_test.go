@@ -50,6 +50,7 @@ queue: research
 priority: -3
 after: [4, 5]
 notify: true
+hold: true
 singleton: true
 setup: {command: [test, -d, data]}
 stages:

@@ -282,7 +282,11 @@ type Stage struct {
 	// The gang regroups because a member failed and has a retry left, and not because one was lost.
 	Retrying bool `protobuf:"varint,8,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	// The indexes of the first tasks to fail, which spare a listing of them a scan of the whole stage.
-	Failed        []uint32 `protobuf:"varint,9,rep,packed,name=failed,proto3" json:"failed,omitempty"`
+	Failed []uint32 `protobuf:"varint,9,rep,packed,name=failed,proto3" json:"failed,omitempty"`
+	// Tasks that were cancelled before they had a record, and so have none. In order, and apart from each other.
+	Dropped []*api.IndexRange `protobuf:"bytes,10,rep,name=dropped,proto3" json:"dropped,omitempty"`
+	// Its time limit was changed while attempts were on nodes, which are told again whenever they link.
+	Retimed       bool `protobuf:"varint,11,opt,name=retimed,proto3" json:"retimed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +384,20 @@ func (x *Stage) GetFailed() []uint32 {
 	return nil
 }
 
+func (x *Stage) GetDropped() []*api.IndexRange {
+	if x != nil {
+		return x.Dropped
+	}
+	return nil
+}
+
+func (x *Stage) GetRetimed() bool {
+	if x != nil {
+		return x.Retimed
+	}
+	return false
+}
+
 type Task struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Summary *api.Task              `protobuf:"bytes,1,opt,name=summary,proto3" json:"summary,omitempty"`
@@ -392,7 +410,9 @@ type Task struct {
 	// The length of the present attempt's lease, which a later change of the setting leaves alone.
 	Lease *durationpb.Duration `protobuf:"bytes,5,opt,name=lease,proto3" json:"lease,omitempty"`
 	// The serial of an attempt that was given up for its node's silence, and that the node may yet take up again.
-	Stranded      uint64 `protobuf:"varint,6,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	Stranded uint64 `protobuf:"varint,6,opt,name=stranded,proto3" json:"stranded,omitempty"`
+	// It was cancelled by itself, and ends so when its attempt has stopped.
+	Cancelled     bool `protobuf:"varint,9,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -476,6 +496,13 @@ func (x *Task) GetStranded() uint64 {
 	return 0
 }
 
+func (x *Task) GetCancelled() bool {
+	if x != nil {
+		return x.Cancelled
+	}
+	return false
+}
+
 // Tries counts the ways in which attempts have ended badly.
 type Tries struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -552,11 +579,13 @@ func (x *Tries) GetTooLarge() uint32 {
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without what it held or offered.
-	Hello         *api.Hello `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
-	Offer         *api.Offer `protobuf:"bytes,2,opt,name=offer,proto3" json:"offer,omitempty"`
-	Drain         *api.Drain `protobuf:"bytes,3,opt,name=drain,proto3" json:"drain,omitempty"`
-	Lost          bool       `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
-	Blacklist     []byte     `protobuf:"bytes,5,opt,name=blacklist,proto3" json:"blacklist,omitempty"`
+	Hello     *api.Hello `protobuf:"bytes,1,opt,name=hello,proto3" json:"hello,omitempty"`
+	Offer     *api.Offer `protobuf:"bytes,2,opt,name=offer,proto3" json:"offer,omitempty"`
+	Drain     *api.Drain `protobuf:"bytes,3,opt,name=drain,proto3" json:"drain,omitempty"`
+	Lost      bool       `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
+	Blacklist []byte     `protobuf:"bytes,5,opt,name=blacklist,proto3" json:"blacklist,omitempty"`
+	// The drains that have a start or an end, by their start.
+	Maintenance   []*api.Drain `protobuf:"bytes,6,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -622,6 +651,13 @@ func (x *Node) GetLost() bool {
 func (x *Node) GetBlacklist() []byte {
 	if x != nil {
 		return x.Blacklist
+	}
+	return nil
+}
+
+func (x *Node) GetMaintenance() []*api.Drain {
+	if x != nil {
+		return x.Maintenance
 	}
 	return nil
 }
@@ -762,7 +798,7 @@ var File_record_proto protoreflect.FileDescriptor
 
 const file_record_proto_rawDesc = "" +
 	"\n" +
-	"\frecord.proto\x12\vrung.record\x1a\x1egoogle/protobuf/duration.proto\x1a\rcluster.proto\x1a\n" +
+	"\frecord.proto\x12\vrung.record\x1a\x1egoogle/protobuf/duration.proto\x1a\fchange.proto\x1a\rcluster.proto\x1a\n" +
 	"link.proto\x1a\n" +
 	"spec.proto\x1a\fstatus.proto\"<\n" +
 	"\bIdentity\x12\x18\n" +
@@ -789,7 +825,7 @@ const file_record_proto_rawDesc = "" +
 	" \x01(\rR\aretries\x1a?\n" +
 	"\x11ImageDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9d\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x02\n" +
 	"\x05Stage\x12(\n" +
 	"\asummary\x18\x01 \x01(\v2\x0e.rung.v1.StageR\asummary\x12\x14\n" +
 	"\x05begun\x18\x02 \x01(\bR\x05begun\x12\x12\n" +
@@ -801,7 +837,10 @@ const file_record_proto_rawDesc = "" +
 	"regrouping\x12(\n" +
 	"\x05tries\x18\a \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
 	"\bretrying\x18\b \x01(\bR\bretrying\x12\x16\n" +
-	"\x06failed\x18\t \x03(\rR\x06failed\"\xf6\x01\n" +
+	"\x06failed\x18\t \x03(\rR\x06failed\x12-\n" +
+	"\adropped\x18\n" +
+	" \x03(\v2\x13.rung.v1.IndexRangeR\adropped\x12\x18\n" +
+	"\aretimed\x18\v \x01(\bR\aretimed\"\x94\x02\n" +
 	"\x04Task\x12'\n" +
 	"\asummary\x18\x01 \x01(\v2\r.rung.v1.TaskR\asummary\x12(\n" +
 	"\x05tries\x18\x02 \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
@@ -811,18 +850,20 @@ const file_record_proto_rawDesc = "" +
 	"unlaunched\x18\b \x01(\bR\n" +
 	"unlaunched\x12/\n" +
 	"\x05lease\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x1a\n" +
-	"\bstranded\x18\x06 \x01(\x04R\bstranded\"p\n" +
+	"\bstranded\x18\x06 \x01(\x04R\bstranded\x12\x1c\n" +
+	"\tcancelled\x18\t \x01(\bR\tcancelled\"p\n" +
 	"\x05Tries\x12\x1a\n" +
 	"\bfailures\x18\x01 \x01(\rR\bfailures\x12\x16\n" +
 	"\x06losses\x18\x02 \x01(\rR\x06losses\x12\x16\n" +
 	"\x06streak\x18\x03 \x01(\rR\x06streak\x12\x1b\n" +
-	"\ttoo_large\x18\x04 \x01(\rR\btooLarge\"\xaa\x01\n" +
+	"\ttoo_large\x18\x04 \x01(\rR\btooLarge\"\xdc\x01\n" +
 	"\x04Node\x12$\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.rung.v1.HelloR\x05hello\x12$\n" +
 	"\x05offer\x18\x02 \x01(\v2\x0e.rung.v1.OfferR\x05offer\x12$\n" +
 	"\x05drain\x18\x03 \x01(\v2\x0e.rung.v1.DrainR\x05drain\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x1c\n" +
-	"\tblacklist\x18\x05 \x01(\fR\tblacklist\"B\n" +
+	"\tblacklist\x18\x05 \x01(\fR\tblacklist\x120\n" +
+	"\vmaintenance\x18\x06 \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\"B\n" +
 	"\x04Blob\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -861,11 +902,12 @@ var file_record_proto_goTypes = []any{
 	(api.State)(0),              // 11: rung.v1.State
 	(*api.RegistryLogin)(nil),   // 12: rung.v1.RegistryLogin
 	(*api.Stage)(nil),           // 13: rung.v1.Stage
-	(*api.Task)(nil),            // 14: rung.v1.Task
-	(*durationpb.Duration)(nil), // 15: google.protobuf.Duration
-	(*api.Hello)(nil),           // 16: rung.v1.Hello
-	(*api.Offer)(nil),           // 17: rung.v1.Offer
-	(*api.Drain)(nil),           // 18: rung.v1.Drain
+	(*api.IndexRange)(nil),      // 14: rung.v1.IndexRange
+	(*api.Task)(nil),            // 15: rung.v1.Task
+	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
+	(*api.Hello)(nil),           // 17: rung.v1.Hello
+	(*api.Offer)(nil),           // 18: rung.v1.Offer
+	(*api.Drain)(nil),           // 19: rung.v1.Drain
 }
 var file_record_proto_depIdxs = []int32{
 	10, // 0: rung.record.Job.summary:type_name -> rung.v1.Job
@@ -875,17 +917,19 @@ var file_record_proto_depIdxs = []int32{
 	13, // 4: rung.record.Stage.summary:type_name -> rung.v1.Stage
 	11, // 5: rung.record.Stage.stopping:type_name -> rung.v1.State
 	5,  // 6: rung.record.Stage.tries:type_name -> rung.record.Tries
-	14, // 7: rung.record.Task.summary:type_name -> rung.v1.Task
-	5,  // 8: rung.record.Task.tries:type_name -> rung.record.Tries
-	15, // 9: rung.record.Task.lease:type_name -> google.protobuf.Duration
-	16, // 10: rung.record.Node.hello:type_name -> rung.v1.Hello
-	17, // 11: rung.record.Node.offer:type_name -> rung.v1.Offer
-	18, // 12: rung.record.Node.drain:type_name -> rung.v1.Drain
-	13, // [13:13] is the sub-list for method output_type
-	13, // [13:13] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	14, // 7: rung.record.Stage.dropped:type_name -> rung.v1.IndexRange
+	15, // 8: rung.record.Task.summary:type_name -> rung.v1.Task
+	5,  // 9: rung.record.Task.tries:type_name -> rung.record.Tries
+	16, // 10: rung.record.Task.lease:type_name -> google.protobuf.Duration
+	17, // 11: rung.record.Node.hello:type_name -> rung.v1.Hello
+	18, // 12: rung.record.Node.offer:type_name -> rung.v1.Offer
+	19, // 13: rung.record.Node.drain:type_name -> rung.v1.Drain
+	19, // 14: rung.record.Node.maintenance:type_name -> rung.v1.Drain
+	15, // [15:15] is the sub-list for method output_type
+	15, // [15:15] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }

@@ -45,8 +45,8 @@ func (s clusterService) ResolveRacks(ctx context.Context, request *api.Hosts) (*
 	return s.nodes.ResolveRacks(ctx, request)
 }
 
-func (s clusterService) Drain(_ context.Context, request *api.DrainRequest) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, s.nodes.Drain(s.who, request)
+func (s clusterService) Drain(_ context.Context, request *api.DrainRequest) (*api.DrainReply, error) {
+	return &api.DrainReply{}, s.nodes.Drain(s.who, request)
 }
 
 func (s clusterService) Resume(_ context.Context, request *api.NodeRef) (*emptypb.Empty, error) {

@@ -222,11 +222,9 @@ type CreateTokenRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Role  Role                   `protobuf:"varint,1,opt,name=role,proto3,enum=rung.v1.Role" json:"role,omitempty"`
 	// Empty for a node.
-	User string               `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Uses uint32               `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
-	Ttl  *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	// Makes a login token for the caller's own account on the RM's host. The role and the user are then left out.
-	Own           bool `protobuf:"varint,5,opt,name=own,proto3" json:"own,omitempty"`
+	User          string               `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Uses          uint32               `protobuf:"varint,3,opt,name=uses,proto3" json:"uses,omitempty"`
+	Ttl           *durationpb.Duration `protobuf:"bytes,4,opt,name=ttl,proto3" json:"ttl,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -287,13 +285,6 @@ func (x *CreateTokenRequest) GetTtl() *durationpb.Duration {
 		return x.Ttl
 	}
 	return nil
-}
-
-func (x *CreateTokenRequest) GetOwn() bool {
-	if x != nil {
-		return x.Own
-	}
-	return false
 }
 
 type CreateTokenReply struct {
@@ -787,13 +778,12 @@ const file_trust_proto_rawDesc = "" +
 	"\x03own\x18\n" +
 	" \x01(\bR\x03own\x12\x14\n" +
 	"\x05block\x18\v \x01(\bR\x05block\x12\x10\n" +
-	"\x03uid\x18\f \x01(\rR\x03uid\"\x9e\x01\n" +
+	"\x03uid\x18\f \x01(\rR\x03uid\"\x8c\x01\n" +
 	"\x12CreateTokenRequest\x12!\n" +
 	"\x04role\x18\x01 \x01(\x0e2\r.rung.v1.RoleR\x04role\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04uses\x18\x03 \x01(\rR\x04uses\x12+\n" +
-	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x10\n" +
-	"\x03own\x18\x05 \x01(\bR\x03own\"{\n" +
+	"\x03ttl\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\"{\n" +
 	"\x10CreateTokenReply\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x123\n" +
 	"\n" +
@@ -828,9 +818,10 @@ const file_trust_proto_rawDesc = "" +
 	"\tROLE_NODE\x10\x01\x12\r\n" +
 	"\tROLE_USER\x10\x02\x12\x0e\n" +
 	"\n" +
-	"ROLE_ADMIN\x10\x032\xe4\x03\n" +
+	"ROLE_ADMIN\x10\x032\xae\x04\n" +
 	"\x05Trust\x12E\n" +
-	"\vCreateToken\x12\x1b.rung.v1.CreateTokenRequest\x1a\x19.rung.v1.CreateTokenReply\x12K\n" +
+	"\vCreateToken\x12\x1b.rung.v1.CreateTokenRequest\x1a\x19.rung.v1.CreateTokenReply\x12H\n" +
+	"\x0eCreateOwnToken\x12\x1b.rung.v1.CreateTokenRequest\x1a\x19.rung.v1.CreateTokenReply\x12K\n" +
 	"\x0fListCredentials\x12\x1f.rung.v1.ListCredentialsRequest\x1a\x17.rung.v1.CredentialList\x129\n" +
 	"\x06Revoke\x12\x16.rung.v1.RevokeRequest\x1a\x17.rung.v1.CredentialList\x126\n" +
 	"\x05Block\x12\x15.rung.v1.BlockRequest\x1a\x16.google.protobuf.Empty\x129\n" +
@@ -878,23 +869,25 @@ var file_trust_proto_depIdxs = []int32{
 	1,  // 5: rung.v1.CreateTokenReply.credential:type_name -> rung.v1.Credential
 	1,  // 6: rung.v1.CredentialList.credentials:type_name -> rung.v1.Credential
 	2,  // 7: rung.v1.Trust.CreateToken:input_type -> rung.v1.CreateTokenRequest
-	4,  // 8: rung.v1.Trust.ListCredentials:input_type -> rung.v1.ListCredentialsRequest
-	6,  // 9: rung.v1.Trust.Revoke:input_type -> rung.v1.RevokeRequest
-	7,  // 10: rung.v1.Trust.Block:input_type -> rung.v1.BlockRequest
-	8,  // 11: rung.v1.Trust.UnknownGroups:input_type -> rung.v1.GroupNames
-	9,  // 12: rung.v1.Trust.Join:input_type -> rung.v1.JoinRequest
-	13, // 13: rung.v1.Trust.Renew:input_type -> google.protobuf.Empty
-	13, // 14: rung.v1.Trust.Logout:input_type -> google.protobuf.Empty
-	3,  // 15: rung.v1.Trust.CreateToken:output_type -> rung.v1.CreateTokenReply
-	5,  // 16: rung.v1.Trust.ListCredentials:output_type -> rung.v1.CredentialList
-	5,  // 17: rung.v1.Trust.Revoke:output_type -> rung.v1.CredentialList
-	13, // 18: rung.v1.Trust.Block:output_type -> google.protobuf.Empty
-	8,  // 19: rung.v1.Trust.UnknownGroups:output_type -> rung.v1.GroupNames
-	10, // 20: rung.v1.Trust.Join:output_type -> rung.v1.Issued
-	10, // 21: rung.v1.Trust.Renew:output_type -> rung.v1.Issued
-	13, // 22: rung.v1.Trust.Logout:output_type -> google.protobuf.Empty
-	15, // [15:23] is the sub-list for method output_type
-	7,  // [7:15] is the sub-list for method input_type
+	2,  // 8: rung.v1.Trust.CreateOwnToken:input_type -> rung.v1.CreateTokenRequest
+	4,  // 9: rung.v1.Trust.ListCredentials:input_type -> rung.v1.ListCredentialsRequest
+	6,  // 10: rung.v1.Trust.Revoke:input_type -> rung.v1.RevokeRequest
+	7,  // 11: rung.v1.Trust.Block:input_type -> rung.v1.BlockRequest
+	8,  // 12: rung.v1.Trust.UnknownGroups:input_type -> rung.v1.GroupNames
+	9,  // 13: rung.v1.Trust.Join:input_type -> rung.v1.JoinRequest
+	13, // 14: rung.v1.Trust.Renew:input_type -> google.protobuf.Empty
+	13, // 15: rung.v1.Trust.Logout:input_type -> google.protobuf.Empty
+	3,  // 16: rung.v1.Trust.CreateToken:output_type -> rung.v1.CreateTokenReply
+	3,  // 17: rung.v1.Trust.CreateOwnToken:output_type -> rung.v1.CreateTokenReply
+	5,  // 18: rung.v1.Trust.ListCredentials:output_type -> rung.v1.CredentialList
+	5,  // 19: rung.v1.Trust.Revoke:output_type -> rung.v1.CredentialList
+	13, // 20: rung.v1.Trust.Block:output_type -> google.protobuf.Empty
+	8,  // 21: rung.v1.Trust.UnknownGroups:output_type -> rung.v1.GroupNames
+	10, // 22: rung.v1.Trust.Join:output_type -> rung.v1.Issued
+	10, // 23: rung.v1.Trust.Renew:output_type -> rung.v1.Issued
+	13, // 24: rung.v1.Trust.Logout:output_type -> google.protobuf.Empty
+	16, // [16:25] is the sub-list for method output_type
+	7,  // [7:16] is the sub-list for method input_type
 	7,  // [7:7] is the sub-list for extension type_name
 	7,  // [7:7] is the sub-list for extension extendee
 	0,  // [0:7] is the sub-list for field type_name

@@ -23,6 +23,7 @@ const _ = grpc.SupportPackageIsVersion9
 
 const (
 	Trust_CreateToken_FullMethodName     = "/rung.v1.Trust/CreateToken"
+	Trust_CreateOwnToken_FullMethodName  = "/rung.v1.Trust/CreateOwnToken"
 	Trust_ListCredentials_FullMethodName = "/rung.v1.Trust/ListCredentials"
 	Trust_Revoke_FullMethodName          = "/rung.v1.Trust/Revoke"
 	Trust_Block_FullMethodName           = "/rung.v1.Trust/Block"
@@ -38,8 +39,9 @@ const (
 //
 // Trust is the cluster's certificate authority.
 type TrustClient interface {
-	// An admin's call. On the RM's socket, anyone may also make a login token for themselves.
 	CreateToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenReply, error)
+	// Makes a login token of one use for the caller's own account, on the RM's socket. Only the request's ttl counts.
+	CreateOwnToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenReply, error)
 	ListCredentials(ctx context.Context, in *ListCredentialsRequest, opts ...grpc.CallOption) (*CredentialList, error)
 	// Returns what is now revoked. Safe to repeat.
 	Revoke(ctx context.Context, in *RevokeRequest, opts ...grpc.CallOption) (*CredentialList, error)
@@ -67,6 +69,16 @@ func (c *trustClient) CreateToken(ctx context.Context, in *CreateTokenRequest, o
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(CreateTokenReply)
 	err := c.cc.Invoke(ctx, Trust_CreateToken_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *trustClient) CreateOwnToken(ctx context.Context, in *CreateTokenRequest, opts ...grpc.CallOption) (*CreateTokenReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CreateTokenReply)
+	err := c.cc.Invoke(ctx, Trust_CreateOwnToken_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -149,8 +161,9 @@ func (c *trustClient) Logout(ctx context.Context, in *emptypb.Empty, opts ...grp
 //
 // Trust is the cluster's certificate authority.
 type TrustServer interface {
-	// An admin's call. On the RM's socket, anyone may also make a login token for themselves.
 	CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenReply, error)
+	// Makes a login token of one use for the caller's own account, on the RM's socket. Only the request's ttl counts.
+	CreateOwnToken(context.Context, *CreateTokenRequest) (*CreateTokenReply, error)
 	ListCredentials(context.Context, *ListCredentialsRequest) (*CredentialList, error)
 	// Returns what is now revoked. Safe to repeat.
 	Revoke(context.Context, *RevokeRequest) (*CredentialList, error)
@@ -176,6 +189,9 @@ type UnimplementedTrustServer struct{}
 
 func (UnimplementedTrustServer) CreateToken(context.Context, *CreateTokenRequest) (*CreateTokenReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method CreateToken not implemented")
+}
+func (UnimplementedTrustServer) CreateOwnToken(context.Context, *CreateTokenRequest) (*CreateTokenReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method CreateOwnToken not implemented")
 }
 func (UnimplementedTrustServer) ListCredentials(context.Context, *ListCredentialsRequest) (*CredentialList, error) {
 	return nil, status.Error(codes.Unimplemented, "method ListCredentials not implemented")
@@ -233,6 +249,24 @@ func _Trust_CreateToken_Handler(srv interface{}, ctx context.Context, dec func(i
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(TrustServer).CreateToken(ctx, req.(*CreateTokenRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Trust_CreateOwnToken_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CreateTokenRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(TrustServer).CreateOwnToken(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Trust_CreateOwnToken_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(TrustServer).CreateOwnToken(ctx, req.(*CreateTokenRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -373,6 +407,10 @@ var Trust_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "CreateToken",
 			Handler:    _Trust_CreateToken_Handler,
+		},
+		{
+			MethodName: "CreateOwnToken",
+			Handler:    _Trust_CreateOwnToken_Handler,
 		},
 		{
 			MethodName: "ListCredentials",

@@ -129,7 +129,7 @@ func describe(options Options) (*Agent, error) {
 		return nil, err
 	}
 	a := &Agent{
-		opened: config, name: config.Name, process: rand.Text(), reserve: resource.Room(config.Reserve),
+		opened: config, name: config.Name, process: rand.Text(), reserve: config.Reserve.room(),
 		log:    cmp.Or(options.Log, slog.Default()).With("node", config.Name),
 		events: make(chan func(*node), eventBuffer), welcomed: make(chan struct{}), transferPatience: time.Minute,
 	}

@@ -66,7 +66,7 @@ type Mount struct {
 func DefaultConfig() Config {
 	name, _ := os.Hostname() // Validate asks for a name if there is none.
 	return Config{
-		Name: name, RM: api.DefaultSocket, Reserve: Reserve(lane.DefaultReserve),
+		Name: name, RM: api.DefaultSocket, Reserve: Reserve{CPU: lane.DefaultReserve.CPU, Memory: lane.DefaultReserve.Memory},
 		LogCap: isolation.DefaultLogCap, Logs: janitor.DefaultLimits(),
 		FileCacheSize: 10 * resource.GiB, Images: image.DefaultConfig(),
 		Health: health.DefaultConfig(),

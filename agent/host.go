@@ -50,3 +50,5 @@ func ownAddress(rms []*rm) string {
 	}
 	return rmconn.HostAddress()
 }
+
+func (r Reserve) room() resource.Room { return resource.Room{CPU: r.CPU, Memory: r.Memory} }

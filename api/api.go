@@ -32,12 +32,15 @@ const NoExitCode = -1
 
 // NewRoom converts room for the wire.
 func NewRoom(r resource.Room) *Room {
-	return &Room{Millicores: int64(r.CPU), MemoryBytes: int64(r.Memory)}
+	return &Room{Millicores: int64(r.CPU), MemoryBytes: int64(r.Memory), Gpus: int64(r.GPUs), Counts: r.Counts.Map()}
 }
 
 // Value gives the room in its units. Nil is no room.
 func (r *Room) Value() resource.Room {
-	return resource.Room{CPU: resource.Millicores(r.GetMillicores()), Memory: resource.Bytes(r.GetMemoryBytes())}
+	return resource.Room{
+		CPU: resource.Millicores(r.GetMillicores()), Memory: resource.Bytes(r.GetMemoryBytes()),
+		GPUs: resource.GPUs(r.GetGpus()), Counts: resource.NewCounts(r.GetCounts()),
+	}
 }
 
 // Ended reports whether the state is final.

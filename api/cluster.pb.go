@@ -1107,7 +1107,9 @@ type Queue struct {
 	Share     *Share                 `protobuf:"bytes,5,opt,name=share,proto3" json:"share,omitempty"`
 	Users     map[string]*Share      `protobuf:"bytes,6,rep,name=users,proto3" json:"users,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// It takes no job: it admits no user, or has a cap of zero. Otherwise a zero in its cap is no limit.
-	Closed        bool `protobuf:"varint,7,opt,name=closed,proto3" json:"closed,omitempty"`
+	Closed bool `protobuf:"varint,7,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The resources of which its cap allows none: "gpus", or the names of counts.
+	Forbids       []string `protobuf:"bytes,8,rep,name=forbids,proto3" json:"forbids,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1189,6 +1191,13 @@ func (x *Queue) GetClosed() bool {
 		return x.Closed
 	}
 	return false
+}
+
+func (x *Queue) GetForbids() []string {
+	if x != nil {
+		return x.Forbids
+	}
+	return nil
 }
 
 // Share is what a queue, or a user in it, holds and waits for.
@@ -1925,7 +1934,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\r.rung.v1.NodeR\x05nodes\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\tR\x04next\"9\n" +
 	"\x0fListQueuesReply\x12&\n" +
-	"\x06queues\x18\x01 \x03(\v2\x0e.rung.v1.QueueR\x06queues\"\xba\x02\n" +
+	"\x06queues\x18\x01 \x03(\v2\x0e.rung.v1.QueueR\x06queues\"\xd4\x02\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x01R\x06weight\x12+\n" +
@@ -1933,7 +1942,8 @@ const file_cluster_proto_rawDesc = "" +
 	"\x03cap\x18\x04 \x01(\v2\r.rung.v1.RoomR\x03cap\x12$\n" +
 	"\x05share\x18\x05 \x01(\v2\x0e.rung.v1.ShareR\x05share\x12/\n" +
 	"\x05users\x18\x06 \x03(\v2\x19.rung.v1.Queue.UsersEntryR\x05users\x12\x16\n" +
-	"\x06closed\x18\a \x01(\bR\x06closed\x1aH\n" +
+	"\x06closed\x18\a \x01(\bR\x06closed\x12\x18\n" +
+	"\aforbids\x18\b \x03(\tR\aforbids\x1aH\n" +
 	"\n" +
 	"UsersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +

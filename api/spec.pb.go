@@ -83,11 +83,14 @@ func (Dependency_Kind) EnumDescriptor() ([]byte, []int) {
 	return file_spec_proto_rawDescGZIP(), []int{2, 0}
 }
 
-// Room is an amount of CPU and memory.
+// Room is an amount of each resource.
 type Room struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Millicores    int64                  `protobuf:"varint,1,opt,name=millicores,proto3" json:"millicores,omitempty"`
-	MemoryBytes   int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Millicores  int64                  `protobuf:"varint,1,opt,name=millicores,proto3" json:"millicores,omitempty"`
+	MemoryBytes int64                  `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	Gpus        int64                  `protobuf:"varint,3,opt,name=gpus,proto3" json:"gpus,omitempty"`
+	// What a node or the whole cluster has so many of, such as licences, by name.
+	Counts        map[string]int64 `protobuf:"bytes,4,rep,name=counts,proto3" json:"counts,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -134,6 +137,20 @@ func (x *Room) GetMemoryBytes() int64 {
 		return x.MemoryBytes
 	}
 	return 0
+}
+
+func (x *Room) GetGpus() int64 {
+	if x != nil {
+		return x.Gpus
+	}
+	return 0
+}
+
+func (x *Room) GetCounts() map[string]int64 {
+	if x != nil {
+		return x.Counts
+	}
+	return nil
 }
 
 // JobSpec is a job as it is submitted. The RM fills in the defaults.
@@ -948,12 +965,17 @@ var File_spec_proto protoreflect.FileDescriptor
 const file_spec_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
-	"spec.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\"I\n" +
+	"spec.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\"\xcb\x01\n" +
 	"\x04Room\x12\x1e\n" +
 	"\n" +
 	"millicores\x18\x01 \x01(\x03R\n" +
 	"millicores\x12!\n" +
-	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\"\xa3\x06\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x12\n" +
+	"\x04gpus\x18\x03 \x01(\x03R\x04gpus\x121\n" +
+	"\x06counts\x18\x04 \x03(\v2\x19.rung.v1.Room.CountsEntryR\x06counts\x1a9\n" +
+	"\vCountsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa3\x06\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x05files\x18\x02 \x03(\v2\r.rung.v1.FileR\x05files\x12(\n" +
@@ -1067,7 +1089,7 @@ func file_spec_proto_rawDescGZIP() []byte {
 }
 
 var file_spec_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_spec_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_spec_proto_goTypes = []any{
 	(Dependency_Kind)(0),        // 0: rung.v1.Dependency.Kind
 	(*Room)(nil),                // 1: rung.v1.Room
@@ -1078,34 +1100,36 @@ var file_spec_proto_goTypes = []any{
 	(*StageSpec)(nil),           // 6: rung.v1.StageSpec
 	(*TaskHosts)(nil),           // 7: rung.v1.TaskHosts
 	(*Mount)(nil),               // 8: rung.v1.Mount
-	nil,                         // 9: rung.v1.JobSpec.AnnotationsEntry
-	nil,                         // 10: rung.v1.JobSpec.SecretEnvEntry
-	nil,                         // 11: rung.v1.StageSpec.EnvEntry
-	nil,                         // 12: rung.v1.StageSpec.ConstraintsEntry
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	nil,                         // 9: rung.v1.Room.CountsEntry
+	nil,                         // 10: rung.v1.JobSpec.AnnotationsEntry
+	nil,                         // 11: rung.v1.JobSpec.SecretEnvEntry
+	nil,                         // 12: rung.v1.StageSpec.EnvEntry
+	nil,                         // 13: rung.v1.StageSpec.ConstraintsEntry
+	(*durationpb.Duration)(nil), // 14: google.protobuf.Duration
 }
 var file_spec_proto_depIdxs = []int32{
-	5,  // 0: rung.v1.JobSpec.files:type_name -> rung.v1.File
-	6,  // 1: rung.v1.JobSpec.setup:type_name -> rung.v1.StageSpec
-	6,  // 2: rung.v1.JobSpec.stages:type_name -> rung.v1.StageSpec
-	6,  // 3: rung.v1.JobSpec.cleanup:type_name -> rung.v1.StageSpec
-	3,  // 4: rung.v1.JobSpec.depends:type_name -> rung.v1.Dependency
-	9,  // 5: rung.v1.JobSpec.annotations:type_name -> rung.v1.JobSpec.AnnotationsEntry
-	4,  // 6: rung.v1.JobSpec.registry_logins:type_name -> rung.v1.RegistryLogin
-	10, // 7: rung.v1.JobSpec.secret_env:type_name -> rung.v1.JobSpec.SecretEnvEntry
-	0,  // 8: rung.v1.Dependency.kind:type_name -> rung.v1.Dependency.Kind
-	1,  // 9: rung.v1.StageSpec.size:type_name -> rung.v1.Room
-	13, // 10: rung.v1.StageSpec.time_limit:type_name -> google.protobuf.Duration
-	13, // 11: rung.v1.StageSpec.grace:type_name -> google.protobuf.Duration
-	11, // 12: rung.v1.StageSpec.env:type_name -> rung.v1.StageSpec.EnvEntry
-	8,  // 13: rung.v1.StageSpec.mounts:type_name -> rung.v1.Mount
-	12, // 14: rung.v1.StageSpec.constraints:type_name -> rung.v1.StageSpec.ConstraintsEntry
-	7,  // 15: rung.v1.StageSpec.task_hosts:type_name -> rung.v1.TaskHosts
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 0: rung.v1.Room.counts:type_name -> rung.v1.Room.CountsEntry
+	5,  // 1: rung.v1.JobSpec.files:type_name -> rung.v1.File
+	6,  // 2: rung.v1.JobSpec.setup:type_name -> rung.v1.StageSpec
+	6,  // 3: rung.v1.JobSpec.stages:type_name -> rung.v1.StageSpec
+	6,  // 4: rung.v1.JobSpec.cleanup:type_name -> rung.v1.StageSpec
+	3,  // 5: rung.v1.JobSpec.depends:type_name -> rung.v1.Dependency
+	10, // 6: rung.v1.JobSpec.annotations:type_name -> rung.v1.JobSpec.AnnotationsEntry
+	4,  // 7: rung.v1.JobSpec.registry_logins:type_name -> rung.v1.RegistryLogin
+	11, // 8: rung.v1.JobSpec.secret_env:type_name -> rung.v1.JobSpec.SecretEnvEntry
+	0,  // 9: rung.v1.Dependency.kind:type_name -> rung.v1.Dependency.Kind
+	1,  // 10: rung.v1.StageSpec.size:type_name -> rung.v1.Room
+	14, // 11: rung.v1.StageSpec.time_limit:type_name -> google.protobuf.Duration
+	14, // 12: rung.v1.StageSpec.grace:type_name -> google.protobuf.Duration
+	12, // 13: rung.v1.StageSpec.env:type_name -> rung.v1.StageSpec.EnvEntry
+	8,  // 14: rung.v1.StageSpec.mounts:type_name -> rung.v1.Mount
+	13, // 15: rung.v1.StageSpec.constraints:type_name -> rung.v1.StageSpec.ConstraintsEntry
+	7,  // 16: rung.v1.StageSpec.task_hosts:type_name -> rung.v1.TaskHosts
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_spec_proto_init() }
@@ -1119,7 +1143,7 @@ func file_spec_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_spec_proto_rawDesc), len(file_spec_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

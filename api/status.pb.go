@@ -1292,8 +1292,10 @@ type Usage struct {
 	WallTime        *durationpb.Duration   `protobuf:"bytes,3,opt,name=wall_time,json=wallTime,proto3" json:"wall_time,omitempty"`
 	PeakMemoryBytes int64                  `protobuf:"varint,4,opt,name=peak_memory_bytes,json=peakMemoryBytes,proto3" json:"peak_memory_bytes,omitempty"`
 	// The room asked for, times the wall time. Only for a stage or a job.
-	CoreSeconds       float64 `protobuf:"fixed64,5,opt,name=core_seconds,json=coreSeconds,proto3" json:"core_seconds,omitempty"`
-	MemoryByteSeconds float64 `protobuf:"fixed64,6,opt,name=memory_byte_seconds,json=memoryByteSeconds,proto3" json:"memory_byte_seconds,omitempty"`
+	CoreSeconds       float64            `protobuf:"fixed64,5,opt,name=core_seconds,json=coreSeconds,proto3" json:"core_seconds,omitempty"`
+	MemoryByteSeconds float64            `protobuf:"fixed64,6,opt,name=memory_byte_seconds,json=memoryByteSeconds,proto3" json:"memory_byte_seconds,omitempty"`
+	GpuSeconds        float64            `protobuf:"fixed64,7,opt,name=gpu_seconds,json=gpuSeconds,proto3" json:"gpu_seconds,omitempty"`
+	CountSeconds      map[string]float64 `protobuf:"bytes,8,rep,name=count_seconds,json=countSeconds,proto3" json:"count_seconds,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
 	unknownFields     protoimpl.UnknownFields
 	sizeCache         protoimpl.SizeCache
 }
@@ -1368,6 +1370,20 @@ func (x *Usage) GetMemoryByteSeconds() float64 {
 		return x.MemoryByteSeconds
 	}
 	return 0
+}
+
+func (x *Usage) GetGpuSeconds() float64 {
+	if x != nil {
+		return x.GpuSeconds
+	}
+	return 0
+}
+
+func (x *Usage) GetCountSeconds() map[string]float64 {
+	if x != nil {
+		return x.CountSeconds
+	}
+	return nil
 }
 
 var File_status_proto protoreflect.FileDescriptor
@@ -1475,14 +1491,20 @@ const file_status_proto_rawDesc = "" +
 	"\alog_cut\x18\n" +
 	" \x01(\bR\x06logCut\x12%\n" +
 	"\x0eoutput_dropped\x18\v \x01(\bR\routputDropped\x12!\n" +
-	"\ffork_refused\x18\f \x01(\bR\vforkRefused\"\xb6\x02\n" +
+	"\ffork_refused\x18\f \x01(\bR\vforkRefused\"\xdf\x03\n" +
 	"\x05Usage\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12@\n" +
 	"\x0ethrottled_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\rthrottledTime\x126\n" +
 	"\twall_time\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\bwallTime\x12*\n" +
 	"\x11peak_memory_bytes\x18\x04 \x01(\x03R\x0fpeakMemoryBytes\x12!\n" +
 	"\fcore_seconds\x18\x05 \x01(\x01R\vcoreSeconds\x12.\n" +
-	"\x13memory_byte_seconds\x18\x06 \x01(\x01R\x11memoryByteSeconds*\x80\x01\n" +
+	"\x13memory_byte_seconds\x18\x06 \x01(\x01R\x11memoryByteSeconds\x12\x1f\n" +
+	"\vgpu_seconds\x18\a \x01(\x01R\n" +
+	"gpuSeconds\x12E\n" +
+	"\rcount_seconds\x18\b \x03(\v2 .rung.v1.Usage.CountSecondsEntryR\fcountSeconds\x1a?\n" +
+	"\x11CountSecondsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01*\x80\x01\n" +
 	"\x05State\x12\x15\n" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\x11\n" +
 	"\rSTATE_PENDING\x10\x01\x12\x11\n" +
@@ -1534,7 +1556,7 @@ func file_status_proto_rawDescGZIP() []byte {
 }
 
 var file_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_status_proto_goTypes = []any{
 	(State)(0),                    // 0: rung.v1.State
 	(Loss)(0),                     // 1: rung.v1.Loss
@@ -1551,53 +1573,55 @@ var file_status_proto_goTypes = []any{
 	(*Result)(nil),                // 12: rung.v1.Result
 	(*Usage)(nil),                 // 13: rung.v1.Usage
 	nil,                           // 14: rung.v1.Job.AnnotationsEntry
-	(*timestamppb.Timestamp)(nil), // 15: google.protobuf.Timestamp
-	(*Dependency)(nil),            // 16: rung.v1.Dependency
-	(*Room)(nil),                  // 17: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 18: google.protobuf.Duration
+	nil,                           // 15: rung.v1.Usage.CountSecondsEntry
+	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
+	(*Dependency)(nil),            // 17: rung.v1.Dependency
+	(*Room)(nil),                  // 18: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
 }
 var file_status_proto_depIdxs = []int32{
 	0,  // 0: rung.v1.Job.state:type_name -> rung.v1.State
-	15, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
-	15, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
-	15, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
+	16, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
+	16, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
+	16, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
 	6,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
 	13, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
 	7,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
 	14, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
 	1,  // 8: rung.v1.Job.lost:type_name -> rung.v1.Loss
-	15, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
-	16, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
+	16, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
+	17, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
 	5,  // 11: rung.v1.Job.hold:type_name -> rung.v1.Hold
-	15, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
-	15, // 13: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	16, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
+	16, // 13: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
 	2,  // 14: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
 	0,  // 15: rung.v1.Stage.state:type_name -> rung.v1.State
 	6,  // 16: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
-	17, // 17: rung.v1.Stage.size:type_name -> rung.v1.Room
+	18, // 17: rung.v1.Stage.size:type_name -> rung.v1.Room
 	8,  // 18: rung.v1.Stage.failures:type_name -> rung.v1.Failure
-	15, // 19: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
-	15, // 20: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
+	16, // 19: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
+	16, // 20: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
 	13, // 21: rung.v1.Stage.usage:type_name -> rung.v1.Usage
 	3,  // 22: rung.v1.Failure.cause:type_name -> rung.v1.Cause
 	0,  // 23: rung.v1.Task.state:type_name -> rung.v1.State
 	11, // 24: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
-	17, // 25: rung.v1.Task.size:type_name -> rung.v1.Room
+	18, // 25: rung.v1.Task.size:type_name -> rung.v1.Room
 	10, // 26: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	15, // 27: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	15, // 28: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	16, // 27: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	16, // 28: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
 	12, // 29: rung.v1.Attempt.result:type_name -> rung.v1.Result
 	3,  // 30: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	15, // 31: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	16, // 31: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
 	13, // 32: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	18, // 33: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	18, // 34: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	18, // 35: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	36, // [36:36] is the sub-list for method output_type
-	36, // [36:36] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	19, // 33: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	19, // 34: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	19, // 35: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	15, // 36: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
+	37, // [37:37] is the sub-list for method output_type
+	37, // [37:37] is the sub-list for method input_type
+	37, // [37:37] is the sub-list for extension type_name
+	37, // [37:37] is the sub-list for extension extendee
+	0,  // [0:37] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }
@@ -1612,7 +1636,7 @@ func file_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   11,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

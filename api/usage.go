@@ -1,6 +1,10 @@
 package api
 
-import "google.golang.org/protobuf/types/known/durationpb"
+import (
+	"maps"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+)
 
 // SumUsage returns two usages together, and changes neither. Either may be nil.
 func SumUsage(a, b *Usage) *Usage {
@@ -17,7 +21,20 @@ func SumUsage(a, b *Usage) *Usage {
 		PeakMemoryBytes:   max(a.PeakMemoryBytes, b.PeakMemoryBytes),
 		CoreSeconds:       a.CoreSeconds + b.CoreSeconds,
 		MemoryByteSeconds: a.MemoryByteSeconds + b.MemoryByteSeconds,
+		GpuSeconds:        a.GpuSeconds + b.GpuSeconds,
+		CountSeconds:      sumByName(a.CountSeconds, b.CountSeconds),
 	}
+}
+
+func sumByName(a, b map[string]float64) map[string]float64 {
+	if len(a) == 0 {
+		return b
+	}
+	sum := maps.Clone(a)
+	for name, amount := range b {
+		sum[name] += amount
+	}
+	return sum
 }
 
 // sumDurations avoids time.Duration, whose 292 years a large cluster uses up in a day.

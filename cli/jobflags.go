@@ -39,6 +39,8 @@ func addStageFlags(command *cobra.Command) *stageFlags {
 	f.size, f.disk = resource.Room{CPU: jobspec.DefaultCPU, Memory: jobspec.DefaultMemory}, jobspec.DefaultDisk
 	flags.Var(&f.size.CPU, "cpu", "cores for each task, such as 2 or 0.5")
 	flags.Var(&f.size.Memory, "memory", "memory for each task, such as 256MiB")
+	flags.Var(&f.size.GPUs, "gpus", "give each task `N` GPUs of its own")
+	flags.Var(&f.size.Counts, "resource", "hold some of a counted resource for each task, as `NAME=N`")
 	flags.Uint32Var(&stage.Count, "count", 1, "run `N` tasks, each with its own $RUNG_INDEX")
 	flags.StringVar(&f.each, "each", "", "run a task for each line of `FILE` (- for stdin), with the line in $RUNG_ITEM")
 	flags.StringVar(&f.eachRow, "each-row", "", "run a task for each row of a CSV `FILE`, with a variable for each column")

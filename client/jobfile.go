@@ -47,6 +47,8 @@ type stageFile struct {
 	MaxRunning  uint32              `yaml:"max_running" doc:"The most tasks that run at once."`
 	CPU         resource.Millicores `yaml:"cpu" doc:"Cores for each task, such as 2 or 0.5."`
 	Memory      resource.Bytes      `yaml:"memory" doc:"Memory for each task, such as 512MiB."`
+	GPUs        resource.GPUs       `yaml:"gpus" doc:"GPUs that each task has to itself."`
+	Resources   resource.Counts     `yaml:"resources" doc:"How many of each counted resource, such as a licence, each task holds."`
 	Burst       bool                `yaml:"burst" doc:"Lets a task use idle CPU beyond what it asked for."`
 	Disk        resource.Bytes      `yaml:"disk" doc:"The most that a task may hold on the node's disk."`
 	JobDir      resource.Bytes      `yaml:"job_dir" doc:"Gives the tasks RUNG_JOB_DIR, which the job keeps on each node until it ends, and is the most that it may hold."`
@@ -147,7 +149,8 @@ func (l loader) stage(at string, f *stageFile, shared *api.StageSpec) (*api.Stag
 	}
 	stage := &api.StageSpec{
 		Name: f.Name, Command: f.Command, Count: f.Count, MaxRunning: f.MaxRunning,
-		Size: api.NewRoom(resource.Room{CPU: f.CPU, Memory: f.Memory}), Burst: f.Burst, DiskBytes: int64(f.Disk), Pids: f.Pids,
+		Size:  api.NewRoom(resource.Room{CPU: f.CPU, Memory: f.Memory, GPUs: f.GPUs, Counts: f.Resources}),
+		Burst: f.Burst, DiskBytes: int64(f.Disk), Pids: f.Pids,
 		TimeLimit: optional(f.Time), Grace: optional(f.Grace), Retries: f.Retries, NoRerun: f.Rerun != nil && !*f.Rerun,
 		Inputs: f.Inputs, Image: f.Image, Mounts: ParseMounts(f.Mounts), Workdir: f.Workdir, JobDirBytes: int64(f.JobDir),
 		Node: f.Node, Constraints: f.Constraints, PreferHosts: f.PreferHosts, PreferRacks: f.PreferRacks, Spread: f.Spread,

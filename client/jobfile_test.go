@@ -60,6 +60,8 @@ stages:
     max_running: 2
     cpu: 0.5
     memory: 1.5 GB
+    gpus: 2
+    resources: {matlab: 3}
     burst: true
     disk: 1g
     job_dir: 2g
@@ -107,7 +109,7 @@ func TestAJobFileCanSetEveryFieldOfTheContract(t *testing.T) {
 		}
 	}
 	first := spec.Stages[0]
-	if first.Count != 3 || first.Size.MemoryBytes != 1536<<20 || first.Env["A"] != "shared" || first.Env["B"] != "own" ||
+	if first.Count != 3 || first.Size.Gpus != 2 || first.Size.Counts["matlab"] != 3 || first.Size.MemoryBytes != 1536<<20 || first.Env["A"] != "shared" || first.Env["B"] != "own" ||
 		len(first.Mounts) != 1 || !first.Mounts[0].Writable || spec.Cleanup.Mounts[0].Writable || spec.Cleanup.Env["B"] != "shared" {
 		t.Errorf("got %v and %v", first, spec.Cleanup)
 	}
@@ -131,6 +133,8 @@ func TestFaultsCiteTheirLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                        "job.yaml: the job has nothing to run",
 		start + "    count: 0\n":                  "job.yaml:3: count must be more than 0",
+		start + "    gpus: 0.5\n":                 "job.yaml:3: stages.0.gpus: cannot read",
+		start + "    resources: {gpu: 1}\n":       "job.yaml:3: stages.0.resources: gpu is built in",
 		start + "    cpu: 0.001\n":                `job.yaml:3: stage "main": cpu is 0.001`,
 		start + "    each: none.txt\n":            "job.yaml:3: ",
 		start + "    count: 2\n    each: f\n":     "job.yaml:4: count, each and each_row",

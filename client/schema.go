@@ -39,6 +39,8 @@ func schemaOf(t reflect.Type) *schema {
 		return &schema{Types: []string{"number", "string"}, Pattern: `^[0-9.]+ *m?$`, Minimum: new(0)}
 	case reflect.TypeFor[resource.Bytes]():
 		return &schema{Types: []string{"string"}, Pattern: `^[0-9.]+ *([Bb]|[KMGTPkmgtp][Ii]?[Bb]?)$`}
+	case reflect.TypeFor[resource.Counts]():
+		return &schema{Types: []string{"object"}, Others: json.RawMessage(`{"type": "integer", "minimum": 0}`)}
 	case reflect.TypeFor[time.Duration]():
 		return &schema{Types: []string{"string"}, Pattern: `^([0-9.]+ *(ms|s|m|h|d) *)+$`}
 	}

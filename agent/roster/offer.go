@@ -92,6 +92,5 @@ func (r *Roster) offer() {
 }
 
 func roomLeft(room, stuck resource.Room) *api.Room {
-	left := room.Sub(stuck)
-	return api.NewRoom(resource.Room{CPU: max(left.CPU, 0), Memory: max(left.Memory, 0)})
+	return api.NewRoom(room.Sub(stuck).Max(resource.Room{}))
 }

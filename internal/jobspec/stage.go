@@ -102,6 +102,10 @@ func checkCommand(c checker, command []string) {
 func checkSize(c checker, stage *api.StageSpec) {
 	inRange(c, "cpu", stage.Size.Value().CPU, MinCPU, MaxCPU)
 	inRange(c, "memory", stage.Size.Value().Memory, MinMemory, MaxMemory)
+	inRange(c, "gpus", stage.Size.Value().GPUs, 0, resource.MaxGPUs)
+	if err := resource.CheckCounts(stage.Size.Counts); err != nil {
+		c.at("resources").fail(err.Error())
+	}
 }
 
 func checkLimits(c checker, stage *api.StageSpec) {

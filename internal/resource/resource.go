@@ -15,6 +15,12 @@ type Millicores int64
 // Bytes is an amount of memory or disk.
 type Bytes int64
 
+// GPUs is a number of whole devices.
+type GPUs int64
+
+// MaxGPUs is more than any host has.
+const MaxGPUs GPUs = 1024
+
 // Units of CPU and of size.
 const (
 	Core Millicores = 1000
@@ -114,3 +120,21 @@ func (b *Bytes) Set(text string) error { return b.UnmarshalText([]byte(text)) }
 
 // Type names the flag's value in help.
 func (*Bytes) Type() string { return "size" }
+
+func (g GPUs) String() string { return strconv.FormatInt(int64(g), 10) }
+
+// UnmarshalText lets configuration files hold a number of GPUs.
+func (g *GPUs) UnmarshalText(text []byte) error {
+	n, err := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 31)
+	if err != nil {
+		return fmt.Errorf("cannot read %.60q as a number of GPUs; write a whole number, such as 1", text)
+	}
+	*g = GPUs(n)
+	return nil
+}
+
+// Set makes *GPUs a command-line flag.
+func (g *GPUs) Set(text string) error { return g.UnmarshalText([]byte(text)) }
+
+// Type names the flag's value in help.
+func (*GPUs) Type() string { return "N" }

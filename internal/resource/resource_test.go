@@ -40,7 +40,7 @@ func TestCPUIsReadAsCoresOrMillicores(t *testing.T) {
 }
 
 func TestRoomPrintsInItsUnits(t *testing.T) {
-	if got := (Room{500, 1536 * MiB}).String(); got != "0.5 CPU and 1.5GiB" {
+	if got := (Room{CPU: 500, Memory: 1536 * MiB}).String(); got != "0.5 CPU and 1.5GiB" {
 		t.Errorf("got %q", got)
 	}
 }

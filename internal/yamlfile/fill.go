@@ -91,6 +91,9 @@ func (f *filler) fill(node *yaml.Node, into reflect.Value, path string) error {
 		}
 		return nil
 	}
+	if counts, ok := reflect.TypeAssert[*resource.Counts](into.Addr()); ok {
+		return f.fillCounts(node, counts, path)
+	}
 	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](into.Addr())
 	switch kind := into.Kind(); {
 	case !isText && kind == reflect.Slice:
@@ -104,6 +107,18 @@ func (f *filler) fill(node *yaml.Node, into reflect.Value, path string) error {
 	if err := setScalar(into, node.Value); err != nil {
 		return f.fault(node, path, err)
 	}
+	return nil
+}
+
+func (f *filler) fillCounts(node *yaml.Node, into *resource.Counts, path string) error {
+	amounts := into.Map()
+	if err := f.fillKeys(node, reflect.ValueOf(&amounts).Elem(), path); err != nil {
+		return err
+	}
+	if err := resource.CheckCounts(amounts); err != nil {
+		return f.fault(node, path, err)
+	}
+	*into = resource.NewCounts(amounts)
 	return nil
 }
 

@@ -156,8 +156,12 @@ func (c *Cluster) checkFit(job *api.JobSpec, part api.StageKind, spec *api.Stage
 		ask sched.Ask
 	}
 	var needs []need
-	for _, d := range slices.Backward(resource.Dimensions[:]) {
-		needs = append(needs, need{d.Key, sched.Ask{Size: ask.Size.Only(d)}})
+	for _, d := range slices.Backward(ask.Size.Dimensions()) {
+		key := d.Key
+		if d.IsCounted() {
+			key = "resources"
+		}
+		needs = append(needs, need{key, sched.Ask{Size: ask.Size.Only(d)}})
 	}
 	for _, alone := range append(needs, []need{
 		{"node", sched.Ask{Node: ask.Node}},

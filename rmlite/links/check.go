@@ -33,9 +33,12 @@ func checkHello(hello *api.Hello, who auth.Caller) error {
 }
 
 func checkOffer(offer *api.Offer) error {
-	most := resource.Room{CPU: jobspec.MaxCPU, Memory: jobspec.MaxMemory}
+	most := resource.Room{CPU: jobspec.MaxCPU, Memory: jobspec.MaxMemory, GPUs: resource.MaxGPUs}
 	for _, room := range []resource.Room{offer.GetRoom().Value(), offer.GetReserve().Value()} {
-		if !(resource.Room{}).Fits(room) || !room.Fits(most) {
+		if err := room.Counts.Check(); err != nil {
+			return errs.Invalid.Errorf("a node cannot offer that: %v", err)
+		}
+		if room.Negative() || !most.AsLimit().Allows(room) {
 			return errs.Invalid.Errorf("a node cannot offer %s", room)
 		}
 	}

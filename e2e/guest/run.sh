@@ -49,6 +49,9 @@ install "$1" "$tmp/guest/script"
 mke2fs -q -t ext4 -d "$tmp/guest" "$tmp/disk" 4G >/dev/null
 rm -rf "$tmp/guest"
 
+# The third is blank, and slow enough that it runs out before the emulated CPU does.
+truncate -s 4G "$tmp/slow"
+
 : >"$tmp/output"
 
 # Always emulated: on a host that is itself virtual, /dev/kvm may open and then
@@ -60,6 +63,7 @@ TMPDIR=$tmp timeout --foreground --kill-after=10 "$seconds" qemu-system-x86_64 \
 	-append "root=/dev/vda rw console=ttyS0 loglevel=5 panic=-1 mitigations=off fsck.mode=skip systemd.getty_auto=no systemd.unified_cgroup_hierarchy=$unified" \
 	-drive "file=$image/disk,format=raw,if=virtio,snapshot=on" \
 	-drive "file=$tmp/disk,format=raw,if=virtio,cache=unsafe" \
+	-drive "file=$tmp/slow,format=raw,if=virtio,cache=unsafe,throttling.bps-total=$((30 << 20)),throttling.iops-total=500" \
 	-device virtio-rng-pci -serial "file:$tmp/console" \
 	-device virtio-serial-pci -chardev "file,id=output,path=$tmp/output" -device virtserialport,chardev=output,name=output \
 	</dev/null &

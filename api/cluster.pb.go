@@ -329,7 +329,9 @@ type Node struct {
 	// The jobs whose directories it keeps.
 	JobDirs []uint64 `protobuf:"varint,13,rep,packed,name=job_dirs,json=jobDirs,proto3" json:"job_dirs,omitempty"`
 	// Its maintenance, planned or under way, by the time of its start.
-	Maintenance   []*Drain `protobuf:"bytes,14,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
+	Maintenance []*Drain `protobuf:"bytes,14,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
+	// Where its tasks write.
+	Disks         []*Disk `protobuf:"bytes,30,rep,name=disks,proto3" json:"disks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -462,6 +464,85 @@ func (x *Node) GetMaintenance() []*Drain {
 	return nil
 }
 
+func (x *Node) GetDisks() []*Disk {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
+}
+
+// Disk is one of a node's work_dirs, or the agent's own directory on a node that has none.
+type Disk struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Dir   string                 `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	// Why it gets no new tasks, or empty when it does.
+	LeftOut string `protobuf:"bytes,2,opt,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// Project quotas hold each task to its disk limit. Otherwise the limit is sampled.
+	HardLimit bool `protobuf:"varint,3,opt,name=hard_limit,json=hardLimit,proto3" json:"hard_limit,omitempty"`
+	// Tasks get fair shares of its bandwidth.
+	FairBandwidth bool `protobuf:"varint,4,opt,name=fair_bandwidth,json=fairBandwidth,proto3" json:"fair_bandwidth,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Disk) Reset() {
+	*x = Disk{}
+	mi := &file_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Disk) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Disk) ProtoMessage() {}
+
+func (x *Disk) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Disk.ProtoReflect.Descriptor instead.
+func (*Disk) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Disk) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *Disk) GetLeftOut() string {
+	if x != nil {
+		return x.LeftOut
+	}
+	return ""
+}
+
+func (x *Disk) GetHardLimit() bool {
+	if x != nil {
+		return x.HardLimit
+	}
+	return false
+}
+
+func (x *Disk) GetFairBandwidth() bool {
+	if x != nil {
+		return x.FairBandwidth
+	}
+	return false
+}
+
 type NodeRef struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Node          string                 `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
@@ -471,7 +552,7 @@ type NodeRef struct {
 
 func (x *NodeRef) Reset() {
 	*x = NodeRef{}
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -483,7 +564,7 @@ func (x *NodeRef) String() string {
 func (*NodeRef) ProtoMessage() {}
 
 func (x *NodeRef) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -496,7 +577,7 @@ func (x *NodeRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRef.ProtoReflect.Descriptor instead.
 func (*NodeRef) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{4}
+	return file_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *NodeRef) GetNode() string {
@@ -529,7 +610,7 @@ type NodeDetail struct {
 
 func (x *NodeDetail) Reset() {
 	*x = NodeDetail{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +622,7 @@ func (x *NodeDetail) String() string {
 func (*NodeDetail) ProtoMessage() {}
 
 func (x *NodeDetail) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +635,7 @@ func (x *NodeDetail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDetail.ProtoReflect.Descriptor instead.
 func (*NodeDetail) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeDetail) GetNode() *Node {
@@ -646,7 +727,7 @@ type NodeTask struct {
 
 func (x *NodeTask) Reset() {
 	*x = NodeTask{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +739,7 @@ func (x *NodeTask) String() string {
 func (*NodeTask) ProtoMessage() {}
 
 func (x *NodeTask) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +752,7 @@ func (x *NodeTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTask.ProtoReflect.Descriptor instead.
 func (*NodeTask) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NodeTask) GetJob() uint64 {
@@ -730,7 +811,7 @@ type Check struct {
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +823,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +836,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Check) GetCode() string {
@@ -806,7 +887,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -818,7 +899,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -831,7 +912,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Evidence) GetJob() uint64 {
@@ -886,7 +967,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -898,7 +979,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -911,7 +992,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Drain) GetBy() string {
@@ -966,7 +1047,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1059,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1072,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListNodesRequest) GetAfter() string {
@@ -1012,7 +1093,7 @@ type ListNodesReply struct {
 
 func (x *ListNodesReply) Reset() {
 	*x = ListNodesReply{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1024,7 +1105,7 @@ func (x *ListNodesReply) String() string {
 func (*ListNodesReply) ProtoMessage() {}
 
 func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1037,7 +1118,7 @@ func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesReply.ProtoReflect.Descriptor instead.
 func (*ListNodesReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListNodesReply) GetNodes() []*Node {
@@ -1063,7 +1144,7 @@ type ListQueuesReply struct {
 
 func (x *ListQueuesReply) Reset() {
 	*x = ListQueuesReply{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1075,7 +1156,7 @@ func (x *ListQueuesReply) String() string {
 func (*ListQueuesReply) ProtoMessage() {}
 
 func (x *ListQueuesReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1088,7 +1169,7 @@ func (x *ListQueuesReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesReply.ProtoReflect.Descriptor instead.
 func (*ListQueuesReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListQueuesReply) GetQueues() []*Queue {
@@ -1116,7 +1197,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1128,7 +1209,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1141,7 +1222,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Queue) GetName() string {
@@ -1214,7 +1295,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1226,7 +1307,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1239,7 +1320,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Share) GetUsed() *Room {
@@ -1281,7 +1362,7 @@ type Hosts struct {
 
 func (x *Hosts) Reset() {
 	*x = Hosts{}
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1293,7 +1374,7 @@ func (x *Hosts) String() string {
 func (*Hosts) ProtoMessage() {}
 
 func (x *Hosts) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1306,7 +1387,7 @@ func (x *Hosts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hosts.ProtoReflect.Descriptor instead.
 func (*Hosts) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{15}
+	return file_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Hosts) GetHosts() []string {
@@ -1335,7 +1416,7 @@ type Racks struct {
 
 func (x *Racks) Reset() {
 	*x = Racks{}
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1428,7 @@ func (x *Racks) String() string {
 func (*Racks) ProtoMessage() {}
 
 func (x *Racks) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1441,7 @@ func (x *Racks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Racks.ProtoReflect.Descriptor instead.
 func (*Racks) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{16}
+	return file_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Racks) GetRacks() []string {
@@ -1386,7 +1467,7 @@ type ListRMsReply struct {
 
 func (x *ListRMsReply) Reset() {
 	*x = ListRMsReply{}
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1398,7 +1479,7 @@ func (x *ListRMsReply) String() string {
 func (*ListRMsReply) ProtoMessage() {}
 
 func (x *ListRMsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1411,7 +1492,7 @@ func (x *ListRMsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRMsReply.ProtoReflect.Descriptor instead.
 func (*ListRMsReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{17}
+	return file_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListRMsReply) GetRms() []*RM {
@@ -1433,7 +1514,7 @@ type RM struct {
 
 func (x *RM) Reset() {
 	*x = RM{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1445,7 +1526,7 @@ func (x *RM) String() string {
 func (*RM) ProtoMessage() {}
 
 func (x *RM) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1458,7 +1539,7 @@ func (x *RM) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RM.ProtoReflect.Descriptor instead.
 func (*RM) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RM) GetName() string {
@@ -1500,7 +1581,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1512,7 +1593,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1525,7 +1606,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Term) GetCluster() uint32 {
@@ -1565,7 +1646,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1577,7 +1658,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1590,7 +1671,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{20}
+	return file_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -1659,7 +1740,7 @@ type DrainReply struct {
 
 func (x *DrainReply) Reset() {
 	*x = DrainReply{}
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1671,7 +1752,7 @@ func (x *DrainReply) String() string {
 func (*DrainReply) ProtoMessage() {}
 
 func (x *DrainReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1684,7 +1765,7 @@ func (x *DrainReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainReply.ProtoReflect.Descriptor instead.
 func (*DrainReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{21}
+	return file_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DrainReply) GetEarlier() []*EarlierDrain {
@@ -1704,7 +1785,7 @@ type EarlierDrain struct {
 
 func (x *EarlierDrain) Reset() {
 	*x = EarlierDrain{}
-	mi := &file_cluster_proto_msgTypes[22]
+	mi := &file_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1716,7 +1797,7 @@ func (x *EarlierDrain) String() string {
 func (*EarlierDrain) ProtoMessage() {}
 
 func (x *EarlierDrain) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[22]
+	mi := &file_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1729,7 +1810,7 @@ func (x *EarlierDrain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierDrain.ProtoReflect.Descriptor instead.
 func (*EarlierDrain) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{22}
+	return file_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *EarlierDrain) GetNodes() []string {
@@ -1757,7 +1838,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_cluster_proto_msgTypes[23]
+	mi := &file_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1769,7 +1850,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[23]
+	mi := &file_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1782,7 +1863,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{23}
+	return file_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ResumeRequest) GetNodes() []string {
@@ -1809,7 +1890,7 @@ type FailoverRequest struct {
 
 func (x *FailoverRequest) Reset() {
 	*x = FailoverRequest{}
-	mi := &file_cluster_proto_msgTypes[24]
+	mi := &file_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1821,7 +1902,7 @@ func (x *FailoverRequest) String() string {
 func (*FailoverRequest) ProtoMessage() {}
 
 func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[24]
+	mi := &file_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1834,7 +1915,7 @@ func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailoverRequest.ProtoReflect.Descriptor instead.
 func (*FailoverRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{24}
+	return file_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *FailoverRequest) GetTo() string {
@@ -1866,7 +1947,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\bLaneLoad\x12\x12\n" +
 	"\x04lane\x18\x01 \x01(\tR\x04lane\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12-\n" +
-	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xf7\x03\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x9c\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.rung.v1.NodeStateR\x05state\x12\x12\n" +
@@ -1882,10 +1963,17 @@ const file_cluster_proto_rawDesc = "" +
 	"\tconnected\x18\v \x01(\bR\tconnected\x12\x16\n" +
 	"\x06mounts\x18\f \x03(\tR\x06mounts\x12\x19\n" +
 	"\bjob_dirs\x18\r \x03(\x04R\ajobDirs\x120\n" +
-	"\vmaintenance\x18\x0e \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\x1a9\n" +
+	"\vmaintenance\x18\x0e \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\x12#\n" +
+	"\x05disks\x18\x1e \x03(\v2\r.rung.v1.DiskR\x05disks\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x1d\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"y\n" +
+	"\x04Disk\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x19\n" +
+	"\bleft_out\x18\x02 \x01(\tR\aleftOut\x12\x1d\n" +
+	"\n" +
+	"hard_limit\x18\x03 \x01(\bR\thardLimit\x12%\n" +
+	"\x0efair_bandwidth\x18\x04 \x01(\bR\rfairBandwidth\"\x1d\n" +
 	"\aNodeRef\x12\x12\n" +
 	"\x04node\x18\x01 \x01(\tR\x04node\"\xad\x03\n" +
 	"\n" +
@@ -2031,117 +2119,119 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),                // 0: rung.v1.NodeState
 	(*Overview)(nil),              // 1: rung.v1.Overview
 	(*Sample)(nil),                // 2: rung.v1.Sample
 	(*LaneLoad)(nil),              // 3: rung.v1.LaneLoad
 	(*Node)(nil),                  // 4: rung.v1.Node
-	(*NodeRef)(nil),               // 5: rung.v1.NodeRef
-	(*NodeDetail)(nil),            // 6: rung.v1.NodeDetail
-	(*NodeTask)(nil),              // 7: rung.v1.NodeTask
-	(*Check)(nil),                 // 8: rung.v1.Check
-	(*Evidence)(nil),              // 9: rung.v1.Evidence
-	(*Drain)(nil),                 // 10: rung.v1.Drain
-	(*ListNodesRequest)(nil),      // 11: rung.v1.ListNodesRequest
-	(*ListNodesReply)(nil),        // 12: rung.v1.ListNodesReply
-	(*ListQueuesReply)(nil),       // 13: rung.v1.ListQueuesReply
-	(*Queue)(nil),                 // 14: rung.v1.Queue
-	(*Share)(nil),                 // 15: rung.v1.Share
-	(*Hosts)(nil),                 // 16: rung.v1.Hosts
-	(*Racks)(nil),                 // 17: rung.v1.Racks
-	(*ListRMsReply)(nil),          // 18: rung.v1.ListRMsReply
-	(*RM)(nil),                    // 19: rung.v1.RM
-	(*Term)(nil),                  // 20: rung.v1.Term
-	(*DrainRequest)(nil),          // 21: rung.v1.DrainRequest
-	(*DrainReply)(nil),            // 22: rung.v1.DrainReply
-	(*EarlierDrain)(nil),          // 23: rung.v1.EarlierDrain
-	(*ResumeRequest)(nil),         // 24: rung.v1.ResumeRequest
-	(*FailoverRequest)(nil),       // 25: rung.v1.FailoverRequest
-	nil,                           // 26: rung.v1.Node.LabelsEntry
-	nil,                           // 27: rung.v1.Queue.UsersEntry
-	nil,                           // 28: rung.v1.Racks.TableEntry
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
-	(*Room)(nil),                  // 30: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 31: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 32: google.protobuf.Empty
-	(*Chunk)(nil),                 // 33: rung.v1.Chunk
+	(*Disk)(nil),                  // 5: rung.v1.Disk
+	(*NodeRef)(nil),               // 6: rung.v1.NodeRef
+	(*NodeDetail)(nil),            // 7: rung.v1.NodeDetail
+	(*NodeTask)(nil),              // 8: rung.v1.NodeTask
+	(*Check)(nil),                 // 9: rung.v1.Check
+	(*Evidence)(nil),              // 10: rung.v1.Evidence
+	(*Drain)(nil),                 // 11: rung.v1.Drain
+	(*ListNodesRequest)(nil),      // 12: rung.v1.ListNodesRequest
+	(*ListNodesReply)(nil),        // 13: rung.v1.ListNodesReply
+	(*ListQueuesReply)(nil),       // 14: rung.v1.ListQueuesReply
+	(*Queue)(nil),                 // 15: rung.v1.Queue
+	(*Share)(nil),                 // 16: rung.v1.Share
+	(*Hosts)(nil),                 // 17: rung.v1.Hosts
+	(*Racks)(nil),                 // 18: rung.v1.Racks
+	(*ListRMsReply)(nil),          // 19: rung.v1.ListRMsReply
+	(*RM)(nil),                    // 20: rung.v1.RM
+	(*Term)(nil),                  // 21: rung.v1.Term
+	(*DrainRequest)(nil),          // 22: rung.v1.DrainRequest
+	(*DrainReply)(nil),            // 23: rung.v1.DrainReply
+	(*EarlierDrain)(nil),          // 24: rung.v1.EarlierDrain
+	(*ResumeRequest)(nil),         // 25: rung.v1.ResumeRequest
+	(*FailoverRequest)(nil),       // 26: rung.v1.FailoverRequest
+	nil,                           // 27: rung.v1.Node.LabelsEntry
+	nil,                           // 28: rung.v1.Queue.UsersEntry
+	nil,                           // 29: rung.v1.Racks.TableEntry
+	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
+	(*Room)(nil),                  // 31: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
+	(*Chunk)(nil),                 // 34: rung.v1.Chunk
 }
 var file_cluster_proto_depIdxs = []int32{
 	3,  // 0: rung.v1.Overview.lanes:type_name -> rung.v1.LaneLoad
 	2,  // 1: rung.v1.Overview.samples:type_name -> rung.v1.Sample
-	29, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
-	30, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
-	30, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
-	31, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
+	30, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
+	31, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
+	31, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
+	32, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
 	0,  // 6: rung.v1.Node.state:type_name -> rung.v1.NodeState
-	30, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
-	30, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
-	26, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
-	10, // 10: rung.v1.Node.maintenance:type_name -> rung.v1.Drain
-	4,  // 11: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
-	29, // 12: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
-	8,  // 13: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
-	29, // 14: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
-	9,  // 15: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
-	10, // 16: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
-	30, // 17: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
-	7,  // 18: rung.v1.NodeDetail.tasks:type_name -> rung.v1.NodeTask
-	29, // 19: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
-	29, // 20: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
-	29, // 21: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
-	29, // 22: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
-	29, // 23: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
-	29, // 24: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
-	4,  // 25: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
-	14, // 26: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
-	30, // 27: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
-	30, // 28: rung.v1.Queue.cap:type_name -> rung.v1.Room
-	15, // 29: rung.v1.Queue.share:type_name -> rung.v1.Share
-	27, // 30: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
-	30, // 31: rung.v1.Share.used:type_name -> rung.v1.Room
-	28, // 32: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
-	19, // 33: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
-	31, // 34: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
-	29, // 35: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
-	31, // 36: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
-	23, // 37: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
-	10, // 38: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
-	15, // 39: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
-	32, // 40: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
-	11, // 41: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
-	5,  // 42: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
-	32, // 43: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
-	16, // 44: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
-	32, // 45: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
-	20, // 46: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
-	21, // 47: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
-	5,  // 48: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
-	24, // 49: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
-	5,  // 50: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
-	5,  // 51: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
-	25, // 52: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
-	32, // 53: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
-	1,  // 54: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
-	12, // 55: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
-	6,  // 56: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
-	13, // 57: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
-	17, // 58: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
-	18, // 59: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
-	20, // 60: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
-	22, // 61: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
-	32, // 62: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
-	32, // 63: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
-	32, // 64: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
-	32, // 65: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
-	32, // 66: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
-	33, // 67: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
-	54, // [54:68] is the sub-list for method output_type
-	40, // [40:54] is the sub-list for method input_type
-	40, // [40:40] is the sub-list for extension type_name
-	40, // [40:40] is the sub-list for extension extendee
-	0,  // [0:40] is the sub-list for field type_name
+	31, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
+	31, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
+	27, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
+	11, // 10: rung.v1.Node.maintenance:type_name -> rung.v1.Drain
+	5,  // 11: rung.v1.Node.disks:type_name -> rung.v1.Disk
+	4,  // 12: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
+	30, // 13: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
+	9,  // 14: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
+	30, // 15: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
+	10, // 16: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
+	11, // 17: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
+	31, // 18: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
+	8,  // 19: rung.v1.NodeDetail.tasks:type_name -> rung.v1.NodeTask
+	30, // 20: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
+	30, // 21: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
+	30, // 22: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
+	30, // 23: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
+	30, // 24: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
+	30, // 25: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
+	4,  // 26: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
+	15, // 27: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
+	31, // 28: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
+	31, // 29: rung.v1.Queue.cap:type_name -> rung.v1.Room
+	16, // 30: rung.v1.Queue.share:type_name -> rung.v1.Share
+	28, // 31: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
+	31, // 32: rung.v1.Share.used:type_name -> rung.v1.Room
+	29, // 33: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
+	20, // 34: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
+	32, // 35: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
+	30, // 36: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
+	32, // 37: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
+	24, // 38: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
+	11, // 39: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
+	16, // 40: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
+	33, // 41: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
+	12, // 42: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
+	6,  // 43: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
+	33, // 44: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
+	17, // 45: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
+	33, // 46: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
+	21, // 47: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
+	22, // 48: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
+	6,  // 49: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
+	25, // 50: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
+	6,  // 51: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
+	6,  // 52: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
+	26, // 53: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
+	33, // 54: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
+	1,  // 55: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
+	13, // 56: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
+	7,  // 57: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
+	14, // 58: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
+	18, // 59: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
+	19, // 60: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
+	21, // 61: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
+	23, // 62: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
+	33, // 63: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
+	33, // 64: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
+	33, // 65: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
+	33, // 66: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
+	33, // 67: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
+	34, // 68: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
+	55, // [55:69] is the sub-list for method output_type
+	41, // [41:55] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -2157,7 +2247,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

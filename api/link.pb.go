@@ -275,6 +275,8 @@ type Offer struct {
 	AsUserMounts []string `protobuf:"bytes,40,rep,name=as_user_mounts,json=asUserMounts,proto3" json:"as_user_mounts,omitempty"`
 	// Its mounts are allowed by group, or run as users, so each assignment must bring its user's account.
 	NeedsAccounts bool `protobuf:"varint,41,opt,name=needs_accounts,json=needsAccounts,proto3" json:"needs_accounts,omitempty"`
+	// Where its tasks write.
+	Disks         []*Disk `protobuf:"bytes,30,rep,name=disks,proto3" json:"disks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -384,6 +386,13 @@ func (x *Offer) GetNeedsAccounts() bool {
 		return x.NeedsAccounts
 	}
 	return false
+}
+
+func (x *Offer) GetDisks() []*Disk {
+	if x != nil {
+		return x.Disks
+	}
+	return nil
 }
 
 // JobDirID names a job's directory on a node. A job that is retried has a new one.
@@ -1818,7 +1827,7 @@ const file_link_proto_rawDesc = "" +
 	"\x0frecords_damaged\x18\n" +
 	" \x01(\bR\x0erecordsDamaged\x12\x1a\n" +
 	"\bfeatures\x18\v \x03(\tR\bfeatures\x12\x16\n" +
-	"\x06uptime\x18\f \x01(\x03R\x06uptime\"\xe2\x03\n" +
+	"\x06uptime\x18\f \x01(\x03R\x06uptime\"\x87\x04\n" +
 	"\x05Offer\x12!\n" +
 	"\x04room\x18\x01 \x01(\v2\r.rung.v1.RoomR\x04room\x12'\n" +
 	"\areserve\x18\x02 \x01(\v2\r.rung.v1.RoomR\areserve\x122\n" +
@@ -1831,7 +1840,8 @@ const file_link_proto_rawDesc = "" +
 	"\x0efailing_mounts\x18\b \x03(\tR\rfailingMounts\x12+\n" +
 	"\bjob_dirs\x18\t \x03(\v2\x10.rung.v1.KeptDirR\ajobDirs\x12$\n" +
 	"\x0eas_user_mounts\x18( \x03(\tR\fasUserMounts\x12%\n" +
-	"\x0eneeds_accounts\x18) \x01(\bR\rneedsAccounts\x1a9\n" +
+	"\x0eneeds_accounts\x18) \x01(\bR\rneedsAccounts\x12#\n" +
+	"\x05disks\x18\x1e \x03(\v2\r.rung.v1.DiskR\x05disks\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
@@ -1997,19 +2007,20 @@ var file_link_proto_goTypes = []any{
 	(*AttemptID)(nil),             // 24: rung.v1.AttemptID
 	(*Room)(nil),                  // 25: rung.v1.Room
 	(*Check)(nil),                 // 26: rung.v1.Check
-	(*timestamppb.Timestamp)(nil), // 27: google.protobuf.Timestamp
-	(*Result)(nil),                // 28: rung.v1.Result
-	(*durationpb.Duration)(nil),   // 29: google.protobuf.Duration
-	(StageKind)(0),                // 30: rung.v1.StageKind
-	(*StageSpec)(nil),             // 31: rung.v1.StageSpec
-	(*File)(nil),                  // 32: rung.v1.File
-	(State)(0),                    // 33: rung.v1.State
-	(*RegistryLogin)(nil),         // 34: rung.v1.RegistryLogin
-	(*LogRequest)(nil),            // 35: rung.v1.LogRequest
-	(*ExecRequest)(nil),           // 36: rung.v1.ExecRequest
-	(*Frame)(nil),                 // 37: rung.v1.Frame
-	(*Chunk)(nil),                 // 38: rung.v1.Chunk
-	(*emptypb.Empty)(nil),         // 39: google.protobuf.Empty
+	(*Disk)(nil),                  // 27: rung.v1.Disk
+	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Result)(nil),                // 29: rung.v1.Result
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(StageKind)(0),                // 31: rung.v1.StageKind
+	(*StageSpec)(nil),             // 32: rung.v1.StageSpec
+	(*File)(nil),                  // 33: rung.v1.File
+	(State)(0),                    // 34: rung.v1.State
+	(*RegistryLogin)(nil),         // 35: rung.v1.RegistryLogin
+	(*LogRequest)(nil),            // 36: rung.v1.LogRequest
+	(*ExecRequest)(nil),           // 37: rung.v1.ExecRequest
+	(*Frame)(nil),                 // 38: rung.v1.Frame
+	(*Chunk)(nil),                 // 39: rung.v1.Chunk
+	(*emptypb.Empty)(nil),         // 40: google.protobuf.Empty
 }
 var file_link_proto_depIdxs = []int32{
 	1,  // 0: rung.v1.Report.hello:type_name -> rung.v1.Hello
@@ -2024,64 +2035,65 @@ var file_link_proto_depIdxs = []int32{
 	22, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
 	26, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
 	4,  // 11: rung.v1.Offer.job_dirs:type_name -> rung.v1.KeptDir
-	3,  // 12: rung.v1.KeptDir.id:type_name -> rung.v1.JobDirID
-	5,  // 13: rung.v1.KeptDir.overflow:type_name -> rung.v1.Overflow
-	24, // 14: rung.v1.Held.id:type_name -> rung.v1.AttemptID
-	27, // 15: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
-	24, // 16: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
-	27, // 17: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
-	28, // 18: rung.v1.Ended.result:type_name -> rung.v1.Result
-	10, // 19: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
-	24, // 20: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
-	11, // 21: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
-	24, // 22: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
-	24, // 23: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
-	24, // 24: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
-	17, // 25: rung.v1.Orders.calls:type_name -> rung.v1.Call
-	24, // 26: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
-	3,  // 27: rung.v1.Orders.remove_job_dirs:type_name -> rung.v1.JobDirID
-	9,  // 28: rung.v1.Orders.time_limits:type_name -> rung.v1.TimeLimit
-	24, // 29: rung.v1.TimeLimit.id:type_name -> rung.v1.AttemptID
-	29, // 30: rung.v1.TimeLimit.length:type_name -> google.protobuf.Duration
-	29, // 31: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
-	30, // 32: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
-	31, // 33: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
-	32, // 34: rung.v1.Assignment.files:type_name -> rung.v1.File
-	33, // 35: rung.v1.Assignment.outcome:type_name -> rung.v1.State
-	16, // 36: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
-	15, // 37: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
-	34, // 38: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
-	14, // 39: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
-	3,  // 40: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
-	23, // 41: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
-	12, // 42: rung.v1.Assignment.account:type_name -> rung.v1.Account
-	13, // 43: rung.v1.Account.groups:type_name -> rung.v1.Group
-	29, // 44: rung.v1.Lease.length:type_name -> google.protobuf.Duration
-	24, // 45: rung.v1.Order.id:type_name -> rung.v1.AttemptID
-	35, // 46: rung.v1.Call.log:type_name -> rung.v1.LogRequest
-	35, // 47: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
-	36, // 48: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
-	24, // 49: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
-	24, // 50: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
-	24, // 51: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
-	24, // 52: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
-	0,  // 53: rung.v1.Nodes.Link:input_type -> rung.v1.Report
-	18, // 54: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
-	19, // 55: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
-	20, // 56: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
-	21, // 57: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
-	37, // 58: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
-	8,  // 59: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
-	38, // 60: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
-	39, // 61: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
-	39, // 62: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
-	21, // 63: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
-	37, // 64: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
-	59, // [59:65] is the sub-list for method output_type
-	53, // [53:59] is the sub-list for method input_type
-	53, // [53:53] is the sub-list for extension type_name
-	53, // [53:53] is the sub-list for extension extendee
-	0,  // [0:53] is the sub-list for field type_name
+	27, // 12: rung.v1.Offer.disks:type_name -> rung.v1.Disk
+	3,  // 13: rung.v1.KeptDir.id:type_name -> rung.v1.JobDirID
+	5,  // 14: rung.v1.KeptDir.overflow:type_name -> rung.v1.Overflow
+	24, // 15: rung.v1.Held.id:type_name -> rung.v1.AttemptID
+	28, // 16: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
+	24, // 17: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
+	28, // 18: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
+	29, // 19: rung.v1.Ended.result:type_name -> rung.v1.Result
+	10, // 20: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
+	24, // 21: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
+	11, // 22: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
+	24, // 23: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
+	24, // 24: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
+	24, // 25: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
+	17, // 26: rung.v1.Orders.calls:type_name -> rung.v1.Call
+	24, // 27: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
+	3,  // 28: rung.v1.Orders.remove_job_dirs:type_name -> rung.v1.JobDirID
+	9,  // 29: rung.v1.Orders.time_limits:type_name -> rung.v1.TimeLimit
+	24, // 30: rung.v1.TimeLimit.id:type_name -> rung.v1.AttemptID
+	30, // 31: rung.v1.TimeLimit.length:type_name -> google.protobuf.Duration
+	30, // 32: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
+	31, // 33: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
+	32, // 34: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
+	33, // 35: rung.v1.Assignment.files:type_name -> rung.v1.File
+	34, // 36: rung.v1.Assignment.outcome:type_name -> rung.v1.State
+	16, // 37: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
+	15, // 38: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
+	35, // 39: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
+	14, // 40: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
+	3,  // 41: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
+	23, // 42: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
+	12, // 43: rung.v1.Assignment.account:type_name -> rung.v1.Account
+	13, // 44: rung.v1.Account.groups:type_name -> rung.v1.Group
+	30, // 45: rung.v1.Lease.length:type_name -> google.protobuf.Duration
+	24, // 46: rung.v1.Order.id:type_name -> rung.v1.AttemptID
+	36, // 47: rung.v1.Call.log:type_name -> rung.v1.LogRequest
+	36, // 48: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
+	37, // 49: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
+	24, // 50: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
+	24, // 51: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
+	24, // 52: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
+	24, // 53: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
+	0,  // 54: rung.v1.Nodes.Link:input_type -> rung.v1.Report
+	18, // 55: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
+	19, // 56: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
+	20, // 57: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
+	21, // 58: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
+	38, // 59: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
+	8,  // 60: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
+	39, // 61: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
+	40, // 62: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
+	40, // 63: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
+	21, // 64: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
+	38, // 65: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
+	60, // [60:66] is the sub-list for method output_type
+	54, // [54:60] is the sub-list for method input_type
+	54, // [54:54] is the sub-list for extension type_name
+	54, // [54:54] is the sub-list for extension extendee
+	0,  // [0:54] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }

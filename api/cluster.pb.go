@@ -1039,8 +1039,10 @@ func (x *Drain) GetEnd() *timestamppb.Timestamp {
 
 // ListNodesRequest pages through nodes by name.
 type ListNodesRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	After         string                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	After string                 `protobuf:"bytes,1,opt,name=after,proto3" json:"after,omitempty"`
+	// Asks for a page of at most this many, if it is not 0.
+	Limit         uint32 `protobuf:"varint,60,opt,name=limit,proto3" json:"limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1080,6 +1082,13 @@ func (x *ListNodesRequest) GetAfter() string {
 		return x.After
 	}
 	return ""
+}
+
+func (x *ListNodesRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
 }
 
 type ListNodesReply struct {
@@ -2015,9 +2024,10 @@ const file_cluster_proto_rawDesc = "" +
 	"\bdeadline\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\bdeadline\x12\x14\n" +
 	"\x05force\x18\x04 \x01(\bR\x05force\x120\n" +
 	"\x05start\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12,\n" +
-	"\x03end\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03end\"(\n" +
+	"\x03end\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x03end\">\n" +
 	"\x10ListNodesRequest\x12\x14\n" +
-	"\x05after\x18\x01 \x01(\tR\x05after\"I\n" +
+	"\x05after\x18\x01 \x01(\tR\x05after\x12\x14\n" +
+	"\x05limit\x18< \x01(\rR\x05limit\"I\n" +
 	"\x0eListNodesReply\x12#\n" +
 	"\x05nodes\x18\x01 \x03(\v2\r.rung.v1.NodeR\x05nodes\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\tR\x04next\"9\n" +

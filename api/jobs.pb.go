@@ -436,8 +436,10 @@ type ListJobsRequest struct {
 	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
 	Until *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=until,proto3" json:"until,omitempty"`
 	// Lists jobs with a lower number than this, if it is not 0.
-	Before        uint64 `protobuf:"varint,6,opt,name=before,proto3" json:"before,omitempty"`
-	Limit         uint32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	Before uint64 `protobuf:"varint,6,opt,name=before,proto3" json:"before,omitempty"`
+	Limit  uint32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
+	// Asks for the outline of each unfinished job.
+	Outlines      bool `protobuf:"varint,60,opt,name=outlines,proto3" json:"outlines,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -519,6 +521,13 @@ func (x *ListJobsRequest) GetLimit() uint32 {
 		return x.Limit
 	}
 	return 0
+}
+
+func (x *ListJobsRequest) GetOutlines() bool {
+	if x != nil {
+		return x.Outlines
+	}
+	return false
 }
 
 type ListJobsReply struct {
@@ -1507,7 +1516,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x03(\tR\x04path\";\n" +
 	"\fWatchRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x19\n" +
-	"\bend_only\x18\x02 \x01(\bR\aendOnly\"\xf3\x01\n" +
+	"\bend_only\x18\x02 \x01(\bR\aendOnly\"\x8f\x02\n" +
 	"\x0fListJobsRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -1515,7 +1524,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
 	"\x06before\x18\x06 \x01(\x04R\x06before\x12\x14\n" +
-	"\x05limit\x18\a \x01(\rR\x05limit\"E\n" +
+	"\x05limit\x18\a \x01(\rR\x05limit\x12\x1a\n" +
+	"\boutlines\x18< \x01(\bR\boutlines\"E\n" +
 	"\rListJobsReply\x12 \n" +
 	"\x04jobs\x18\x01 \x03(\v2\f.rung.v1.JobR\x04jobs\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\x04R\x04next\"\xaa\x01\n" +
@@ -1590,7 +1600,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\fFetchReceipt\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05globs\x18\x02 \x03(\tR\x05globs\x125\n" +
-	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt2\xfb\v\n" +
+	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt2\xb2\f\n" +
 	"\x04Jobs\x120\n" +
 	"\fMissingFiles\x12\x0f.rung.v1.Hashes\x1a\x0f.rung.v1.Hashes\x127\n" +
 	"\x06Upload\x12\x13.rung.v1.UploadPart\x1a\x16.google.protobuf.Empty(\x01\x124\n" +
@@ -1608,7 +1618,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04Hold\x12\x14.rung.v1.HoldRequest\x1a\x16.google.protobuf.Empty\x122\n" +
 	"\aRelease\x12\x0f.rung.v1.JobRef\x1a\x16.google.protobuf.Empty\x128\n" +
 	"\x06Update\x12\x16.rung.v1.UpdateRequest\x1a\x16.google.protobuf.Empty\x12,\n" +
-	"\x05Retry\x12\x15.rung.v1.RetryRequest\x1a\f.rung.v1.Job\x121\n" +
+	"\x05Retry\x12\x15.rung.v1.RetryRequest\x1a\f.rung.v1.Job\x125\n" +
+	"\aRequeue\x12\x12.rung.v1.AttemptID\x1a\x16.google.protobuf.Empty\x121\n" +
 	"\x06Delete\x12\x0f.rung.v1.JobRef\x1a\x16.google.protobuf.Empty\x124\n" +
 	"\bAddStage\x12\x18.rung.v1.AddStageRequest\x1a\x0e.rung.v1.Stage\x126\n" +
 	"\x05Scale\x12\x15.rung.v1.ScaleRequest\x1a\x16.google.protobuf.Empty\x12<\n" +
@@ -1676,13 +1687,14 @@ var file_jobs_proto_goTypes = []any{
 	(*CancelTasksRequest)(nil),    // 38: rung.v1.CancelTasksRequest
 	(*HoldRequest)(nil),           // 39: rung.v1.HoldRequest
 	(*UpdateRequest)(nil),         // 40: rung.v1.UpdateRequest
-	(*AllocateRequest)(nil),       // 41: rung.v1.AllocateRequest
-	(*LaunchRequest)(nil),         // 42: rung.v1.LaunchRequest
-	(*LogRequest)(nil),            // 43: rung.v1.LogRequest
-	(*Frame)(nil),                 // 44: rung.v1.Frame
-	(*Stage)(nil),                 // 45: rung.v1.Stage
-	(*AllocateReply)(nil),         // 46: rung.v1.AllocateReply
-	(*Chunk)(nil),                 // 47: rung.v1.Chunk
+	(*AttemptID)(nil),             // 41: rung.v1.AttemptID
+	(*AllocateRequest)(nil),       // 42: rung.v1.AllocateRequest
+	(*LaunchRequest)(nil),         // 43: rung.v1.LaunchRequest
+	(*LogRequest)(nil),            // 44: rung.v1.LogRequest
+	(*Frame)(nil),                 // 45: rung.v1.Frame
+	(*Stage)(nil),                 // 46: rung.v1.Stage
+	(*AllocateReply)(nil),         // 47: rung.v1.AllocateReply
+	(*Chunk)(nil),                 // 48: rung.v1.Chunk
 }
 var file_jobs_proto_depIdxs = []int32{
 	26, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
@@ -1723,47 +1735,49 @@ var file_jobs_proto_depIdxs = []int32{
 	0,  // 35: rung.v1.Jobs.Release:input_type -> rung.v1.JobRef
 	40, // 36: rung.v1.Jobs.Update:input_type -> rung.v1.UpdateRequest
 	19, // 37: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
-	0,  // 38: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
-	20, // 39: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
-	21, // 40: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
-	41, // 41: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
-	42, // 42: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
-	18, // 43: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
-	22, // 44: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
-	23, // 45: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
-	43, // 46: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
-	44, // 47: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
-	44, // 48: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
-	1,  // 49: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
-	37, // 50: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
-	3,  // 51: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
-	5,  // 52: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
-	29, // 53: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
-	26, // 54: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
-	29, // 55: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
-	9,  // 56: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
-	11, // 57: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
-	12, // 58: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
-	15, // 59: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
-	37, // 60: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
-	37, // 61: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
-	37, // 62: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
-	37, // 63: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
-	37, // 64: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
-	29, // 65: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
-	37, // 66: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
-	45, // 67: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
-	37, // 68: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
-	46, // 69: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
-	37, // 70: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
-	37, // 71: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
-	47, // 72: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
-	37, // 73: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
-	44, // 74: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
-	44, // 75: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
-	44, // 76: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
-	49, // [49:77] is the sub-list for method output_type
-	21, // [21:49] is the sub-list for method input_type
+	41, // 38: rung.v1.Jobs.Requeue:input_type -> rung.v1.AttemptID
+	0,  // 39: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
+	20, // 40: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
+	21, // 41: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
+	42, // 42: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
+	43, // 43: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
+	18, // 44: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
+	22, // 45: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
+	23, // 46: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
+	44, // 47: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
+	45, // 48: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
+	45, // 49: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
+	1,  // 50: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
+	37, // 51: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
+	3,  // 52: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
+	5,  // 53: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
+	29, // 54: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
+	26, // 55: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
+	29, // 56: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
+	9,  // 57: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
+	11, // 58: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
+	12, // 59: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
+	15, // 60: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
+	37, // 61: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
+	37, // 62: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
+	37, // 63: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
+	37, // 64: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
+	37, // 65: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
+	29, // 66: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
+	37, // 67: rung.v1.Jobs.Requeue:output_type -> google.protobuf.Empty
+	37, // 68: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
+	46, // 69: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
+	37, // 70: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
+	47, // 71: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
+	37, // 72: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
+	37, // 73: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
+	48, // 74: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
+	37, // 75: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
+	45, // 76: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
+	45, // 77: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
+	45, // 78: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
+	50, // [50:79] is the sub-list for method output_type
+	21, // [21:50] is the sub-list for method input_type
 	21, // [21:21] is the sub-list for extension type_name
 	21, // [21:21] is the sub-list for extension extendee
 	0,  // [0:21] is the sub-list for field type_name

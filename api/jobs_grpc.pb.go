@@ -39,6 +39,7 @@ const (
 	Jobs_Release_FullMethodName      = "/rung.v1.Jobs/Release"
 	Jobs_Update_FullMethodName       = "/rung.v1.Jobs/Update"
 	Jobs_Retry_FullMethodName        = "/rung.v1.Jobs/Retry"
+	Jobs_Requeue_FullMethodName      = "/rung.v1.Jobs/Requeue"
 	Jobs_Delete_FullMethodName       = "/rung.v1.Jobs/Delete"
 	Jobs_AddStage_FullMethodName     = "/rung.v1.Jobs/AddStage"
 	Jobs_Scale_FullMethodName        = "/rung.v1.Jobs/Scale"
@@ -83,6 +84,9 @@ type JobsClient interface {
 	// Reopens a failed or cancelled job: the tasks that did not succeed run, then its cleanup.
 	// The setup runs again first if a cleanup has undone it.
 	Retry(ctx context.Context, in *RetryRequest, opts ...grpc.CallOption) (*Job, error)
+	// Stops an attempt, and runs its task again however the attempt ends. That uses up no retry. A gang starts again whole.
+	// An attempt that has ended is left alone.
+	Requeue(ctx context.Context, in *AttemptID, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Removes a finished job, with its files, outputs and logs.
 	Delete(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Adds a stage that starts at once. Adding a name that the job has changes nothing.
@@ -291,6 +295,16 @@ func (c *jobsClient) Retry(ctx context.Context, in *RetryRequest, opts ...grpc.C
 	return out, nil
 }
 
+func (c *jobsClient) Requeue(ctx context.Context, in *AttemptID, opts ...grpc.CallOption) (*emptypb.Empty, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(emptypb.Empty)
+	err := c.cc.Invoke(ctx, Jobs_Requeue_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobsClient) Delete(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -456,6 +470,9 @@ type JobsServer interface {
 	// Reopens a failed or cancelled job: the tasks that did not succeed run, then its cleanup.
 	// The setup runs again first if a cleanup has undone it.
 	Retry(context.Context, *RetryRequest) (*Job, error)
+	// Stops an attempt, and runs its task again however the attempt ends. That uses up no retry. A gang starts again whole.
+	// An attempt that has ended is left alone.
+	Requeue(context.Context, *AttemptID) (*emptypb.Empty, error)
 	// Removes a finished job, with its files, outputs and logs.
 	Delete(context.Context, *JobRef) (*emptypb.Empty, error)
 	// Adds a stage that starts at once. Adding a name that the job has changes nothing.
@@ -532,6 +549,9 @@ func (UnimplementedJobsServer) Update(context.Context, *UpdateRequest) (*emptypb
 }
 func (UnimplementedJobsServer) Retry(context.Context, *RetryRequest) (*Job, error) {
 	return nil, status.Error(codes.Unimplemented, "method Retry not implemented")
+}
+func (UnimplementedJobsServer) Requeue(context.Context, *AttemptID) (*emptypb.Empty, error) {
+	return nil, status.Error(codes.Unimplemented, "method Requeue not implemented")
 }
 func (UnimplementedJobsServer) Delete(context.Context, *JobRef) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method Delete not implemented")
@@ -875,6 +895,24 @@ func _Jobs_Retry_Handler(srv interface{}, ctx context.Context, dec func(interfac
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Jobs_Requeue_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(AttemptID)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).Requeue(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_Requeue_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).Requeue(ctx, req.(*AttemptID))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Jobs_Delete_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(JobRef)
 	if err := dec(in); err != nil {
@@ -1103,6 +1141,10 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Retry",
 			Handler:    _Jobs_Retry_Handler,
+		},
+		{
+			MethodName: "Requeue",
+			Handler:    _Jobs_Requeue_Handler,
 		},
 		{
 			MethodName: "Delete",

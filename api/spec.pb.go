@@ -601,7 +601,15 @@ type StageSpec struct {
 	OnDemand bool `protobuf:"varint,29,opt,name=on_demand,json=onDemand,proto3" json:"on_demand,omitempty"`
 	// If set, the tasks get $RUNG_JOB_DIR, which the job keeps on each node until it ends. The largest value among the
 	// job's stages is the most that the directory may hold.
-	JobDirBytes   int64 `protobuf:"varint,30,opt,name=job_dir_bytes,json=jobDirBytes,proto3" json:"job_dir_bytes,omitempty"`
+	JobDirBytes int64 `protobuf:"varint,30,opt,name=job_dir_bytes,json=jobDirBytes,proto3" json:"job_dir_bytes,omitempty"`
+	// The tasks get $RUNG_TOKEN, as a gang's do.
+	Token bool `protobuf:"varint,60,opt,name=token,proto3" json:"token,omitempty"`
+	// Beside its mounts, a task gets every other path that its node allows its user, writable where that is allowed.
+	AllMounts bool `protobuf:"varint,61,opt,name=all_mounts,json=allMounts,proto3" json:"all_mounts,omitempty"`
+	// No two members of the gang share a node.
+	Apart bool `protobuf:"varint,62,opt,name=apart,proto3" json:"apart,omitempty"`
+	// The names of nodes on which the tasks may not run.
+	AvoidNodes    []string `protobuf:"bytes,63,rep,name=avoid_nodes,json=avoidNodes,proto3" json:"avoid_nodes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -853,6 +861,34 @@ func (x *StageSpec) GetJobDirBytes() int64 {
 	return 0
 }
 
+func (x *StageSpec) GetToken() bool {
+	if x != nil {
+		return x.Token
+	}
+	return false
+}
+
+func (x *StageSpec) GetAllMounts() bool {
+	if x != nil {
+		return x.AllMounts
+	}
+	return false
+}
+
+func (x *StageSpec) GetApart() bool {
+	if x != nil {
+		return x.Apart
+	}
+	return false
+}
+
+func (x *StageSpec) GetAvoidNodes() []string {
+	if x != nil {
+		return x.AvoidNodes
+	}
+	return nil
+}
+
 // TaskHosts says which nodes each task of an array prefers, such as those that hold its data.
 type TaskHosts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1025,7 +1061,7 @@ const file_spec_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x14\n" +
 	"\x05image\x18\x03 \x01(\bR\x05image\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"\xca\b\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"\xb6\t\n" +
 	"\tStageSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\acommand\x18\x02 \x03(\tR\acommand\x12\x14\n" +
@@ -1062,7 +1098,13 @@ const file_spec_proto_rawDesc = "" +
 	"\x06master\x18\x1b \x01(\bR\x06master\x12\x14\n" +
 	"\x05ports\x18\x1c \x01(\rR\x05ports\x12\x1b\n" +
 	"\ton_demand\x18\x1d \x01(\bR\bonDemand\x12\"\n" +
-	"\rjob_dir_bytes\x18\x1e \x01(\x03R\vjobDirBytes\x1a6\n" +
+	"\rjob_dir_bytes\x18\x1e \x01(\x03R\vjobDirBytes\x12\x14\n" +
+	"\x05token\x18< \x01(\bR\x05token\x12\x1d\n" +
+	"\n" +
+	"all_mounts\x18= \x01(\bR\tallMounts\x12\x14\n" +
+	"\x05apart\x18> \x01(\bR\x05apart\x12\x1f\n" +
+	"\vavoid_nodes\x18? \x03(\tR\n" +
+	"avoidNodes\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

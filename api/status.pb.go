@@ -320,7 +320,9 @@ type Job struct {
 	// Set while it is held.
 	Hold *Hold `protobuf:"bytes,33,opt,name=hold,proto3" json:"hold,omitempty"`
 	// Set if an admin has moved it to the front. The job that was moved last goes first.
-	FrontAt       *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=front_at,json=frontAt,proto3" json:"front_at,omitempty"`
+	FrontAt *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=front_at,json=frontAt,proto3" json:"front_at,omitempty"`
+	// Only for an unfinished job, in a listing that asks for it.
+	Outline       *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -495,6 +497,100 @@ func (x *Job) GetFrontAt() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Job) GetOutline() *Outline {
+	if x != nil {
+		return x.Outline
+	}
+	return nil
+}
+
+// Outline is what a job's present stage asks for, and where it runs.
+type Outline struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Size      *Room                  `protobuf:"bytes,1,opt,name=size,proto3" json:"size,omitempty"`
+	Count     uint32                 `protobuf:"varint,2,opt,name=count,proto3" json:"count,omitempty"`
+	Gang      bool                   `protobuf:"varint,3,opt,name=gang,proto3" json:"gang,omitempty"`
+	TimeLimit *durationpb.Duration   `protobuf:"bytes,4,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
+	// The nodes of its first 256 running tasks, by index.
+	Nodes []string `protobuf:"bytes,5,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	// When the first of those attempts started.
+	StartedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=started_at,json=startedAt,proto3" json:"started_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Outline) Reset() {
+	*x = Outline{}
+	mi := &file_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Outline) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Outline) ProtoMessage() {}
+
+func (x *Outline) ProtoReflect() protoreflect.Message {
+	mi := &file_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Outline.ProtoReflect.Descriptor instead.
+func (*Outline) Descriptor() ([]byte, []int) {
+	return file_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Outline) GetSize() *Room {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *Outline) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Outline) GetGang() bool {
+	if x != nil {
+		return x.Gang
+	}
+	return false
+}
+
+func (x *Outline) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
+}
+
+func (x *Outline) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Outline) GetStartedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.StartedAt
+	}
+	return nil
+}
+
 // Hold keeps a job's tasks from starting.
 type Hold struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -510,7 +606,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -522,7 +618,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -535,7 +631,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{1}
+	return file_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Hold) GetBy() string {
@@ -580,7 +676,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -592,7 +688,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -605,7 +701,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{2}
+	return file_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Counts) GetPending() uint32 {
@@ -670,7 +766,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -682,7 +778,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -695,7 +791,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{3}
+	return file_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Stage) GetNumber() uint32 {
@@ -811,7 +907,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +919,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +932,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{4}
+	return file_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Failure) GetCause() Cause {
@@ -890,7 +986,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -902,7 +998,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -915,7 +1011,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{5}
+	return file_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Task) GetStage() string {
@@ -967,7 +1063,7 @@ type AttemptID struct {
 
 func (x *AttemptID) Reset() {
 	*x = AttemptID{}
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1075,7 @@ func (x *AttemptID) String() string {
 func (*AttemptID) ProtoMessage() {}
 
 func (x *AttemptID) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1088,7 @@ func (x *AttemptID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptID.ProtoReflect.Descriptor instead.
 func (*AttemptID) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{6}
+	return file_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *AttemptID) GetCluster() uint32 {
@@ -1052,7 +1148,7 @@ type Attempt struct {
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1064,7 +1160,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1077,7 +1173,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{7}
+	return file_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Attempt) GetId() *AttemptID {
@@ -1172,7 +1268,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1184,7 +1280,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1197,7 +1293,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{8}
+	return file_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Result) GetCause() Cause {
@@ -1302,7 +1398,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_status_proto_msgTypes[9]
+	mi := &file_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1314,7 +1410,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[9]
+	mi := &file_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1327,7 +1423,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{9}
+	return file_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Usage) GetCpuTime() *durationpb.Duration {
@@ -1391,7 +1487,7 @@ var File_status_proto protoreflect.FileDescriptor
 const file_status_proto_rawDesc = "" +
 	"\n" +
 	"\fstatus.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\xdf\x06\n" +
+	"spec.proto\"\x8b\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1415,10 +1511,20 @@ const file_status_proto_rawDesc = "" +
 	"\twaits_for\x18\x1f \x03(\v2\x13.rung.v1.DependencyR\bwaitsFor\x12\x18\n" +
 	"\arevived\x18  \x01(\rR\arevived\x12!\n" +
 	"\x04hold\x18! \x01(\v2\r.rung.v1.HoldR\x04hold\x125\n" +
-	"\bfront_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\afrontAt\x1a>\n" +
+	"\bfront_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\afrontAt\x12*\n" +
+	"\aoutline\x18< \x01(\v2\x10.rung.v1.OutlineR\aoutline\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"v\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x01\n" +
+	"\aOutline\x12!\n" +
+	"\x04size\x18\x01 \x01(\v2\r.rung.v1.RoomR\x04size\x12\x14\n" +
+	"\x05count\x18\x02 \x01(\rR\x05count\x12\x12\n" +
+	"\x04gang\x18\x03 \x01(\bR\x04gang\x128\n" +
+	"\n" +
+	"time_limit\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\x12\x14\n" +
+	"\x05nodes\x18\x05 \x03(\tR\x05nodes\x129\n" +
+	"\n" +
+	"started_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\"v\n" +
 	"\x04Hold\x12\x0e\n" +
 	"\x02by\x18\x01 \x01(\tR\x02by\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x120\n" +
@@ -1556,72 +1662,77 @@ func file_status_proto_rawDescGZIP() []byte {
 }
 
 var file_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_status_proto_goTypes = []any{
 	(State)(0),                    // 0: rung.v1.State
 	(Loss)(0),                     // 1: rung.v1.Loss
 	(StageKind)(0),                // 2: rung.v1.StageKind
 	(Cause)(0),                    // 3: rung.v1.Cause
 	(*Job)(nil),                   // 4: rung.v1.Job
-	(*Hold)(nil),                  // 5: rung.v1.Hold
-	(*Counts)(nil),                // 6: rung.v1.Counts
-	(*Stage)(nil),                 // 7: rung.v1.Stage
-	(*Failure)(nil),               // 8: rung.v1.Failure
-	(*Task)(nil),                  // 9: rung.v1.Task
-	(*AttemptID)(nil),             // 10: rung.v1.AttemptID
-	(*Attempt)(nil),               // 11: rung.v1.Attempt
-	(*Result)(nil),                // 12: rung.v1.Result
-	(*Usage)(nil),                 // 13: rung.v1.Usage
-	nil,                           // 14: rung.v1.Job.AnnotationsEntry
-	nil,                           // 15: rung.v1.Usage.CountSecondsEntry
-	(*timestamppb.Timestamp)(nil), // 16: google.protobuf.Timestamp
-	(*Dependency)(nil),            // 17: rung.v1.Dependency
-	(*Room)(nil),                  // 18: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 19: google.protobuf.Duration
+	(*Outline)(nil),               // 5: rung.v1.Outline
+	(*Hold)(nil),                  // 6: rung.v1.Hold
+	(*Counts)(nil),                // 7: rung.v1.Counts
+	(*Stage)(nil),                 // 8: rung.v1.Stage
+	(*Failure)(nil),               // 9: rung.v1.Failure
+	(*Task)(nil),                  // 10: rung.v1.Task
+	(*AttemptID)(nil),             // 11: rung.v1.AttemptID
+	(*Attempt)(nil),               // 12: rung.v1.Attempt
+	(*Result)(nil),                // 13: rung.v1.Result
+	(*Usage)(nil),                 // 14: rung.v1.Usage
+	nil,                           // 15: rung.v1.Job.AnnotationsEntry
+	nil,                           // 16: rung.v1.Usage.CountSecondsEntry
+	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
+	(*Dependency)(nil),            // 18: rung.v1.Dependency
+	(*Room)(nil),                  // 19: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
 }
 var file_status_proto_depIdxs = []int32{
 	0,  // 0: rung.v1.Job.state:type_name -> rung.v1.State
-	16, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
-	16, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
-	16, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
-	6,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
-	13, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
-	7,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
-	14, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
+	17, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
+	17, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
+	17, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
+	7,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
+	14, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
+	8,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
+	15, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
 	1,  // 8: rung.v1.Job.lost:type_name -> rung.v1.Loss
-	16, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
-	17, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
-	5,  // 11: rung.v1.Job.hold:type_name -> rung.v1.Hold
-	16, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
-	16, // 13: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
-	2,  // 14: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
-	0,  // 15: rung.v1.Stage.state:type_name -> rung.v1.State
-	6,  // 16: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
-	18, // 17: rung.v1.Stage.size:type_name -> rung.v1.Room
-	8,  // 18: rung.v1.Stage.failures:type_name -> rung.v1.Failure
-	16, // 19: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
-	16, // 20: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
-	13, // 21: rung.v1.Stage.usage:type_name -> rung.v1.Usage
-	3,  // 22: rung.v1.Failure.cause:type_name -> rung.v1.Cause
-	0,  // 23: rung.v1.Task.state:type_name -> rung.v1.State
-	11, // 24: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
-	18, // 25: rung.v1.Task.size:type_name -> rung.v1.Room
-	10, // 26: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	16, // 27: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	16, // 28: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	12, // 29: rung.v1.Attempt.result:type_name -> rung.v1.Result
-	3,  // 30: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	16, // 31: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
-	13, // 32: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	19, // 33: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	19, // 34: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	19, // 35: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	15, // 36: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
-	37, // [37:37] is the sub-list for method output_type
-	37, // [37:37] is the sub-list for method input_type
-	37, // [37:37] is the sub-list for extension type_name
-	37, // [37:37] is the sub-list for extension extendee
-	0,  // [0:37] is the sub-list for field type_name
+	17, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
+	18, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
+	6,  // 11: rung.v1.Job.hold:type_name -> rung.v1.Hold
+	17, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
+	5,  // 13: rung.v1.Job.outline:type_name -> rung.v1.Outline
+	19, // 14: rung.v1.Outline.size:type_name -> rung.v1.Room
+	20, // 15: rung.v1.Outline.time_limit:type_name -> google.protobuf.Duration
+	17, // 16: rung.v1.Outline.started_at:type_name -> google.protobuf.Timestamp
+	17, // 17: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	2,  // 18: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
+	0,  // 19: rung.v1.Stage.state:type_name -> rung.v1.State
+	7,  // 20: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
+	19, // 21: rung.v1.Stage.size:type_name -> rung.v1.Room
+	9,  // 22: rung.v1.Stage.failures:type_name -> rung.v1.Failure
+	17, // 23: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
+	17, // 24: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
+	14, // 25: rung.v1.Stage.usage:type_name -> rung.v1.Usage
+	3,  // 26: rung.v1.Failure.cause:type_name -> rung.v1.Cause
+	0,  // 27: rung.v1.Task.state:type_name -> rung.v1.State
+	12, // 28: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
+	19, // 29: rung.v1.Task.size:type_name -> rung.v1.Room
+	11, // 30: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
+	17, // 31: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	17, // 32: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	13, // 33: rung.v1.Attempt.result:type_name -> rung.v1.Result
+	3,  // 34: rung.v1.Result.cause:type_name -> rung.v1.Cause
+	17, // 35: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	14, // 36: rung.v1.Result.usage:type_name -> rung.v1.Usage
+	20, // 37: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	20, // 38: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	20, // 39: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	16, // 40: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
+	41, // [41:41] is the sub-list for method output_type
+	41, // [41:41] is the sub-list for method input_type
+	41, // [41:41] is the sub-list for extension type_name
+	41, // [41:41] is the sub-list for extension extendee
+	0,  // [0:41] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }
@@ -1636,7 +1747,7 @@ func file_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

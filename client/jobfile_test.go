@@ -95,6 +95,7 @@ func TestAJobFileCanSetEveryFieldOfTheContract(t *testing.T) {
 	// The first comes from a file of Docker's, and only programs set the others.
 	set["registry_logins"], set["annotations"], set["on_demand"], set["task_hosts"] = true, true, true, true
 	set["secret_env"], set["sealed_env"], set["login_dir"] = true, true, true
+	set["token"], set["all_mounts"], set["apart"], set["avoid_nodes"] = true, true, true, true
 	for _, message := range []proto.Message{spec, spec.Stages[0], spec.Stages[1], spec.Stages[2], spec.Stages[3]} {
 		message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
 			set[field.Name()] = true

@@ -73,6 +73,7 @@ func accessTable(s *accessScene) map[string]accessRow {
 		"Jobs/Scale":        {asOwners, &api.ScaleRequest{Job: id.Job, Count: 1}, codes.FailedPrecondition},
 		"Jobs/Allocate":     {asOwners, &api.AllocateRequest{Job: id.Job, Stage: "missing"}, codes.NotFound},
 		"Jobs/Launch":       {asOwners, &api.LaunchRequest{Job: id.Job, Stage: "missing", Command: []string{"true"}}, codes.NotFound},
+		"Jobs/Requeue":      {asOwners, &api.AttemptID{Job: id.Job}, codes.OK},
 		"Jobs/Annotate":     {asOwners, &api.AnnotateRequest{Job: id.Job}, codes.OK},
 		"Jobs/Download":     {asOwners, &api.DownloadRequest{Job: id.Job}, codes.OK},
 		"Jobs/ReadLog":      {asOwners, logs, codes.OK},

@@ -48,6 +48,7 @@ var rules = map[string]rule{
 	api.Jobs_Release_FullMethodName:      {roles: people},
 	api.Jobs_Update_FullMethodName:       {roles: people},
 	api.Jobs_Retry_FullMethodName:        {roles: people},
+	api.Jobs_Requeue_FullMethodName:      {roles: owners},
 	api.Jobs_Delete_FullMethodName:       {roles: people},
 	api.Jobs_ConfirmFetch_FullMethodName: {roles: owners},
 	api.Jobs_AddStage_FullMethodName:     {roles: owners},

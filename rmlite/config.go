@@ -2,7 +2,6 @@ package rmlite
 
 import (
 	"cmp"
-	"fmt"
 	"net"
 	"strconv"
 	"strings"
@@ -88,8 +87,8 @@ func LoadConfig(path string) (Config, error) {
 	if err != nil {
 		return config, err
 	}
-	for i, queue := range config.Scheduling.Queues {
-		if key := fmt.Sprintf("scheduling.queues.%d.users", i); source.Has(key) && queue.Users == nil {
+	for queue := range config.Scheduling.AllQueues() {
+		if key := "scheduling." + queue.Key + ".users"; source.Has(key) && queue.Users == nil {
 			return config, source.Locate(&yamlfile.Invalid{Path: key, Reason: "lists nobody; write `users: []` to close the queue, or remove the key to open it to all"})
 		}
 	}

@@ -2,7 +2,6 @@ package sched
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +18,12 @@ const maxBacklog = 1024
 // Config is the scheduler's part of the RM's configuration. Start from DefaultConfig.
 type Config struct {
 	Queues []QueueConfig `yaml:"queues"`
+	// DefaultQueues are tried in order for a job that names no queue.
+	DefaultQueues []DefaultQueueRule `yaml:"default_queues"`
+	// HalfLife is how fast past use is forgotten. With 0 it does not count.
+	HalfLife time.Duration `yaml:"half_life"`
+	// PreemptUsersAfter is how long a user waits below half their share before they take room from others.
+	PreemptUsersAfter Wait `yaml:"preempt_users_after"`
 	// PreemptAfter is how long a queue waits below its guarantee before it takes room back.
 	PreemptAfter time.Duration `yaml:"preempt_after"`
 	// GatherAfter is how long a large task or a gang waits before room is held for it.
@@ -34,35 +39,26 @@ type Config struct {
 	Backlog int `yaml:"backlog"`
 }
 
-// QueueConfig describes one queue. In Guarantee, a resource that is zero is not stated.
-type QueueConfig struct {
-	Name string `yaml:"name"`
-	// Weight is 1 if it is left out.
-	Weight    float64       `yaml:"weight"`
-	Guarantee resource.Room `yaml:"guarantee"`
-	Cap       resource.Cap  `yaml:"cap"`
-	// Users may submit to the queue. If it is nil anyone may, and if it is empty nobody.
-	Users []string `yaml:"users"`
-}
-
 // DefaultConfig has one queue that is open to everyone.
 func DefaultConfig() Config {
 	return Config{
-		Queues:       []QueueConfig{{Name: DefaultQueue, Weight: 1}},
-		PreemptAfter: 15 * time.Second,
-		GatherAfter:  10 * time.Second,
-		HostWait:     2 * time.Second,
-		RackWait:     2 * time.Second,
-		RetryWait:    5 * time.Second,
-		MasterShare:  0.5,
-		Backlog:      64,
+		Queues:            []QueueConfig{{Name: DefaultQueue, Weight: 1}},
+		HalfLife:          24 * time.Hour,
+		PreemptUsersAfter: Wait(5 * time.Minute),
+		PreemptAfter:      15 * time.Second,
+		GatherAfter:       10 * time.Second,
+		HostWait:          2 * time.Second,
+		RackWait:          2 * time.Second,
+		RetryWait:         5 * time.Second,
+		MasterShare:       0.5,
+		Backlog:           64,
 	}
 }
 
 // Validate reports the first setting that cannot be used.
 func (c Config) Validate() error {
-	waits := []time.Duration{c.PreemptAfter, c.GatherAfter, c.HostWait, c.RackWait, c.RetryWait}
-	for i, name := range []string{"preempt_after", "gather_after", "host_wait", "rack_wait", "retry_wait"} {
+	waits := []time.Duration{c.HalfLife, c.PreemptAfter, c.GatherAfter, c.HostWait, c.RackWait, c.RetryWait}
+	for i, name := range []string{"half_life", "preempt_after", "gather_after", "host_wait", "rack_wait", "retry_wait"} {
 		if waits[i] < 0 {
 			return invalid(name, "is %s; write a duration of 0s or more", waits[i])
 		}
@@ -73,34 +69,10 @@ func (c Config) Validate() error {
 	if c.Backlog < 0 || c.Backlog > maxBacklog {
 		return invalid("backlog", "is %d; write a number from 0 to %d", c.Backlog, maxBacklog)
 	}
-	seen := map[string]bool{}
-	for i, q := range c.Queues {
-		if err := q.validate(seen[q.Name]); err != nil {
-			return yamlfile.Under(fmt.Sprint("queues.", i), err)
-		}
-		seen[q.Name] = true
+	if _, share := promised(c.Queues); exceeds(share, 1) {
+		return invalid("queues", "are guaranteed %s of the cluster together; lower a guarantee_share", percent(share))
 	}
-	return nil
-}
-
-func (q QueueConfig) validate(nameTaken bool) error {
-	const negative = "is negative; leave out what you do not limit"
-	switch {
-	case strings.TrimSpace(q.Name) == "":
-		return invalid("name", "is missing; give each queue a name")
-	case nameTaken:
-		return invalid("name", "two queues are named %q; rename or remove one", q.Name)
-	case !(q.Weight >= 0) || math.IsInf(q.Weight, 0):
-		return invalid("weight", "is %v; write a number above 0", q.Weight)
-	case !(resource.Room{}).Fits(q.Guarantee):
-		return invalid("guarantee", negative)
-	case !(resource.Room{}).Fits(q.Cap.Limit().Room()):
-		return invalid("cap", negative)
-	case !q.Cap.Limit().Allows(q.Guarantee):
-		return invalid("guarantee", "queue %q is guaranteed %s but capped at %s; lower the guarantee or raise the cap",
-			q.Name, q.Guarantee.AsLimit(), q.Cap.Limit())
-	}
-	return nil
+	return c.validateQueues()
 }
 
 func invalid(key, format string, args ...any) error {
@@ -113,7 +85,7 @@ func (q QueueConfig) admits(user string) bool {
 
 // closed reports whether the queue admits nobody, or is capped below the smallest task.
 func (q *queue) closed() bool {
-	return q.Users != nil && len(q.Users) == 0 || !q.limit.Allows(resource.Room{CPU: 1, Memory: 1})
+	return q.Users != nil && len(q.Users) == 0 || q.limit.Closed()
 }
 
 // Configure puts a valid configuration in force. The jobs of a queue that it leaves out run on, under that

@@ -249,7 +249,7 @@ func (x *Sample) GetWaiting() uint64 {
 	return 0
 }
 
-// LaneLoad is the depth of a lane and its recent wait.
+// LaneLoad is the depth of a lane and its wait: that of recent starts, or the longest of a task that still waits.
 type LaneLoad struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Lane          string                 `protobuf:"bytes,1,opt,name=lane,proto3" json:"lane,omitempty"`
@@ -1145,8 +1145,9 @@ func (x *ListNodesReply) GetNext() string {
 }
 
 type ListQueuesReply struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Queues        []*Queue               `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Each queue stands before those beneath it, whose figures it includes.
+	Queues        []*Queue `protobuf:"bytes,1,rep,name=queues,proto3" json:"queues,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1189,15 +1190,30 @@ func (x *ListQueuesReply) GetQueues() []*Queue {
 }
 
 type Queue struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Name      string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
-	Weight    float64                `protobuf:"fixed64,2,opt,name=weight,proto3" json:"weight,omitempty"`
-	Guarantee *Room                  `protobuf:"bytes,3,opt,name=guarantee,proto3" json:"guarantee,omitempty"`
-	Cap       *Room                  `protobuf:"bytes,4,opt,name=cap,proto3" json:"cap,omitempty"`
-	Share     *Share                 `protobuf:"bytes,5,opt,name=share,proto3" json:"share,omitempty"`
-	Users     map[string]*Share      `protobuf:"bytes,6,rep,name=users,proto3" json:"users,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// It takes no job: it admits no user, or has a cap of zero. Otherwise a zero in its cap is no limit.
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The full name, such as "research.physics".
+	Name      string            `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Weight    float64           `protobuf:"fixed64,2,opt,name=weight,proto3" json:"weight,omitempty"`
+	Guarantee *Room             `protobuf:"bytes,3,opt,name=guarantee,proto3" json:"guarantee,omitempty"`
+	Cap       *Room             `protobuf:"bytes,4,opt,name=cap,proto3" json:"cap,omitempty"`
+	Share     *Share            `protobuf:"bytes,5,opt,name=share,proto3" json:"share,omitempty"`
+	Users     map[string]*Share `protobuf:"bytes,6,rep,name=users,proto3" json:"users,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// It takes no job: it or a queue above it is closed, admits no user, or has a cap of zero. Otherwise a zero in its
+	// cap is no limit.
 	Closed bool `protobuf:"varint,7,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The full name of the queue above it, or empty.
+	Parent string `protobuf:"bytes,16,opt,name=parent,proto3" json:"parent,omitempty"`
+	// There are queues beneath it. Only those take jobs, and list users.
+	HasChildren bool `protobuf:"varint,9,opt,name=has_children,json=hasChildren,proto3" json:"has_children,omitempty"`
+	// It starts no task but cleanups.
+	Paused  bool  `protobuf:"varint,10,opt,name=paused,proto3" json:"paused,omitempty"`
+	UserCap *Room `protobuf:"bytes,11,opt,name=user_cap,json=userCap,proto3" json:"user_cap,omitempty"`
+	// These two are what holds for its jobs, whether it or a queue above it sets them.
+	DefaultTime *durationpb.Duration `protobuf:"bytes,12,opt,name=default_time,json=defaultTime,proto3" json:"default_time,omitempty"`
+	MaxTime     *durationpb.Duration `protobuf:"bytes,13,opt,name=max_time,json=maxTime,proto3" json:"max_time,omitempty"`
+	// The nodes that it keeps to: by name, and by label.
+	Nodes       []string          `protobuf:"bytes,14,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	Constraints map[string]string `protobuf:"bytes,15,rep,name=constraints,proto3" json:"constraints,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The resources of which its cap allows none: "gpus", or the names of counts.
 	Forbids       []string `protobuf:"bytes,8,rep,name=forbids,proto3" json:"forbids,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1283,6 +1299,62 @@ func (x *Queue) GetClosed() bool {
 	return false
 }
 
+func (x *Queue) GetParent() string {
+	if x != nil {
+		return x.Parent
+	}
+	return ""
+}
+
+func (x *Queue) GetHasChildren() bool {
+	if x != nil {
+		return x.HasChildren
+	}
+	return false
+}
+
+func (x *Queue) GetPaused() bool {
+	if x != nil {
+		return x.Paused
+	}
+	return false
+}
+
+func (x *Queue) GetUserCap() *Room {
+	if x != nil {
+		return x.UserCap
+	}
+	return nil
+}
+
+func (x *Queue) GetDefaultTime() *durationpb.Duration {
+	if x != nil {
+		return x.DefaultTime
+	}
+	return nil
+}
+
+func (x *Queue) GetMaxTime() *durationpb.Duration {
+	if x != nil {
+		return x.MaxTime
+	}
+	return nil
+}
+
+func (x *Queue) GetNodes() []string {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
+func (x *Queue) GetConstraints() map[string]string {
+	if x != nil {
+		return x.Constraints
+	}
+	return nil
+}
+
 func (x *Queue) GetForbids() []string {
 	if x != nil {
 		return x.Forbids
@@ -1294,10 +1366,14 @@ func (x *Queue) GetForbids() []string {
 type Share struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Used  *Room                  `protobuf:"bytes,1,opt,name=used,proto3" json:"used,omitempty"`
-	// Of the cluster's dominant resource, from 0 to 1.
-	Fraction      float64 `protobuf:"fixed64,2,opt,name=fraction,proto3" json:"fraction,omitempty"`
-	Running       uint64  `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
-	Waiting       uint64  `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// Of the cluster's dominant resource, from 0 to 1. Nodes that are drained or unhealthy count as part of the cluster.
+	Fraction float64 `protobuf:"fixed64,2,opt,name=fraction,proto3" json:"fraction,omitempty"`
+	Running  uint64  `protobuf:"varint,3,opt,name=running,proto3" json:"running,omitempty"`
+	Waiting  uint64  `protobuf:"varint,4,opt,name=waiting,proto3" json:"waiting,omitempty"`
+	// The average of the fraction over the past, which fades with the RM's half_life.
+	PastFraction float64 `protobuf:"fixed64,5,opt,name=past_fraction,json=pastFraction,proto3" json:"past_fraction,omitempty"`
+	// How long the task that has waited longest for room has done so.
+	Wait          *durationpb.Duration `protobuf:"bytes,6,opt,name=wait,proto3" json:"wait,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1358,6 +1434,20 @@ func (x *Share) GetWaiting() uint64 {
 		return x.Waiting
 	}
 	return 0
+}
+
+func (x *Share) GetPastFraction() float64 {
+	if x != nil {
+		return x.PastFraction
+	}
+	return 0
+}
+
+func (x *Share) GetWait() *durationpb.Duration {
+	if x != nil {
+		return x.Wait
+	}
+	return nil
 }
 
 type Hosts struct {
@@ -2032,7 +2122,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\x05nodes\x18\x01 \x03(\v2\r.rung.v1.NodeR\x05nodes\x12\x12\n" +
 	"\x04next\x18\x02 \x01(\tR\x04next\"9\n" +
 	"\x0fListQueuesReply\x12&\n" +
-	"\x06queues\x18\x01 \x03(\v2\x0e.rung.v1.QueueR\x06queues\"\xd4\x02\n" +
+	"\x06queues\x18\x01 \x03(\v2\x0e.rung.v1.QueueR\x06queues\"\xde\x05\n" +
 	"\x05Queue\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x16\n" +
 	"\x06weight\x18\x02 \x01(\x01R\x06weight\x12+\n" +
@@ -2040,17 +2130,31 @@ const file_cluster_proto_rawDesc = "" +
 	"\x03cap\x18\x04 \x01(\v2\r.rung.v1.RoomR\x03cap\x12$\n" +
 	"\x05share\x18\x05 \x01(\v2\x0e.rung.v1.ShareR\x05share\x12/\n" +
 	"\x05users\x18\x06 \x03(\v2\x19.rung.v1.Queue.UsersEntryR\x05users\x12\x16\n" +
-	"\x06closed\x18\a \x01(\bR\x06closed\x12\x18\n" +
+	"\x06closed\x18\a \x01(\bR\x06closed\x12\x16\n" +
+	"\x06parent\x18\x10 \x01(\tR\x06parent\x12!\n" +
+	"\fhas_children\x18\t \x01(\bR\vhasChildren\x12\x16\n" +
+	"\x06paused\x18\n" +
+	" \x01(\bR\x06paused\x12(\n" +
+	"\buser_cap\x18\v \x01(\v2\r.rung.v1.RoomR\auserCap\x12<\n" +
+	"\fdefault_time\x18\f \x01(\v2\x19.google.protobuf.DurationR\vdefaultTime\x124\n" +
+	"\bmax_time\x18\r \x01(\v2\x19.google.protobuf.DurationR\amaxTime\x12\x14\n" +
+	"\x05nodes\x18\x0e \x03(\tR\x05nodes\x12A\n" +
+	"\vconstraints\x18\x0f \x03(\v2\x1f.rung.v1.Queue.ConstraintsEntryR\vconstraints\x12\x18\n" +
 	"\aforbids\x18\b \x03(\tR\aforbids\x1aH\n" +
 	"\n" +
 	"UsersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12$\n" +
-	"\x05value\x18\x02 \x01(\v2\x0e.rung.v1.ShareR\x05value:\x028\x01\"z\n" +
+	"\x05value\x18\x02 \x01(\v2\x0e.rung.v1.ShareR\x05value:\x028\x01\x1a>\n" +
+	"\x10ConstraintsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xce\x01\n" +
 	"\x05Share\x12!\n" +
 	"\x04used\x18\x01 \x01(\v2\r.rung.v1.RoomR\x04used\x12\x1a\n" +
 	"\bfraction\x18\x02 \x01(\x01R\bfraction\x12\x18\n" +
 	"\arunning\x18\x03 \x01(\x04R\arunning\x12\x18\n" +
-	"\awaiting\x18\x04 \x01(\x04R\awaiting\"3\n" +
+	"\awaiting\x18\x04 \x01(\x04R\awaiting\x12#\n" +
+	"\rpast_fraction\x18\x05 \x01(\x01R\fpastFraction\x12-\n" +
+	"\x04wait\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"3\n" +
 	"\x05Hosts\x12\x14\n" +
 	"\x05hosts\x18\x01 \x03(\tR\x05hosts\x12\x14\n" +
 	"\x05table\x18\x02 \x01(\bR\x05table\"\x88\x01\n" +
@@ -2129,7 +2233,7 @@ func file_cluster_proto_rawDescGZIP() []byte {
 }
 
 var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),                // 0: rung.v1.NodeState
 	(*Overview)(nil),              // 1: rung.v1.Overview
@@ -2160,88 +2264,94 @@ var file_cluster_proto_goTypes = []any{
 	(*FailoverRequest)(nil),       // 26: rung.v1.FailoverRequest
 	nil,                           // 27: rung.v1.Node.LabelsEntry
 	nil,                           // 28: rung.v1.Queue.UsersEntry
-	nil,                           // 29: rung.v1.Racks.TableEntry
-	(*timestamppb.Timestamp)(nil), // 30: google.protobuf.Timestamp
-	(*Room)(nil),                  // 31: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 33: google.protobuf.Empty
-	(*Chunk)(nil),                 // 34: rung.v1.Chunk
+	nil,                           // 29: rung.v1.Queue.ConstraintsEntry
+	nil,                           // 30: rung.v1.Racks.TableEntry
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
+	(*Room)(nil),                  // 32: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 34: google.protobuf.Empty
+	(*Chunk)(nil),                 // 35: rung.v1.Chunk
 }
 var file_cluster_proto_depIdxs = []int32{
 	3,  // 0: rung.v1.Overview.lanes:type_name -> rung.v1.LaneLoad
 	2,  // 1: rung.v1.Overview.samples:type_name -> rung.v1.Sample
-	30, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
-	31, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
-	31, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
-	32, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
+	31, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
+	32, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
+	32, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
+	33, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
 	0,  // 6: rung.v1.Node.state:type_name -> rung.v1.NodeState
-	31, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
-	31, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
+	32, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
+	32, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
 	27, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
 	11, // 10: rung.v1.Node.maintenance:type_name -> rung.v1.Drain
 	5,  // 11: rung.v1.Node.disks:type_name -> rung.v1.Disk
 	4,  // 12: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
-	30, // 13: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
+	31, // 13: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
 	9,  // 14: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
-	30, // 15: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
+	31, // 15: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
 	10, // 16: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
 	11, // 17: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
-	31, // 18: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
+	32, // 18: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
 	8,  // 19: rung.v1.NodeDetail.tasks:type_name -> rung.v1.NodeTask
-	30, // 20: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
-	30, // 21: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
-	30, // 22: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
-	30, // 23: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
-	30, // 24: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
-	30, // 25: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
+	31, // 20: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
+	31, // 21: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
+	31, // 22: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
+	31, // 23: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
+	31, // 24: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
+	31, // 25: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
 	4,  // 26: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
 	15, // 27: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
-	31, // 28: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
-	31, // 29: rung.v1.Queue.cap:type_name -> rung.v1.Room
+	32, // 28: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
+	32, // 29: rung.v1.Queue.cap:type_name -> rung.v1.Room
 	16, // 30: rung.v1.Queue.share:type_name -> rung.v1.Share
 	28, // 31: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
-	31, // 32: rung.v1.Share.used:type_name -> rung.v1.Room
-	29, // 33: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
-	20, // 34: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
-	32, // 35: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
-	30, // 36: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
-	32, // 37: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
-	24, // 38: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
-	11, // 39: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
-	16, // 40: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
-	33, // 41: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
-	12, // 42: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
-	6,  // 43: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
-	33, // 44: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
-	17, // 45: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
-	33, // 46: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
-	21, // 47: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
-	22, // 48: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
-	6,  // 49: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
-	25, // 50: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
-	6,  // 51: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
-	6,  // 52: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
-	26, // 53: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
-	33, // 54: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
-	1,  // 55: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
-	13, // 56: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
-	7,  // 57: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
-	14, // 58: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
-	18, // 59: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
-	19, // 60: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
-	21, // 61: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
-	23, // 62: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
-	33, // 63: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
-	33, // 64: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
-	33, // 65: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
-	33, // 66: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
-	33, // 67: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
-	34, // 68: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
-	55, // [55:69] is the sub-list for method output_type
-	41, // [41:55] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	32, // 32: rung.v1.Queue.user_cap:type_name -> rung.v1.Room
+	33, // 33: rung.v1.Queue.default_time:type_name -> google.protobuf.Duration
+	33, // 34: rung.v1.Queue.max_time:type_name -> google.protobuf.Duration
+	29, // 35: rung.v1.Queue.constraints:type_name -> rung.v1.Queue.ConstraintsEntry
+	32, // 36: rung.v1.Share.used:type_name -> rung.v1.Room
+	33, // 37: rung.v1.Share.wait:type_name -> google.protobuf.Duration
+	30, // 38: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
+	20, // 39: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
+	33, // 40: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
+	31, // 41: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
+	33, // 42: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
+	24, // 43: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
+	11, // 44: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
+	16, // 45: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
+	34, // 46: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
+	12, // 47: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
+	6,  // 48: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
+	34, // 49: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
+	17, // 50: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
+	34, // 51: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
+	21, // 52: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
+	22, // 53: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
+	6,  // 54: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
+	25, // 55: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
+	6,  // 56: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
+	6,  // 57: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
+	26, // 58: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
+	34, // 59: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
+	1,  // 60: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
+	13, // 61: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
+	7,  // 62: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
+	14, // 63: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
+	18, // 64: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
+	19, // 65: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
+	21, // 66: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
+	23, // 67: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
+	34, // 68: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
+	34, // 69: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
+	34, // 70: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
+	34, // 71: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
+	34, // 72: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
+	35, // 73: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
+	60, // [60:74] is the sub-list for method output_type
+	46, // [46:60] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -2257,7 +2367,7 @@ func file_cluster_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   29,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

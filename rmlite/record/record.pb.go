@@ -132,6 +132,67 @@ func (x *Counters) GetSerial() uint64 {
 	return 0
 }
 
+// PastUse is the average share of the cluster that a queue and its users had held, as fair share remembers it.
+type PastUse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	UnixSeconds   int64                  `protobuf:"varint,1,opt,name=unix_seconds,json=unixSeconds,proto3" json:"unix_seconds,omitempty"`
+	Queue         float64                `protobuf:"fixed64,2,opt,name=queue,proto3" json:"queue,omitempty"`
+	Users         map[string]float64     `protobuf:"bytes,3,rep,name=users,proto3" json:"users,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"fixed64,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PastUse) Reset() {
+	*x = PastUse{}
+	mi := &file_record_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PastUse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PastUse) ProtoMessage() {}
+
+func (x *PastUse) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PastUse.ProtoReflect.Descriptor instead.
+func (*PastUse) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PastUse) GetUnixSeconds() int64 {
+	if x != nil {
+		return x.UnixSeconds
+	}
+	return 0
+}
+
+func (x *PastUse) GetQueue() float64 {
+	if x != nil {
+		return x.Queue
+	}
+	return 0
+}
+
+func (x *PastUse) GetUsers() map[string]float64 {
+	if x != nil {
+		return x.Users
+	}
+	return nil
+}
+
 type Job struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Without its stages. The counts and the usage are filled in when it ends.
@@ -160,7 +221,7 @@ type Job struct {
 
 func (x *Job) Reset() {
 	*x = Job{}
-	mi := &file_record_proto_msgTypes[2]
+	mi := &file_record_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -172,7 +233,7 @@ func (x *Job) String() string {
 func (*Job) ProtoMessage() {}
 
 func (x *Job) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[2]
+	mi := &file_record_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -185,7 +246,7 @@ func (x *Job) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Job.ProtoReflect.Descriptor instead.
 func (*Job) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{2}
+	return file_record_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Job) GetSummary() *api.Job {
@@ -293,7 +354,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_record_proto_msgTypes[3]
+	mi := &file_record_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -305,7 +366,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[3]
+	mi := &file_record_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -318,7 +379,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{3}
+	return file_record_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Stage) GetSummary() *api.Stage {
@@ -421,7 +482,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_record_proto_msgTypes[4]
+	mi := &file_record_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -433,7 +494,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[4]
+	mi := &file_record_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -446,7 +507,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{4}
+	return file_record_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Task) GetSummary() *api.Task {
@@ -529,7 +590,7 @@ type Tries struct {
 
 func (x *Tries) Reset() {
 	*x = Tries{}
-	mi := &file_record_proto_msgTypes[5]
+	mi := &file_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -541,7 +602,7 @@ func (x *Tries) String() string {
 func (*Tries) ProtoMessage() {}
 
 func (x *Tries) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[5]
+	mi := &file_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -554,7 +615,7 @@ func (x *Tries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tries.ProtoReflect.Descriptor instead.
 func (*Tries) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{5}
+	return file_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Tries) GetFailures() uint32 {
@@ -601,7 +662,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_record_proto_msgTypes[6]
+	mi := &file_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -613,7 +674,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[6]
+	mi := &file_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -626,7 +687,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{6}
+	return file_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Node) GetHello() *api.Hello {
@@ -683,7 +744,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_record_proto_msgTypes[7]
+	mi := &file_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -695,7 +756,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[7]
+	mi := &file_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -708,7 +769,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{7}
+	return file_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Blob) GetName() string {
@@ -747,7 +808,7 @@ type Alert struct {
 
 func (x *Alert) Reset() {
 	*x = Alert{}
-	mi := &file_record_proto_msgTypes[8]
+	mi := &file_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -759,7 +820,7 @@ func (x *Alert) String() string {
 func (*Alert) ProtoMessage() {}
 
 func (x *Alert) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[8]
+	mi := &file_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -772,7 +833,7 @@ func (x *Alert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alert.ProtoReflect.Descriptor instead.
 func (*Alert) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{8}
+	return file_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Alert) GetSubject() string {
@@ -815,7 +876,15 @@ const file_record_proto_rawDesc = "" +
 	"\x06secret\x18\x02 \x01(\fR\x06secret\"4\n" +
 	"\bCounters\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x16\n" +
-	"\x06serial\x18\x02 \x01(\x04R\x06serial\"\xf2\x03\n" +
+	"\x06serial\x18\x02 \x01(\x04R\x06serial\"\xb3\x01\n" +
+	"\aPastUse\x12!\n" +
+	"\funix_seconds\x18\x01 \x01(\x03R\vunixSeconds\x12\x14\n" +
+	"\x05queue\x18\x02 \x01(\x01R\x05queue\x125\n" +
+	"\x05users\x18\x03 \x03(\v2\x1f.rung.record.PastUse.UsersEntryR\x05users\x1a8\n" +
+	"\n" +
+	"UsersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xf2\x03\n" +
 	"\x03Job\x12&\n" +
 	"\asummary\x18\x01 \x01(\v2\f.rung.v1.JobR\asummary\x12\x1d\n" +
 	"\n" +
@@ -896,50 +965,53 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_record_proto_goTypes = []any{
 	(*Identity)(nil),            // 0: rung.record.Identity
 	(*Counters)(nil),            // 1: rung.record.Counters
-	(*Job)(nil),                 // 2: rung.record.Job
-	(*Stage)(nil),               // 3: rung.record.Stage
-	(*Task)(nil),                // 4: rung.record.Task
-	(*Tries)(nil),               // 5: rung.record.Tries
-	(*Node)(nil),                // 6: rung.record.Node
-	(*Blob)(nil),                // 7: rung.record.Blob
-	(*Alert)(nil),               // 8: rung.record.Alert
-	nil,                         // 9: rung.record.Job.ImageDigestsEntry
-	(*api.Job)(nil),             // 10: rung.v1.Job
-	(api.State)(0),              // 11: rung.v1.State
-	(*api.RegistryLogin)(nil),   // 12: rung.v1.RegistryLogin
-	(*api.Stage)(nil),           // 13: rung.v1.Stage
-	(*api.IndexRange)(nil),      // 14: rung.v1.IndexRange
-	(*api.Task)(nil),            // 15: rung.v1.Task
-	(*durationpb.Duration)(nil), // 16: google.protobuf.Duration
-	(*api.Hello)(nil),           // 17: rung.v1.Hello
-	(*api.Offer)(nil),           // 18: rung.v1.Offer
-	(*api.Drain)(nil),           // 19: rung.v1.Drain
+	(*PastUse)(nil),             // 2: rung.record.PastUse
+	(*Job)(nil),                 // 3: rung.record.Job
+	(*Stage)(nil),               // 4: rung.record.Stage
+	(*Task)(nil),                // 5: rung.record.Task
+	(*Tries)(nil),               // 6: rung.record.Tries
+	(*Node)(nil),                // 7: rung.record.Node
+	(*Blob)(nil),                // 8: rung.record.Blob
+	(*Alert)(nil),               // 9: rung.record.Alert
+	nil,                         // 10: rung.record.PastUse.UsersEntry
+	nil,                         // 11: rung.record.Job.ImageDigestsEntry
+	(*api.Job)(nil),             // 12: rung.v1.Job
+	(api.State)(0),              // 13: rung.v1.State
+	(*api.RegistryLogin)(nil),   // 14: rung.v1.RegistryLogin
+	(*api.Stage)(nil),           // 15: rung.v1.Stage
+	(*api.IndexRange)(nil),      // 16: rung.v1.IndexRange
+	(*api.Task)(nil),            // 17: rung.v1.Task
+	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
+	(*api.Hello)(nil),           // 19: rung.v1.Hello
+	(*api.Offer)(nil),           // 20: rung.v1.Offer
+	(*api.Drain)(nil),           // 21: rung.v1.Drain
 }
 var file_record_proto_depIdxs = []int32{
-	10, // 0: rung.record.Job.summary:type_name -> rung.v1.Job
-	11, // 1: rung.record.Job.outcome:type_name -> rung.v1.State
-	9,  // 2: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
-	12, // 3: rung.record.Job.registry_logins:type_name -> rung.v1.RegistryLogin
-	13, // 4: rung.record.Stage.summary:type_name -> rung.v1.Stage
-	11, // 5: rung.record.Stage.stopping:type_name -> rung.v1.State
-	5,  // 6: rung.record.Stage.tries:type_name -> rung.record.Tries
-	14, // 7: rung.record.Stage.dropped:type_name -> rung.v1.IndexRange
-	15, // 8: rung.record.Task.summary:type_name -> rung.v1.Task
-	5,  // 9: rung.record.Task.tries:type_name -> rung.record.Tries
-	16, // 10: rung.record.Task.lease:type_name -> google.protobuf.Duration
-	17, // 11: rung.record.Node.hello:type_name -> rung.v1.Hello
-	18, // 12: rung.record.Node.offer:type_name -> rung.v1.Offer
-	19, // 13: rung.record.Node.drain:type_name -> rung.v1.Drain
-	19, // 14: rung.record.Node.maintenance:type_name -> rung.v1.Drain
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	10, // 0: rung.record.PastUse.users:type_name -> rung.record.PastUse.UsersEntry
+	12, // 1: rung.record.Job.summary:type_name -> rung.v1.Job
+	13, // 2: rung.record.Job.outcome:type_name -> rung.v1.State
+	11, // 3: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
+	14, // 4: rung.record.Job.registry_logins:type_name -> rung.v1.RegistryLogin
+	15, // 5: rung.record.Stage.summary:type_name -> rung.v1.Stage
+	13, // 6: rung.record.Stage.stopping:type_name -> rung.v1.State
+	6,  // 7: rung.record.Stage.tries:type_name -> rung.record.Tries
+	16, // 8: rung.record.Stage.dropped:type_name -> rung.v1.IndexRange
+	17, // 9: rung.record.Task.summary:type_name -> rung.v1.Task
+	6,  // 10: rung.record.Task.tries:type_name -> rung.record.Tries
+	18, // 11: rung.record.Task.lease:type_name -> google.protobuf.Duration
+	19, // 12: rung.record.Node.hello:type_name -> rung.v1.Hello
+	20, // 13: rung.record.Node.offer:type_name -> rung.v1.Offer
+	21, // 14: rung.record.Node.drain:type_name -> rung.v1.Drain
+	21, // 15: rung.record.Node.maintenance:type_name -> rung.v1.Drain
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -953,7 +1025,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   10,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -89,6 +89,7 @@ func (a *app) retryCommand() *cobra.Command {
 		Long: `Reopen a failed or cancelled job under the same number, which is printed. Its setup, the tasks that did not
 succeed, the stages after them and its cleanup run. Tasks that succeeded keep their outputs.
 A task whose stored output is damaged or missing runs again too, also in a job that succeeded.
+Your jobs that were cancelled because they waited for this one are retried with it.
 The files are those that were submitted, unless --file sends new ones. New limits go to the first stage that did not succeed.`,
 		Example:           "  rung retry 42 --wait\n  rung retry 42 --file sim.py\n  rung retry 42 --memory 8GiB --time 2h",
 		SuggestFor:        []string{"rerun", "requeue", "restart", "resubmit"},
@@ -120,6 +121,9 @@ The files are those that were submitted, unless --file sends new ones. New limit
 				a.line(number(job.Id))
 			}
 			a.note(fmt.Sprintf("job %d is open again, with %s to run", job.Id, plural.Count(job.Tasks.GetPending()+job.Tasks.GetRunning(), "task")))
+			if job.Revived > 0 {
+				a.note(fmt.Sprintf("so is what its end had cancelled: %s", plural.Count(job.Revived, "job")))
+			}
 			if wait {
 				return a.wait(ctx, c, job.Id, false)
 			}

@@ -142,10 +142,13 @@ func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&f.spec.Name, "name", "", "the job's `NAME`")
 	flags.StringVar(&f.spec.Queue, "queue", "", "submit to the queue `NAME`")
 	flags.Int32Var(&f.spec.Priority, "priority", 0, "go before your jobs with a lower `N`")
-	flags.Func("after", "begin only when `JOB` has succeeded", func(text string) error {
-		jobs, err := parseJobs(strings.Split(text, ","))
-		f.spec.After = append(f.spec.After, jobs...)
-		return err
+	flags.Func("after", "begin only when `JOB` has succeeded; or end:JOB, failure:JOB, start:JOB, task:JOB", func(text string) error {
+		for entry := range strings.SplitSeq(text, ",") {
+			if err := client.AddAfter(f.spec, entry); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 	flags.BoolVar(&f.spec.Notify, "notify", false, "send a failure through the admin's alert hooks")
 	flags.BoolVar(&f.spec.Singleton, "singleton", false, "refuse the job while you have an unfinished one of the same name")
@@ -236,7 +239,7 @@ func (f *jobFlags) finish(s *client.Submission) error {
 		return err
 	}
 	spec.Name, spec.Queue = cmp.Or(f.spec.Name, spec.Name), cmp.Or(f.spec.Queue, spec.Queue)
-	spec.After = append(spec.After, f.spec.After...)
+	spec.After, spec.Depends = append(spec.After, f.spec.After...), append(spec.Depends, f.spec.Depends...)
 	spec.Notify, spec.Singleton = spec.Notify || f.spec.Notify, spec.Singleton || f.spec.Singleton
 	if f.command.Flags().Changed("priority") {
 		spec.Priority = f.spec.Priority

@@ -31,7 +31,7 @@ type jobFile struct {
 	Cleanup      *stageFile        `yaml:"cleanup" doc:"One task that runs last, however the job ended."`
 	Queue        string            `yaml:"queue" doc:"The queue whose share the job uses."`
 	Priority     int32             `yaml:"priority" doc:"Orders the job among your others. Higher goes first."`
-	After        []uint64          `yaml:"after" doc:"Jobs that must succeed before this one begins."`
+	After        []dependency      `yaml:"after" doc:"Jobs that must succeed before this one begins. end:JOB, failure:JOB, start:JOB and task:JOB wait for other events."`
 	Hold         bool              `yaml:"hold" doc:"The job starts only when it is released."`
 	Notify       bool              `yaml:"notify" doc:"Sends a failure through the admin's alert hooks."`
 	Singleton    bool              `yaml:"singleton" doc:"Refuses the job while you have an unfinished one of the same name."`
@@ -84,9 +84,14 @@ func Load(name string) (*Submission, error) {
 	}
 	s := NewSubmission(&api.JobSpec{
 		Name:  cmp.Or(file.Name, nameOf(name)),
-		Queue: file.Queue, Priority: file.Priority, After: file.After, Hold: file.Hold, Notify: file.Notify, Singleton: file.Singleton,
+		Queue: file.Queue, Priority: file.Priority, Hold: file.Hold, Notify: file.Notify, Singleton: file.Singleton,
 	})
 	s.source, s.dir = source, filepath.Dir(name)
+	for i, text := range file.After {
+		if err := AddAfter(s.Spec, string(text)); err != nil {
+			return nil, source.Cite(fmt.Sprintf("after.%d", i), err)
+		}
+	}
 	l := loader{s}
 	if err := l.stages(file); err != nil {
 		return nil, err

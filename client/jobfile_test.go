@@ -48,7 +48,7 @@ env: {A: shared, B: shared}
 mounts: [/data]
 queue: research
 priority: -3
-after: [4, 5]
+after: [end:9, 4, 5]
 notify: true
 hold: true
 singleton: true

@@ -41,6 +41,8 @@ func schemaOf(t reflect.Type) *schema {
 		return &schema{Types: []string{"string"}, Pattern: `^[0-9.]+ *([Bb]|[KMGTPkmgtp][Ii]?[Bb]?)$`}
 	case reflect.TypeFor[resource.Counts]():
 		return &schema{Types: []string{"object"}, Others: json.RawMessage(`{"type": "integer", "minimum": 0}`)}
+	case reflect.TypeFor[dependency]():
+		return &schema{Types: []string{"integer", "string"}, Pattern: `^((success|end|failure|start|task):)?[0-9]+$`, Minimum: new(1)}
 	case reflect.TypeFor[time.Duration]():
 		return &schema{Types: []string{"string"}, Pattern: `^([0-9.]+ *(ms|s|m|h|d) *)+$`}
 	}

@@ -132,15 +132,15 @@ func (w *world) submit(r *request) {
 	})
 }
 
-func (w *world) endedStates(jobs []uint64) map[uint64]api.State {
+func (w *world) endedStates(jobs []uint64) map[uint64]cluster.Ended {
 	if len(jobs) == 0 {
 		return nil
 	}
 	w.drainCommits()
-	states := map[uint64]api.State{}
+	states := map[uint64]cluster.Ended{}
 	for _, id := range jobs {
 		if job := (&record.Job{}); w.rm.read(job, record.JobKey(id)) {
-			states[id] = job.Summary.State
+			states[id] = cluster.Ended{State: job.Summary.State}
 		}
 	}
 	return states

@@ -180,9 +180,7 @@ func Normalize(job *api.JobSpec) error {
 	c.at("name").text("the job's name", job.Name, MaxNameBytes)
 	c.at("queue").text("the queue's name", job.Queue, MaxNameBytes)
 	inRange(c, "priority", job.Priority, -MaxPriority, MaxPriority)
-	if c.atMost("after", len(job.After), MaxAfter) {
-		c.refuse(slices.Contains(job.After, 0), "after", "after names job 0, but jobs are numbered from 1")
-	}
+	checkAfter(c, job)
 	loneMaster := len(job.Stages) == 1 && job.Stages[0].Master
 	c.refuse(job.Attached && !Attachable(job) && !loneMaster, "attached", "only a job of one ordinary task, or of one master, can be attached")
 	checkFiles(c, job.Files)

@@ -22,6 +22,7 @@ func (c *Cluster) Cancel(id uint64, stageName, by string, now time.Time) error {
 		return nil
 	}
 	if stageName == "" {
+		j.Summary.CancelledBy = 0 // It is no longer wanted.
 		c.cancel(j, reason)
 		return nil
 	}

@@ -53,7 +53,7 @@ type Cluster struct {
 
 	jobs       *btree.BTreeG[*job]
 	users      map[string]*user
-	dependents map[uint64][]*job
+	dependents map[uint64][]dependent
 	attached   map[uint64]*job
 	demands    map[*sched.Demand]*stage
 	slots      map[*sched.Slot]*task
@@ -92,7 +92,7 @@ func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
 		counters:   counters{&record.Counters{}},
 		jobs:       btree.NewG(32, func(a, b *job) bool { return a.id < b.id }),
 		users:      map[string]*user{},
-		dependents: map[uint64][]*job{},
+		dependents: map[uint64][]dependent{},
 		attached:   map[uint64]*job{},
 		demands:    map[*sched.Demand]*stage{},
 		slots:      map[*sched.Slot]*task{},

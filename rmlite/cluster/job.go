@@ -41,6 +41,8 @@ type job struct {
 	specBytes, addedBytes int
 	// jobDirBytes is the most that any of its stages lets its directory hold.
 	jobDirBytes int64
+	// follows has those of WaitsFor for which it waits task by task.
+	follows []uint64
 
 	specStored bool
 	// version counts changes of progress, so that a watcher can ask for what is new.
@@ -80,9 +82,7 @@ func (c *Cluster) admit(parts *record.Parts) *job {
 	j.specBytes = proto.Size(j.spec)
 	owner.specBytes += j.specBytes + j.addedBytes
 	owner.names[j.Summary.Name]++
-	for _, id := range j.WaitsFor {
-		c.dependents[id] = append(c.dependents[id], j)
-	}
+	c.await(j)
 	if j.spec.Attached {
 		c.attached[j.id] = j
 	}
@@ -114,7 +114,7 @@ func (j *job) addStage(saved *record.Stage, spec *api.StageSpec) *stage {
 
 // advance moves a job on as far as it can go: through its stages in order, then its cleanup, then its end.
 func (c *Cluster) advance(j *job) {
-	if j.ended() || (j.Outcome == undecided && len(j.WaitsFor) > 0) {
+	if j.ended() || j.mustWait() {
 		return
 	}
 	for ; j.Current < j.ordered; j.Current++ {
@@ -188,6 +188,9 @@ func (c *Cluster) end(j *job) {
 	if j.Summary.State == succeeded {
 		j.RegistryLogins = nil // Only a retry would need them.
 	}
+	if j.Summary.State != cancelled {
+		j.Summary.CancelledBy = 0
+	}
 	view := j.view(0)
 	j.Summary.Tasks, j.Summary.Usage = view.Tasks, view.Usage
 	c.out.Ended = append(c.out.Ended, view)
@@ -203,11 +206,7 @@ func (c *Cluster) end(j *job) {
 			Text: fmt.Sprintf("%s's job %d (%s) failed: %s", j.Summary.User, j.id, j.Summary.Name, j.Summary.Reason),
 		})
 	}
-	waiting := c.dependents[j.id]
-	delete(c.dependents, j.id)
-	for _, dependent := range waiting {
-		c.dependencyEnded(dependent, j.id, j.Summary.State)
-	}
+	c.tellDependents(j)
 }
 
 func (c *Cluster) forget(j *job) {
@@ -222,19 +221,6 @@ func (c *Cluster) forget(j *job) {
 	if owner.jobs--; owner.jobs == 0 {
 		delete(c.users, j.Summary.User)
 	}
-}
-
-func (c *Cluster) dependencyEnded(j *job, id uint64, state api.State) {
-	if j.ended() {
-		return
-	}
-	if state != succeeded {
-		c.cancel(j, fmt.Sprintf("job %d, which it waited for, ended as %s", id, state.Word()))
-		return
-	}
-	j.WaitsFor = slices.DeleteFunc(j.WaitsFor, func(other uint64) bool { return other == id })
-	c.save(j)
-	c.advance(j)
 }
 
 func (j *job) appendOps(ops []store.Op) []store.Op {

@@ -41,8 +41,8 @@ func (c *Cluster) CleanupLacks(id *api.AttemptID, tasks string, now time.Time) e
 func (c *Cluster) Awaited() map[uint64]bool {
 	awaited := map[uint64]bool{}
 	c.jobs.Ascend(func(j *job) bool {
-		for _, id := range j.spec.After {
-			awaited[id] = true
+		for _, d := range j.spec.Dependencies() {
+			awaited[d.Job] = true
 		}
 		return true
 	})

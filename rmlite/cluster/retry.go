@@ -96,8 +96,8 @@ func (c *Cluster) Amend(parts *record.Parts, request *api.RetryRequest) error {
 }
 
 // Retry reopens a job that failed, was cancelled or has damaged outputs. parts.Tasks has the stored tasks that Redo
-// calls for, and ended the states of the finished jobs among its WaitsFor.
-func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]api.State, now time.Time) error {
+// calls for, and ended the finished jobs among its WaitsFor.
+func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]Ended, now time.Time) error {
 	c.now = now
 	saved := parts.Job
 	summary := saved.Summary
@@ -110,8 +110,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 	if err := cmp.Or(checkRefill(parts), c.checkUser(summary.User, parts.Spec)); err != nil {
 		return err
 	}
-	waitsFor, err := c.unfinished(saved.WaitsFor, ended)
-	if err != nil {
+	if err := c.checkAwaited(parts, requestID, ended); err != nil {
 		return err
 	}
 	c.write(record.Delete(record.JobKey(summary.Id)))
@@ -128,7 +127,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 		reopen(parts.Stages[number], parts.Tasks[uint32(number)])
 	}
 	saved.Retries++
-	saved.RetryId, saved.WaitsFor, saved.Current, saved.Outcome = requestID, waitsFor, 0, undecided
+	saved.RetryId, saved.Current, saved.Outcome, summary.CancelledBy = requestID, 0, undecided, 0
 	summary.State, summary.Reason, summary.EndedAt, summary.Tasks, summary.Usage = pending, "", nil, nil, nil
 	parts.Spec.Attached = false
 
@@ -139,7 +138,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 			c.save(s.tasks[index])
 		}
 	}
-	c.start(j)
+	c.start(j, ended)
 	return nil
 }
 

@@ -55,6 +55,7 @@ func (c *Cluster) markRunning(s *stage, at *timestamppb.Timestamp) {
 	if j := s.job; j.Summary.State == pending {
 		j.Summary.State, j.Summary.StartedAt = running, at
 		c.out.lazy = append(c.out.lazy, j)
+		c.tellDependents(j)
 	}
 }
 

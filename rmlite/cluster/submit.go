@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,8 +30,8 @@ type Submission struct {
 	User, RequestID string
 	// Spec has been through jobspec.Normalize.
 	Spec *api.JobSpec
-	// Ended has the state of each job in Spec.After that has finished.
-	Ended map[uint64]api.State
+	// Ended has each job that it depends on and that has finished.
+	Ended map[uint64]Ended
 }
 
 // Submit accepts a job, or refuses it and changes nothing. A fault in the job itself is a *jobspec.Fault.
@@ -44,8 +45,7 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	if err := c.checkUser(in.User, spec); err != nil {
 		return nil, err
 	}
-	waitsFor, err := c.unfinished(spec.After, in.Ended)
-	if err != nil {
+	if err := cmp.Or(c.checkAfter(spec, spec.Dependencies(), in.Ended), c.checkCanBegin(spec.After, in.Ended)); err != nil {
 		return nil, err
 	}
 	parts := &record.Parts{Spec: spec}
@@ -63,7 +63,7 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	}
 	c.counters.Job = max(c.counters.Job, id)
 	c.save(c.counters)
-	parts.Job = &record.Job{RequestId: in.RequestID, WaitsFor: waitsFor, Summary: &api.Job{
+	parts.Job = &record.Job{RequestId: in.RequestID, WaitsFor: jobsOf(spec.Dependencies()), Summary: &api.Job{
 		Id: id, Name: spec.Name, User: in.User, Queue: queue, State: pending, SubmittedAt: timestamppb.New(at),
 		Annotations: spec.Annotations,
 	}}
@@ -71,16 +71,17 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	parts.Job.RegistryLogins, spec.RegistryLogins = spec.RegistryLogins, nil
 	j := c.admit(parts)
 	c.tally(j, 1, nil)
-	c.start(j)
+	c.start(j, in.Ended)
 	return &api.SubmitReply{Job: j.id, Notes: c.notes(j)}, nil
 }
 
 // start stores the whole of a job that has just become hot, and sets it going.
-func (c *Cluster) start(j *job) {
+func (c *Cluster) start(j *job, ended map[uint64]Ended) {
 	c.save(j)
 	for _, s := range j.stages {
 		c.saveStage(s)
 	}
+	c.meetDependencies(j, ended)
 	c.advance(j)
 }
 
@@ -119,25 +120,6 @@ func (u *user) checkSpecBytes(name string, spec proto.Message) error {
 			"wait for some, cancel some, or move long scripts and data into files", name, maxUserSpecBytes)
 	}
 	return nil
-}
-
-// unfinished returns those of the jobs that are still to succeed.
-func (c *Cluster) unfinished(after []uint64, ended map[uint64]api.State) ([]uint64, error) {
-	var waitsFor []uint64
-	for _, id := range after {
-		switch state, known := ended[id]; {
-		case c.job(id) != nil:
-			if !slices.Contains(waitsFor, id) {
-				waitsFor = append(waitsFor, id)
-			}
-		case !known:
-			return nil, ErrStale
-		case state != succeeded:
-			return nil, &jobspec.Fault{Path: []string{"after"}, Message: fmt.Sprintf(
-				"job %d ended as %s, so this one would never begin; `rung retry %[1]d` first", id, state.Word())}
-		}
-	}
-	return waitsFor, nil
 }
 
 // checkFit refuses a stage that no known node could ever run.

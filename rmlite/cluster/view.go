@@ -19,6 +19,9 @@ import (
 func (j *job) summary() *api.Job {
 	view := proto.CloneOf(j.Summary)
 	view.Tasks = &api.Counts{}
+	if !j.ended() {
+		view.WaitsFor = Awaiting(j.Job, j.spec)
+	}
 	for _, s := range j.stages {
 		counts := s.Summary.Tasks
 		view.Tasks.Pending += counts.Pending
@@ -171,8 +174,8 @@ func (c *Cluster) Why(id uint64, now time.Time) []string {
 	if j == nil {
 		return nil
 	}
-	if j.Outcome == undecided && len(j.WaitsFor) > 0 {
-		return []string{fmt.Sprintf("it waits for these jobs to succeed: %v", j.WaitsFor)}
+	if j.mustWait() {
+		return []string{j.explainWait()}
 	}
 	const mostStages = 20
 	var lines []string

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/rmlite/auth"
@@ -33,17 +35,24 @@ func (j *Jobs) Retry(ctx context.Context, who auth.Caller, request *api.RetryReq
 	if err := errors.Join(checkRequestID(request.RequestId), jobspec.CheckLogins(request.RegistryLogins), j.Files.Admit(ctx, job.User)); err != nil {
 		return nil, err
 	}
-	defer j.Catalog.Lock(request.Job)()
 	if err := j.reopen(ctx, request); err != nil {
 		return nil, err
 	}
-	return j.Catalog.Job(ctx, request.Job)
+	if job, err = j.Catalog.Job(ctx, request.Job); err != nil {
+		return nil, err
+	}
+	job.Revived, err = j.revive(ctx, job.User, job.Id)
+	return job, err
 }
 
 func (j *Jobs) reopen(ctx context.Context, request *api.RetryRequest) error {
+	defer j.Catalog.Lock(request.Job)()
+	// One who retries each job of a chain in turn asks for what the first retry has done already.
+	plain := proto.Equal(request, &api.RetryRequest{Job: request.Job, RequestId: request.RequestId})
 	var repeated bool
 	if err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
-		repeated = c.RetryID(request.Job) == request.RequestId
+		last := c.RetryID(request.Job)
+		repeated = last == request.RequestId || (plain && last == cluster.Revival)
 		return nil
 	}); err != nil || repeated {
 		return err
@@ -55,18 +64,26 @@ func (j *Jobs) reopen(ctx context.Context, request *api.RetryRequest) error {
 	case err != nil || parts.Job.RetryId == request.RequestId:
 		return err
 	}
-	if err := checkRetryable(parts.Job.Summary); err != nil {
-		return err
-	}
 	parts.Job.Summary.FetchedAt = nil // It will have new results.
 	if err := j.Files.FindDamaged(ctx, parts); err != nil {
+		return err
+	}
+	if plain && parts.Job.RetryId == cluster.Revival && parts.Job.Summary.State == api.State_STATE_SUCCEEDED && len(parts.Damaged) == 0 {
+		return nil
+	}
+	return j.readmit(ctx, request, parts)
+}
+
+// readmit brings a finished job back into memory. The caller holds its lock.
+func (j *Jobs) readmit(ctx context.Context, request *api.RetryRequest, parts *record.Parts) error {
+	if err := checkRetryable(parts.Job.Summary); err != nil {
 		return err
 	}
 	if err := j.gatherRedo(ctx, parts); err != nil {
 		return err
 	}
 	user, before := parts.Job.Summary.User, record.Uploads(parts.Spec.Files, parts.Specs()...)
-	return j.admit(ctx, user, record.Uploads(request.Files), parts.Job.WaitsFor, func(c *cluster.Cluster, ended map[uint64]api.State, now time.Time) ([]store.Op, error) {
+	return j.admit(ctx, user, record.Uploads(request.Files), cluster.Awaiting(parts.Job, parts.Spec), func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time.Time) ([]store.Op, error) {
 		if err := c.Amend(parts, request); err != nil {
 			return nil, err
 		}

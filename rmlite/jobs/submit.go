@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/rung/rung/api"
@@ -11,6 +12,7 @@ import (
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/files"
+	"github.com/rung/rung/rmlite/history"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -53,7 +55,7 @@ func (j *Jobs) Submit(ctx context.Context, who auth.Caller, request *api.SubmitR
 	}
 	uploads := record.Uploads(spec.Files, (&record.Parts{Spec: spec}).Specs()...)
 	var reply *api.SubmitReply
-	err := j.admit(ctx, who.Name, uploads, spec.After, func(c *cluster.Cluster, ended map[uint64]api.State, now time.Time) (_ []store.Op, err error) {
+	err := j.admit(ctx, who.Name, uploads, spec.Dependencies(), func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time.Time) (_ []store.Op, err error) {
 		if reply, err = c.Submit(cluster.Submission{User: who.Name, RequestID: request.RequestId, Spec: spec, Ended: ended}, now); err != nil {
 			return nil, err
 		}
@@ -62,13 +64,13 @@ func (j *Jobs) Submit(ctx context.Context, who auth.Caller, request *api.SubmitR
 	return reply, err
 }
 
-// admission is a step that brings a job into memory. ended has the states of the finished jobs that it comes after.
-type admission func(c *cluster.Cluster, ended map[uint64]api.State, now time.Time) ([]store.Op, error)
+// admission is a step that brings a job into memory. ended has the finished jobs that it comes after.
+type admission func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time.Time) ([]store.Op, error)
 
 // admit runs an admission while a user's uploads are pinned. The earlier jobs are looked up first, with nothing held.
-func (j *Jobs) admit(ctx context.Context, user string, uploads []string, after []uint64, step admission) error {
+func (j *Jobs) admit(ctx context.Context, user string, uploads []string, after []*api.Dependency, step admission) error {
 	for {
-		ended, err := j.Catalog.Ended(ctx, after)
+		ended, err := j.ended(ctx, after)
 		if errs.NotFound.Has(err) {
 			return &jobspec.Fault{Path: []string{"after"}, Message: err.Error()}
 		} else if err != nil {
@@ -79,4 +81,33 @@ func (j *Jobs) admit(ctx context.Context, user string, uploads []string, after [
 			return err
 		}
 	}
+}
+
+// ended looks up those of the jobs that have finished.
+func (j *Jobs) ended(ctx context.Context, after []*api.Dependency) (map[uint64]cluster.Ended, error) {
+	ids := make([]uint64, len(after))
+	for i, d := range after {
+		ids[i] = d.Job
+	}
+	states, err := j.Catalog.Ended(ctx, ids)
+	if err != nil {
+		return nil, err
+	}
+	ended := map[uint64]cluster.Ended{}
+	for _, d := range after {
+		state, found := states[d.Job]
+		if found && d.Kind != api.Dependency_KIND_TASK {
+			ended[d.Job] = cluster.Ended{State: state}
+		} else if found {
+			switch parts, err := j.History.Parts(ctx, d.Job); {
+			case errors.Is(err, history.ErrAbsent): // It was retried or removed meanwhile.
+			case err != nil:
+				return nil, err
+			default:
+				last := slices.Index(parts.Specs(), parts.Spec.Stages[len(parts.Spec.Stages)-1])
+				ended[d.Job] = cluster.Ended{State: parts.Job.Summary.State, Last: parts.Stages[last]}
+			}
+		}
+	}
+	return ended, nil
 }

@@ -104,10 +104,17 @@ func ByName(name string) string { return "by-name/" + name + "\x00" }
 // ByState is the prefix of an index of finished jobs.
 func ByState(state api.State) string { return "by-state/" + state.Word() + "\x00" }
 
+// ByCanceller is the prefix of an index of finished jobs: those that the end of another cancelled.
+func ByCanceller(job uint64) string { return "by-canceller/" + Number(job) }
+
 // IndexKeys are the keys by which a finished job is found.
 func IndexKeys(job *api.Job) []string {
 	number := Number(job.GetId())
-	return []string{ByUser(job.GetUser()) + number, ByName(job.GetName()) + number, ByState(job.GetState()) + number}
+	keys := []string{ByUser(job.GetUser()) + number, ByName(job.GetName()) + number, ByState(job.GetState()) + number}
+	if job.GetCancelledBy() != 0 {
+		keys = append(keys, ByCanceller(job.GetCancelledBy())+number)
+	}
+	return keys
 }
 
 // Put stores a message.

@@ -22,7 +22,7 @@ func main() {
 		Use: "rungd", Short: "Rung's daemons", Version: version.String(),
 		SilenceUsage: true, SilenceErrors: true,
 	}
-	root.AddCommand(devCommand(), rmCommand(), restoreCommand(), agentCommand(), joinCommand(), stopTasksCommand(), checkConfigCommand(), manCommand())
+	root.AddCommand(devCommand(), rmCommand(), restoreCommand(), agentCommand(), joinCommand(), stopTasksCommand(), checkConfigCommand(), importYARNCommand(), manCommand())
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	err := root.ExecuteContext(ctx)
 	stop()

@@ -62,20 +62,26 @@ func (ps Properties) Encode() []byte {
 	return []byte(xml.Header + string(body) + "\n")
 }
 
-// An element is any element of a file. A property's parts are children, or since Hadoop 3 attributes.
-type element struct {
+// An Element is any element of a file. A property's parts are children, or since Hadoop 3 attributes.
+type Element struct {
 	XMLName    xml.Name
 	Attributes []xml.Attr `xml:",any,attr"`
-	Children   []element  `xml:",any"`
+	Children   []Element  `xml:",any"`
 	Text       string     `xml:",chardata"`
 }
 
-func (e element) part(name string) (text string, ok bool) {
+// Attribute returns the value of an attribute.
+func (e Element) Attribute(name string) (text string, ok bool) {
 	for _, attribute := range e.Attributes {
 		if attribute.Name.Local == name {
 			text, ok = attribute.Value, true
 		}
 	}
+	return text, ok
+}
+
+func (e Element) part(name string) (text string, ok bool) {
+	text, ok = e.Attribute(name)
 	for _, child := range e.Children {
 		if child.XMLName.Local == name {
 			text, ok = child.Text, true
@@ -97,26 +103,34 @@ type reader struct {
 }
 
 func (r *reader) file(path string, tops ...string) error {
-	text, err := textfile.Read(path, maxFile)
+	top, err := ReadElement(path, tops...)
 	if err != nil {
 		return err
-	}
-	decoder := xml.NewDecoder(strings.NewReader(text))
-	// The text is already decoded, whatever its first line declares.
-	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
-	var top element
-	if err := decoder.Decode(&top); errors.Is(err, io.EOF) {
-		return fmt.Errorf("%s has no <configuration> element; add one, or remove the file", path)
-	} else if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if !slices.Contains(tops, top.XMLName.Local) {
-		return fmt.Errorf("%s starts with <%s>, and Hadoop's configuration with <configuration>", path, top.XMLName.Local)
 	}
 	return r.elements(path, top)
 }
 
-func (r *reader) elements(path string, elements ...element) (err error) {
+// ReadElement reads an XML file whose top element has one of some names.
+func ReadElement(path string, tops ...string) (top Element, err error) {
+	text, err := textfile.Read(path, maxFile)
+	if err != nil {
+		return top, err
+	}
+	decoder := xml.NewDecoder(strings.NewReader(text))
+	// The text is already decoded, whatever its first line declares.
+	decoder.CharsetReader = func(_ string, input io.Reader) (io.Reader, error) { return input, nil }
+	if err := decoder.Decode(&top); errors.Is(err, io.EOF) {
+		return top, fmt.Errorf("%s has no <%s> element; add one, or remove the file", path, tops[0])
+	} else if err != nil {
+		return top, fmt.Errorf("%s: %w", path, err)
+	}
+	if !slices.Contains(tops, top.XMLName.Local) {
+		return top, fmt.Errorf("%s starts with <%s>, and not with <%s>", path, top.XMLName.Local, tops[0])
+	}
+	return top, nil
+}
+
+func (r *reader) elements(path string, elements ...Element) (err error) {
 	for _, e := range elements {
 		switch e.XMLName.Local {
 		case "configuration":
@@ -137,7 +151,7 @@ func (r *reader) elements(path string, elements ...element) (err error) {
 	return nil
 }
 
-func (r *reader) include(path string, e element) error {
+func (r *reader) include(path string, e Element) error {
 	r.includes++
 	if r.includes > maxIncludes {
 		return fmt.Errorf("%s: more than %d files are included; see whether one includes itself", path, maxIncludes)

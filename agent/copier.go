@@ -27,6 +27,8 @@ const (
 	// The most that a bundle takes, but for one large log.
 	bundleAttempts = 1000
 	bundleBytes    = 64 << 20
+	// longestRun cuts a log into entries that each have a checksum, so that its tail can be checked without the rest.
+	longestRun = 16 * api.ChunkSize
 	// jobsAtOnce share the RM's commits, so that the copies of many small jobs keep up with their launches.
 	jobsAtOnce = 16
 )
@@ -227,7 +229,7 @@ func (c *copier) pack(w io.Writer, logs []finishedLog) error {
 			r := &runReader{dir: c.dirOf(log.id), stream: tasklog.Stream(stream), size: size, buf: buf}
 			for r.load(); len(r.chunk.Data) > 0; {
 				r.chunk.Dropped = 0
-				if err := packed.Add(fmt.Sprintf("%d/%s/%d", log.id.GetSerial(), r.stream, r.chunk.Offset), r); err != nil {
+				if err := packed.Add(fmt.Sprintf("%d/%s/%d", log.id.GetSerial(), r.stream, r.chunk.Offset), io.LimitReader(r, longestRun)); err != nil {
 					return err
 				}
 			}

@@ -35,7 +35,7 @@ func (a *Agent) fetch(t *attempt, hash, dir string, expected resource.Bytes) (si
 		if err != nil {
 			return err
 		}
-		next, stop := direct.Chunks(ctx, stream.Recv)
+		next, stop := direct.Chunks(ctx, api.Borrowing[api.Chunk](stream))
 		defer stop()
 		var limit resource.Bytes
 		if hash == "" {

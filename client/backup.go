@@ -39,5 +39,5 @@ func (c *Client) receiveBackup(ctx context.Context, file *os.File) (summary back
 	if err != nil {
 		return summary, err
 	}
-	return backupfile.Read(io.TeeReader(api.NewChunkReader(nil, stream.Recv), io.NewOffsetWriter(file, 0)), nil)
+	return backupfile.Read(io.TeeReader(api.NewChunkReader(nil, api.Borrowing[api.Chunk](stream)), io.NewOffsetWriter(file, 0)), nil)
 }

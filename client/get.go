@@ -71,7 +71,7 @@ func (c *Client) download(ctx context.Context, request *api.DownloadRequest, dir
 	if err != nil {
 		return err
 	}
-	next, stop := direct.Chunks(ctx, stream.Recv)
+	next, stop := direct.Chunks(ctx, api.Borrowing[api.Chunk](stream))
 	defer stop()
 	// A refusal comes first, and should leave no empty directory.
 	first, err := next()

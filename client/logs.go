@@ -75,6 +75,7 @@ func (c *Client) Logs(ctx context.Context, attempt *api.AttemptID, out *Outputs,
 		func(data *api.Data) error { return out.Of(data.Stream).deliver(data) })
 }
 
+// readLog gives take data whose bytes it must not keep.
 func (c *Client) readLog(ctx context.Context, patience time.Duration, request func() *api.LogRequest, take func(*api.Data) error) error {
 	return c.retry(ctx, patience, func(heard func()) error {
 		return c.store.Try(ctx, func(ctx context.Context, directly bool) error {
@@ -84,8 +85,8 @@ func (c *Client) readLog(ctx context.Context, patience time.Duration, request fu
 			if err != nil {
 				return err
 			}
-			for {
-				frame, err := stream.Recv()
+			for recv := api.Borrowing[api.Frame](stream); ; {
+				frame, err := recv()
 				if err != nil || frame.GetEnd() != nil {
 					return cut(err)
 				}

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -23,6 +22,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/sidehash"
 	"github.com/rung/rung/internal/yamlfile"
 )
 
@@ -61,9 +61,9 @@ func (s *Submission) add(u upload) (string, error) {
 }
 
 func (u upload) hash() (string, error) {
-	sum := sha256.New()
+	sum := sidehash.New()
 	err := u.pack(sum)
-	return hex.EncodeToString(sum.Sum(nil)), err
+	return hex.EncodeToString(sum.Sum()), err
 }
 
 // AddFile sends files or folders with the job. Tasks find each in their work directory under its own name.

@@ -2,6 +2,7 @@ package launch
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +13,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/bench/measure"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/testenv"
 )
 
 // sample is a folder of random files, and the times that cp takes for it.
@@ -35,19 +37,31 @@ func newSample(b *testing.B, count, size int) sample {
 	run("sync", "-f", s.dir)
 	s.cp = run("cp", "-r", "--reflink=never", s.dir, b.TempDir())
 	s.synced = s.cp + run("sync", "-f", s.dir)
-	fmt.Printf("  %d files of %d bytes: cp takes %.0f ms, and %.0f ms with a sync\n", count, size, measure.Millis(s.cp), measure.Millis(s.synced))
+	hashing := measure.Time(func() {
+		for range count {
+			sha256.Sum256(content)
+		}
+	})
+	fmt.Printf("  %d files of %d bytes: cp takes %.0f ms, and %.0f ms with a sync; one SHA-256 of them in memory takes %.0f ms\n",
+		count, size, measure.Millis(s.cp), measure.Millis(s.synced), measure.Millis(hashing))
 	return s
 }
 
-func (s sample) report(what string, took time.Duration) {
-	measure.Report(fmt.Sprintf("%s (%.0f ms)", what, measure.Millis(took)), s.cp.Seconds()/took.Seconds(), "of cp", measure.AtLeast(0.5))
+func (s sample) report(what string, took time.Duration, targets ...measure.Target) {
+	measure.Report(fmt.Sprintf("%s (%.0f ms)", what, measure.Millis(took)), s.cp.Seconds()/took.Seconds(), "of cp", targets...)
+}
+
+// reportDurable is for a step that ends on the disk, as cp does only with a sync.
+func (s sample) reportDurable(what string, took time.Duration) {
+	what = fmt.Sprintf("%s, until it is durable (%.0f ms)", what, measure.Millis(took))
+	measure.Report(what, s.synced.Seconds()/took.Seconds(), "of cp and sync", measure.AtLeast(0.5))
 }
 
 // transfer follows a folder to the RM, to the node, back as an output, and out to the user.
 func transfer(b *testing.B, count, size int) {
 	r, s := measure.NewRig(b, ""), newSample(b, count, size)
 	submission := client.NewSubmission(measure.Job(measure.Stage(1, "sh", "-c", "cp -r data $RUNG_OUT")))
-	s.report("an upload, until it is durable", measure.Time(func() {
+	s.reportDurable("an upload", measure.Time(func() {
 		measure.Check(b, submission.AddFile(s.dir))
 		measure.Check(b, r.API.UploadFiles(b.Context(), submission))
 	}))
@@ -56,7 +70,7 @@ func transfer(b *testing.B, count, size int) {
 	r.Await(reply.Job, api.State_STATE_SUCCEEDED)
 	durable, attempt := time.Now(), r.Attempt(reply.Job, "main")
 	s.report("the node's fetch of it", attempt.StartedAt.AsTime().Sub(attempt.AssignedAt.AsTime()))
-	s.report("an output, until it is durable", durable.Sub(attempt.Result.EndedAt.AsTime()))
+	s.reportDurable("an output", durable.Sub(attempt.Result.EndedAt.AsTime()))
 	got := b.TempDir()
 	s.report("rung get", measure.Time(func() { measure.Check(b, r.API.Get(b.Context(), reply.Job, got)) }))
 	measure.Check(b, exec.Command("diff", "-r", s.dir, got+"/main/0/data").Run())
@@ -88,7 +102,16 @@ func BenchmarkLargeLog(b *testing.B) {
 	reply, err := r.API.Submit(b.Context(), submission)
 	measure.Check(b, err)
 	s.report("a task's writing of it to its log", r.Await(reply.Job, api.State_STATE_SUCCEEDED).Usage.WallTime.AsDuration())
-	s.report("rung logs", readLogs(r, reply.Job, size))
+	s.report("rung logs, from the node", readLogs(r, reply.Job, size), measure.AtLeast(0.25))
+	testenv.Eventually(b, "the log's copy", func() bool {
+		copies, _ := filepath.Glob(filepath.Join(r.RM.Dir, "state", "blobs", "jobs", "*", "*", "logs-*"))
+		return len(copies) > 0
+	})
+	r.Agent.Stop()
+	s.report("rung logs, from the RM's copy", readLogs(r, reply.Job, size), measure.AtLeast(0.25))
+	read := r.RM.BytesRead()
+	measure.Report("rung logs --tail 10, from the copy", measure.Millis(measure.Time(func() { r.Must("logs", fmt.Sprint(reply.Job), "--tail", "10") })), "ms")
+	measure.Report("what the RM read for it", float64(r.RM.BytesRead()-read)/1e6, "MB")
 }
 
 func BenchmarkSmallLogs(b *testing.B) {

@@ -9,9 +9,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"time"
+
+	"github.com/rung/rung/internal/sidehash"
 )
 
 // Version covers this layout and the records in it.
@@ -37,12 +38,12 @@ const entryHead = 1 + 2 + 8
 // Writer writes a backup.
 type Writer struct {
 	to  io.Writer
-	sum hash.Hash
+	sum *sidehash.Hash
 }
 
 // NewWriter begins a backup of the state at a time. It makes small writes.
 func NewWriter(to io.Writer, taken time.Time) (*Writer, error) {
-	sum := sha256.New()
+	sum := sidehash.New()
 	w := &Writer{io.MultiWriter(to, sum), sum}
 	_, err := fmt.Fprintf(w.to, heading+"%d\n", Version, taken.Unix())
 	return w, err
@@ -82,7 +83,7 @@ func (w *Writer) Close() error {
 	if err := w.begin(end, "", 0); err != nil {
 		return err
 	}
-	_, err := w.to.Write(w.sum.Sum(nil))
+	_, err := w.to.Write(w.sum.Sum())
 	return err
 }
 
@@ -103,7 +104,7 @@ var ErrDamaged = errors.New("the backup is damaged or cut short; use another cop
 // Read visits each entry, and then checks the sum. So nothing that it visits is known to be sound until it returns.
 // With a nil visit it only checks.
 func Read(from io.Reader, visit func(kind Kind, name string, content io.Reader) error) (Summary, error) {
-	sum, buffered := sha256.New(), bufio.NewReaderSize(from, 256<<10)
+	sum, buffered := sidehash.New(), bufio.NewReaderSize(from, 256<<10)
 	r := io.TeeReader(buffered, sum)
 	taken, err := readHeading(buffered, sum)
 	summary := Summary{Taken: taken, Entries: map[Kind]int{}}
@@ -120,13 +121,13 @@ func Read(from io.Reader, visit func(kind Kind, name string, content io.Reader) 
 		return summary, err
 	}
 	stated, err := io.ReadAll(io.LimitReader(buffered, sha256.Size+1))
-	if err == nil && !bytes.Equal(stated, sum.Sum(nil)) {
+	if err == nil && !bytes.Equal(stated, sum.Sum()) {
 		err = ErrDamaged
 	}
 	return summary, err
 }
 
-func readHeading(r *bufio.Reader, sum hash.Hash) (taken time.Time, err error) {
+func readHeading(r *bufio.Reader, sum *sidehash.Hash) (taken time.Time, err error) {
 	const longest = 48 // which is less than any backup's length
 	start, err := r.Peek(longest)
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -31,6 +31,10 @@ import (
 // Window is the flow-control window of a stream. A fixed one spares the pings with which gRPC would size it.
 const Window = 1 << 20
 
+// SocketBuffer is the most that is read from the unix socket, or written to it, at once. gRPC holds such a buffer only
+// while it has bytes in it.
+const SocketBuffer = 128 << 10
+
 // Conn sends each call to the RM that last answered, and moves on to the next when that one is unavailable.
 type Conn struct {
 	rms      []*endpoint
@@ -81,7 +85,7 @@ func Dial(addresses string, tlsConfig *tls.Config, pairs ...string) (*Conn, erro
 }
 
 func dial(address string, tlsConfig *tls.Config) (_ *endpoint, err error) {
-	network, authority, security := "unix", "localhost", insecure.NewCredentials()
+	network, authority, security, buffer := "unix", "localhost", insecure.NewCredentials(), SocketBuffer
 	switch {
 	case address == "":
 		return nil, errors.New("an RM's address is empty; give a socket's path or HOST:PORT")
@@ -89,7 +93,7 @@ func dial(address string, tlsConfig *tls.Config) (_ *endpoint, err error) {
 	case tlsConfig == nil:
 		return nil, fmt.Errorf("%s needs a certificate; get a token from an admin, then use `rung login` or `rungd agent --join`", address)
 	default:
-		network, authority, security = "tcp", address, credentials.NewTLS(tlsConfig)
+		network, authority, security, buffer = "tcp", address, credentials.NewTLS(tlsConfig), 32<<10
 	}
 	e := &endpoint{}
 	e.ClientConn, err = grpc.NewClient("passthrough:///"+authority,
@@ -107,8 +111,9 @@ func dial(address string, tlsConfig *tls.Config) (_ *endpoint, err error) {
 		}),
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 10 * time.Second, Timeout: 10 * time.Second}),
 		grpc.WithStaticStreamWindowSize(Window), grpc.WithStaticConnWindowSize(16*Window),
+		grpc.WithReadBufferSize(buffer), grpc.WithWriteBufferSize(buffer),
 		// A job within its limits can pass gRPC's 4MiB, as with thousands of added stages that failed, or a large gang's peers.
-		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32)),
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(math.MaxInt32), grpc.ForceCodecV2(api.NewCodec())),
 	)
 	return e, err
 }

@@ -108,16 +108,32 @@ func (d *dirStore) put(name string, r io.Reader) (int64, error) {
 	return size, nil
 }
 
+// The page cache takes large, aligned writes much faster than others.
+type writeBuffer [256 << 10]byte
+
+var writeBuffers = sync.Pool{New: func() any { return new(writeBuffer) }}
+
 // copyAhead has the disk start on each part while the next arrives, which leaves little for the sync to wait for.
 func copyAhead(to *os.File, from io.Reader) (size int64, err error) {
 	const part = 4 << 20
-	for {
-		n, err := io.Copy(to, io.LimitReader(from, part))
-		if size += n; err != nil || n < part {
+	buffer, _ := writeBuffers.Get().(*writeBuffer)
+	defer writeBuffers.Put(buffer)
+	for err == nil {
+		filled := 0
+		for n := 0; err == nil && filled < len(buffer); filled += n {
+			n, err = from.Read(buffer[filled:])
+		}
+		if _, err := to.Write(buffer[:filled]); err != nil {
 			return size, err
 		}
-		_ = unix.SyncFileRange(int(to.Fd()), size-n, n, unix.SYNC_FILE_RANGE_WRITE) // The sync reports any failure.
+		if size += int64(filled); err == nil && size%part == 0 {
+			_ = unix.SyncFileRange(int(to.Fd()), size-part, part, unix.SYNC_FILE_RANGE_WRITE) // The sync reports any failure.
+		}
 	}
+	if err == io.EOF { //nolint:errorlint // An EOF that is wrapped is a sender that broke off.
+		return size, nil
+	}
+	return size, err
 }
 
 func (d *dirStore) publish(temp, name string) error {

@@ -2,7 +2,6 @@ package files
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,7 @@ import (
 
 	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/sidehash"
 	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/record"
@@ -92,7 +92,7 @@ func (f *Files) Export(ctx context.Context, name string, write func(content io.R
 // verify holds an upload to the hash in its name, since its user may have sent what is no bundle.
 func verify(name string, stored blob.Blob) error {
 	if sum, _, _ := strings.Cut(path.Base(name), "-"); jobspec.IsHash(sum) {
-		_, err := io.Copy(io.Discard, &hashed{Reader: io.NewSectionReader(stored, 0, stored.Size()), sum: sha256.New(), want: sum})
+		_, err := io.Copy(io.Discard, &hashed{Reader: io.NewSectionReader(stored, 0, stored.Size()), sum: sidehash.New(), want: sum})
 		if errs.Invalid.Has(err) {
 			return fmt.Errorf("%w: it does not match its hash", bundle.ErrDamaged)
 		}

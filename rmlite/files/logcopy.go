@@ -11,6 +11,8 @@ import (
 	"strconv"
 	"strings"
 
+	"google.golang.org/grpc/mem"
+
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/rmlite/errs"
@@ -90,7 +92,7 @@ func (f *Files) SendLogs(ctx context.Context, request *api.LogRequest, send func
 	return sent, err
 }
 
-// run is a stretch of a stream that the log cap kept.
+// run is a stretch of a stream that the log cap kept. A long one comes as several, each with its own checksum.
 type run struct {
 	entry  string
 	stream api.Stream
@@ -116,7 +118,7 @@ func runsOf(b *bundle.Bundle, serial uint64, stream api.Stream, from, tail int64
 	for _, r := range runs {
 		r.skip = max(0, from-r.offset)
 	}
-	return runs
+	return slices.DeleteFunc(runs, func(r *run) bool { return r.skip >= r.size })
 }
 
 // open checks a run, or leaves that to a caller who can read it directly. One who wants only a part is spared the rest.
@@ -136,19 +138,22 @@ func (r *run) send(send func(*api.Frame) error, window *flow.Window) error {
 	if r.stored != nil {
 		return send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset, Stored: r.stored}}})
 	}
-	var buffer []byte
-	for at := r.skip; at < r.size; at += int64(len(buffer)) {
+	for at := r.skip; at < r.size; {
 		// Half, because a frame that waits is in memory twice: here, and encoded.
 		length := int(min(window.Fit(2*(r.size-at))/2, r.size-at, api.ChunkSize))
-		if length != len(buffer) {
-			buffer = make([]byte, length)
-		}
-		if n, err := r.content.ReadAt(buffer, at); n < length {
+		if err := r.sendPart(send, at, length); err != nil {
 			return err
 		}
-		if err := send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: buffer}}}); err != nil {
-			return err
-		}
+		at += int64(length)
 	}
 	return nil
+}
+
+func (r *run) sendPart(send func(*api.Frame) error, at int64, length int) error {
+	buffer := mem.DefaultBufferPool().Get(length)
+	defer mem.DefaultBufferPool().Put(buffer)
+	if n, err := r.content.ReadAt(*buffer, at); n < length {
+		return cmp.Or(err, io.ErrUnexpectedEOF)
+	}
+	return send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: *buffer}}})
 }

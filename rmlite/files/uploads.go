@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"hash"
 	"io"
 	"slices"
 	"syscall"
 	"time"
 
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/sidehash"
 	"github.com/rung/rung/rmlite/blob"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/loop"
@@ -112,7 +111,7 @@ func (f *Files) Upload(ctx context.Context, user, sum string, from io.Reader) er
 	if err := f.Loop.Write(record.Time(record.Trash+upload.Name, time.Now().Add(abandonUploadAfter))); err != nil {
 		return err
 	}
-	content := &hashed{Reader: from, sum: sha256.New(), want: sum}
+	content := &hashed{Reader: from, sum: sidehash.New(), want: sum}
 	if err := f.put(ctx, newWork, upload, content, func() error {
 		return f.recordUpload(record.UploadID(user, sum), upload)
 	}); err != nil {
@@ -145,14 +144,14 @@ func (f *Files) recordUpload(id string, upload *record.Blob) error {
 // hashed fails at its end if its bytes do not have the hash that was claimed.
 type hashed struct {
 	io.Reader
-	sum  hash.Hash
+	sum  *sidehash.Hash
 	want string
 }
 
 func (h *hashed) Read(p []byte) (int, error) {
 	n, err := h.Reader.Read(p)
-	h.sum.Write(p[:n])
-	if errors.Is(err, io.EOF) && hex.EncodeToString(h.sum.Sum(nil)) != h.want {
+	_, _ = h.sum.Write(p[:n])
+	if errors.Is(err, io.EOF) && hex.EncodeToString(h.sum.Sum()) != h.want {
 		return n, errs.Invalid.New("the upload does not match its hash; did a file change while it was being sent?")
 	}
 	return n, err

@@ -25,6 +25,7 @@ type Client struct {
 // AnswerStream is the stream that a node opens when it is called.
 type AnswerStream interface {
 	Send(*api.Frame) error
+	// Recv returns a frame whose bytes last until the next call.
 	Recv() (*api.Frame, error)
 }
 

@@ -26,7 +26,7 @@ func (s jobsService) Upload(stream api.Jobs_UploadServer) error {
 	if err != nil {
 		return err
 	}
-	if err := s.files.Upload(stream.Context(), s.who.Name, first.Hash, api.NewChunkReader(first.Bytes, stream.Recv)); err != nil {
+	if err := s.files.Upload(stream.Context(), s.who.Name, first.Hash, api.NewChunkReader(first.Bytes, api.Borrowing[api.UploadPart](stream))); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&emptypb.Empty{})

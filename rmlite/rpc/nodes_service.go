@@ -34,8 +34,16 @@ func (s nodesService) Link(stream api.Nodes_LinkServer) error {
 
 func (s nodesService) Answer(stream api.Nodes_AnswerServer) error {
 	ctx := stream.Context()
-	return s.links.Answer(s.node(ctx), firstValue(ctx, api.CallKey), stream)
+	return s.links.Answer(s.node(ctx), firstValue(ctx, api.CallKey), answerStream{stream, api.Borrowing[api.Frame](stream)})
 }
+
+// answerStream lends each frame that it receives.
+type answerStream struct {
+	api.Nodes_AnswerServer
+	recv func() (*api.Frame, error)
+}
+
+func (s answerStream) Recv() (*api.Frame, error) { return s.recv() }
 
 func (s nodesService) AgreeOnImage(ctx context.Context, offer *api.ImageDigest) (*api.ImageDigest, error) {
 	return s.links.AgreeOnImage(s.node(ctx), offer)
@@ -52,7 +60,7 @@ func (s nodesService) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 	if err != nil {
 		return err
 	}
-	if err := s.files.StoreOutput(ctx, s.node(ctx), first.Attempt, api.NewChunkReader(first.Bytes, stream.Recv)); err != nil {
+	if err := s.files.StoreOutput(ctx, s.node(ctx), first.Attempt, api.NewChunkReader(first.Bytes, api.Borrowing[api.OutputPart](stream))); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&emptypb.Empty{})
@@ -64,7 +72,7 @@ func (s nodesService) StoreLogs(stream api.Nodes_StoreLogsServer) error {
 	if err != nil {
 		return err
 	}
-	if err := s.files.StoreLogs(ctx, s.node(ctx), first.Attempts, api.NewChunkReader(first.Bytes, stream.Recv)); err != nil {
+	if err := s.files.StoreLogs(ctx, s.node(ctx), first.Attempts, api.NewChunkReader(first.Bytes, api.Borrowing[api.LogsPart](stream))); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&emptypb.Empty{})

@@ -3,8 +3,6 @@ package rpc
 import (
 	"fmt"
 
-	"google.golang.org/grpc/encoding"
-	protocodec "google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/mem"
 	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
@@ -23,9 +21,9 @@ const (
 )
 
 // countingCodec looks a job over before it decodes it, because an empty stage takes 2 bytes to send and hundreds to hold.
-type countingCodec struct{ encoding.CodecV2 }
+type countingCodec struct{ api.Codec }
 
-func newCountingCodec() countingCodec { return countingCodec{encoding.GetCodecV2(protocodec.Name)} }
+func newCountingCodec() countingCodec { return countingCodec{api.NewCodec()} }
 
 func (c countingCodec) Unmarshal(data mem.BufferSlice, into any) error {
 	switch into.(type) {
@@ -35,7 +33,7 @@ func (c countingCodec) Unmarshal(data mem.BufferSlice, into any) error {
 			return fmt.Errorf("the job's stages, files and mounts pass the limit of %d together; `rung validate` names the list that is too long", maxSpecParts)
 		}
 	}
-	return c.CodecV2.Unmarshal(data, into)
+	return c.Codec.Unmarshal(data, into)
 }
 
 // countParts counts the messages within an encoded one, up to any damage.

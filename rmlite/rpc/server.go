@@ -72,10 +72,14 @@ const (
 func Serve(ctx context.Context, options Options, socket, tcp net.Listener) error {
 	s := &server{Options: options}
 	// On the socket the kernel tells of a caller's death, so a client that is only suspended keeps its calls.
-	servers := map[net.Listener]*grpc.Server{socket: s.newServer(grpc.Creds(newPeerCredentials()), grpc.WriteBufferSize(32<<10))}
+	servers := map[net.Listener]*grpc.Server{socket: s.newServer(
+		grpc.Creds(newPeerCredentials()), grpc.ReadBufferSize(rmconn.SocketBuffer), grpc.WriteBufferSize(rmconn.SocketBuffer),
+	)}
 	if tcp != nil {
 		servers[tcp] = s.newServer(
 			grpc.Creds(newTLSCredentials(options.Authority)),
+			// Thousands of mostly idle connections each hold a read buffer.
+			grpc.ReadBufferSize(4<<10),
 			// After one commit, thousands of links may each hold a write buffer for a few hundred bytes.
 			grpc.WriteBufferSize(8<<10),
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
@@ -99,8 +103,6 @@ func (s *server) newServer(options ...grpc.ServerOption) *grpc.Server {
 		grpc.ForceServerCodecV2(newCountingCodec()),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
 		grpc.StaticStreamWindowSize(rmconn.Window), grpc.StaticConnWindowSize(16*rmconn.Window),
-		// Thousands of mostly idle connections must not each hold buffers.
-		grpc.ReadBufferSize(4<<10),
 		grpc.NumStreamWorkers(4),
 		grpc.ConnectionTimeout(strangerTime), grpc.MaxHeaderListSize(16<<10),
 		// Without a handler, gRPC would answer an unknown call itself, and not say what to upgrade.

@@ -149,7 +149,7 @@ func (a *Attempt) declareStuck() {
 
 func (a *Attempt) hear(event wire.Event) {
 	if event.Result != nil {
-		if !event.Result.Reusable {
+		if !event.Result.Reusable && !event.Result.Rebuildable {
 			// Its shared memory counts against the node's room until the sandbox ends.
 			defer a.sandbox.process.kill()
 		}
@@ -260,7 +260,7 @@ func (a *Attempt) release() {
 	result := a.result
 	// Otherwise a restart could take the next attempt's output for this one's.
 	if result.Output && wire.Append(h.dirs.record(a.Key), wire.Entry{Released: true}) != nil {
-		result.Reusable = false
+		result.Reusable, result.Rebuildable = false, false
 	}
 	if a.sandbox != nil {
 		a.sandbox.recycle(result)

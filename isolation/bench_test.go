@@ -5,14 +5,14 @@ import (
 	"testing"
 )
 
-func benchmarkLaunch(b *testing.B, job string) {
+func benchmarkLaunch(b *testing.B, job, user string, image *Image) {
 	r := newRig(b)
 	b.SetParallelism(2)
 	b.ResetTimer()
 	b.RunParallel(func(pb *testing.PB) {
 		for pb.Next() {
 			spec := command("/bin/true")
-			spec.Job = job
+			spec.Job, spec.User, spec.Image = job, user, image
 			a, err := r.Start(spec)
 			if err != nil {
 				b.Error(err)
@@ -26,8 +26,13 @@ func benchmarkLaunch(b *testing.B, job string) {
 	b.StopTimer()
 }
 
-func BenchmarkLaunchInOneJob(b *testing.B)     { benchmarkLaunch(b, "job") }
-func BenchmarkLaunchInNewSandbox(b *testing.B) { benchmarkLaunch(b, "") }
+func BenchmarkLaunch(b *testing.B) {
+	for root, image := range map[string]*Image{"host": nil, "image": busyboxImage(b)} {
+		b.Run(root+"/one-job", func(b *testing.B) { benchmarkLaunch(b, "job", "", image) })
+		b.Run(root+"/one-user", func(b *testing.B) { benchmarkLaunch(b, "", "ann", image) })
+		b.Run(root+"/new-init", func(b *testing.B) { benchmarkLaunch(b, "", "", image) })
+	}
+}
 
 func BenchmarkForkAndExec(b *testing.B) {
 	b.SetParallelism(2)

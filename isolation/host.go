@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/singleflight"
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/bootid"
@@ -74,6 +75,7 @@ type Host struct {
 	// drafts are for records, and shells for the top directories of sandboxes.
 	drafts, shells drafts
 	mounts         hostMounts
+	bases          singleflight.Group
 
 	// inherited holds the attempts from before a restart that still run.
 	inheritedMu sync.Mutex
@@ -118,7 +120,7 @@ func (h *Host) prepare() (err error) {
 		return err
 	}
 	h.setup.Account = wire.Account{Name: h.account.Name, UID: h.account.UID, GID: h.account.GID}
-	if h.setup.Filter, err = filter.Host(); err != nil {
+	if h.setup.Filter, err = filter.Compile(); err != nil {
 		return err
 	}
 	if cfg.InitPath, err = findInitProgram(cfg.InitPath); err != nil {

@@ -21,11 +21,11 @@ func (h *Host) EndIdle() {
 	}
 }
 
-// endUsed kills the idle sandboxes that have had an attempt, and returns them.
+// endUsed kills the idle sandboxes that show a job's files, and returns them.
 func (p *pool) endUsed() []*sandbox {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	used := slices.DeleteFunc(slices.Clone(p.idle), func(sb *sandbox) bool { return sb.shape == "" })
+	used := slices.DeleteFunc(slices.Clone(p.idle), func(sb *sandbox) bool { return sb.fit.view == "" })
 	for _, sb := range used {
 		p.removeIdle(sb)
 		sb.process.kill()

@@ -233,7 +233,7 @@ func TestACommandWithFewPidsStartsOnAHostThatForbidsTracing(t *testing.T) {
 		defer r.pool.mu.Unlock()
 		return !r.pool.refilling
 	})
-	for sb := r.pool.take(""); sb != nil; sb = r.pool.take("") {
+	for sb := r.pool.take(fit{}); sb != nil; sb = r.pool.take(fit{}) {
 		sb.process.kill()
 	}
 	const call = 0 // its offset in struct seccomp_data

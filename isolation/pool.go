@@ -15,7 +15,7 @@ const (
 	spares = 2
 	// refillAfter lets a short task end before the making of the next sandbox competes with it, if one is still ready.
 	refillAfter = 5 * time.Millisecond
-	// A job's sandbox waits this long for its next attempt, and at most maxIdle wait at once.
+	// A used sandbox waits this long for its next attempt, and at most maxIdle wait at once.
 	idleLife = 2 * time.Second
 	maxIdle  = 64
 )
@@ -25,7 +25,7 @@ type pool struct {
 	mu sync.Mutex
 	// all is false for a sandbox that is withdrawn.
 	all map[*sandbox]bool
-	// idle is in order of arrival. One that has had no attempt has no shape.
+	// idle is in order of arrival.
 	idle      []*sandbox
 	refilling bool
 	closed    bool
@@ -98,17 +98,17 @@ func (p *pool) removeIdle(sb *sandbox) bool {
 	return i >= 0
 }
 
-// take returns the latest idle sandbox of that shape, or else an unused one, or nil.
-func (p *pool) take(shape string) *sandbox {
+// take returns the latest of the idle sandboxes that suit an attempt best, or nil.
+func (p *pool) take(want fit) *sandbox {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	generation := p.currentGeneration()
 	var best *sandbox
 	for _, sb := range p.idle {
-		switch {
+		switch saving := sb.fit.saves(want); {
 		case sb.generation != generation:
 			sb.process.kill()
-		case sb.shape == "" && best == nil, sb.shape != "" && sb.shape == shape:
+		case saving > unfit && (best == nil || saving > best.fit.saves(want) || sb.fit == best.fit && !sb.fit.unused()):
 			best = sb
 		}
 	}
@@ -125,12 +125,12 @@ func (p *pool) put(sb *sandbox) {
 		return
 	}
 	if len(p.idle) >= maxIdle {
-		oldest := p.idle[max(0, slices.IndexFunc(p.idle, func(sb *sandbox) bool { return sb.shape != "" }))]
+		oldest := p.idle[max(0, slices.IndexFunc(p.idle, func(sb *sandbox) bool { return !sb.fit.unused() }))]
 		p.removeIdle(oldest)
 		oldest.process.kill()
 	}
 	p.idle = append(p.idle, sb)
-	if sb.shape != "" {
+	if !sb.fit.unused() {
 		sb.expiry = time.AfterFunc(idleLife, func() {
 			p.mu.Lock()
 			defer p.mu.Unlock()
@@ -161,7 +161,7 @@ func (p *pool) hasSpare() bool {
 // ready counts the spares. The caller holds mu.
 func (p *pool) ready() (count int) {
 	for _, sb := range p.idle {
-		if sb.shape == "" && sb.generation == p.generation {
+		if sb.fit.unused() && sb.generation == p.generation {
 			count++
 		}
 	}

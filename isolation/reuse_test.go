@@ -50,20 +50,28 @@ func TestASandboxIsReusedWithinOneJobOnly(t *testing.T) {
 }
 
 func TestTheNextAttemptFindsNothingOfTheLast(t *testing.T) {
+	for name, follows := range map[string]func(string, Spec) Spec{
+		"in one job": ofJob, "in the user's next job": ofUser,
+	} {
+		t.Run(name, func(t *testing.T) { expectNothingFound(t, follows) })
+	}
+}
+
+func expectNothingFound(t *testing.T, follows func(string, Spec) Spec) {
 	r := newRig(t)
 	files := []File{{write(t, t.TempDir()+"/f", "kept", 0o644), "f"}}
 	for _, script := range []string{
 		"mkdir d; touch d/a .b", "touch /tmp/a", "touch /var/tmp/a", "touch /run/task/out/a", "touch /dev/shm/a", "touch /dev/mqueue/a",
 		"ipcmk -M 4096", "ipcmk -S 1", "ipcmk -Q", "chmod 0 .", "chmod 777 /run/task/out", "sleep 1000 &", hog,
 	} {
-		first := ofJob(script, shell(script))
+		first := follows(script, shell(script))
 		first.Files = files
 		a := r.launch(first)
 		r.expectEnd(a, Exited, 0, "")
 		must(t, a.Forget())
 		r.settled(a)
 
-		next := ofJob(script, shell(`find . /tmp /var/tmp /run/task/out /dev/shm /dev/mqueue -mindepth 1; cat f; echo
+		next := follows(script, shell(`find . /tmp /var/tmp /run/task/out /dev/shm /dev/mqueue -mindepth 1; cat f; echo
 			stat -c %a . /run/task/out; cat /proc/sysvipc/* | wc -l; set -- /proc/[0-9]*; echo $#`))
 		next.Files = files
 		a = r.launch(next)

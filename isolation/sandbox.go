@@ -21,12 +21,12 @@ import (
 // sandbox is the agent's hold on one init. To be rid of it, kill the init: watch clears up the rest.
 type sandbox struct {
 	host    *Host
-	id      string
 	process initProcess
 	conn    *wire.Conn
 
 	// These belong to whoever has taken the sandbox from the pool, and otherwise to the pool.
-	shape      string
+	id         string
+	fit        fit
 	files      map[string]bool
 	generation int
 	expiry     *time.Timer
@@ -98,6 +98,11 @@ func (sb *sandbox) makeDirs() error {
 			return err
 		}
 	}
+	return makeTaskDirs(dir, account)
+}
+
+// makeTaskDirs makes the directories that a task can reach.
+func makeTaskDirs(dir string, account Account) error {
 	const temporary = os.ModeSticky | 0o777
 	for _, made := range []struct {
 		name string
@@ -173,7 +178,10 @@ func (sb *sandbox) watch() {
 		if err != nil {
 			break
 		}
-		if a := sb.current(); a != nil && a.Key == event.Key {
+		if a := sb.current(); event.Rebuilt {
+			sb.expiry.Stop()
+			sb.host.pool.put(sb)
+		} else if a != nil && a.Key == event.Key {
 			a.hear(event)
 		}
 	}
@@ -237,26 +245,6 @@ func (sb *sandbox) vacate() bool {
 		sb.host.tasks.Go(func() { sb.host.removeSandbox(sb.id) })
 	}
 	return !sb.gone
-}
-
-// recycle frees a sandbox whose attempt has ended. Only one that needs no scrubbing is ready on return.
-func (sb *sandbox) recycle(result wire.Result) {
-	switch {
-	case !result.Reusable || sb.shape == "":
-		sb.vacate()
-		sb.process.kill()
-	case !result.Litter && !result.Output:
-		if sb.vacate() {
-			sb.host.pool.put(sb)
-		}
-	default:
-		sb.host.tasks.Go(func() {
-			dir := sb.dir() + "/"
-			err := errors.Join(emptyDir(dir+wire.Out, nil), emptyDir(dir+wire.Temp, nil), emptyDir(dir+wire.VarTemp, nil),
-				emptyDir(dir+wire.Work, sb.files))
-			sb.recycle(wire.Result{Reusable: err == nil})
-		})
-	}
 }
 
 // leave lets go of a running attempt's init, and ends any other.

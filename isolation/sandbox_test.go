@@ -22,14 +22,14 @@ func eachRuntime(t *testing.T, test func(t *testing.T, r *rig, in func(Spec) Spe
 	})
 }
 
-func write(t *testing.T, path, text string, mode os.FileMode) string {
+func write(t testing.TB, path, text string, mode os.FileMode) string {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(path), 0o755))
 	must(t, os.WriteFile(path, []byte(text), mode))
 	return path
 }
 
-func mkdir(t *testing.T, path string, mode os.FileMode) string {
+func mkdir(t testing.TB, path string, mode os.FileMode) string {
 	t.Helper()
 	must(t, os.MkdirAll(path, 0o755))
 	must(t, os.Chmod(path, mode))

@@ -20,7 +20,7 @@ import (
 const roleVariable = "ISOLATION_TEST_ROLE"
 
 func TestMain(m *testing.M) {
-	roles := map[string]func() error{"calls": tryCalls, "mess": makeMess, "agent": playAgent, "trace": tryTracing, "map": holdMapping, "sockets": trySockets}
+	roles := map[string]func() error{"calls": tryCalls, "mess": makeMess, "agent": playAgent, "trace": tryTracing, "map": holdMapping, "sockets": trySockets, "pass": passDirectory}
 	if role := roles[os.Getenv(roleVariable)]; role == nil {
 		testenv.Main(m)
 	} else if err := role(); err != nil {
@@ -86,7 +86,7 @@ func makeMess() error {
 }
 
 // busyboxImage makes a root file system of busybox, and of the libraries that it and the test program need.
-func busyboxImage(t *testing.T) *Image {
+func busyboxImage(t testing.TB) *Image {
 	busybox, root := testenv.Need(t, "busybox"), t.TempDir()
 	self, err := os.Executable()
 	must(t, err)
@@ -110,7 +110,7 @@ func busyboxImage(t *testing.T) *Image {
 	return &Image{Root: root}
 }
 
-func libraries(t *testing.T, program string) []string {
+func libraries(t testing.TB, program string) []string {
 	file, err := elf.Open(program)
 	must(t, err)
 	defer file.Close()

@@ -9,12 +9,10 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/rung/rung/internal/resource"
@@ -40,6 +38,10 @@ type Spec struct {
 	Key string
 	// Job lets attempts with the same value use one sandbox in turn. Empty means no reuse.
 	Job string
+	// Last says that no further attempt of the job is expected, so the sandbox need not wait for one.
+	Last bool
+	// User lets the attempt's init build a new sandbox for another attempt with the same value. Empty means that it ends.
+	User string
 	// Note is the caller's own. It is saved before the launch and comes back after a restart.
 	Note []byte
 
@@ -77,7 +79,7 @@ type Spec struct {
 	Mounts []Mount
 	// Rules close host paths to the attempt, in the host runtime's view and beneath its mounts.
 	Rules []Rule
-	// Image selects the OCI runtime. Nil means the host runtime.
+	// Image is the attempt's root. Nil means the host's files.
 	Image *Image
 }
 
@@ -111,6 +113,7 @@ type Rule = wire.Rule
 // Image is an unpacked OCI image.
 type Image struct {
 	// Root is its root file system. The attempt may change what the account may write, and does so in a layer of its own.
+	// The Host keeps a small base layer beside Root, so Root's parent must belong to the image alone.
 	Root string
 }
 
@@ -174,29 +177,8 @@ func (s Spec) view() (*wire.View, error) {
 	// A wider mount comes first, or it would cover the narrower.
 	slices.SortStableFunc(view.Mounts, func(a, b wire.Mount) int { return len(a.Path) - len(b.Path) })
 	if s.Image != nil {
-		view.Image = &wire.Image{Root: absolute(s.Image.Root)}
+		root := absolute(s.Image.Root)
+		view.Image = &wire.Image{Root: root, Base: root + baseSuffix}
 	}
 	return view, failed
-}
-
-// shape is equal for attempts that may use one sandbox in turn, and empty for one that may not. It holds inode
-// numbers because a mount keeps showing a file that has since been replaced.
-func (s Spec) shape() string {
-	if s.Job == "" || s.Image != nil {
-		return ""
-	}
-	shape := fmt.Sprintf("%q %q %#v %#v", s.Job, s.JobDir, s.Mounts, s.Rules)
-	for _, file := range append([]File{{Source: s.In}}, s.Files...) {
-		if file.Source == "" {
-			continue
-		}
-		info, err := os.Stat(file.Source)
-		if err != nil || strings.ContainsRune(file.Name, '/') {
-			return ""
-		}
-		if stat, ok := info.Sys().(*syscall.Stat_t); ok {
-			shape += fmt.Sprintf(" %q %d %d", file.Name, stat.Dev, stat.Ino)
-		}
-	}
-	return shape
 }

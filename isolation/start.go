@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/rung/rung/isolation/internal/oci"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -32,24 +31,29 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 		Boot: h.boot, Reserve: spec.Reserve, Note: spec.Note, Launched: time.Now(),
 		Limits: request.Limits, TimeLimit: spec.TimeLimit, Grace: spec.Grace, Leased: spec.Lease != nil,
 	})
-	shape := spec.shape()
-	sb := h.pool.take(shape)
+	fit := spec.fit()
+	sb := h.pool.take(fit)
 	if sb == nil {
 		if sb, err = h.newSandbox(); err != nil {
 			return nil, err
 		}
 	}
-	if sb.shape != "" {
+	if sb.fit.unused() {
+		defer h.refill()
+	}
+	if sb.fit.view != "" {
 		request.View = nil
 	} else {
-		defer h.refill()
-		sb.shape, sb.files = shape, map[string]bool{}
+		sb.fit, sb.files = fit, map[string]bool{}
 		for _, file := range spec.Files {
 			sb.files[file.Name] = true
 		}
 	}
+	if spec.Last {
+		sb.fit.view = ""
+	}
 	a.sandbox, a.record.Sandbox, request.Record = sb, sb.id, h.dirs.record(a.Key)
-	request.Cgroup = a.group()
+	request.Cgroup, request.Again = a.group(), sb.fit.view != ""
 	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
 		return nil, fmt.Errorf("save its record: %w", err)
@@ -71,8 +75,8 @@ func (h *Host) request(spec Spec) (*wire.Start, error) {
 		return nil, err
 	}
 	if spec.Image != nil {
-		if view.Image.Helper, err = oci.Helper(); err != nil {
-			return nil, err
+		if err := h.supplyBase(*view.Image); err != nil {
+			return nil, fmt.Errorf("prepare its image: %w", err)
 		}
 	}
 	return &wire.Start{

@@ -139,7 +139,7 @@ func (a *Attempt) dial(ctx context.Context, hello wire.Hello) (*wire.Conn, error
 		return nil, ErrEnded
 	}
 	hello.Key = a.Key
-	conn, err := wire.Dial(a.sandbox.dir(), hello)
+	conn, err := wire.Dial(a.host.dirs.sandbox(a.record.Sandbox), hello)
 	if err != nil && a.ended() {
 		return nil, ErrEnded
 	}

@@ -62,18 +62,14 @@ func (s *server) launch(a *attempt) error {
 	for stream := range a.outputs {
 		a.outputs[stream] = newOutput(a.Start, tasklog.Stream(stream))
 	}
+	if a.View != nil {
+		s.show(*a.View)
+	}
+	s.used = true
 	if s.broken != nil {
 		return s.broken
 	}
-	if a.View != nil {
-		if err := s.sandbox.show(*a.View); err != nil {
-			return err
-		}
-	}
-	if err := a.Cgroup.Make(); err != nil {
-		return err
-	}
-	if err := errors.Join(a.Cgroup.Limit(a.Limits), a.Cgroup.KillTogether()); err != nil {
+	if err := s.groups.prepare(a.Cgroup, a.Limits); err != nil {
 		return err
 	}
 	if err := s.beginLease(a); err != nil {
@@ -208,15 +204,18 @@ func (s *server) finish() {
 	}
 	result.Usage = a.Cgroup.Usage(a.Limits.Memory)
 	a.peak.finish(a.Cgroup, &result.Usage)
-	result.ForkRefused = result.Status != 0 && a.Cgroup.ForkRefused()
-	removed := a.Cgroup.Remove() == nil
+	refused := a.Cgroup.ForkRefused()
+	result.ForkRefused = refused && result.Status != 0
 	if result.Failure == nil {
 		s.sandbox.inspect(result)
-		result.Reusable = result.Reusable && removed
+	}
+	// The groups' counts of throttling and of refused forks cannot be set back.
+	if s.groups.retire(a.Cgroup, a.Again && result.Reusable && !refused && result.Usage.Throttled == 0) != nil {
+		result.Reusable, result.Rebuildable = false, false
 	}
 	event := wire.Event{Key: a.key, Result: result}
 	if err := wire.Append(a.Record, wire.Entry{Result: result}); err != nil && exists(filepath.Dir(a.Record)) {
-		result.Reusable, s.unsaved = false, &event
+		result.Reusable, result.Rebuildable, s.unsaved = false, false, &event
 	}
 	s.tell(event)
 }

@@ -78,11 +78,13 @@ func (m *mirror) mountRelay(s site, point int, indirect bool) error {
 func (m *mirror) serveRequests() {
 	for packet := make([]byte, packetSize); ; {
 		if _, err := m.requests.Read(packet); err != nil {
-			complain("hear of automounts", err)
+			if !m.isClosed() {
+				complain("hear of automounts", err)
+			}
 			return
 		}
 		field := func(offset int) uint32 { return binary.NativeEndian.Uint32(packet[offset:]) }
-		complain("answer for an automount", onThread(m.work, func() error {
+		complain("answer for an automount", m.do(func() error {
 			r := m.relays[uint64(field(packetDevice))]
 			var answer uint = autofsReady
 			if m.automount(r, string(packet[packetName:][:field(packetNameLength)])) != nil {

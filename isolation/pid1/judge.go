@@ -33,8 +33,12 @@ func (m *mirror) judge(look linkReader) error {
 func (m *mirror) keepClosed() {
 	gap := max(time.Second, time.Duration(len(m.sandbox.view.Rules))*10*time.Millisecond)
 	for complained := false; ; {
-		time.Sleep(gap)
-		err := onThread(m.work, m.judgeAgain)
+		select {
+		case <-time.After(gap):
+		case <-m.closed:
+			return
+		}
+		err := m.do(m.judgeAgain)
 		if !complained {
 			complain("cover a closed path", err)
 		}

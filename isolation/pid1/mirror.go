@@ -21,6 +21,8 @@ import (
 type mirror struct {
 	sandbox *sandbox
 	work    chan func()
+	// closed tells the thread and those who feed it to end.
+	closed chan struct{}
 	// mountinfo is the host's, and requests is the pipe on which the kernel asks for automounts.
 	mountinfo, requests *os.File
 
@@ -47,16 +49,55 @@ type mirror struct {
 func (sb *sandbox) withMirror(do func(*mirror) error) error {
 	if sb.mirror == nil {
 		m := &mirror{
-			sandbox: sb, work: lockedThread(), points: map[int]int{},
+			sandbox: sb, work: make(chan func()), closed: make(chan struct{}), points: map[int]int{},
 			hung: map[hostfs.Mount]bool{}, asked: map[hostfs.Mount]chan struct{}{}, relays: map[uint64]relay{},
 		}
-		if err := onThread(m.work, m.prepare); err != nil {
+		go m.serve()
+		if err := m.do(m.prepare); err != nil {
 			return err
 		}
 		sb.mirror = m
 		go m.serveRequests()
 	}
-	return onThread(sb.mirror.work, func() error { return do(sb.mirror) })
+	return sb.mirror.do(func() error { return do(sb.mirror) })
+}
+
+// serve is the mirror's thread. Its descriptors close when it ends.
+func (m *mirror) serve() {
+	runtime.LockOSThread()
+	for !m.isClosed() {
+		(<-m.work)()
+	}
+}
+
+// do calls a step on the mirror's thread, unless the mirror is closed.
+func (m *mirror) do(step func() error) error {
+	result := make(chan error, 1)
+	select {
+	case m.work <- func() { result <- step() }:
+		return <-result
+	case <-m.closed:
+		return nil
+	}
+}
+
+func (m *mirror) isClosed() bool {
+	select {
+	case <-m.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// close waits for the step that is under way, and lets no other begin.
+func (m *mirror) close() error {
+	_ = m.do(func() error {
+		close(m.closed)
+		return nil
+	})
+	closeAll([]int{m.stage.fd, m.ownNamespace, m.requestsIn})
+	return errors.Join(m.mountinfo.Close(), m.requests.Close(), detach(stageDir))
 }
 
 // lockedThread returns the way to a thread that runs nothing else.

@@ -1,8 +1,9 @@
 // Package pid1 is rung-init, the first process of a sandbox.
 //
-// It builds the sandbox's file system, and then runs the attempts that the agent sends, one at a time. It reaps,
-// keeps the logs, enforces the time limit and records each outcome, all without the agent. It exits when it has
-// neither an attempt nor an agent. It must stay small: its start-up time and memory are paid for each sandbox.
+// It builds a sandbox, and runs one job's attempts in it, one at a time. It can then build another for the same
+// user's next job. It reaps, keeps the logs, enforces the time limit and records each outcome, all without the agent.
+// It exits when it has neither an attempt nor an agent. It must stay small: its start-up time and memory are paid
+// for each running task.
 package pid1
 
 import (
@@ -21,10 +22,15 @@ import (
 
 // server is the state of init. Only the goroutine in loop touches it; the others send it calls.
 type server struct {
-	calls   chan func()
+	calls  chan func()
+	ground ground
+	// sandbox is nil until it is known which root the next one needs.
 	sandbox *sandbox
 	// broken is why the sandbox could not be built. It is the outcome of the first attempt.
-	broken  error
+	broken error
+	// used says that init has had an attempt.
+	used    bool
+	groups  groups
 	control *wire.Conn
 	attempt *attempt
 	// unsaved is a result that the disk would not take, kept for the next agent.
@@ -53,7 +59,9 @@ func serve() error {
 		return errors.Join(errors.New("the agent sent no setup"), err)
 	}
 	s := &server{calls: make(chan func()), control: conn}
-	s.sandbox, s.broken = newSandbox(*hello.Setup)
+	if s.ground, s.broken = newGround(*hello.Setup); s.broken == nil {
+		s.build(nil)
+	}
 
 	controls := make(chan *wire.Conn, 16)
 	controls <- conn
@@ -193,6 +201,8 @@ func (s *server) handle(request wire.Request) {
 	switch {
 	case request.Start != nil && s.attempt == nil:
 		s.start(request.Key, *request.Start)
+	case request.Rebuild && s.attempt == nil:
+		s.rebuild()
 	case a == nil: // It crossed the attempt's end.
 	case request.RenewFrom != 0:
 		s.renew(a, request.RenewFrom)

@@ -8,15 +8,17 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// inspect notes what an attempt left behind. The agent can delete files on disk. Anything else, it leaves
-// to the end of the sandbox.
+// inspect notes what an attempt left behind. The agent can delete files on disk. A changed directory or image needs
+// a new sandbox. Whatever holds memory is left to the end of init, which frees it at once.
 func (sb *sandbox) inspect(result *wire.Result) {
 	work := look(unix.AT_FDCWD, wire.Work, len(sb.view.Files))
 	out := look(unix.AT_FDCWD, wire.Out, 0)
 	result.Output = out.filled
 	result.Litter = work.filled || look(unix.AT_FDCWD, wire.Temp, 0).filled || look(unix.AT_FDCWD, wire.VarTemp, 0).filled
-	result.Reusable = sb.view.Image == nil && !sb.single && work.plain && out.plain &&
-		!look(sb.root, "dev/shm", 0).filled && !look(sb.root, "dev/mqueue", 0).filled && !hasSystemV()
+	written := sb.layer != nil && sb.layer.changed()
+	result.Rebuildable = !(written && sb.layer.inMemory) &&
+		!look(sb.root, "dev/shm", 0).filled && !look(sb.root, "dev/mqueue", 0).filled && !sb.hasSystemV()
+	result.Reusable = result.Rebuildable && !written && !sb.single && work.plain && out.plain
 }
 
 type directory struct {
@@ -54,8 +56,19 @@ func isPlain(fd int) bool {
 	return err == nil && (n == 0 || string(names[:n]) == "security.selinux\x00")
 }
 
-// hasSystemV reports whether the IPC namespace holds shared memory, semaphores or message queues.
-func hasSystemV() bool {
+// hasSystemV reports whether the sandbox holds shared memory, semaphores or message queues.
+func (sb *sandbox) hasSystemV() (found bool) {
+	if !sb.ownIPC {
+		return threadSeesSystemV()
+	}
+	_ = onThread(sb.launcher.work, func() error {
+		found = threadSeesSystemV()
+		return nil
+	})
+	return found
+}
+
+func threadSeesSystemV() bool {
 	const shmInfo, semInfo, msgInfo = 14, 19, 12
 	// The counts are shm_info.used_ids, seminfo.semusz and msginfo.msgpool.
 	var shm, sem, msg [32]int32

@@ -12,7 +12,7 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// buildHostRoot makes the host runtime's file system: the host's own, read-only, with private parts on top.
+// buildHostRoot makes a file system of the host's own, read-only, with private parts on top.
 func (sb *sandbox) buildHostRoot() error {
 	host, err := resolve(unix.AT_FDCWD, "/", 0, 0)
 	if err != nil {
@@ -64,6 +64,8 @@ func (sb *sandbox) furnish(run string) error {
 		flags        uintptr
 		options      string
 	}{
+		// This keeps the host's /proc covered while the sandbox's is being unmounted.
+		{"tmpfs", "/proc", inert, smallAndRoots},
 		{"proc", "/proc", inert, "hidepid=invisible"},
 		{"tmpfs", run, inert, smallAndRoots},
 		{"tmpfs", "/dev", unix.MS_NOEXEC, smallAndRoots},
@@ -76,6 +78,7 @@ func (sb *sandbox) furnish(run string) error {
 			return err
 		}
 	}
+	sb.procDevice = sb.deviceOfProc()
 	err := errors.Join(sb.makeDevices(), sb.maskKeys(), sb.listAccount(), sb.bind(wire.Task, wire.TaskDir, noDevices))
 	if err != nil || sb.Shared == "" {
 		return err

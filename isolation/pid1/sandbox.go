@@ -13,16 +13,41 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// sandbox is what outlasts one attempt: the file system that tasks see, and the means to start them in it.
-// Init itself keeps the host's view, with the sandbox's directory as its current one.
-type sandbox struct {
+// ground is what all of an init's sandboxes stand on. Init itself keeps the host's view, with the sandbox's directory
+// as its current one.
+type ground struct {
 	wire.Setup
 	// hostMounts is the agent's mount namespace.
 	hostMounts int
+	// home is where a thread that has forked returns to on cgroup v1.
+	home cgroup.Door
+}
 
+func newGround(setup wire.Setup) (g ground, err error) {
+	g = ground{Setup: setup, hostMounts: wire.HostMountsFD}
+	// No mount of the sandbox's may reach the host, but init still needs those that the host makes later.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return g, os.NewSyscallError("mount", err)
+	}
+	if err = g.bridgeOldAgent(); err == nil && !g.Home.Unified {
+		g.home, err = g.Home.OpenDoor()
+	}
+	return g, err
+}
+
+// sandbox is what one job's attempts use in turn: the file system that they see, and the means to start them in it.
+type sandbox struct {
+	ground
 	tree
-	runtime starter
-	view    wire.View
+	launcher launcher
+	// ownIPC says that the launcher's thread has an IPC namespace apart from the rest of init.
+	ownIPC bool
+	// procDevice tells the sandbox's own /proc from anything that is mounted over it.
+	procDevice uint64
+	// layer is nil unless the root is an image.
+	layer *layer
+
+	view wire.View
 	// groups are the supplementary groups of the view's mounts.
 	groups []uint32
 	// mirror is nil until it is needed, and relaying is set once it stands in for an automount.
@@ -31,11 +56,6 @@ type sandbox struct {
 	// single means that the sandbox must not be used again. A mount point lies among the task's files, as under /tmp,
 	// where a scrub would delete it, or a file system is closed only because its server was dead.
 	single bool
-}
-
-// starter is a runtime: the host's or OCI's. The command that it starts is a child of init.
-type starter interface {
-	start(command) (pid int, err error)
 }
 
 // command is a process to start as the account.
@@ -52,21 +72,27 @@ type command struct {
 	hostname string
 }
 
-func newSandbox(setup wire.Setup) (*sandbox, error) {
-	sb := &sandbox{Setup: setup, hostMounts: wire.HostMountsFD}
-	// No mount of the sandbox's may reach the host, but init still needs those that the host makes later.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
-		return nil, os.NewSyscallError("mount", err)
-	}
-	if err := sb.bridgeOldAgent(); err != nil {
-		return nil, err
-	}
-	if err := sb.buildHostRoot(); err != nil {
-		return nil, fmt.Errorf("build the sandbox's file system: %w", err)
-	}
-	var err error
-	sb.runtime, err = newHostRuntime(sb)
-	return sb, err
+// newSandbox builds one whose root is an image, or else the host's. If tasks have run in init's IPC namespace, the
+// sandbox needs its own.
+func newSandbox(g ground, image *wire.Image, ownIPC bool) (*sandbox, error) {
+	sb := &sandbox{ground: g, ownIPC: ownIPC}
+	sb.launcher = launcher{sb, lockedThread()}
+	return sb, onThread(sb.launcher.work, func() (err error) {
+		if ownIPC {
+			if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
+				return os.NewSyscallError("unshare", err)
+			}
+		}
+		if image != nil {
+			err = sb.buildImageRoot(*image)
+		} else {
+			err = sb.buildHostRoot()
+		}
+		if err != nil {
+			return fmt.Errorf("build the sandbox's file system: %w", err)
+		}
+		return sb.launcher.confineThread()
+	})
 }
 
 func (sb *sandbox) start(cmd command) (int, error) {
@@ -83,9 +109,9 @@ func (sb *sandbox) start(cmd command) (int, error) {
 		defer keepRelaying()()
 	}
 	if cmd.hostname != "" {
-		return startRenamed(sb.runtime, cmd)
+		return sb.startRenamed(cmd)
 	}
-	return sb.runtime.start(cmd)
+	return sb.launcher.start(cmd)
 }
 
 // lastOfEach drops variables that are set again later, since programs disagree on which would count,
@@ -110,10 +136,10 @@ func (sb *sandbox) show(view wire.View) error {
 			sb.groups = append(sb.groups, mount.Group)
 		}
 	}
-	if view.Image != nil {
-		return sb.showInImage(*view.Image)
+	if err := sb.showView(); err != nil || sb.layer == nil {
+		return err
 	}
-	return sb.showView()
+	return sb.layer.remember()
 }
 
 func (sb *sandbox) showView() error {

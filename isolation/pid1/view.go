@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -29,15 +28,11 @@ func (sb *sandbox) showFile(file wire.File) error {
 }
 
 // showHostPaths closes what the job's user may not read, and then shows the job's mounts.
-func (m *mirror) showHostPaths() (err error) {
+func (m *mirror) showHostPaths() error {
 	sb := m.sandbox
 	m.windows = []window{hostRoot}
 	if sb.view.Image != nil {
 		m.windows = []window{{"/sys", "/sys", readOnly | noDevices}}
-		// The thread's descriptors may be older than the image's root.
-		if m.root, err = unix.Open("/proc/self/fd/"+strconv.Itoa(sb.root), unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
-			return pathError("open", "the image", err)
-		}
 	}
 	if err := m.readTable(); err != nil {
 		return err

@@ -85,9 +85,12 @@ type stage struct {
 	names  int
 }
 
+// stageDir is its name in the sandbox's directory.
+const stageDir = "stage"
+
 func newStage() (s stage, err error) {
-	const name = "stage"
-	if err := os.Mkdir(name, 0o700); err != nil {
+	const name = stageDir
+	if err := os.Mkdir(name, 0o700); err != nil && !errors.Is(err, os.ErrExist) {
 		return s, err
 	}
 	if err := unix.Mount("tmpfs", name, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=711,size=32m"); err != nil {
@@ -149,11 +152,7 @@ func (m *mirror) place(w window, copied, point int) error {
 		return pathError("open", w.target, err)
 	}
 	defer unix.Close(top)
-	// A container has a mount namespace of its own, and gets what is mounted here later only from shared mounts.
-	err = unix.MountSetattr(top, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Propagation: unix.MS_SHARED})
-	if err == nil {
-		err = unix.MoveMount(top, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
-	}
+	err = unix.MoveMount(top, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 	return pathError("mount", w.target, err)
 }
 
@@ -207,11 +206,13 @@ func (m *mirror) followHost() {
 	if err == nil {
 		// The file is reported ready once for each change.
 		err = raw.Read(func(uintptr) bool {
-			complain("show a new mount", onThread(m.work, m.showNewMounts))
+			complain("show a new mount", m.do(m.showNewMounts))
 			return false
 		})
 	}
-	complain("follow the host's mounts", err)
+	if !m.isClosed() {
+		complain("follow the host's mounts", err)
+	}
 }
 
 func (m *mirror) showNewMounts() error {

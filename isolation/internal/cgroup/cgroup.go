@@ -93,16 +93,23 @@ func (g Group) Limit(limits Limits) error {
 
 // LimitCPU sets a weight in proportion to millicores and, without burst, a cap.
 func (g Group) LimitCPU(millicores int64, burst bool) error {
-	// The period is the kernel's default of 100 ms, and it takes no quota under 1 ms.
-	quota := max(millicores*100, 1000)
-	weightFile, weight, quotaFile := "/cpu.shares", min(max(millicores, 2), 1<<18), "/cpu.cfs_quota_us"
+	file, weight := "/cpu.shares", min(max(millicores, 2), 1<<18)
 	if g.Unified {
-		weightFile, weight, quotaFile = "/cpu.weight", min(max(millicores/10, 1), 10000), "/cpu.max"
+		file, weight = "/cpu.weight", min(max(millicores/10, 1), 10000)
 	}
-	if err := writeInt(g.CPU+weightFile, weight); err != nil || burst {
+	if err := writeInt(g.CPU+file, weight); err != nil || burst {
 		return err
 	}
-	err := writeInt(g.CPU+quotaFile, quota)
+	return g.capCPU(millicores)
+}
+
+func (g Group) capCPU(millicores int64) error {
+	file := "/cpu.cfs_quota_us"
+	if g.Unified {
+		file = "/cpu.max"
+	}
+	// The period is the kernel's default of 100 ms, and it takes no quota under 1 ms.
+	err := writeInt(g.CPU+file, max(millicores*100, 1000))
 	if !g.Unified && errors.Is(err, unix.EINVAL) {
 		// v1 refuses a quota above an ancestor's, which then is the cap, or below a running child's.
 		return nil

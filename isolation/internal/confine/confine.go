@@ -1,5 +1,4 @@
-// Package confine holds the last steps before a task's command, which both runtimes share: dropping
-// privileges, and finding the program.
+// Package confine holds the last steps before a task's command: dropping privileges, and finding the program.
 package confine
 
 import (

@@ -1,4 +1,4 @@
-// Package filter compiles the seccomp programs that tasks run under. They deny what Docker's default profile
+// Package filter compiles the seccomp program that tasks run under. It denies what Docker's default profile
 // denies, with the exceptions that docs/processes.md lists.
 package filter
 
@@ -24,14 +24,9 @@ var deniedCalls = []string{
 	// These need a capability anyway.
 	"acct", "clock_settime", "settimeofday", "delete_module", "finit_module", "init_module", "iopl", "ioperm", "vhangup",
 	"kexec_load", "kexec_file_load", "open_by_handle_at", "reboot", "swapoff", "swapon", "sethostname", "setdomainname",
+	"mount", "umount2", "pivot_root", "chroot", "fsopen", "fsconfig", "fsmount", "fspick", "move_mount", "open_tree", "mount_setattr",
 	// These are obsolete.
 	"uselib", "ustat", "sysfs", "_sysctl", "lookup_dcookie", "nfsservctl",
-}
-
-// mountCalls are denied too in the host runtime. In an image, libcontainer makes them after the filter is on,
-// and the task is left without the capability that they need.
-var mountCalls = []string{
-	"mount", "umount2", "pivot_root", "chroot", "fsopen", "fsconfig", "fsmount", "fspick", "move_mount", "open_tree", "mount_setattr",
 }
 
 // newestCall is the last that has been reviewed. Later ones, and those of the x32 ABI, are said not to exist.
@@ -63,15 +58,9 @@ var (
 
 type program = []bpf.Instruction
 
-// Host allows clone3, with which init starts a command in its cgroup. There, chroot denies user namespaces.
-func Host() ([]byte, error) { return compile(slices.Concat(deniedCalls, mountCalls), nil) }
-
-// Image says that clone3 does not exist, so that C libraries fall back to clone, whose flags it can see.
-func Image() ([]byte, error) {
-	return compile(deniedCalls, when(bpf.JumpEqual, unix.SYS_CLONE3, absent))
-}
-
-func compile(denied []string, further program) ([]byte, error) {
+// Compile returns the program. It allows clone3, with which init starts a command in its cgroup, and whose flags it
+// cannot see. The kernel refuses a user namespace to a process under chroot, as every task is.
+func Compile() ([]byte, error) {
 	native, err := arch.GetInfo("")
 	if err != nil {
 		return nil, err
@@ -84,10 +73,9 @@ func compile(denied []string, further program) ([]byte, error) {
 		// AF_VSOCK reaches the hypervisor, and AF_ALG the kernel's cryptographic code.
 		byArgument(unix.SYS_SOCKET, when(bpf.JumpEqual, unix.AF_VSOCK, deny), when(bpf.JumpEqual, unix.AF_ALG, deny)),
 		byArgument(unix.SYS_PERSONALITY, when(bpf.JumpEqual, queryPersonality, allow), when(bpf.JumpBitsSet, ^uint32(harmlessPersonas), deny)),
-		further,
 	)
 	var numbers []uint32
-	for _, name := range denied {
+	for _, name := range deniedCalls {
 		if number, exists := native.SyscallNames[name]; exists {
 			numbers = append(numbers, uint32(number))
 		}

@@ -12,8 +12,8 @@ import (
 )
 
 // judge runs a compiled filter on one call. The library's machine reads big-endian words.
-func judge(t *testing.T, compile func() ([]byte, error), architecture, call, argument uint32) uint32 {
-	program, err := compile()
+func judge(t *testing.T, architecture, call, argument uint32) uint32 {
+	program, err := Compile()
 	raw := make([]bpf.RawInstruction, len(program)/unix.SizeofSockFilter)
 	_, decodeErr := binary.Decode(program, binary.NativeEndian, raw)
 	instructions, _ := bpf.Disassemble(raw)
@@ -29,7 +29,7 @@ func judge(t *testing.T, compile func() ([]byte, error), architecture, call, arg
 	return uint32(verdict)
 }
 
-func TestFiltersDenyWhatTheyShouldAndNoMore(t *testing.T) {
+func TestTheFilterDeniesWhatItShouldAndNoMore(t *testing.T) {
 	info, err := arch.GetInfo("")
 	if err != nil {
 		t.Fatal(err)
@@ -37,36 +37,35 @@ func TestFiltersDenyWhatTheyShouldAndNoMore(t *testing.T) {
 	native := uint32(info.ID)
 	const allow, deny = unix.SECCOMP_RET_ALLOW, unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)
 	const absent = unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)
-	for name, c := range map[string]struct{ architecture, call, argument, host, image uint32 }{
-		"read":                       {native, unix.SYS_READ, 0, allow, allow},
-		"fork":                       {native, unix.SYS_CLONE, uint32(unix.SIGCHLD), allow, allow},
-		"user namespace":             {native, unix.SYS_CLONE, unix.CLONE_NEWUSER, deny, deny},
-		"clone3":                     {native, unix.SYS_CLONE3, 0, allow, absent},
-		"network namespace":          {native, unix.SYS_CLONE, unix.CLONE_NEWNET, deny, deny},
-		"TCP":                        {native, unix.SYS_SOCKET, unix.AF_INET6, allow, allow},
-		"AF_VSOCK":                   {native, unix.SYS_SOCKET, unix.AF_VSOCK, deny, deny},
-		"AF_ALG":                     {native, unix.SYS_SOCKET, unix.AF_ALG, deny, deny},
-		"setarch -R":                 {native, unix.SYS_PERSONALITY, 0x40000, allow, allow},
-		"asking for the personality": {native, unix.SYS_PERSONALITY, 0xffffffff, allow, allow},
-		"READ_IMPLIES_EXEC":          {native, unix.SYS_PERSONALITY, 0x400000, deny, deny},
-		"numactl --membind":          {native, unix.SYS_SET_MEMPOLICY, 0, allow, allow},
-		"pidfd_getfd":                {native, unix.SYS_PIDFD_GETFD, 0, deny, deny},
-		"a call of a later kernel":   {native, unix.SYS_OPEN_TREE_ATTR, 0, absent, absent},
-		"a socket through x32":       {native, 1<<30 | unix.SYS_SOCKET, unix.AF_VSOCK, absent, absent},
-		"keyctl":                     {native, unix.SYS_KEYCTL, 0, deny, deny},
-		"mount":                      {native, unix.SYS_MOUNT, 0, deny, allow},
-		"another architecture":       {unix.AUDIT_ARCH_I386, unix.SYS_READ, 0, unix.SECCOMP_RET_KILL_PROCESS, unix.SECCOMP_RET_KILL_PROCESS},
+	for name, c := range map[string]struct{ architecture, call, argument, want uint32 }{
+		"read":                       {native, unix.SYS_READ, 0, allow},
+		"fork":                       {native, unix.SYS_CLONE, uint32(unix.SIGCHLD), allow},
+		"user namespace":             {native, unix.SYS_CLONE, unix.CLONE_NEWUSER, deny},
+		"clone3":                     {native, unix.SYS_CLONE3, 0, allow},
+		"network namespace":          {native, unix.SYS_CLONE, unix.CLONE_NEWNET, deny},
+		"TCP":                        {native, unix.SYS_SOCKET, unix.AF_INET6, allow},
+		"AF_VSOCK":                   {native, unix.SYS_SOCKET, unix.AF_VSOCK, deny},
+		"AF_ALG":                     {native, unix.SYS_SOCKET, unix.AF_ALG, deny},
+		"setarch -R":                 {native, unix.SYS_PERSONALITY, 0x40000, allow},
+		"asking for the personality": {native, unix.SYS_PERSONALITY, 0xffffffff, allow},
+		"READ_IMPLIES_EXEC":          {native, unix.SYS_PERSONALITY, 0x400000, deny},
+		"numactl --membind":          {native, unix.SYS_SET_MEMPOLICY, 0, allow},
+		"pidfd_getfd":                {native, unix.SYS_PIDFD_GETFD, 0, deny},
+		"a call of a later kernel":   {native, unix.SYS_OPEN_TREE_ATTR, 0, absent},
+		"a socket through x32":       {native, 1<<30 | unix.SYS_SOCKET, unix.AF_VSOCK, absent},
+		"keyctl":                     {native, unix.SYS_KEYCTL, 0, deny},
+		"mount":                      {native, unix.SYS_MOUNT, 0, deny},
+		"another architecture":       {unix.AUDIT_ARCH_I386, unix.SYS_READ, 0, unix.SECCOMP_RET_KILL_PROCESS},
 	} {
-		host, image := judge(t, Host, c.architecture, c.call, c.argument), judge(t, Image, c.architecture, c.call, c.argument)
-		if host != c.host || image != c.image {
-			t.Errorf("%s: got %#x on the host and %#x in an image", name, host, image)
+		if got := judge(t, c.architecture, c.call, c.argument); got != c.want {
+			t.Errorf("%s: got %#x, want %#x", name, got, c.want)
 		}
 	}
 }
 
 // A name that an architecture lacks is skipped, so a misspelt one would deny nothing.
 func TestEveryDeniedCallExists(t *testing.T) {
-	for _, name := range slices.Concat(deniedCalls, mountCalls) {
+	for _, name := range deniedCalls {
 		_, wide := arch.X86_64.SyscallNames[name]
 		if _, narrow := arch.I386.SyscallNames[name]; !wide && !narrow {
 			t.Errorf("there is no system call %q", name)
@@ -81,8 +80,8 @@ func TestACallIsDeniedExactlyIfItIsListed(t *testing.T) {
 	}
 	for number := range newestCall + 1 {
 		name := info.SyscallNumbers[number]
-		allowed := judge(t, Host, uint32(info.ID), uint32(number), 0) == unix.SECCOMP_RET_ALLOW
-		if allowed == slices.Contains(slices.Concat(deniedCalls, mountCalls), name) {
+		allowed := judge(t, uint32(info.ID), uint32(number), 0) == unix.SECCOMP_RET_ALLOW
+		if allowed == slices.Contains(deniedCalls, name) {
 			t.Errorf("call %d (%s) is allowed: %v", number, name, allowed)
 		}
 	}

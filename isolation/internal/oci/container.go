@@ -2,10 +2,10 @@ package oci
 
 import (
 	"errors"
-	"fmt"
+	"io/fs"
 	"os"
-	"strconv"
-	"strings"
+	"path/filepath"
+	"slices"
 
 	"github.com/opencontainers/cgroups"
 	"github.com/opencontainers/runc/libcontainer"
@@ -16,83 +16,57 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-func start(launch wire.Launch) (int, error) {
-	if launch.Version != wire.Version {
-		return 0, fmt.Errorf("rungd has been upgraded to version %d since this sandbox was made with %d", wire.Version, launch.Version)
+// ownDirs are directories in every sandbox, whatever the image has by their names.
+var ownDirs = []string{"/dev", "/proc", "/sys", "/run", wire.TaskDir, wire.SharedDir, wire.TempDir}
+
+// mounts has one for each place where init will mount something. What is mounted there does not matter yet.
+func mounts(image string) []*configs.Mount {
+	all := []*configs.Mount{
+		{Device: "proc", Source: "proc", Destination: "/proc"},
+		// To bind /dev is what keeps libcontainer from filling it.
+		{Device: "bind", Source: "/dev", Destination: "/dev", Flags: unix.MS_BIND | unix.MS_REC},
 	}
-	argv, err := resolveCommand(launch)
-	if err != nil {
-		return 0, err
+	missing := func(name string) bool {
+		_, err := os.Lstat(image + name)
+		return errors.Is(err, fs.ErrNotExist)
 	}
-	var members []*os.File
-	for _, dir := range launch.Cgroup.Dirs() {
-		file, err := os.OpenFile(dir+"/cgroup.procs", os.O_WRONLY, 0)
-		if err != nil {
-			return 0, err
-		}
-		defer file.Close()
-		members = append(members, file)
+	dirs := []string{"/sys", wire.TaskDir, wire.SharedDir, wire.TempDir}
+	if missing(wire.VarTempDir) {
+		dirs = append(dirs, wire.VarTempDir)
 	}
-	if err := narrowView(launch.Scratch); err != nil {
-		return 0, fmt.Errorf("prepare for libcontainer: %w", err)
+	for _, dir := range dirs {
+		all = append(all, &configs.Mount{Device: "tmpfs", Source: "tmpfs", Destination: dir})
 	}
-	process := newProcess(launch, argv)
-	container, err := create(launch)
-	if err == nil {
-		err = container.Start(process)
-	}
-	if err != nil {
-		if _, why, isCommand := strings.Cut(err.Error(), "exec: "); isCommand {
-			return 0, &wire.Failure{Code: wire.NotExecutable, Why: "cannot run " + why}
-		}
-		return 0, err
-	}
-	// The container now waits before its exec. Moved only here, the task is not charged for libcontainer's work.
-	pid, err := process.Pid()
-	for _, file := range members {
-		if err == nil {
-			_, err = file.WriteString(strconv.Itoa(pid))
+	for _, file := range slices.Concat(wire.ImageHostFiles, []string{"/etc/passwd", "/etc/group"}) {
+		if missing(file) {
+			all = append(all, &configs.Mount{Device: "bind", Source: os.DevNull, Destination: file, Flags: unix.MS_BIND})
 		}
 	}
-	if err == nil {
-		err = container.Exec()
-	}
-	if err != nil {
-		return 0, errors.Join(err, process.Signal(unix.SIGKILL))
-	}
-	return pid, nil
+	return all
 }
 
-func newProcess(launch wire.Launch, argv []string) *libcontainer.Process {
-	process := &libcontainer.Process{
-		Init: true, Args: argv, Env: launch.Env, Cwd: launch.Dir,
-		UID: int(launch.Account.UID), GID: int(launch.Account.GID),
-		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr,
-	}
-	for _, group := range launch.Groups {
-		process.AdditionalGroups = append(process.AdditionalGroups, int(group))
-	}
-	return process
-}
-
-func create(launch wire.Launch) (*libcontainer.Container, error) {
+// createContainer stops where a runtime's `create` does: all is in place, and nothing of the image's has run.
+func createContainer(order Order) error {
 	// Libcontainer asks for the devices controller unless it is told to skip it, and then refuses to start.
-	// Tasks need none: they cannot make devices, and their mounts allow only those that init made.
 	resources := &cgroups.Resources{SkipDevices: true}
-	defer func() { resources.SkipDevices = false }()
-	return libcontainer.Create(launch.State, "task", &configs.Config{
-		Rootfs:     launch.Root,
-		Namespaces: configs.Namespaces{{Type: configs.NEWNS}},
-		// To name /dev is what keeps libcontainer from filling it.
-		Mounts:          []*configs.Mount{{Device: "bind", Source: launch.Root + "/dev", Destination: "/dev", Flags: unix.MS_BIND | unix.MS_REC}},
+	container, err := libcontainer.Create(filepath.Join(order.Stage, stagedState), "base", &configs.Config{
+		Rootfs:          filepath.Join(order.Stage, stagedRoot),
+		Namespaces:      configs.Namespaces{{Type: configs.NEWNS}},
+		Mounts:          mounts(order.Root),
 		Capabilities:    &configs.Capabilities{},
 		NoNewPrivileges: true,
 		NoNewKeyring:    true,
 		Cgroups:         &cgroups.Cgroup{Path: "/container", Resources: resources},
 	})
+	if err != nil {
+		return err
+	}
+	resources.SkipDevices = false
+	// The program has only to exist, and this one does in any image.
+	return container.Start(&libcontainer.Process{Init: true, Args: []string{"/proc/self/exe"}, Env: []string{"HOME=/"}, Cwd: "/"})
 }
 
-// narrowView changes the helper's own mount namespace. It gives it the sandbox's /proc, and the scratch group
+// narrowView changes the helper's own mount namespace. It gives it its own /proc, and the scratch group
 // as the only cgroup, since libcontainer writes to every controller and ancestor that it sees.
 func narrowView(scratch cgroup.Group) error {
 	const top = "/sys/fs/cgroup"

@@ -1,77 +1,106 @@
-// Package oci starts a command in an image, through runc's libcontainer.
+// Package oci makes an image ready to be a sandbox's root, through runc's libcontainer.
 //
-// Libcontainer can leave its caller's thread in a container, so it never runs in the agent. A sandbox's init
-// runs the agent's program again under another name, which this package notices before main begins.
-// The container shares the sandbox's PID and IPC namespaces, so init reaps and accounts for it like any command.
+// Libcontainer builds a container from the image once, with the mounts that every sandbox has. What it had to add to
+// the image for that is kept as the image's base layer. Init then stacks the two for each sandbox, so a task waits
+// neither for libcontainer nor for a mount point to be made on the disk.
+//
+// Libcontainer can leave its caller's thread in a container, so it never runs in the agent. The agent runs its own
+// program again under another name, which this package notices before main begins.
 package oci
 
 import (
+	"bytes"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"runtime"
+	"syscall"
 
 	"github.com/opencontainers/runc/libcontainer"
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
-	"github.com/rung/rung/isolation/internal/confine"
-	"github.com/rung/rung/isolation/internal/filter"
+	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// Helper returns the program for init to run.
-func Helper() (string, error) {
+// helperName is argv[0] of the process that drives libcontainer.
+const helperName = "rung-base"
+
+// Order describes a base layer to build.
+type Order struct {
+	// Root is the unpacked image. Base is where to make the layer, whose files the account will own.
+	Root, Base string
+	Account    wire.Account
+	// Stage is any directory that the helper may mount on, in its own namespace.
+	Stage string
+	// Scratch is a group for libcontainer to work in.
+	Scratch cgroup.Group
+}
+
+// BuildBase carries out an order.
+func BuildBase(order Order) error {
 	if !hasCgo {
-		return "", errors.New("this rungd was built without cgo, which images need; build it again with a C compiler")
+		return errors.New("this rungd was built without cgo, which images need; build it again with a C compiler")
 	}
-	return os.Executable()
+	input, err := json.Marshal(order)
+	if err != nil {
+		return err
+	}
+	helper := exec.Cmd{
+		Path: "/proc/self/exe", Args: []string{helperName}, Env: []string{}, Stdin: bytes.NewReader(input),
+		// The container and its mounts end with the helper.
+		SysProcAttr: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID},
+	}
+	if complaint, err := helper.CombinedOutput(); err != nil {
+		return fmt.Errorf("libcontainer: %s (%w)", bytes.TrimSpace(complaint), err)
+	}
+	return nil
 }
 
 func init() {
-	if len(os.Args) == 0 || os.Args[0] != wire.HelperName {
+	var role func() error
+	switch {
+	case len(os.Args) == 0:
+		return
+	case os.Args[0] == wire.OldHelperName:
+		role = refuseOldInit
+	case os.Args[0] != helperName:
+		return
+	case len(os.Args) == 1:
+		role = help
+	default:
+		// Libcontainer has run this program once more, inside the container.
+		runtime.LockOSThread()
+		libcontainer.Init()
 		return
 	}
-	role := help
-	if len(os.Args) > 1 {
-		// Libcontainer has run this program once more, inside the container.
-		role = becomeCommand
-	}
 	if err := role(); err != nil {
-		fmt.Fprintln(os.Stderr, "rung:", err)
+		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
 	os.Exit(0)
 }
 
 func help() error {
-	// The standard streams are the task's.
 	logrus.SetOutput(io.Discard)
-	unix.CloseOnExec(wire.HelperFD)
-	conn := wire.NewConn(wire.HelperFD)
-	launch, err := wire.Receive[wire.Launch](conn)
-	if err != nil {
+	var order Order
+	if err := json.NewDecoder(os.Stdin).Decode(&order); err != nil {
 		return err
 	}
-	var launched wire.Launched
-	if launched.PID, err = start(launch); err != nil {
-		launched.Failure = wire.AsFailure(err)
-	}
-	return wire.Send(conn, launched)
+	return build(order)
 }
 
-// becomeCommand applies the filter itself, because libcontainer's way to do so needs libseccomp.
-func becomeCommand() error {
-	runtime.LockOSThread()
-	// This makes a terminal the controlling one, and fails for any other input.
-	_ = unix.IoctlSetInt(0, unix.TIOCSCTTY, 0)
-	program, err := filter.Image()
-	if err == nil {
-		err = errors.Join(confine.UnblockSignals(), confine.Filter(program))
+// refuseOldInit keeps a `rung exec` from ending a task in an image that an earlier release started.
+func refuseOldInit() error {
+	conn := wire.NewConn(wire.OldHelperFD)
+	if _, err := wire.Receive[wire.Launched](conn); err != nil {
+		return err
 	}
-	if err == nil {
-		libcontainer.Init()
-	}
-	return err
+	return wire.Send(conn, wire.Launched{Failure: &wire.Failure{
+		Code: wire.NodeFault, Why: "the task's container is from before its node's upgrade, and can start no further command",
+	}})
 }

@@ -1,30 +1,13 @@
 package wire
 
-import "github.com/rung/rung/isolation/internal/cgroup"
+// An init from before base layers starts each command in an image through the agent's program, under the name
+// OldHelperName. It sends its request on OldHelperFD, and ends its task unless it gets a Launched.
+const (
+	OldHelperName = "rung-oci"
+	OldHelperFD   = 3
+)
 
-// HelperName is argv[0] of the process that starts a command in an OCI container.
-const HelperName = "rung-oci"
-
-// HelperFD is the helper's socket to init. Its standard streams are the command's.
-const HelperFD = 3
-
-// Launch asks the helper to start a command.
-type Launch struct {
-	Version int
-	// Root is the container's file system, with all its mounts in place.
-	Root string
-	// State is a directory for libcontainer.
-	State     string
-	Argv, Env []string
-	Dir       string
-	Account   Account
-	Groups    []uint32
-	// Scratch is a group for libcontainer to work in. The command is moved to Cgroup just before its exec.
-	Scratch, Cgroup cgroup.Group
-}
-
-// Launched is the helper's answer. It then exits, which leaves the command to init.
+// Launched answers such an init.
 type Launched struct {
-	PID     int
-	Failure *Failure `json:",omitempty"`
+	Failure *Failure
 }

@@ -93,6 +93,9 @@ type Request struct {
 	Watch *Position `json:",omitempty"`
 	// RenewFrom is the uptime from which the attempt's lease now counts.
 	RenewFrom time.Duration `json:",omitempty"`
+	// Rebuild has no Key. It comes between attempts, once the agent has replaced the task's directories, and asks
+	// for a new sandbox in place of the last.
+	Rebuild bool `json:",omitempty"`
 }
 
 // Stop ends an attempt.
@@ -119,6 +122,8 @@ type Start struct {
 	LogCap           int64
 	Attached         bool   `json:",omitempty"`
 	Lease            *Lease `json:",omitempty"`
+	// Again says that another attempt may follow in the sandbox, for which init keeps what it can of the cgroup.
+	Again bool `json:",omitempty"`
 	// View comes with a sandbox's first attempt only, and stays for the later ones.
 	View *View `json:",omitempty"`
 }
@@ -152,13 +157,6 @@ type Rule struct {
 	Open bool
 }
 
-// Image selects the OCI runtime.
-type Image struct {
-	Root string
-	// Helper is the program that drives libcontainer.
-	Helper string
-}
-
 // Event is init's message about the attempt named by Key. One other field is set.
 type Event struct {
 	Key string
@@ -168,6 +166,8 @@ type Event struct {
 	// Killing repeats while a process survives KILL.
 	Killing bool    `json:",omitempty"`
 	Result  *Result `json:",omitempty"`
+	// Rebuilt answers Rebuild. An init that cannot be rid of its last sandbox exits instead.
+	Rebuilt bool `json:",omitempty"`
 }
 
 // Result holds the facts of an attempt's end.
@@ -193,6 +193,8 @@ type Result struct {
 	Litter bool `json:",omitempty"`
 	// Reusable means that nothing but those files is left of the attempt.
 	Reusable bool `json:",omitempty"`
+	// Rebuildable means that all that is left of it is on the disk, so init may be asked to Rebuild.
+	Rebuildable bool `json:",omitempty"`
 }
 
 // OpenFile is a path below Out, and the program that has it open.

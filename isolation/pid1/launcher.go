@@ -11,30 +11,17 @@ import (
 	"github.com/rung/rung/isolation/internal/confine"
 )
 
-// hostRuntime starts commands from one thread that already has the task's root, seccomp filter and empty
+// launcher starts commands from one thread that already has the task's root, seccomp filter and empty
 // bounding set. A child inherits these, so a launch costs little more than a fork and an exec.
-type hostRuntime struct {
+type launcher struct {
 	sandbox *sandbox
 	work    chan func()
-	// home is where the thread returns to on cgroup v1.
-	home cgroup.Door
-}
-
-func newHostRuntime(sb *sandbox) (*hostRuntime, error) {
-	r := &hostRuntime{sandbox: sb, work: lockedThread()}
-	var err error
-	if !sb.Home.Unified {
-		if r.home, err = sb.Home.OpenDoor(); err != nil {
-			return nil, err
-		}
-	}
-	return r, onThread(r.work, r.confineThread)
 }
 
 // confineThread uses chroot and not pivot_root for two reasons. Init keeps its way to the logs, and the kernel
 // refuses a new user namespace to a process under chroot, even through clone3, whose flags seccomp cannot see.
 // The root's parent is closed to the account, so there is no way up from it.
-func (r *hostRuntime) confineThread() error {
+func (r launcher) confineThread() error {
 	if err := unix.Unshare(unix.CLONE_FS); err != nil {
 		return os.NewSyscallError("unshare", err)
 	}
@@ -47,7 +34,7 @@ func (r *hostRuntime) confineThread() error {
 	return errors.Join(confine.UnblockSignals(), confine.DropBoundingSet(), confine.Filter(r.sandbox.Filter))
 }
 
-func (r *hostRuntime) start(cmd command) (pid int, err error) {
+func (r launcher) start(cmd command) (pid int, err error) {
 	door, err := r.openDoor(cmd.group)
 	if err != nil {
 		return 0, err
@@ -90,7 +77,7 @@ func (r *hostRuntime) start(cmd command) (pid int, err error) {
 
 // openDoor takes a v2 group's directory from the sandbox's own view. Until its exec the child has init's descriptors,
 // and through /proc/self/fd a directory of the host's would lead it out of the root.
-func (r *hostRuntime) openDoor(group cgroup.Group) (cgroup.Door, error) {
+func (r launcher) openDoor(group cgroup.Group) (cgroup.Door, error) {
 	if !group.Unified {
 		return group.OpenDoor()
 	}
@@ -99,10 +86,10 @@ func (r *hostRuntime) openDoor(group cgroup.Group) (cgroup.Door, error) {
 }
 
 // fork lends the thread to the task's cgroup on v1, where a child is born in its parent thread's.
-func (r *hostRuntime) fork(door cgroup.Door, program string, argv []string, attr *syscall.ProcAttr) (int, error) {
+func (r launcher) fork(door cgroup.Door, program string, argv []string, attr *syscall.ProcAttr) (int, error) {
 	if !attr.Sys.UseCgroupFD {
 		defer func() {
-			if err := r.home.Enter(); err != nil {
+			if err := r.sandbox.home.Enter(); err != nil {
 				// The task's limits would bind init from now on. Its exit ends the task, as the node's fault.
 				panic(err)
 			}

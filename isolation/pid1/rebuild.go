@@ -1,0 +1,79 @@
+package pid1
+
+import (
+	"errors"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// build makes init's next sandbox. Its root is the image, or else the host's.
+func (s *server) build(image *wire.Image) {
+	s.sandbox, s.broken = newSandbox(s.ground, image, s.used)
+}
+
+// show gives the sandbox its job. One that was built ahead has the host's root, and makes way for an image.
+func (s *server) show(view wire.View) {
+	if s.broken == nil && s.sandbox != nil && view.Image != nil {
+		s.broken, s.sandbox = s.sandbox.dismantle(), nil
+	}
+	if s.broken == nil && s.sandbox == nil {
+		s.build(view.Image)
+	}
+	if s.broken == nil {
+		s.broken = s.sandbox.show(view)
+	}
+}
+
+// rebuild replaces the sandbox. Of all that a task could see, only the PID namespace stays.
+func (s *server) rebuild() {
+	last := s.sandbox
+	if err := errors.Join(last.unmountProc(), last.dismantle()); err != nil {
+		os.Exit(0) // Init holds no attempt, and the agent clears up after it.
+	}
+	s.sandbox, s.groups = nil, groups{}
+	s.tell(wire.Event{Rebuilt: true})
+	if last.layer == nil {
+		s.build(nil)
+	}
+}
+
+// unmountProc fails if anything still refers to the sandbox's /proc. A task may have passed a descriptor for it to
+// a process outside, which would show that process the next job's tasks, with their files and their token.
+func (sb *sandbox) unmountProc() error {
+	if sb.deviceOfProc() != sb.procDevice {
+		return errors.New("something is mounted over /proc")
+	}
+	proc := wire.FDPath(sb.root) + "/proc"
+	_ = unix.Unmount(proc+"/keys", unix.MNT_DETACH) // Not every kernel has it. If it stays, the next call fails.
+	return unix.Unmount(proc, 0)
+}
+
+func (sb *sandbox) deviceOfProc() uint64 {
+	id, _ := identify(sb.proc())
+	return id.device
+}
+
+// dismantle takes a sandbox that holds no process out of init's mount namespace. Its mounts part from each other, so a
+// descriptor for one of them leads to no other, and to nothing of the next sandbox's.
+func (sb *sandbox) dismantle() (err error) {
+	if sb.mirror != nil {
+		err = sb.mirror.close()
+	}
+	close(sb.launcher.work)
+	err = errors.Join(err, detach(wire.FDPath(sb.root)), unix.Close(sb.root))
+	// A job may have had a path mounted over the root itself.
+	if point, _ := resolve(unix.AT_FDCWD, sb.Root, 0, 0); point >= 0 {
+		defer unix.Close(point)
+		if describe(point).Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
+			err = errors.Join(err, errors.New("the last sandbox's root is still mounted"))
+		}
+	}
+	return err
+}
+
+func detach(point string) error {
+	return pathError("unmount", point, unix.Unmount(point, unix.MNT_DETACH))
+}

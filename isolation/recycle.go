@@ -1,0 +1,69 @@
+package isolation
+
+import (
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/rung/rung/isolation/internal/wire"
+)
+
+// recycle frees a sandbox whose attempt has ended. Only one that needs no scrubbing is ready on return.
+func (sb *sandbox) recycle(result wire.Result) {
+	again := result.Reusable && sb.fit.view != ""
+	switch {
+	case again && !result.Litter && !result.Output:
+		if sb.vacate() {
+			sb.host.pool.put(sb)
+		}
+	case again:
+		sb.host.tasks.Go(func() { sb.recycle(wire.Result{Reusable: sb.scrub() == nil}) })
+	case result.Rebuildable && sb.fit.owner != "":
+		sb.host.tasks.Go(sb.rebuild)
+	default:
+		sb.vacate()
+		sb.process.kill()
+	}
+}
+
+// scrub deletes an attempt's files, for the next attempt of the same job.
+func (sb *sandbox) scrub() error {
+	dir := sb.dir() + "/"
+	return errors.Join(emptyDir(dir+wire.Out, nil), emptyDir(dir+wire.Temp, nil), emptyDir(dir+wire.VarTemp, nil),
+		emptyDir(dir+wire.Work, sb.files))
+}
+
+// rebuild has init make a new sandbox, for any job of the same owner. Nothing that the last job could reach or name
+// serves again, because it may have passed a descriptor to a process that lives on. Init's answer puts the sandbox
+// in the pool.
+func (sb *sandbox) rebuild() {
+	if sb.replaceDirs() != nil {
+		sb.recycle(wire.Result{}) // The removal of the sandbox meets the same error, and reports it.
+		return
+	}
+	sb.fit.view, sb.files = "", nil
+	sb.expiry = time.AfterFunc(patience, sb.process.kill) // An unmount can hang on a dead server.
+	if sb.vacate() {
+		sb.send(wire.Request{Rebuild: true})
+	}
+}
+
+// replaceDirs gives the sandbox new directories and a new id, which is also the name of its cgroup.
+func (sb *sandbox) replaceDirs() error {
+	h, id := sb.host, rand.Text()
+	for _, name := range []string{wire.Task, wire.Temp, wire.VarTemp, wire.Layer} {
+		if err := removeTree(filepath.Join(sb.dir(), name)); err != nil {
+			return err
+		}
+	}
+	if err := h.clearGroups(sb.id); err != nil {
+		return err
+	}
+	if err := os.Rename(sb.dir(), h.dirs.sandbox(id)); err != nil {
+		return err
+	}
+	sb.id = id
+	return makeTaskDirs(sb.dir(), h.account)
+}

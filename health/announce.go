@@ -11,9 +11,9 @@ import (
 	"github.com/rung/rung/health/report"
 )
 
-// follow calls tell whenever the set of failing checks differs from the one that it last told,
+// follow calls tell whenever the gist of the status differs from that which it last told,
 // once it has had the time to settle.
-func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, tell func(Status)) {
+func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, gist func(Status) []string, tell func(Status)) {
 	var told []string
 	for {
 		select {
@@ -26,8 +26,8 @@ func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, tell func(S
 			return
 		case <-time.After(settle):
 		}
-		if status := m.Status(); !slices.Equal(status.titles(), told) {
-			told = status.titles()
+		if status := m.Status(); !slices.Equal(gist(status), told) {
+			told = gist(status)
 			tell(status)
 		}
 	}
@@ -35,14 +35,22 @@ func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, tell func(S
 
 func (m *Monitor) callOwner() {
 	if m.options.OnChange != nil {
-		m.follow(m.tellOwner, 0, m.options.OnChange)
+		m.follow(m.tellOwner, 0, ownersGist, m.options.OnChange)
 	}
+}
+
+func ownersGist(status Status) []string {
+	gist := status.titles()
+	for _, d := range status.Disks {
+		gist = append(gist, d.Limit(), d.Bandwidth())
+	}
+	return gist
 }
 
 // alertPeople waits a moment, because one full disk fails several checks in a round and is worth one mail.
 func (m *Monitor) alertPeople() {
 	const settle = 500 * time.Millisecond
-	m.follow(m.tellPeople, settle, func(status Status) {
+	m.follow(m.tellPeople, settle, Status.titles, func(status Status) {
 		a := alertFor(m.options, status)
 		if len(status.Failing) == 0 {
 			m.options.Log.Info(a.Summary)
@@ -63,7 +71,7 @@ func alertFor(options Options, status Status) alert.Alert {
 	case !status.Healthy():
 		a.State, a.Summary = "unhealthy", fmt.Sprintf("%s is unhealthy: %s", who, status.Reason())
 	case len(status.Failing) > 0:
-		a.State, a.Summary = "degraded", fmt.Sprintf("%s takes no task that needs %s", who, strings.Join(status.BadMounts(), " or "))
+		a.State, a.Summary = "degraded", who+" "+lacks(status)
 	default:
 		a.State, a.Summary = "healthy", who+" is healthy again"
 	}
@@ -75,6 +83,20 @@ func alertFor(options Options, status Status) alert.Alert {
 		a.Details = append(a.Details, nameLargest(options.LargestTasks()))
 	}
 	return a
+}
+
+// lacks says what a healthy node does without.
+func lacks(status Status) string {
+	var parts []string
+	if mounts := status.BadMounts(); len(mounts) > 0 {
+		parts = append(parts, "takes no task that needs "+strings.Join(mounts, " or "))
+	}
+	for _, d := range status.Disks {
+		if d.LeftOut != "" {
+			parts = append(parts, "runs on without the disk "+d.Dir)
+		}
+	}
+	return strings.Join(parts, ", and ")
 }
 
 func nameLargest(tasks []TaskUsage) string {

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	diskstat "github.com/shirou/gopsutil/v3/disk"
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/health/janitor"
@@ -30,22 +31,37 @@ type disk struct {
 	latest  atomic.Pointer[diskUsage]
 	// synced is when a write last reached the device. Only the write probe touches it.
 	synced time.Time
+
+	// These are for a disk that tasks write to.
+	optional  bool
+	ready     func() (Traits, error)
+	traits    atomic.Pointer[Traits]
+	tellOwner chan struct{}
+}
+
+func (d *disk) code(what string) string { return "disk." + d.name + "." + what }
+
+// label tells the checks of an optional disk from those of the others with its name.
+func (d *disk) label() string {
+	if d == nil || !d.optional {
+		return ""
+	}
+	return d.dir
 }
 
 type diskUsage struct {
 	device        uint64
 	top           string
 	space, inodes supply
-	readOnly      bool
 }
 
-func disksOf(options Options) []*disk {
+func disksOf(options Options, tellOwner chan struct{}) []*disk {
 	var disks []*disk
 	if options.Daemon == Agent {
 		disks = append(disks, &disk{name: "root", dir: "/", system: true})
 	}
 	for _, given := range options.Disks {
-		d := &disk{name: given.Name, dir: given.Dir}
+		d := &disk{name: given.Name, dir: given.Dir, optional: given.Optional, ready: given.Ready, tellOwner: tellOwner}
 		if given.Free != nil {
 			d.free = func(ctx context.Context, want, _ janitor.Space) {
 				if want.Bytes > 0 {
@@ -84,7 +100,7 @@ func (d *disk) checks(config Config) []check {
 	// A sound disk that is busy can take many seconds over an fsync.
 	const writePatience = 6
 	return append(checks, check{
-		code: "disk." + d.name + ".write", subject: "a write to " + d.dir, hungAdvice: hungDiskAdvice,
+		code: d.code("write"), disk: d, subject: "a write to " + d.dir, hungAdvice: hungDiskAdvice,
 		deadline: writePatience * config.Timeout, probe: d.probeWrite,
 	})
 }
@@ -105,7 +121,7 @@ func (d *disk) supplyCheck(what string, judge diskJudge) check {
 				return passed("unknown", "").fail(fmt.Sprintf("cannot look at %s: %v", d.dir, err),
 					"See that the directory exists and that its disk is mounted.")
 			}
-			if d.system && usage.readOnly { // An immutable system's image is always full.
+			if d.system && isReadOnly(d.dir) { // An immutable system's image is always full.
 				return passed("read-only", "")
 			}
 			r, want, _ := judge(usage, failing)
@@ -117,7 +133,7 @@ func (d *disk) supplyCheck(what string, judge diskJudge) check {
 			}
 		}
 	}
-	return check{code: "disk." + d.name + "." + what, subject: "the disk under " + d.dir, hungAdvice: hungDiskAdvice, probe: probe}
+	return check{code: d.code(what), disk: d, subject: "the disk under " + d.dir, hungAdvice: hungDiskAdvice, probe: probe}
 }
 
 // relieve frees what d can, if it is on that device. It measures again under the lock,
@@ -135,6 +151,9 @@ func (d *disk) relieve(ctx context.Context, device uint64, judge diskJudge, fail
 }
 
 func (d *disk) measure() (diskUsage, error) {
+	if err := d.prepare(); err != nil {
+		return diskUsage{}, err
+	}
 	usage, err := statDisk(d.dir)
 	if err != nil {
 		return usage, err
@@ -149,17 +168,18 @@ func (d *disk) measure() (diskUsage, error) {
 }
 
 func statDisk(path string) (diskUsage, error) {
-	var stats unix.Statfs_t
-	if err := unix.Statfs(path, &stats); err != nil {
+	stats, err := diskstat.Usage(path)
+	if err != nil {
 		return diskUsage{}, err
 	}
 	device, err := deviceOf(path)
-	return diskUsage{
-		device:   device,
-		space:    spaceOf(stats),
-		inodes:   supply{max(int64(stats.Files), 0), max(int64(stats.Ffree), 0)},
-		readOnly: stats.Flags&unix.ST_RDONLY != 0,
-	}, err
+	inodes := supply{max(int64(stats.InodesTotal), 0), max(int64(stats.InodesFree), 0)}
+	return diskUsage{device: device, space: spaceOf(stats), inodes: inodes}, err
+}
+
+func isReadOnly(path string) bool {
+	var stats unix.Statfs_t
+	return unix.Statfs(path, &stats) == nil && stats.Flags&unix.ST_RDONLY != 0
 }
 
 func deviceOf(path string) (uint64, error) {
@@ -183,7 +203,10 @@ func topOf(dir string, device uint64) string {
 func (d *disk) probeWrite(_ context.Context, failing bool) reading {
 	const syncEvery = 30 * time.Second
 	flush := failing || time.Since(d.synced) >= syncEvery
-	err := writeBlock(d.dir, flush)
+	err := d.prepare()
+	if err == nil {
+		err = writeBlock(d.dir, flush)
+	}
 	if err == nil {
 		if flush {
 			d.synced = time.Now()
@@ -194,10 +217,20 @@ func (d *disk) probeWrite(_ context.Context, failing bool) reading {
 		err = cause.Err
 	}
 	advice := "Look for a failing disk (dmesg), and see that the directory exists and is mounted for writing."
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+	if isFull(err) {
 		advice = "Free space on its disk."
 	}
 	return passed(err.Error(), "a write fails").fail(fmt.Sprintf("cannot write to %s: %v", d.dir, err), advice)
+}
+
+func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+
+// Broken gives the error with which a disk refuses a write now, unless that is for lack of space. It may hang.
+func Broken(dir string) error {
+	if err := writeBlock(dir, false); !isFull(err) {
+		return err
+	}
+	return nil
 }
 
 var block [4 * resource.KiB]byte

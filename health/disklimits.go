@@ -1,9 +1,7 @@
 package health
 
 import (
-	"cmp"
-
-	"golang.org/x/sys/unix"
+	diskstat "github.com/shirou/gopsutil/v3/disk"
 
 	"github.com/rung/rung/internal/resource"
 )
@@ -18,9 +16,11 @@ type DiskLimits struct {
 	MinFree *resource.Bytes `yaml:"min_free"`
 	// AmpleFree is enough, however small a share of the disk it is.
 	AmpleFree resource.Bytes `yaml:"ample_free"`
+	// MinUsable is the share of an agent's work_dirs without which it is unhealthy. It always needs one.
+	MinUsable Percent `yaml:"min_usable"`
 }
 
-var defaultDiskLimits = DiskLimits{UnhealthyAbove: 90, HealthyBelow: 85, AmpleFree: 50 * resource.GiB}
+var defaultDiskLimits = DiskLimits{UnhealthyAbove: 90, HealthyBelow: 85, AmpleFree: 50 * resource.GiB, MinUsable: 25}
 
 const (
 	defaultMinFree = resource.GiB
@@ -36,17 +36,16 @@ type DiskSpace struct{ Size, Free resource.Bytes }
 
 // MeasureDisk gives the zero DiskSpace for a disk that fails, which the checks report.
 func MeasureDisk(dir string) DiskSpace {
-	var stats unix.Statfs_t
-	if unix.Statfs(dir, &stats) != nil {
+	stats, err := diskstat.Usage(dir)
+	if err != nil {
 		return DiskSpace{}
 	}
 	space := spaceOf(stats)
 	return DiskSpace{resource.Bytes(space.total), resource.Bytes(space.free)}
 }
 
-func spaceOf(stats unix.Statfs_t) supply {
-	block := cmp.Or(stats.Frsize, stats.Bsize)
-	return supply{int64(stats.Blocks-stats.Bfree+stats.Bavail) * block, int64(stats.Bavail) * block}
+func spaceOf(stats *diskstat.UsageStat) supply {
+	return supply{int64(stats.Used + stats.Free), int64(stats.Free)}
 }
 
 // Known reports whether the file system was measured.

@@ -37,7 +37,7 @@ type Options struct {
 	// Mounts are the first allowed mounts. SetMounts changes them.
 	Mounts []Mount
 	Checks []Check
-	// OnChange is called whenever the set of failing checks changes, one call at a time, with the latest status.
+	// OnChange is called whenever the set of failing checks or a disk's traits change, one call at a time, with the latest status.
 	OnChange func(Status)
 	// LargestTasks gives the disk use of running tasks, in any order, for an alert about a disk.
 	LargestTasks func() []TaskUsage
@@ -55,6 +55,10 @@ type Disk struct {
 	Dir  string
 	// Free, if set, is asked to drop about that much cache when the disk nears its threshold.
 	Free func(ctx context.Context, want resource.Bytes)
+	// Ready marks a disk that tasks write to. It is called before each probe, and its error fails the probe.
+	Ready func() (Traits, error)
+	// Optional marks one of several. It is left out when it fails, and the daemon is unhealthy only if too few remain.
+	Optional bool
 }
 
 // Mount is a host path that tasks may ask for.
@@ -86,11 +90,13 @@ type TaskUsage struct {
 // Status is the checks that fail.
 type Status struct {
 	Failing []report.Check
+	// Disks are those that tasks write to.
+	Disks []report.Disk
 }
 
-// Healthy reports whether the daemon may take work. A bad mount does not make it unhealthy.
+// Healthy reports whether the daemon may take work. A bad mount or one bad disk does not make it unhealthy.
 func (s Status) Healthy() bool {
-	return !slices.ContainsFunc(s.Failing, func(check report.Check) bool { return check.Mount == "" })
+	return !slices.ContainsFunc(s.Failing, func(check report.Check) bool { return !check.Partial() })
 }
 
 // BadMounts are the allowed mounts that no new task should be given.
@@ -108,7 +114,7 @@ func (s Status) BadMounts() []string {
 func (s Status) Reason() string {
 	var reasons []string
 	for _, check := range s.Failing {
-		if check.Mount == "" && !slices.Contains(reasons, check.Message) {
+		if !check.Partial() && !slices.Contains(reasons, check.Message) {
 			reasons = append(reasons, check.Message)
 		}
 	}

@@ -1,6 +1,8 @@
 package health
 
 import (
+	"cmp"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/rung/rung/health/report"
@@ -16,7 +18,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s, r := samples(out), c.m.Report()
 	s.gauge("rung_healthy", "1 if no check stops the daemon's work.", oneIf(r.Healthy), prometheus.Labels{"daemon": r.Daemon})
 	for _, check := range r.Checks {
-		labels := prometheus.Labels{"check": check.Code, "mount": report.Printable(check.Mount)}
+		labels := prometheus.Labels{"check": check.Code, "mount": report.Printable(check.Mount + check.Disk)}
 		s.gauge("rung_health_check_failing", "1 if the check fails.", oneIf(check.State == report.Failing), labels)
 		s.gauge("rung_health_check_warning", "1 if the check warns.", oneIf(check.State == report.Warning), labels)
 	}
@@ -28,7 +30,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 	for _, d := range c.m.disks {
 		if usage := d.latest.Load(); usage != nil {
-			labels := prometheus.Labels{"disk": d.name}
+			labels := prometheus.Labels{"disk": cmp.Or(report.Printable(d.label()), d.name)}
 			s.gauge("rung_disk_size_bytes", "The disk's size, less what is reserved for root.", float64(usage.space.total), labels)
 			s.gauge("rung_disk_free_bytes", "Bytes that tasks could still write.", float64(usage.space.free), labels)
 			s.gauge("rung_disk_free_inodes", "Inodes that are free.", float64(usage.inodes.free), labels)

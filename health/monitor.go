@@ -30,8 +30,10 @@ type Monitor struct {
 	config  Config
 	mounts  []*mount
 	runners []*runner
-	healthy bool
-	since   time.Time
+	// enoughDisks has no runner, since it follows from the other verdicts.
+	enoughDisks verdict
+	healthy     bool
+	since       time.Time
 }
 
 // Start opens the endpoint and starts the checks. It waits up to a second for their first readings,
@@ -40,10 +42,11 @@ func Start(config Config, options Options) (*Monitor, error) {
 	options.Log = cmp.Or(options.Log, slog.Default())
 	now := time.Now()
 	m := &Monitor{
-		options: options, started: now, healthy: true, since: now, disks: disksOf(options),
+		options: options, started: now, healthy: true, since: now,
 		tellOwner: make(chan struct{}, 1), tellPeople: make(chan struct{}, 1),
 		alerts: alert.Start(config.Alerts, string(options.Daemon)+" "+options.Name, options.Log),
 	}
+	m.disks = disksOf(options, m.tellOwner)
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.endpoint = newEndpoint(m)
 	m.mounts = mountsOf(options.Mounts, nil)
@@ -100,7 +103,9 @@ func (m *Monitor) SetMounts(mounts []Mount) {
 func (m *Monitor) arrange() {
 	var runners []*runner
 	for _, c := range m.checks() {
-		at := slices.IndexFunc(m.runners, func(r *runner) bool { return r.check.code == c.code && r.check.mount == c.mount })
+		at := slices.IndexFunc(m.runners, func(r *runner) bool {
+			return r.check.code == c.code && r.check.mount == c.mount && r.check.disk == c.disk
+		})
 		if at >= 0 {
 			m.runners[at].check = c
 			poke(m.runners[at].wake)
@@ -109,7 +114,7 @@ func (m *Monitor) arrange() {
 		}
 		ctx, stop := context.WithCancel(m.ctx)
 		r := &runner{check: c, stop: stop, wake: make(chan struct{}, 1), probed: make(chan struct{})}
-		r.verdict.Check = report.Check{Code: c.code, Mount: c.mount, State: report.Pending, Since: time.Now()}
+		r.verdict.Check = report.Check{Code: c.code, Mount: c.mount, Disk: c.disk.label(), State: report.Pending, Since: time.Now()}
 		m.probing.Go(func() { m.run(ctx, r) })
 		runners = append(runners, r)
 	}
@@ -141,10 +146,10 @@ func (m *Monitor) Status() Status {
 }
 
 func (m *Monitor) status() Status {
-	var status Status
-	for _, r := range m.runners {
-		if r.verdict.State == report.Failing {
-			status.Failing = append(status.Failing, r.verdict.Check)
+	status := Status{Disks: m.taskDisks()}
+	for _, check := range m.verdicts() {
+		if check.State == report.Failing {
+			status.Failing = append(status.Failing, check)
 		}
 	}
 	return status
@@ -152,6 +157,7 @@ func (m *Monitor) status() Status {
 
 // changed is called with the lock whenever the set of failing checks may have changed.
 func (m *Monitor) changed() {
+	m.countDisks()
 	if healthy := m.status().Healthy(); healthy != m.healthy {
 		m.healthy, m.since = healthy, time.Now()
 	}
@@ -168,9 +174,7 @@ func (m *Monitor) Report() report.Report {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.Healthy, r.Since, r.Reason = m.healthy, m.since, m.status().Reason()
-	for _, runner := range m.runners {
-		r.Checks = append(r.Checks, runner.verdict.Check)
-	}
+	r.Checks, r.Disks = m.verdicts(), m.taskDisks()
 	return r
 }
 

@@ -70,7 +70,7 @@ func (m *mount) probe(context.Context, bool) reading {
 	case m.wasMounted && !mounted && err == nil:
 		return passed("not mounted", threshold).fail(fmt.Sprintf("%s is no longer mounted, so tasks would use the empty directory beneath it", m.Path),
 			"Mount it again. If it is now meant to be a plain directory, restart the agent.")
-	case m.Writable && usage.readOnly:
+	case m.Writable && isReadOnly(m.Path):
 		return passed("read-only", threshold).fail(fmt.Sprintf("the mount %s is read-only", m.Path),
 			"Look for disk errors (dmesg) and mount it for writing, or allow it only for reading.")
 	case m.Writable && usage.space.total > 0 && usage.space.free == 0:

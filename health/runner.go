@@ -13,6 +13,7 @@ import (
 // check is what a runner needs to know. Zero times mean the configured ones.
 type check struct {
 	code, mount string
+	disk        *disk
 	probe       func(ctx context.Context, failing bool) reading
 	// subject and hungAdvice word a missed deadline.
 	subject, hungAdvice string
@@ -23,13 +24,15 @@ type check struct {
 }
 
 // runner is one check's goroutine. It probes in that goroutine, so a probe that hangs in the kernel holds
-// one thread and no second probe follows it. The Monitor's lock guards check, verdict and round.
+// one thread and no second probe follows it. The Monitor's lock guards check, verdict, round and began.
 type runner struct {
 	check   check
 	verdict verdict
 	round   int
-	stop    context.CancelFunc
-	wake    chan struct{}
+	// began is when the probe that is under way did.
+	began time.Time
+	stop  context.CancelFunc
+	wake  chan struct{}
 	// probed is closed after the first reading.
 	probed chan struct{}
 }
@@ -55,6 +58,7 @@ func (m *Monitor) probe(ctx context.Context, r *runner) time.Duration {
 	m.mu.Lock()
 	c, round, failing := r.check, r.round, r.verdict.State == report.Failing
 	every, deadline := cmp.Or(c.every, m.config.Interval), cmp.Or(c.deadline, m.config.Timeout)
+	r.began = time.Now()
 	m.mu.Unlock()
 
 	late := func() {
@@ -73,6 +77,7 @@ func (m *Monitor) probe(ctx context.Context, r *runner) time.Duration {
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	r.began = time.Time{}
 	if r.verdict.State == report.Failing && c.retry > 0 {
 		return min(every, c.retry)
 	}

@@ -41,15 +41,18 @@ type Report struct {
 	Since   time.Time `json:"since"`
 	Reason  string    `json:"reason,omitempty"`
 	Checks  []Check   `json:"checks"`
+	Disks   []Disk    `json:"disks,omitempty"`
 	Lanes   []Lane    `json:"lanes,omitempty"`
 }
 
 // Check is the latest verdict of one check.
 type Check struct {
-	// Code is stable, and with Mount it tells checks apart.
+	// Code is stable, and with Mount or Disk it tells checks apart.
 	Code string `json:"code"`
 	// Mount is set on the check of an allowed mount. Its failure stops only the tasks that need that mount.
-	Mount     string `json:"mount,omitempty"`
+	Mount string `json:"mount,omitempty"`
+	// Disk is set on a check of one of the work_dirs. Its failure leaves only that disk out.
+	Disk      string `json:"disk,omitempty"`
 	State     State  `json:"state"`
 	Value     string `json:"value"`
 	Threshold string `json:"threshold"`

@@ -11,7 +11,7 @@ import (
 	"unicode"
 )
 
-// WriteText prints the report for a terminal: the verdict, what is wrong and what to do, the checks and the lanes.
+// WriteText prints the report for a terminal: the verdict, what is wrong and what to do, the checks, the disks and the lanes.
 func (r Report) WriteText(w io.Writer, now time.Time) error {
 	var text bytes.Buffer
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -31,6 +31,13 @@ func (r Report) WriteText(w io.Writer, now time.Time) error {
 	row("CHECK", "STATE", "FOR", "VALUE", "FAILS WHEN")
 	for _, check := range r.Checks {
 		row(check.Title(), string(check.State), Age(check.Since, now), check.Value, check.Threshold)
+	}
+	if len(r.Disks) > 0 {
+		row()
+		row("DISK", "STATE", "DISK LIMITS", "BANDWIDTH")
+	}
+	for _, disk := range r.Disks {
+		row(disk.Dir, disk.State(), disk.Limit(), disk.Bandwidth())
 	}
 	if len(r.Lanes) > 0 {
 		row()
@@ -71,8 +78,11 @@ func (r Report) Troubles() []Check {
 	return troubles
 }
 
-// Title is the check's code, with the mount if it has one.
-func (c Check) Title() string { return strings.TrimSpace(c.Code + " " + c.Mount) }
+// Title is the check's code, with the mount or the disk if it has one.
+func (c Check) Title() string { return strings.TrimSpace(c.Code + " " + c.Mount + c.Disk) }
+
+// Partial reports whether the check is about a part that the daemon can do without.
+func (c Check) Partial() bool { return c.Mount != "" || c.Disk != "" }
 
 // Wait is WaitSeconds to the millisecond.
 func (l Lane) Wait() time.Duration {

@@ -844,6 +844,7 @@ type UsageRequest struct {
 	Since         *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=since,proto3" json:"since,omitempty"`
 	Until         *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=until,proto3" json:"until,omitempty"`
 	User          string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Project       string                 `protobuf:"bytes,4,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -899,6 +900,13 @@ func (x *UsageRequest) GetUser() string {
 	return ""
 }
 
+func (x *UsageRequest) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
+}
+
 type UsageReply struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Rows          []*UsageRow            `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
@@ -949,6 +957,7 @@ type UsageRow struct {
 	Queue         string                 `protobuf:"bytes,2,opt,name=queue,proto3" json:"queue,omitempty"`
 	Jobs          uint64                 `protobuf:"varint,3,opt,name=jobs,proto3" json:"jobs,omitempty"`
 	Usage         *Usage                 `protobuf:"bytes,4,opt,name=usage,proto3" json:"usage,omitempty"`
+	Project       string                 `protobuf:"bytes,5,opt,name=project,proto3" json:"project,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1009,6 +1018,13 @@ func (x *UsageRow) GetUsage() *Usage {
 		return x.Usage
 	}
 	return nil
+}
+
+func (x *UsageRow) GetProject() string {
+	if x != nil {
+		return x.Project
+	}
+	return ""
 }
 
 type CancelRequest struct {
@@ -1545,19 +1561,21 @@ const file_jobs_proto_rawDesc = "" +
 	"\bForecast\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\rR\x05place\x120\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12\x18\n" +
-	"\aunknown\x18\x03 \x01(\tR\aunknown\"\x86\x01\n" +
+	"\aunknown\x18\x03 \x01(\tR\aunknown\"\xa0\x01\n" +
 	"\fUsageRequest\x120\n" +
 	"\x05since\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
 	"\x05until\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x12\n" +
-	"\x04user\x18\x03 \x01(\tR\x04user\"3\n" +
+	"\x04user\x18\x03 \x01(\tR\x04user\x12\x18\n" +
+	"\aproject\x18\x04 \x01(\tR\aproject\"3\n" +
 	"\n" +
 	"UsageReply\x12%\n" +
-	"\x04rows\x18\x01 \x03(\v2\x11.rung.v1.UsageRowR\x04rows\"n\n" +
+	"\x04rows\x18\x01 \x03(\v2\x11.rung.v1.UsageRowR\x04rows\"\x88\x01\n" +
 	"\bUsageRow\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05queue\x18\x02 \x01(\tR\x05queue\x12\x12\n" +
 	"\x04jobs\x18\x03 \x01(\x04R\x04jobs\x12$\n" +
-	"\x05usage\x18\x04 \x01(\v2\x0e.rung.v1.UsageR\x05usage\"g\n" +
+	"\x05usage\x18\x04 \x01(\v2\x0e.rung.v1.UsageR\x05usage\x12\x18\n" +
+	"\aproject\x18\x05 \x01(\tR\aproject\"g\n" +
 	"\rCancelRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x16\n" +

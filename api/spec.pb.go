@@ -162,6 +162,8 @@ type JobSpec struct {
 	Stages  []*StageSpec           `protobuf:"bytes,4,rep,name=stages,proto3" json:"stages,omitempty"`
 	Cleanup *StageSpec             `protobuf:"bytes,5,opt,name=cleanup,proto3" json:"cleanup,omitempty"`
 	Queue   string                 `protobuf:"bytes,6,opt,name=queue,proto3" json:"queue,omitempty"`
+	// What its usage is charged to, if anything.
+	Project string `protobuf:"bytes,21,opt,name=project,proto3" json:"project,omitempty"`
 	// Orders this job among its user's others. Higher goes first.
 	Priority int32 `protobuf:"varint,7,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Jobs that must succeed before this one begins.
@@ -261,6 +263,13 @@ func (x *JobSpec) GetCleanup() *StageSpec {
 func (x *JobSpec) GetQueue() string {
 	if x != nil {
 		return x.Queue
+	}
+	return ""
+}
+
+func (x *JobSpec) GetProject() string {
+	if x != nil {
+		return x.Project
 	}
 	return ""
 }
@@ -1011,14 +1020,15 @@ const file_spec_proto_rawDesc = "" +
 	"\x06counts\x18\x04 \x03(\v2\x19.rung.v1.Room.CountsEntryR\x06counts\x1a9\n" +
 	"\vCountsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xa3\x06\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xbd\x06\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x05files\x18\x02 \x03(\v2\r.rung.v1.FileR\x05files\x12(\n" +
 	"\x05setup\x18\x03 \x01(\v2\x12.rung.v1.StageSpecR\x05setup\x12*\n" +
 	"\x06stages\x18\x04 \x03(\v2\x12.rung.v1.StageSpecR\x06stages\x12,\n" +
 	"\acleanup\x18\x05 \x01(\v2\x12.rung.v1.StageSpecR\acleanup\x12\x14\n" +
-	"\x05queue\x18\x06 \x01(\tR\x05queue\x12\x1a\n" +
+	"\x05queue\x18\x06 \x01(\tR\x05queue\x12\x18\n" +
+	"\aproject\x18\x15 \x01(\tR\aproject\x12\x1a\n" +
 	"\bpriority\x18\a \x01(\x05R\bpriority\x12\x14\n" +
 	"\x05after\x18\b \x03(\x04R\x05after\x12-\n" +
 	"\adepends\x18\x14 \x03(\v2\x13.rung.v1.DependencyR\adepends\x12\x16\n" +

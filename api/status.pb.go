@@ -289,12 +289,13 @@ func (Cause) EnumDescriptor() ([]byte, []int) {
 
 // Job is a summary whose size does not depend on the number of tasks.
 type Job struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name  string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	User  string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
-	Queue string                 `protobuf:"bytes,4,opt,name=queue,proto3" json:"queue,omitempty"`
-	State State                  `protobuf:"varint,5,opt,name=state,proto3,enum=rung.v1.State" json:"state,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Id      uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name    string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	User    string                 `protobuf:"bytes,3,opt,name=user,proto3" json:"user,omitempty"`
+	Queue   string                 `protobuf:"bytes,4,opt,name=queue,proto3" json:"queue,omitempty"`
+	Project string                 `protobuf:"bytes,29,opt,name=project,proto3" json:"project,omitempty"`
+	State   State                  `protobuf:"varint,5,opt,name=state,proto3,enum=rung.v1.State" json:"state,omitempty"`
 	// Why it failed or was cancelled.
 	Reason      string                 `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
 	SubmittedAt *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=submitted_at,json=submittedAt,proto3" json:"submitted_at,omitempty"`
@@ -381,6 +382,13 @@ func (x *Job) GetUser() string {
 func (x *Job) GetQueue() string {
 	if x != nil {
 		return x.Queue
+	}
+	return ""
+}
+
+func (x *Job) GetProject() string {
+	if x != nil {
+		return x.Project
 	}
 	return ""
 }
@@ -1487,12 +1495,13 @@ var File_status_proto protoreflect.FileDescriptor
 const file_status_proto_rawDesc = "" +
 	"\n" +
 	"\fstatus.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\x8b\a\n" +
+	"spec.proto\"\xa5\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
-	"\x05queue\x18\x04 \x01(\tR\x05queue\x12$\n" +
+	"\x05queue\x18\x04 \x01(\tR\x05queue\x12\x18\n" +
+	"\aproject\x18\x1d \x01(\tR\aproject\x12$\n" +
 	"\x05state\x18\x05 \x01(\x0e2\x0e.rung.v1.StateR\x05state\x12\x16\n" +
 	"\x06reason\x18\x06 \x01(\tR\x06reason\x12=\n" +
 	"\fsubmitted_at\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\vsubmittedAt\x129\n" +

@@ -63,6 +63,17 @@ func (h History) Oldest(ctx context.Context, visit func(*record.Job) bool) error
 	})
 }
 
+// OldestOf is Oldest for the jobs of one user.
+func (h History) OldestOf(ctx context.Context, user string, visit func(*record.Job) bool) error {
+	return h.Scan(ctx, store.Range{Prefix: record.ByUser(user)}, func(key string, _ []byte) (bool, error) {
+		job, err := h.Job(ctx, record.LastNumber(key))
+		if errors.Is(err, ErrAbsent) {
+			return true, nil
+		}
+		return err == nil && visit(job), err
+	})
+}
+
 // indexFor picks the prefix under which the fewest jobs are likely to stand.
 func indexFor(filter *api.ListJobsRequest) string {
 	switch {

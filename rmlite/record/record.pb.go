@@ -654,6 +654,8 @@ type Node struct {
 	Drain     *api.Drain `protobuf:"bytes,3,opt,name=drain,proto3" json:"drain,omitempty"`
 	Lost      bool       `protobuf:"varint,4,opt,name=lost,proto3" json:"lost,omitempty"`
 	Blacklist []byte     `protobuf:"bytes,5,opt,name=blacklist,proto3" json:"blacklist,omitempty"`
+	// The stored usage has the attempts that run on it up to this time, in Unix seconds.
+	CountedUntil int64 `protobuf:"varint,20,opt,name=counted_until,json=countedUntil,proto3" json:"counted_until,omitempty"`
 	// The drains that have a start or an end, by their start.
 	Maintenance   []*api.Drain `protobuf:"bytes,6,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -723,6 +725,13 @@ func (x *Node) GetBlacklist() []byte {
 		return x.Blacklist
 	}
 	return nil
+}
+
+func (x *Node) GetCountedUntil() int64 {
+	if x != nil {
+		return x.CountedUntil
+	}
+	return 0
 }
 
 func (x *Node) GetMaintenance() []*api.Drain {
@@ -935,13 +944,14 @@ const file_record_proto_rawDesc = "" +
 	"\bfailures\x18\x01 \x01(\rR\bfailures\x12\x16\n" +
 	"\x06losses\x18\x02 \x01(\rR\x06losses\x12\x16\n" +
 	"\x06streak\x18\x03 \x01(\rR\x06streak\x12\x1b\n" +
-	"\ttoo_large\x18\x04 \x01(\rR\btooLarge\"\xdc\x01\n" +
+	"\ttoo_large\x18\x04 \x01(\rR\btooLarge\"\x81\x02\n" +
 	"\x04Node\x12$\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.rung.v1.HelloR\x05hello\x12$\n" +
 	"\x05offer\x18\x02 \x01(\v2\x0e.rung.v1.OfferR\x05offer\x12$\n" +
 	"\x05drain\x18\x03 \x01(\v2\x0e.rung.v1.DrainR\x05drain\x12\x12\n" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x1c\n" +
-	"\tblacklist\x18\x05 \x01(\fR\tblacklist\x120\n" +
+	"\tblacklist\x18\x05 \x01(\fR\tblacklist\x12#\n" +
+	"\rcounted_until\x18\x14 \x01(\x03R\fcountedUntil\x120\n" +
 	"\vmaintenance\x18\x06 \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\"B\n" +
 	"\x04Blob\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +

@@ -96,6 +96,8 @@ func (p *pursuit) carryOut(ctx context.Context, c cut) error {
 func (p *pursuit) byNumber(ctx context.Context, c cut, visit func(*record.Job) bool) error {
 	if p.goal.user == "" {
 		return p.History.Oldest(ctx, visit)
+	} else if !p.goal.blobs {
+		return p.History.OldestOf(ctx, p.goal.user, visit)
 	}
 	for _, held := range c.jobs {
 		switch job, err := p.History.Job(ctx, held.Job); {
@@ -167,10 +169,10 @@ func (p *pursuit) take(ctx context.Context, offers []offer) error {
 	var group errgroup.Group
 	var bytes atomic.Int64
 	count := func(freed files.Freed, err error) error {
-		if p.goal.user == "" {
-			bytes.Add(freed.Records)
-		} else {
+		if p.goal.blobs {
 			bytes.Add(freed.Blobs)
+		} else {
+			bytes.Add(freed.Records)
 		}
 		return err
 	}

@@ -1,10 +1,12 @@
 package retention
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rung/rung/health"
@@ -18,31 +20,79 @@ import (
 const jobOverhead = 600
 
 // planRecords plans to bring the store within its size. It finds no excess in a store that cannot be measured.
-func (k *Keeper) planRecords(ctx context.Context, rules Rules, now time.Time) (goal, error) {
+func (k *Keeper) planRecords(ctx context.Context, rules Rules, now time.Time) (plan []goal, err error) {
 	st := k.History.Store
 	size, err := st.Size(ctx)
 	if err != nil || len(k.oversize) == 0 && size.Used <= rules.mostRecords(size, k.StoreSpace()) {
-		return goal{}, err
+		return nil, err
 	}
 	if err := st.Settle(ctx); err != nil {
-		return goal{}, fmt.Errorf("freeing the store's room: %w", err)
+		return nil, fmt.Errorf("freeing the store's room: %w", err)
 	}
 	if size, err = st.Size(ctx); err != nil {
-		return goal{}, err
+		return nil, err
 	}
 	most := rules.mostRecords(size, k.StoreSpace())
 	excess := k.oversize.note(size.Used, most)
 	if excess == 0 {
-		return goal{}, nil
+		return nil, nil
 	}
 	if excess, err = k.ownExcess(ctx, excess, int64(size.Used), int64(most/10)); err != nil || excess <= 0 {
-		return goal{}, err
+		return nil, err
 	}
-	var jobs int64
-	if err := st.Scan(ctx, store.Range{Prefix: record.Jobs}, func(string, []byte) bool { jobs++; return true }); err != nil {
-		return goal{}, err
+	held, err := k.recordsByUser(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return rules.forRecords(excess, most, jobs, now), nil
+	over := excessRecords(held, excess)
+	for _, user := range slices.Sorted(maps.Keys(over)) {
+		plan = append(plan, rules.forRecords(user, over[user], held[user], now))
+	}
+	return plan, nil
+}
+
+// recordsByUser weighs the finished jobs of each user. It decodes no record, since it goes through nearly all.
+func (k *Keeper) recordsByUser(ctx context.Context) (map[string]records, error) {
+	type ownedJob struct {
+		id    uint64
+		owner *records
+	}
+	var jobs []ownedJob
+	owners := map[string]*records{}
+	if err := k.History.Store.Scan(ctx, store.Range{Prefix: record.Users}, func(key string, _ []byte) bool {
+		user := record.UserOf(key)
+		if owners[user] == nil {
+			owners[strings.Clone(user)] = &records{}
+		}
+		owner := owners[user]
+		owner.jobs, owner.bytes = owner.jobs+1, owner.bytes+jobOverhead
+		jobs = append(jobs, ownedJob{record.LastNumber(key), owner})
+		return true
+	}); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(jobs, func(a, b ownedJob) int { return cmp.Compare(a.id, b.id) })
+	for _, ofJob := range append(recordsOf(0), files.RecordsOf(0)...) {
+		// The keys sort by job, as the list does.
+		prefix, rest := strings.TrimSuffix(ofJob, record.Number(0)), jobs
+		if err := k.History.Store.Scan(ctx, store.Range{Prefix: prefix}, func(key string, value []byte) bool {
+			id := record.LastNumber(key[:len(ofJob)])
+			for len(rest) > 0 && rest[0].id < id {
+				rest = rest[1:]
+			}
+			if len(rest) > 0 && rest[0].id == id {
+				rest[0].owner.bytes += record.Size(key, value)
+			}
+			return len(rest) > 0
+		}); err != nil {
+			return nil, err
+		}
+	}
+	held := map[string]records{}
+	for user, own := range owners {
+		held[user] = *own
+	}
+	return held, nil
 }
 
 // planBlobs plans to bring the blobs within their room, and each user well within their limit.
@@ -94,7 +144,7 @@ func (k *Keeper) ownExcess(ctx context.Context, excess, used, spared int64) (int
 
 // weigh returns about how many bytes a drop would free towards a goal. It stops counting at enough.
 func (k *Keeper) weigh(ctx context.Context, g goal, o offer, enough int64) (bytes int64, err error) {
-	if g.user != "" {
+	if g.blobs {
 		if o.blobs.Files {
 			return enough, nil // Uploads are shared, so only giving them up shows what that frees.
 		} else if o.blobs.Logs {

@@ -46,14 +46,15 @@ type cut struct {
 	endedBefore time.Time
 	// bytes is the most that it frees. It also ends once its goal is met.
 	bytes int64
-	// jobs, which a cut of blobs has, are those that may have some to give, by number. Other cuts try every job.
+	// jobs, which a cut of blobs has, are those that may have some to give, by number. Other cuts try every job of their goal's user.
 	jobs []files.Holding
 }
 
 // goal is so many bytes to free, by cuts that are tried in order.
 type goal struct {
-	// bytes are of a user's blobs, or with no user of anyone's records.
+	// bytes are of blobs, or else of records. They are a user's, or with no user anyone's.
 	bytes int64
+	blobs bool
 	user  string
 	cuts  []cut
 }
@@ -66,12 +67,24 @@ func (r Rules) forAge(now time.Time) goal {
 // jobBytes is about what a job takes in the store without its tasks.
 const jobBytes = 1500
 
-// forRecords plans to free an excess of records in a store that may hold most, and has so many finished jobs.
+// records is what a user's finished jobs take in the store.
+type records struct{ jobs, bytes int64 }
+
+// excessRecords divides an excess among the users who hold most.
+func excessRecords(held map[string]records, excess int64) map[string]int64 {
+	bytes, room := map[string]int64{}, -excess
+	for user, own := range held {
+		bytes[user], room = own.bytes, room+own.bytes
+	}
+	return overFairShare(bytes, max(room, 0))
+}
+
+// forRecords plans to free an excess of a user's records.
 // Tasks go before jobs do. But jobs get only half of the room, or in time they would leave none for any task.
-func (r Rules) forRecords(excess int64, most resource.Bytes, jobs int64, now time.Time) goal {
+func (r Rules) forRecords(user string, excess int64, held records, now time.Time) goal {
 	old := now.Add(-r.MinAge)
-	return goal{bytes: excess, cuts: []cut{
-		{tier: wholeJobs, endedBefore: old, bytes: jobs*jobBytes - int64(most/2)},
+	return goal{bytes: excess, user: user, cuts: []cut{
+		{tier: wholeJobs, endedBefore: old, bytes: held.jobs*jobBytes - (held.bytes-excess)/2},
 		{tier: taskRecords, endedBefore: old, bytes: excess},
 		{tier: wholeJobs, endedBefore: old, bytes: excess},
 	}}
@@ -89,7 +102,7 @@ func (r Rules) forBlobs(user string, excess, held int64, jobs []files.Holding, n
 	for _, h := range jobs {
 		logBytes += h.Logs
 	}
-	return goal{bytes: excess, user: user, cuts: []cut{
+	return goal{bytes: excess, blobs: true, user: user, cuts: []cut{
 		{fetchedOutputs, old, excess, withOutputs},
 		{earlierOutputs, old, excess, withOutputs},
 		{sentFiles, old, excess, with(func(h files.Holding) int64 { return h.Files })},

@@ -132,7 +132,7 @@ func TestRoomForRecordsIsMadeFromTasksAndThenFromJobsWithNoResult(t *testing.T) 
 	rules := Rules{MaxAge: history.Day, MinAge: time.Hour}
 	keeper := keeperOf(s.Term, rules)
 	free := func(bytes int64) {
-		s.Must(keeper.makeRoom(t.Context(), rules, rules.forRecords(bytes, resource.GiB, 2, s.later()), s.later()))
+		s.Must(keeper.makeRoom(t.Context(), rules, rules.forRecords("ann", bytes, records{2, 1 << 40}, s.later()), s.later()))
 	}
 	free(1)
 	s.wantLost(unfetched, earlier, api.Loss_LOSS_TASKS)

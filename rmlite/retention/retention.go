@@ -76,8 +76,10 @@ func (k *Keeper) trim(ctx context.Context, now time.Time) error {
 	}
 	// A store shows what was freed only later, so it is measured once, and what goes is counted.
 	records, unmeasured := k.planRecords(ctx, rules, now)
-	if err := k.makeRoom(ctx, rules, records, now); err != nil {
-		return err
+	for _, g := range records {
+		if err := k.makeRoom(ctx, rules, g, now); err != nil {
+			return err
+		}
 	}
 	// The disk must have got back what has been given up, or that would be given up again.
 	if err := k.Files.EmptyTrash(ctx); err != nil {
@@ -94,8 +96,8 @@ func (k *Keeper) trim(ctx context.Context, now time.Time) error {
 
 func (k *Keeper) makeRoom(ctx context.Context, rules Rules, g goal, now time.Time) error {
 	jobs, err := k.pursue(ctx, rules, g, now)
-	if jobs > 0 && g.user == "" {
-		k.Log.Info("removed jobs early, or their tasks, to keep history within history.max_records", "jobs", jobs)
+	if jobs > 0 && !g.blobs {
+		k.Log.Info("removed jobs early, or their tasks, to keep history within history.max_records", "jobs", jobs, "user", g.user)
 	} else if jobs > 0 {
 		k.Log.Info("removed blobs that jobs can spare, to stay within history.max_blobs and limits.stored_bytes", "jobs", jobs, "user", g.user)
 	}

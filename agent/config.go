@@ -55,8 +55,8 @@ type Reserve struct {
 // Mount is a host path, with all that is under it, that tasks may ask for.
 type Mount struct {
 	Path string `yaml:"path"`
-	// Users may mount it. "*" stands for everyone.
-	Users    []string `yaml:"users"`
+	// Users may mount it. "*" stands for everyone, and @NAME for a group on the RM's host.
+	Users    []string `yaml:"users" people:"users"`
 	Writable bool     `yaml:"writable"`
 	// Group is a name or a gid that tasks with this mount get as a supplementary group.
 	Group string `yaml:"group"`

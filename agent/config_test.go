@@ -128,7 +128,7 @@ func TestAMountNeedsAnEntryThatCoversItsPathUserAndAccess(t *testing.T) {
 		{user: "ann", want: isolation.Mount{Path: "/database"}, refusal: "does not allow /database"},
 		{user: "ann", want: isolation.Mount{Path: "/data/../etc"}, refusal: "does not allow /etc"},
 	} {
-		got, err := allowed.permit(c.user, []*api.Mount{{Path: c.want.Path, Writable: c.want.Writable}})
+		got, err := allowed.permit(person{name: c.user}, []*api.Mount{{Path: c.want.Path, Writable: c.want.Writable}})
 		if err == nil && (c.refusal != "" || got[0] != c.want) || err != nil && (c.refusal == "" || !strings.Contains(err.Error(), c.refusal)) {
 			t.Errorf("%+v: got %+v, %v", c, got, err)
 		}

@@ -136,7 +136,7 @@ func (a *Agent) imageOpener(t *attempt, local imageref.Local) (image.Opener, err
 		return image.Beneath(filepath.Dir(source), nil), err
 	}
 	allowed := a.settings.Load().allowed
-	mount, err := allowed.permitOne(t.note.User, local.Path, false)
+	mount, err := allowed.permitOne(t.user(), local.Path, false)
 	if err != nil {
 		return nil, err
 	}
@@ -145,5 +145,5 @@ func (a *Agent) imageOpener(t *attempt, local imageref.Local) (image.Opener, err
 	if mount.Group != 0 {
 		as.Groups = []uint32{mount.Group}
 	}
-	return a.keptFrom(allowed.rules(t.note.User), image.Beneath(mount.Allowed, as)), nil
+	return a.keptFrom(allowed.rules(t.user()), image.Beneath(mount.Allowed, as)), nil
 }

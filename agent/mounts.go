@@ -13,6 +13,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/userlist"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/isolation"
 	"github.com/rung/rung/isolation/image"
@@ -24,7 +25,8 @@ type allowedMounts []allowedMount
 
 type allowedMount struct {
 	Mount
-	gid uint32
+	gid          uint32
+	needsAccount bool
 }
 
 func resolveMounts(mounts []Mount) (allowedMounts, error) {
@@ -36,13 +38,13 @@ func resolveMounts(mounts []Mount) (allowedMounts, error) {
 		if err := cmp.Or(
 			yamlfile.Require(filepath.IsAbs(mount.Path), at+"path", "must be an absolute path"),
 			yamlfile.Require(mount.Path != "/", at+"path", "cannot be the whole host; name the directories that tasks need"),
-			yamlfile.Require(len(mount.Users) > 0, at+"users", `must say who may mount it: a list of names, or "*" for everyone`),
+			yamlfile.Require(len(mount.Users) > 0, at+"users", `must say who may mount it: a list of names and @groups, or "*" for everyone`),
 			yamlfile.Require(known, at+"group", fmt.Sprintf("this host has no group %q; give its name or its number", mount.Group)),
 			yamlfile.Require(mount.Group == "" || gid != 0, at+"group", "cannot be root's"),
 		); err != nil {
 			return nil, err
 		}
-		allowed = append(allowed, allowedMount{mount, gid})
+		allowed = append(allowed, allowedMount{mount, gid, len(userlist.Mentions(mount)) > 0})
 	}
 	slices.SortStableFunc(allowed, func(a, b allowedMount) int { return len(b.Path) - len(a.Path) })
 	return allowed, nil
@@ -60,7 +62,7 @@ func lookUpGroup(group string) (gid uint32, known bool) {
 }
 
 // permit returns the mounts that a user's task asks for, or says why it may not have one.
-func (allowed allowedMounts) permit(user string, wanted []*api.Mount) ([]isolation.Mount, error) {
+func (allowed allowedMounts) permit(user person, wanted []*api.Mount) ([]isolation.Mount, error) {
 	var mounts []isolation.Mount
 	for _, want := range wanted {
 		mount, err := allowed.permitOne(user, filepath.Clean(want.GetPath()), want.GetWritable())
@@ -72,22 +74,26 @@ func (allowed allowedMounts) permit(user string, wanted []*api.Mount) ([]isolati
 	return mounts, nil
 }
 
-func (allowed allowedMounts) permitOne(user, path string, writable bool) (isolation.Mount, error) {
+func (allowed allowedMounts) permitOne(user person, path string, writable bool) (isolation.Mount, error) {
 	covering := allowed.covering(path)
 	if len(covering) == 0 {
 		return isolation.Mount{}, badJob(fmt.Sprintf(
 			"the node does not allow %s to be mounted; ask an admin to add it to `mounts` in the agent's configuration", path))
 	}
-	if longest := covering[0].Path; !names(allowed.readers(longest), user) {
+	if user.account == nil && covering.needAccounts() {
+		// The assignment may have crossed a reload, so this is not the job's fault.
+		return isolation.Mount{}, fmt.Errorf("the RM did not send the account of %s, which a mount of %s needs; if this repeats, upgrade the RM", user.name, path)
+	}
+	if longest := covering[0].Path; !user.isIn(allowed.readers(longest)) {
 		return isolation.Mount{}, badJob(fmt.Sprintf(
-			"%s may not mount %s; ask an admin to add %[1]s to the `users` of %[3]s in the agent's configuration", user, path, longest))
+			"%s may not mount %s; ask an admin to add %[1]s to the `users` of %[3]s in the agent's configuration", user.name, path, longest))
 	}
 	for _, entry := range covering {
-		if names(entry.Users, user) && (entry.Writable || !writable) {
+		if user.isIn(entry.Users) && (entry.Writable || !writable) {
 			return isolation.Mount{Path: path, Allowed: entry.Path, Writable: writable, Group: entry.gid}, nil
 		}
 	}
-	return isolation.Mount{}, badJob(fmt.Sprintf("%s may mount %s only to read; leave out :rw, or ask an admin to make it `writable`", user, path))
+	return isolation.Mount{}, badJob(fmt.Sprintf("%s may mount %s only to read; leave out :rw, or ask an admin to make it `writable`", user.name, path))
 }
 
 // covering returns the entries for a path and for the directories above it, longest first.
@@ -111,20 +117,31 @@ func (allowed allowedMounts) readers(path string) (users []string) {
 	return slices.Compact(users)
 }
 
-const everyone = "*"
+// person is a task's user. The account is what the RM's host knows of them, and is sent only to a node that needs it.
+type person struct {
+	name    string
+	account *api.Account
+}
 
-func names(users []string, user string) bool {
-	return slices.Contains(users, user) || slices.Contains(users, everyone)
+func (t *attempt) user() person { return person{t.note.User, t.assignment.GetAccount()} }
+
+func (p person) isIn(users []string) bool {
+	return userlist.Includes(users, p.name, p.account.GroupNames())
+}
+
+// needAccounts reports whether a user's name is not enough to judge by.
+func (allowed allowedMounts) needAccounts() bool {
+	return slices.ContainsFunc(allowed, func(entry allowedMount) bool { return entry.needsAccount })
 }
 
 // rules says which of the paths a user may read. A user who may read them all needs no rules.
-func (allowed allowedMounts) rules(user string) []isolation.Rule {
-	if !slices.ContainsFunc(allowed, func(entry allowedMount) bool { return !names(entry.Users, user) }) {
+func (allowed allowedMounts) rules(user person) []isolation.Rule {
+	if !slices.ContainsFunc(allowed, func(entry allowedMount) bool { return !user.isIn(entry.Users) }) {
 		return nil
 	}
 	rules := make([]isolation.Rule, len(allowed))
 	for i, entry := range allowed {
-		rules[i] = isolation.Rule{Path: entry.Path, Open: names(entry.Users, user)}
+		rules[i] = isolation.Rule{Path: entry.Path, Open: user.isIn(entry.Users)}
 	}
 	return rules
 }
@@ -135,7 +152,7 @@ func (c Config) MountNotes() []string {
 	var notes []string
 	for _, entry := range allowed {
 		readers := allowed.readers(entry.Path)
-		if slices.Contains(readers, everyone) {
+		if slices.Contains(readers, userlist.Everyone) {
 			continue
 		}
 		note := fmt.Sprintf("%s: only tasks of %s may read it; every other user loses access, with or without --mount", entry.Path, strings.Join(readers, ", "))

@@ -26,7 +26,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 	stage := t.stage()
 	spec = isolation.Spec{
 		Key: t.key, Job: strconv.FormatUint(uint64(t.id.GetCluster()), 16) + "-" + strconv.FormatUint(t.id.GetJob(), 10),
-		Argv: stage.GetCommand(), Dir: stage.GetWorkdir(), Mounts: t.mounts, Rules: a.settings.Load().allowed.rules(t.note.User),
+		Argv: stage.GetCommand(), Dir: stage.GetWorkdir(), Mounts: t.mounts, Rules: a.settings.Load().allowed.rules(t.user()),
 		Room: t.note.Size, Burst: stage.GetBurst(), Pids: int(stage.GetPids()),
 		TimeLimit: stage.GetTimeLimit().AsDuration(), Grace: stage.GetGrace().AsDuration(),
 		LogCap: t.note.LogCap, Attached: t.assignment.GetAttached(),

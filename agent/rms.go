@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"slices"
 	"strings"
 	"sync"
 
@@ -63,12 +62,14 @@ func (r *rms) add(address string) error {
 	return nil
 }
 
-// learn adds those that are new of the RMs that one has named, and returns them. A node that reaches that one at
-// another address than it gives for itself, as through a proxy, cannot trust the others' either.
+// learn adds those that are new of the RMs that one has named, and returns them.
 func (r *rms) learn(from *rm, addresses []string) (added []string) {
-	for _, address := range addresses {
-		known := slices.ContainsFunc(r.all, func(rm *rm) bool { return rm.address == address })
-		if slices.Contains(addresses, from.address) && !known && r.add(address) == nil {
+	var known []string
+	for _, rm := range r.all {
+		known = append(known, rm.address)
+	}
+	for _, address := range rmconn.Unknown(from.address, addresses, known) {
+		if r.add(address) == nil {
 			added = append(added, address)
 		}
 	}

@@ -20,11 +20,11 @@ func (a *app) loginCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "login [TOKEN]",
 		Short: "Get a certificate, to use a cluster from this host",
-		Long: `Get a certificate with a token that an admin made with "rung token --user NAME". It is saved with the RMs'
-addresses in ~/.config/rung/login.json, or in $RUNG_LOGIN, and renews itself as you use it. It is safe to repeat.
+		Long: `Get a certificate with a token from "rung token --me" on the RM's host, or from an admin. It is saved with the
+RMs' addresses in ~/.config/rung/login.json, or in $RUNG_LOGIN, and renews itself as you use it. It is safe to repeat.
 
 TOKEN may be a file, or - for standard input. Without it, $` + credential.TokenVariable + ` serves.`,
-		Example: "  rung login token.txt\n  ssh rm1 sudo rung token --user $USER | rung login -",
+		Example: "  rung login token.txt\n  ssh rm1 rung token --me | rung login -",
 		Args:    takes(0, 1),
 		RunE: func(command *cobra.Command, args []string) error {
 			token, err := credential.FindToken(strings.Join(args, ""))

@@ -122,6 +122,8 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.tokenCommand(),
 		a.credentialsCommand(),
 		a.revokeCommand(),
+		a.blockCommand(),
+		a.unblockCommand(),
 	)
 	root.AddCommand(a.yarnWorkerCommand(), a.schemaCommand(), a.versionCommand(), manCommand(), a.streamingTaskCommand(), connectPageCommand())
 	return root

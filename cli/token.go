@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rung/rung/api"
@@ -35,26 +38,38 @@ func credentialToJSON(c *api.Credential) credentialJSON {
 }
 
 func kindOfCredential(c *api.Credential) string {
-	if c.Token {
+	switch {
+	case c.Token:
 		return "token"
+	case c.Block:
+		return "block"
 	}
 	return "certificate"
 }
 
 func (a *app) tokenCommand() *cobra.Command {
 	request := &api.CreateTokenRequest{Ttl: durationpb.New(time.Hour)}
-	var admin bool
+	var admin, me bool
 	command := &cobra.Command{
 		Use:   "token",
 		Short: "Make a token with which a node joins or a person logs in",
 		Long: `Make a token for "rungd join" or "rungd agent --join", or with --user for "rung login". The token alone is
-printed. It holds the RMs' addresses and pins the cluster's certificate authority. Keep it as you would a password.`,
-		Example: "  rung token\n  rung token --uses 200 --ttl 4h\n  rung token --user alice\n  rung token --user bob --admin",
+printed. It holds the RMs' addresses and pins the cluster's certificate authority. Keep it as you would a password.
+
+Only an admin may make one, but for --me, which anyone with an account on the RM's host may run there.`,
+		Example: "  rung token\n  rung token --uses 200 --ttl 4h\n  rung token --user alice\n  rung token --user bob --admin\n  ssh rm1 rung token --me | rung login -",
 		Args:    takes(0, 0),
+		PreRun: func(*cobra.Command, []string) {
+			if me { // A saved login, as in a shared home, would lead past the socket.
+				a.addr = cmp.Or(a.addr, os.Getenv("RUNG_ADDR"), api.DefaultSocket)
+			}
+		},
 	}
 	command.RunE = a.online(func(ctx context.Context, c *client.Client, _ []string) error {
-		use := "rung login TOKEN"
+		create, use := c.CreateToken, "rung login TOKEN"
 		switch {
+		case me:
+			create = c.CreateOwnToken
 		case request.User == "" && (admin || command.Flags().Changed("user")):
 			return misuse("a login needs a name; give --user NAME")
 		case request.User == "":
@@ -64,8 +79,10 @@ printed. It holds the RMs' addresses and pins the cluster's certificate authorit
 		default:
 			request.Role = api.Role_ROLE_USER
 		}
-		reply, err := c.CreateToken(ctx, request)
-		if err != nil {
+		reply, err := create(ctx, request)
+		if status.Code(err) == codes.PermissionDenied && !me {
+			return fmt.Errorf("%w. For a login of your own, run `rung token --me` on the RM's host", err)
+		} else if err != nil {
 			return err
 		}
 		if a.json {
@@ -82,6 +99,10 @@ printed. It holds the RMs' addresses and pins the cluster's certificate authorit
 	flags.StringVar(&request.User, "user", "", "make a login token for the user `NAME`")
 	flags.BoolVar(&admin, "admin", false, "make that user's login an admin's")
 	flags.Uint32Var(&request.Uses, "uses", 1, "let it be used `N` times")
+	flags.BoolVar(&me, "me", false, "make a login token for your own account on the RM's host")
+	for _, other := range []string{"user", "admin", "uses"} {
+		command.MarkFlagsMutuallyExclusive("me", other)
+	}
 	durationFlag(flags, &request.Ttl, "ttl", "let it be used for this `long` (default 1h)")
 	return a.withJSON(command)
 }
@@ -116,13 +137,15 @@ func (a *app) showCredentials(all []*api.Credential) error {
 	}
 	t := a.table("ID", "KIND", "ROLE", "NAME", "MADE BY", "EXPIRES", "NOTE")
 	for _, c := range all {
-		var note string
-		if c.Revoked != "" {
+		note, expires := "", c.ExpiresAt.AsTime().Local().Format("2006-01-02 15:04")
+		if c.Block {
+			expires = "never"
+		} else if c.Revoked != "" {
 			note = "revoked " + c.Revoked
 		} else if c.Token {
 			note = plural.Count(c.UsesLeft, "use") + " left"
 		}
-		t.row(c.ShortID(), kindOfCredential(c), c.Role.Word(), c.Name, c.MadeBy, c.ExpiresAt.AsTime().Local().Format("2006-01-02 15:04"), note)
+		t.row(c.ShortID(), kindOfCredential(c), c.Role.Word(), c.Name, c.MadeBy, expires, note)
 	}
 	t.flush()
 	return nil
@@ -135,7 +158,7 @@ func (a *app) revokeCommand() *cobra.Command {
 		Short: "Revoke certificates and tokens",
 		Long: `Revoke one certificate or token from "rung credentials", a node's certificate, or all of a user's logins with
 the unused tokens made for or by them. Their open streams end at once. A user's jobs go on, and so does the access of
-an account on the RM's own host.`,
+an account on the RM's own host, which can make a new login: "rung block" ends that too.`,
 		Example: "  rung revoke --user alice\n  rung revoke --node node7\n  rung revoke 3f9c01ab77de",
 		Args:    takes(0, 1),
 	}

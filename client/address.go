@@ -61,3 +61,10 @@ func keepRenewed(login *credential.Credential, addresses string) (stop func()) {
 		renewing.Wait()
 	}
 }
+
+// saveRMs keeps the addresses of RMs that the login did not know. One that cannot be written learns them at each use.
+func saveRMs(login *credential.Credential, alive []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), renewWithin)
+	defer cancel()
+	_ = login.Learn(ctx, alive)
+}

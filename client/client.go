@@ -66,6 +66,9 @@ func Dial(options Options) (*Client, error) {
 	if c.conn, err = rmconn.Dial(options.Addr, options.TLS, metadata...); err != nil {
 		return nil, err
 	}
+	if login != nil {
+		c.conn.Learn(func(alive []string) { saveRMs(login, alive) })
+	}
 	c.JobsClient, c.ClusterClient = api.NewJobsClient(retrying{c}), api.NewClusterClient(retrying{c})
 	c.TrustClient, c.stopRenewing = api.NewTrustClient(retrying{c}), keepRenewed(login, options.Addr)
 	return c, nil

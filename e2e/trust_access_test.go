@@ -103,6 +103,7 @@ func accessTable(s *accessScene) map[string]accessRow {
 		"Nodes/Answer":       {asNodes, &api.Frame{}, codes.NotFound},
 
 		"Trust/CreateToken":     {asAdmin, &api.CreateTokenRequest{}, codes.InvalidArgument},
+		"Trust/CreateOwnToken":  {"", &api.CreateTokenRequest{}, codes.OK}, // Only on the socket.
 		"Trust/ListCredentials": {asAdmin, &api.ListCredentialsRequest{}, codes.OK},
 		"Trust/Revoke":          {asAdmin, &api.RevokeRequest{}, codes.InvalidArgument},
 		"Trust/Block":           {asAdmin, &api.BlockRequest{}, codes.InvalidArgument},

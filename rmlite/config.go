@@ -9,6 +9,7 @@ import (
 
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/userlist"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/rmlite/blacklist"
 	"github.com/rung/rung/rmlite/blob"
@@ -31,6 +32,8 @@ type Config struct {
 	Advertise string `yaml:"advertise"`
 	// CertificateLifetime is how long a node or a login lasts without reaching an RM.
 	CertificateLifetime time.Duration `yaml:"certificate_lifetime"`
+	// Admins are admins on the socket and with any login, as root is on the socket.
+	Admins []string `yaml:"admins" people:"users"`
 	// Blobs is a directory or an s3:// URL. Empty means beneath the RM's directory.
 	Blobs string              `yaml:"blobs"`
 	Etcd  election.EtcdConfig `yaml:"etcd"`
@@ -92,7 +95,7 @@ func LoadConfig(path string) (Config, error) {
 			return config, source.Locate(&yamlfile.Invalid{Path: key, Reason: "lists nobody; write `users: []` to close the queue, or remove the key to open it to all"})
 		}
 	}
-	return config, source.Locate(config.Validate())
+	return config, source.Locate(cmp.Or(config.Validate(), config.checkPeople()))
 }
 
 // Validate reports the first setting that cannot work.
@@ -150,6 +153,6 @@ func (c Config) cluster() cluster.Config {
 	return cluster.Config{
 		NodeExpiry: c.NodeExpiry, TaskLease: c.TaskLease, MaxQueuedJobs: c.Limits.QueuedJobs,
 		FirstPort: uint32(c.Ports.First), LastPort: uint32(c.Ports.Last),
-		Scheduling: c.Scheduling, Blacklist: c.Blacklist,
+		NamesGroups: len(userlist.Mentions(c.Scheduling)) > 0, Scheduling: c.Scheduling, Blacklist: c.Blacklist,
 	}
 }

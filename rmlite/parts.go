@@ -58,8 +58,10 @@ func (rm *RM) loadParts(ctx context.Context, st *store.Store, epoch uint64) (*pa
 		return nil, err
 	}
 	p.Links = links.New(links.Options{Loop: p.Loop, Boot: rm.boot, Rack: rm.racks.Rack, Reported: rm.metrics.Reported}, state)
-	p.Jobs = &jobs.Jobs{Loop: p.Loop, History: past, Catalog: all, Files: p.Files, Links: p.Links}
-	p.Issuer = &issuer.Issuer{Loop: p.Loop, Ledger: ledger, Authority: rm.authority, Terms: rm.trustTerms, Addresses: rm.tcpAddresses, Log: rm.log}
+	p.Jobs = &jobs.Jobs{Loop: p.Loop, History: past, Catalog: all, Files: p.Files, Links: p.Links, People: &rm.people}
+	p.Issuer = &issuer.Issuer{
+		Loop: p.Loop, Ledger: ledger, Authority: rm.authority, People: &rm.people, Terms: rm.trustTerms, Addresses: rm.tcpAddresses, Log: rm.log,
+	}
 	p.Nodes = &nodes.Nodes{Loop: p.Loop, Links: p.Links, Issuer: p.Issuer, Racks: rm.racks}
 	p.Backup = &backup.Source{Loop: p.Loop, Store: st, Files: p.Files, Patience: backup.DefaultPatience, Log: rm.log}
 	p.keeper = &retention.Keeper{
@@ -80,22 +82,11 @@ func (rm *RM) runParts(p *parts) error {
 	chores.Go(p.Nodes.KeepSamples)
 	chores.Go(p.Nodes.RefreshRacks)
 	chores.Go(func() { p.keeper.Run(ctx) })
-	chores.Go(func() { rm.introduceRMs(ctx, p.Links) })
-	return p.Loop.Run(loop.Outlets{Deliver: p.Links.Deliver, Announce: p.announcer.Announce, Committed: rm.metrics.Committed})
-}
-
-// introduceRMs tells the nodes of RMs that started after they joined. A node that did not know the next leader would be lost.
-func (rm *RM) introduceRMs(ctx context.Context, to *links.Links) {
-	for rm.backing.shared {
-		if addresses, err := rm.tcpAddresses(ctx); err == nil && len(addresses) > 1 {
-			to.TellRMs(addresses)
-		}
-		select {
-		case <-time.After(2 * time.Second):
-		case <-ctx.Done():
-			return
-		}
+	chores.Go(func() { p.Jobs.KeepAccounts(rm.reloaded) })
+	if alive := rm.aliveRMs(); alive != nil {
+		p.Links.TellRMs(alive)
 	}
+	return p.Loop.Run(loop.Outlets{Deliver: p.Links.Deliver, Announce: p.announcer.Announce, Committed: rm.metrics.Committed})
 }
 
 // The parts ask for their settings each time, so that a reload takes effect at once.

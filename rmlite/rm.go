@@ -25,6 +25,7 @@ import (
 	"github.com/rung/rung/rmlite/files"
 	"github.com/rung/rung/rmlite/issuer"
 	"github.com/rung/rung/rmlite/monitor"
+	"github.com/rung/rung/rmlite/people"
 	"github.com/rung/rung/rmlite/rpc"
 	"github.com/rung/rung/rmlite/topology"
 )
@@ -44,6 +45,7 @@ type RM struct {
 	backing   backing
 	blobs     *files.Blobs
 	authority *issuer.Authority
+	people    people.Directory
 	racks     *topology.Resolver
 	health    *health.Monitor
 	metrics   *monitor.Metrics
@@ -52,8 +54,12 @@ type RM struct {
 	closers                     []func() error
 
 	standing atomic.Pointer[standing]
+	// alive has the addresses of the RMs, where there are several.
+	alive atomic.Pointer[[]string]
 	// settled is closed once the RM leads, or knows that it is a standby.
 	settled chan struct{}
+	// reloaded tells the leader to look its users up again.
+	reloaded chan struct{}
 }
 
 // Open takes over a directory and opens the RM's socket. The caller must go on to Run.
@@ -71,7 +77,7 @@ func Open(ctx context.Context, dir string, config Config, log *slog.Logger) (*RM
 	}
 	rm := &RM{
 		dir: filepath.Join(dir, "state"), name: cmp.Or(config.Name, host), socket: cmp.Or(config.Socket, filepath.Join(dir, "rm.sock")),
-		log: log, settled: make(chan struct{}),
+		log: log, settled: make(chan struct{}), reloaded: make(chan struct{}, 1),
 	}
 	rm.config.Store(&config)
 	rm.authority = &issuer.Authority{Peek: rm.peek, MayFound: rm.mayFound}
@@ -145,6 +151,7 @@ func (rm *RM) Run(ctx context.Context) error {
 	running.Go(func() {
 		stop(rpc.Serve(serving, rpc.Options{
 			Leading: rm.leading, AwaitLead: rm.awaitLead, Election: rm.backing, Authority: rm.authority, CallsPerSecond: rm.callsPerSecond, Log: rm.log,
+			IsAdmin: rm.isAdmin, AliveRMs: rm.aliveRMs,
 		}, rm.socketListener, rm.tcpListener))
 	})
 	running.Go(func() {
@@ -159,6 +166,7 @@ func (rm *RM) Run(ctx context.Context) error {
 			stop(err)
 		}
 	})
+	running.Go(func() { rm.watchRMs(ctx) })
 	stop(rm.campaign(ctx))
 	stopServing()
 	running.Wait()
@@ -210,6 +218,11 @@ func (rm *RM) Reload(config Config) error {
 		rm.log.Warn("name, socket, listen, advertise, blobs, etcd and failover take effect only when the RM is restarted, which disturbs no task")
 	}
 	rm.config.Store(&config)
+	rm.people.Forget()
+	select {
+	case rm.reloaded <- struct{}{}:
+	default:
+	}
 	if p := rm.standing.Load().parts; p != nil {
 		p.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.Configure(config.cluster()) })
 		p.Nodes.RefreshRacks()

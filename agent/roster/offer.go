@@ -20,6 +20,10 @@ type Site struct {
 	Labels map[string]string
 	// Mounts are the paths that tasks may mount, longest first.
 	Mounts []string
+	// AsUser are those of them whose tasks run as their users.
+	AsUser []string
+	// NeedsAccounts asks the RM for each task's user's account.
+	NeedsAccounts bool
 }
 
 // Configure puts new settings in force.
@@ -80,6 +84,7 @@ func (r *Roster) offer() {
 		})
 	}
 	offer.Labels, offer.JobDirs = maps.Clone(r.site.Labels), r.jobDirs
+	offer.AsUserMounts, offer.NeedsAccounts = r.site.AsUser, r.site.NeedsAccounts
 	for _, mount := range r.site.Mounts {
 		if !slices.Contains(offer.GetFailingMounts(), mount) {
 			offer.Mounts = append(offer.Mounts, mount)

@@ -56,7 +56,14 @@ func agentCommand() *cobra.Command {
 		if joined, err = findCredential(cmd, dir, config.Config, token); err != nil {
 			return err
 		}
-		return daemon.Serve(cmd.Context(), load, func(config agentfile.File) (daemon.Daemon[agentfile.File], <-chan struct{}, error) {
+		loadAndCheck := func() (agentfile.File, error) {
+			config, err := load()
+			if err != nil {
+				return config, err
+			}
+			return config, checkGroups(cmd.Context(), config, joined)
+		}
+		return daemon.Serve(cmd.Context(), loadAndCheck, func(config agentfile.File) (daemon.Daemon[agentfile.File], <-chan struct{}, error) {
 			n, err := openNode(cmd.Context(), dir, config, joined)
 			return n, nil, err
 		})

@@ -12,10 +12,11 @@ import (
 )
 
 func checkConfigCommand() *cobra.Command {
-	return &cobra.Command{
+	var dir string
+	cmd := &cobra.Command{
 		Use: "check-config [rm|agent] FILE", Short: "Check a configuration file", Args: cobra.RangeArgs(1, 2),
 		Long: "Check a configuration file. Without rm or agent, its name says whose it is, or else it may be either's.\n" +
-			"For an agent's, it also says who may not read each path in mounts.",
+			"For an agent's, it also says who may not read each path in mounts, and asks the RM about the groups there.",
 		Example: "  rungd check-config /etc/rung/agent.yaml",
 		RunE: func(cmd *cobra.Command, args []string) error {
 			file := args[len(args)-1]
@@ -35,6 +36,9 @@ func checkConfigCommand() *cobra.Command {
 			default:
 				err = fmt.Errorf("for an agent: %w\nfor an RM: %w", agentErr, rmErr)
 			}
+			if err == nil && agentErr == nil {
+				err = checkGroupsOfNode(cmd.Context(), agentConfig, dir)
+			}
 			if err != nil {
 				return err
 			}
@@ -46,4 +50,6 @@ func checkConfigCommand() *cobra.Command {
 			return err
 		},
 	}
+	cmd.Flags().StringVar(&dir, "dir", "/var/lib/rung/agent", "the agent's directory, with whose certificate the RM is asked")
+	return cmd
 }

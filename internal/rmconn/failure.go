@@ -39,6 +39,7 @@ func (f failure) Unwrap() error              { return f.causes }
 // An endpoint is the connection to one RM.
 type endpoint struct {
 	*grpc.ClientConn
+	address string
 	// setback is how the latest dial or handshake ended.
 	setback atomic.Pointer[error]
 }

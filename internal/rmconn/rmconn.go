@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"google.golang.org/grpc"
@@ -37,10 +38,15 @@ const SocketBuffer = 128 << 10
 
 // Conn sends each call to the RM that last answered, and moves on to the next when that one is unavailable.
 type Conn struct {
-	rms      []*endpoint
+	// rms only grows.
+	rms      atomic.Pointer[[]*endpoint]
 	route    *Route
+	tls      *tls.Config
 	metadata []string
+	learned  func(alive []string)
 
+	mu        sync.Mutex
+	closed    bool
 	stop      context.CancelFunc
 	following sync.WaitGroup
 }
@@ -69,17 +75,18 @@ func HostAddress() string {
 // Dial prepares connections to addresses, which have commas between them. TCP needs tlsConfig.
 // Every call carries the given keys and values as metadata.
 func Dial(addresses string, tlsConfig *tls.Config, pairs ...string) (*Conn, error) {
-	ctx, stop := context.WithCancel(context.Background())
-	c := &Conn{stop: stop, metadata: append([]string{api.ProtocolKey, strconv.Itoa(api.Protocol)}, pairs...)}
+	c := &Conn{stop: func() {}, tls: tlsConfig, metadata: append([]string{api.ProtocolKey, strconv.Itoa(api.Protocol)}, pairs...)}
+	var rms []*endpoint
+	c.rms.Store(&rms)
 	for address := range strings.SplitSeq(addresses, ",") {
 		rm, err := dial(strings.TrimSpace(address), tlsConfig)
 		if err != nil {
 			return nil, errors.Join(err, c.Close())
 		}
-		c.rms = append(c.rms, rm)
+		rms = append(rms, rm)
 	}
-	if c.route = NewRoute(len(c.rms)); len(c.rms) > 1 {
-		c.following.Go(func() { c.follow(ctx) })
+	if c.route = NewRoute(len(rms)); len(rms) > 1 {
+		c.followAll()
 	}
 	return c, nil
 }
@@ -95,7 +102,7 @@ func dial(address string, tlsConfig *tls.Config) (_ *endpoint, err error) {
 	default:
 		network, authority, security, buffer = "tcp", address, credentials.NewTLS(tlsConfig), 32<<10
 	}
-	e := &endpoint{}
+	e := &endpoint{address: address}
 	e.ClientConn, err = grpc.NewClient("passthrough:///"+authority,
 		grpc.WithTransportCredentials(noting{security, e}),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
@@ -118,6 +125,14 @@ func dial(address string, tlsConfig *tls.Config) (_ *endpoint, err error) {
 	return e, err
 }
 
+// followAll begins to follow the RMs that are now known, in place of those that were.
+func (c *Conn) followAll() {
+	c.stop()
+	var ctx context.Context
+	ctx, c.stop = context.WithCancel(context.Background())
+	c.following.Go(func() { c.follow(ctx) })
+}
+
 // follow finds the leader for a client whose calls last, or hang on an RM that is frozen.
 func (c *Conn) follow(ctx context.Context) {
 	select {
@@ -126,7 +141,7 @@ func (c *Conn) follow(ctx context.Context) {
 		return
 	}
 	var rms []grpc.ClientConnInterface
-	for _, rm := range c.rms {
+	for _, rm := range c.endpoints() {
 		rms = append(rms, rm)
 	}
 	c.route.Follow(metadata.AppendToOutgoingContext(ctx, c.metadata...), rms)
@@ -134,10 +149,13 @@ func (c *Conn) follow(ctx context.Context) {
 
 // Close ends all calls.
 func (c *Conn) Close() error {
+	c.mu.Lock()
+	c.closed = true
 	c.stop()
+	c.mu.Unlock()
 	c.following.Wait()
 	var errs []error
-	for _, rm := range c.rms {
+	for _, rm := range c.endpoints() {
 		errs = append(errs, rm.Close())
 	}
 	return errors.Join(errs...)
@@ -152,7 +170,7 @@ func (c *Conn) Skip() {
 // each offers a call to each RM in turn, until one is available.
 func (c *Conn) each(call func(rm int) error) error {
 	var failure error
-	for range c.rms {
+	for range c.endpoints() {
 		rm, _ := c.route.Current()
 		err := call(rm)
 		if !Unavailable(err) {
@@ -175,10 +193,11 @@ func (c *Conn) Invoke(ctx context.Context, method string, request, reply any, op
 		defer release()
 		var reached peer.Peer
 		var trailer metadata.MD
-		err := c.rms[rm].Invoke(ctx, method, request, reply, append([]grpc.CallOption{grpc.Peer(&reached), grpc.Trailer(&trailer)}, opts...)...)
+		err := c.endpoints()[rm].Invoke(ctx, method, request, reply, append([]grpc.CallOption{grpc.Peer(&reached), grpc.Trailer(&trailer)}, opts...)...)
 		if reached.Addr == nil {
-			return blame(ctx, c.rms[rm].unsent(err))
+			return blame(ctx, c.endpoints()[rm].unsent(err))
 		}
+		c.learn(c.endpoints()[rm], trailer.Get(api.RMsKey))
 		return blame(ctx, sent(err, trailer))
 	})
 }
@@ -194,10 +213,10 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 				c.route.Failed(rm, err)
 			}
 		})
-		opened, err := c.rms[rm].NewStream(ctx, desc, method, append([]grpc.CallOption{moveOn}, opts...)...)
+		opened, err := c.endpoints()[rm].NewStream(ctx, desc, method, append([]grpc.CallOption{moveOn}, opts...)...)
 		if err != nil {
 			release()
-			return blame(ctx, c.rms[rm].unsent(err))
+			return blame(ctx, c.endpoints()[rm].unsent(err))
 		}
 		stream = boundStream{opened, ctx}
 		return nil

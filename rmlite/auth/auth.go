@@ -28,7 +28,8 @@ type Caller struct {
 	Roles Role
 	// Name is the user's, the node's, or for a job its user's.
 	Name string
-	Job  uint64
+	// Job is set for any task: one that acts as its job, and one that acts as its user.
+	Job uint64
 	// Audit, if set, logs that the call uses an admin's rights on another user's job.
 	Audit func(job uint64, user string)
 	// Heard, if set, returns when the caller last gave a sign of life. It is for connections that can die in silence.
@@ -38,8 +39,11 @@ type Caller struct {
 // Is reports whether the caller has any of the roles.
 func (c Caller) Is(roles Role) bool { return c.Roles&roles != 0 }
 
+// IsTask reports whether the caller came with a task's token.
+func (c Caller) IsTask() bool { return c.Job != 0 }
+
 func (c Caller) String() string {
-	if c.Is(Job) {
+	if c.IsTask() {
 		return fmt.Sprintf("a task of job %d", c.Job)
 	}
 	return c.Name

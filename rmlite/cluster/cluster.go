@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/btree"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/rmlite/blacklist"
 	"github.com/rung/rung/rmlite/record"
@@ -24,6 +25,8 @@ type Config struct {
 	TaskLease time.Duration
 	// MaxQueuedJobs is the most unfinished jobs that one user may have.
 	MaxQueuedJobs int
+	// NamesGroups is set if some setting depends on which groups a user is in.
+	NamesGroups bool
 	// FirstPort and LastPort bound the ports that tasks are allotted.
 	FirstPort, LastPort uint32
 	Scheduling          sched.Config
@@ -53,6 +56,7 @@ type Cluster struct {
 
 	jobs       *btree.BTreeG[*job]
 	users      map[string]*user
+	people     map[string]*api.Account
 	dependents map[uint64][]dependent
 	attached   map[uint64]*job
 	demands    map[*sched.Demand]*stage
@@ -92,6 +96,7 @@ func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
 		counters:   counters{&record.Counters{}},
 		jobs:       btree.NewG(32, func(a, b *job) bool { return a.id < b.id }),
 		users:      map[string]*user{},
+		people:     map[string]*api.Account{},
 		dependents: map[uint64][]dependent{},
 		attached:   map[uint64]*job{},
 		demands:    map[*sched.Demand]*stage{},

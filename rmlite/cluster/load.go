@@ -88,6 +88,10 @@ func (l *loader) take(key string, value []byte) error {
 	case key == record.IdentityKey:
 		l.identity = &record.Identity{}
 		return record.Decode(key, value, l.identity)
+	case strings.HasPrefix(key, record.HotAccounts):
+		account := &api.Account{}
+		l.people[key[len(record.HotAccounts):]] = account
+		return record.Decode(key, value, account)
 	case strings.HasPrefix(key, record.HotNodes):
 		saved := &record.Node{Hello: &api.Hello{}}
 		if err := record.Decode(key, value, saved); err != nil {

@@ -158,6 +158,9 @@ func (c *Cluster) newAssignment(to destination, peers []*api.Peer) *api.Assignme
 	if s.spec.Image != "" {
 		assignment.RegistryLogins = j.RegistryLogins
 	}
+	if to.node.Offer.GetNeedsAccounts() {
+		assignment.Account, assignment.LoginDir = c.accountOf(j.Summary.User), j.spec.LoginDir
+	}
 	if s.spec.JobDirBytes > 0 {
 		assignment.JobDir, assignment.JobDirBytes = c.jobDirID(j), j.jobDirBytes
 	}
@@ -186,6 +189,9 @@ func (c *Cluster) order(t *task) *api.Order {
 	order := &api.Order{Id: attempt.Id, Number: attempt.Number, Reserved: t.slot.Reserved, Ports: attempt.Ports}
 	if t.stage.actsAsJob() {
 		order.Token = c.token(attempt.Id)
+	}
+	if t.stage.kind != onDemand && t.stage.mayRunAsUser(t.node) {
+		order.UserToken = c.userToken(attempt.Id)
 	}
 	if max(c.assigned, c.assignedBefore) > busyAssignments && t.startMayWait() {
 		order.StartDelayMillis = uint32(busyStartDelay.Milliseconds())

@@ -124,6 +124,9 @@ func (u *user) checkSpecBytes(name string, spec proto.Message) error {
 
 // checkFit refuses a stage that no known node could ever run.
 func (c *Cluster) checkFit(job *api.JobSpec, part api.StageKind, spec *api.StageSpec, user, queue string, path []string) error {
+	if err := c.checkAsUser(user, spec, path); err != nil {
+		return err
+	}
 	ask := askOf(part, kindOf(job, part, spec), spec)
 	ask.User, ask.Queue = user, queue
 	// A mount that is failing now may come back.

@@ -24,15 +24,28 @@ func (c *Cluster) sign(text string) string {
 
 func (c *Cluster) token(id *api.AttemptID) string { return id.Key() + "." + c.sign(id.Key()) }
 
-// Redeem returns the job that a token acts as, and its user. A token dies with its attempt.
-func (c *Cluster) Redeem(token string) (job uint64, user string, err error) {
+func (c *Cluster) userToken(id *api.AttemptID) string {
+	return id.Key() + "." + c.sign("user of "+id.Key())
+}
+
+// Bearer is the task that holds a token.
+type Bearer struct {
+	Job  uint64
+	User string
+	// AsUser is set if it acts as its user, and not only as its job.
+	AsUser bool
+}
+
+// Redeem says whose a token is. A token dies with its attempt.
+func (c *Cluster) Redeem(token string) (Bearer, error) {
 	key, _, _ := strings.Cut(token, ".")
-	if id, err := api.ParseKey(key); err == nil && hmac.Equal([]byte(token), []byte(c.token(id))) {
-		if t := c.holding(id); t != nil {
-			return id.Job, t.stage.job.Summary.User, nil
+	if id, err := api.ParseKey(key); err == nil {
+		asJob := hmac.Equal([]byte(token), []byte(c.token(id)))
+		if t := c.holding(id); t != nil && (asJob || hmac.Equal([]byte(token), []byte(c.userToken(id)))) {
+			return Bearer{id.Job, t.stage.job.Summary.User, !asJob}, nil
 		}
 	}
-	return 0, "", errs.Unauthenticated.New("RUNG_TOKEN is not that of a running attempt")
+	return Bearer{}, errs.Unauthenticated.New("RUNG_TOKEN is not that of a running attempt")
 }
 
 // taskOf returns the task that an attempt is or was of, or nil if that is in history.

@@ -5,6 +5,7 @@
 package issuer
 
 import (
+	"cmp"
 	"context"
 	"crypto"
 	"crypto/rand"
@@ -19,6 +20,7 @@ import (
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/links"
 	"github.com/rung/rung/rmlite/loop"
+	"github.com/rung/rung/rmlite/people"
 	"github.com/rung/rung/rmlite/store"
 	"github.com/rung/rung/rmlite/trust"
 )
@@ -28,6 +30,7 @@ type Issuer struct {
 	Loop      *loop.Loop
 	Ledger    *trust.Ledger
 	Authority *Authority
+	People    *people.Directory
 	// Terms returns those now in force.
 	Terms func() trust.Terms
 	// Addresses lists where other hosts reach the RMs.
@@ -39,6 +42,25 @@ const credentialsPage = 5000
 
 // CreateToken makes a join token. The RM keeps only its hash.
 func (i *Issuer) CreateToken(ctx context.Context, who auth.Caller, request *api.CreateTokenRequest) (*api.CreateTokenReply, error) {
+	return i.newToken(ctx, request.Role == api.Role_ROLE_NODE, func(id string, now time.Time) (*api.Credential, []store.Op, error) {
+		return i.Ledger.AddToken(id, request, who.Name, now)
+	})
+}
+
+// CreateOwnToken makes a login token for a user whom the kernel has vouched for.
+func (i *Issuer) CreateOwnToken(ctx context.Context, user string, request *api.CreateTokenRequest) (*api.CreateTokenReply, error) {
+	account, err := i.People.Account(ctx, user)
+	if err != nil {
+		return nil, err
+	}
+	return i.newToken(ctx, false, func(id string, now time.Time) (*api.Credential, []store.Op, error) {
+		return i.Ledger.AddOwnToken(id, user, account, request, now)
+	})
+}
+
+func (i *Issuer) newToken(
+	ctx context.Context, forNodes bool, list func(id string, now time.Time) (*api.Credential, []store.Op, error),
+) (*api.CreateTokenReply, error) {
 	addresses, err := i.Addresses(ctx)
 	if err != nil {
 		return nil, err
@@ -49,12 +71,12 @@ func (i *Issuer) CreateToken(ctx context.Context, who auth.Caller, request *api.
 			"the RM serves only its unix socket, where nobody needs a token; restart it with --listen HOST:PORT, or `listen:` in its configuration")
 	}
 	token := pki.Token{
-		Pin: pki.PinOf(i.Authority.signer.Load().Certificate.Raw), Node: request.Role == api.Role_ROLE_NODE, Addresses: strings.Join(reply.Addresses, ","),
+		Pin: pki.PinOf(i.Authority.signer.Load().Certificate.Raw), Node: forNodes, Addresses: strings.Join(reply.Addresses, ","),
 	}
 	rand.Read(token.Secret[:])
 	reply.Token = token.Text()
 	return reply, i.Loop.DoAndWrite(func(_ *cluster.Cluster, now time.Time) (ops []store.Op, err error) {
-		reply.Credential, ops, err = i.Ledger.AddToken(token.ID(), request, who.Name, now)
+		reply.Credential, ops, err = list(token.ID(), now)
 		return ops, err
 	})
 }
@@ -70,6 +92,16 @@ func (i *Issuer) Revoke(who auth.Caller, request *api.RevokeRequest) (*api.Crede
 	return reply, i.Loop.DoAndWrite(func(*cluster.Cluster, time.Time) (ops []store.Op, err error) {
 		reply.Credentials, ops, err = i.Ledger.Revoke(request, "by "+who.Name)
 		return ops, err
+	})
+}
+
+// Block shuts a user out, or lets them in again.
+func (i *Issuer) Block(who auth.Caller, request *api.BlockRequest) error {
+	return i.Loop.DoAndWrite(func(_ *cluster.Cluster, now time.Time) ([]store.Op, error) {
+		if request.Lift {
+			return i.Ledger.Unblock(request.User), nil
+		}
+		return i.Ledger.Block(request.User, who.Name, now)
 	})
 }
 
@@ -129,7 +161,13 @@ func (i *Issuer) issue(key crypto.PublicKey, to *api.Credential) (*api.Issued, e
 }
 
 // Renew extends the life of a key, which the caller has shown to be its own.
-func (i *Issuer) Renew(id string, key crypto.PublicKey) (*api.Issued, error) {
+func (i *Issuer) Renew(ctx context.Context, id string, key crypto.PublicKey) (*api.Issued, error) {
+	if held, _, err := i.Ledger.Holder(id, time.Now()); err == nil && held.Own {
+		account, err := i.People.Account(ctx, held.Name)
+		if err := cmp.Or(err, trust.CheckAccount(held, account)); err != nil {
+			return nil, err
+		}
+	}
 	var renewed *api.Credential
 	if err := i.Loop.DoAndWrite(func(_ *cluster.Cluster, now time.Time) (ops []store.Op, err error) {
 		renewed, ops, err = i.Ledger.Renew(id, i.Terms().Lifetime, now)

@@ -23,6 +23,7 @@ import (
 	"github.com/rung/rung/rmlite/internal/keylock"
 	"github.com/rung/rung/rmlite/links"
 	"github.com/rung/rung/rmlite/loop"
+	"github.com/rung/rung/rmlite/people"
 	"github.com/rung/rung/rmlite/record"
 )
 
@@ -33,6 +34,7 @@ type Jobs struct {
 	Catalog *catalog.Catalog
 	Files   *files.Files
 	Links   *links.Links
+	People  *people.Directory
 	// Remove takes a finished job out of history for good. It returns history.ErrAbsent for any other.
 	Remove func(ctx context.Context, job uint64) error
 
@@ -120,9 +122,12 @@ func (j *Jobs) Download(ctx context.Context, who auth.Caller, request *api.Downl
 
 // Redeem returns the caller that a task's token stands for.
 func (j *Jobs) Redeem(token string) (auth.Caller, error) {
-	who := auth.Caller{Roles: auth.Job}
-	err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) (err error) {
-		who.Job, who.Name, err = c.Redeem(token)
+	var who auth.Caller
+	err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
+		bearer, err := c.Redeem(token)
+		if who = (auth.Caller{Roles: auth.Job, Name: bearer.User, Job: bearer.Job}); bearer.AsUser {
+			who.Roles = auth.User
+		}
 		return err
 	})
 	return who, err

@@ -69,6 +69,7 @@ type admission func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time
 
 // admit runs an admission while a user's uploads are pinned. The earlier jobs are looked up first, with nothing held.
 func (j *Jobs) admit(ctx context.Context, user string, uploads []string, after []*api.Dependency, step admission) error {
+	step = j.withAccount(ctx, user, step)
 	for {
 		ended, err := j.ended(ctx, after)
 		if errs.NotFound.Has(err) {

@@ -20,6 +20,8 @@ const (
 	Hot         = "hot/"
 	CountersKey = Hot + "counters"
 	IdentityKey = Hot + "identity"
+	// HotAccounts has, by name, the api.Account of each user who has one.
+	HotAccounts = Hot + "account/"
 	HotNodes    = Hot + "node/"
 	HotJobs     = Hot + "work/"
 	// RestoringKey stands while a restore is unfinished, and sorts before the others.

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"strconv"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
@@ -77,6 +79,7 @@ var rules = map[string]rule{
 	api.Cluster_Failover_FullMethodName:     {roles: auth.Admin, anyRM: true},
 
 	api.Trust_CreateToken_FullMethodName:     {roles: auth.Admin},
+	api.Trust_CreateOwnToken_FullMethodName:  {roles: people, atOnce: 1},
 	api.Trust_ListCredentials_FullMethodName: {roles: auth.Admin, atOnce: 1},
 	api.Trust_Revoke_FullMethodName:          {roles: auth.Admin},
 	api.Trust_Block_FullMethodName:           {roles: auth.Admin},
@@ -106,19 +109,22 @@ func (s *server) admit(ctx context.Context, method string, request proto.Message
 	} else if !known {
 		return errs.Unimplemented.Errorf("this RM (%s) does not know the call %.100q; upgrade the RM first", version.String(), method)
 	}
+	if request != nil {
+		s.nameRMs(ctx)
+	}
 	parts, err := s.Leading(ctx, !rule.anyRM)
 	if err != nil && !rule.anyRM {
 		return err
 	}
 	who := caller{Caller: auth.Caller{Roles: auth.Stranger}}
 	if rule.roles != auth.Stranger {
-		if who, err = s.identify(ctx, parts); err != nil {
+		if who, err = s.identify(ctx, parts, rule); err != nil {
 			return err
 		}
 	}
-	if request == nil && who.remote != nil {
+	if request == nil && who.standing != nil {
 		// Only the end of its connection is sure to wake a handler that waits to send or to receive.
-		defer context.AfterFunc(who.standing, func() { _ = who.remote.conn.Close() })()
+		defer context.AfterFunc(who.standing, func() { _ = who.conn.Close() })()
 	}
 	run := func() error { return s.run(ctx, parts, who, rule, request, handle) }
 	// A node's work and an admin's remedies are never held back.
@@ -163,6 +169,13 @@ func refusal(who caller, rule rule) error {
 		return errs.Denied.Errorf("%s is not a node; run the agent as root, or join it with a node's token", who)
 	default:
 		return errs.Denied.Errorf("%s is not a user; use `rung login`", who)
+	}
+}
+
+// nameRMs tells a caller of the other RMs with every answer, a standby's refusal included.
+func (s *server) nameRMs(ctx context.Context) {
+	if alive := s.AliveRMs(); alive != nil {
+		_ = grpc.SetTrailer(ctx, metadata.MD{api.RMsKey: alive}) // It fails only for a call that has ended.
 	}
 }
 

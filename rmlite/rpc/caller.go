@@ -2,6 +2,7 @@ package rpc
 
 import (
 	"context"
+	"io"
 
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/peer"
@@ -9,14 +10,17 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/rmlite/auth"
 	"github.com/rung/rung/rmlite/errs"
+	"github.com/rung/rung/rmlite/trust"
 )
 
 // caller is who made a call, and over what.
 type caller struct {
 	auth.Caller
-	// Over TCP, remote is the connection, and standing ends when its certificate is revoked.
-	remote   *remotePeer
+	// remote is set over TCP.
+	remote *remotePeer
+	// standing, if set, ends when the caller's certificate is revoked or its user is blocked. conn must then be closed.
 	standing context.Context
+	conn     io.Closer
 }
 
 func firstValue(ctx context.Context, key string) string {
@@ -27,11 +31,11 @@ func firstValue(ctx context.Context, key string) string {
 }
 
 // identify finds who is calling. parts is nil on a standby.
-func (s *server) identify(ctx context.Context, parts *Parts) (who caller, err error) {
+func (s *server) identify(ctx context.Context, parts *Parts, rule rule) (who caller, err error) {
 	from, _ := peer.FromContext(ctx)
 	switch end := from.AuthInfo.(type) {
 	case localPeer:
-		who.Caller, err = end.caller(parts)
+		who, err = end.caller(parts)
 	case *remotePeer:
 		who, err = end.caller(ctx, s.Authority, parts)
 	default:
@@ -45,7 +49,34 @@ func (s *server) identify(ctx context.Context, parts *Parts) (who caller, err er
 		if parts == nil {
 			return caller{}, errs.Unavailable.New("this RM is a standby")
 		}
-		who.Caller, err = parts.Jobs.Redeem(tokens[0])
+		if who.Caller, err = parts.Jobs.Redeem(tokens[0]); err == nil {
+			_, err = parts.Issuer.Ledger.Welcome(who.Name)
+		}
+		return who, err
+	}
+	if who.Roles == auth.User {
+		err = s.promote(ctx, parts, &who, rule)
 	}
 	return who, err
+}
+
+// promote makes an admin of a user whom the configuration lists as one. While the name service is down, such a user
+// can still do what any user can.
+func (s *server) promote(ctx context.Context, parts *Parts, who *caller, rule rule) error {
+	admin, err := s.IsAdmin(ctx, who.Name)
+	if admin {
+		who.Roles |= auth.Admin
+	}
+	switch {
+	case rule.roles != auth.Admin:
+		return nil
+	case admin && parts == nil:
+		// A standby has no ledger, and looks for a block only when it matters.
+		ledger, err := s.Authority.LedgerOf(ctx, trust.BlockID(who.Name))
+		if err == nil {
+			_, err = ledger.Welcome(who.Name)
+		}
+		return err
+	}
+	return err
 }

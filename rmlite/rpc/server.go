@@ -51,6 +51,10 @@ type Options struct {
 	AwaitLead func(ctx context.Context, known *api.Term) (*api.Term, error)
 	Election  election.Election
 	Authority *issuer.Authority
+	// IsAdmin reports whether the configuration lists a user as an admin.
+	IsAdmin func(ctx context.Context, user string) (bool, error)
+	// AliveRMs returns the addresses of the RMs, if there are several.
+	AliveRMs func() []string
 	// CallsPerSecond returns each user's limit now in force.
 	CallsPerSecond func() int
 	Log            *slog.Logger

@@ -7,12 +7,16 @@ import (
 	"os"
 	"os/user"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"syscall"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/rmlite/auth"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/trust"
@@ -51,18 +55,26 @@ type localPeer struct {
 	name string
 	// shared is set for an account that tasks run under by default.
 	shared bool
+	// task is set for a task that runs as its user.
+	task bool
+	conn net.Conn
 }
 
 func (localPeer) AuthType() string { return "unix" }
 
-func (p localPeer) caller(parts *Parts) (auth.Caller, error) {
-	if p.uid == 0 {
-		return auth.Caller{Roles: auth.User | auth.Admin | auth.Node, Name: p.name}, nil
+func (p localPeer) caller(parts *Parts) (_ caller, err error) {
+	who := caller{Caller: auth.Caller{Roles: auth.User, Name: p.name}, conn: p.conn}
+	switch {
+	case p.uid == 0:
+		who.Roles |= auth.Admin | auth.Node
+	case p.shared || (parts != nil && parts.Links.IsTaskAccount(p.uid)):
+		err = errs.Denied.Errorf("%s is the account that tasks share, and is never a user; use your own account", p.name)
+	case p.task:
+		err = errs.Denied.Errorf("the RM's socket does not take a task for its user; unset RUNG_ADDR, so that the call goes through the node with RUNG_TOKEN")
+	case parts != nil:
+		who.standing, err = parts.Issuer.Ledger.Welcome(p.name)
 	}
-	if p.shared || (parts != nil && parts.Links.IsTaskAccount(p.uid)) {
-		return auth.Caller{}, errs.Denied.Errorf("%s is the account that tasks share, and is never a user; use your own account", p.name)
-	}
-	return auth.Caller{Roles: auth.User, Name: p.name}, nil
+	return who, err
 }
 
 // peerCredentials identifies the callers on a unix socket.
@@ -87,7 +99,7 @@ func (peerCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.Aut
 	if failure := raw.Control(func(fd uintptr) { cred, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }); failure != nil || err != nil {
 		return nil, nil, errors.Join(failure, err)
 	}
-	peer := localPeer{uid: cred.Uid, name: "root"}
+	peer := localPeer{uid: cred.Uid, name: "root", conn: conn}
 	peer.SecurityLevel = credentials.PrivacyAndIntegrity
 	if cred.Uid != 0 {
 		peer.name = strconv.Itoa(int(cred.Uid))
@@ -98,6 +110,32 @@ func (peerCredentials) ServerHandshake(conn net.Conn) (net.Conn, credentials.Aut
 			return nil, nil, err // a directory service that is down must not rename its users
 		}
 		peer.shared = trust.IsSharedAccount(peer.name)
+		groups, err := peerGroups(raw)
+		if err != nil {
+			return nil, nil, err
+		}
+		peer.task = slices.Contains(groups, api.TaskGroup)
 	}
 	return conn, peer, nil
+}
+
+// peerGroups returns the supplementary groups that the other end had when it connected. x/sys has no call for it.
+func peerGroups(raw syscall.RawConn) ([]uint32, error) {
+	const gidBytes = 4
+	for size := uint32(64 * gidBytes); ; {
+		groups := make([]uint32, size/gidBytes)
+		var errno unix.Errno
+		err := raw.Control(func(fd uintptr) {
+			_, _, errno = unix.Syscall6(unix.SYS_GETSOCKOPT, fd, unix.SOL_SOCKET, unix.SO_PEERGROUPS,
+				uintptr(unsafe.Pointer(&groups[0])), uintptr(unsafe.Pointer(&size)), 0)
+		})
+		switch {
+		case err != nil:
+			return nil, err
+		case errno == 0:
+			return groups[:size/gidBytes], nil
+		case errno != unix.ERANGE: // With that, the kernel has said what size it needs.
+			return nil, errno
+		}
+	}
 }

@@ -115,5 +115,5 @@ func (p *remotePeer) caller(ctx context.Context, authority *issuer.Authority, pa
 	if err != nil {
 		return caller{}, err
 	}
-	return caller{auth.Caller{Roles: rolesOf[held.Role], Name: held.Name, Heard: p.conn.heard}, p, standing}, nil
+	return caller{auth.Caller{Roles: rolesOf[held.Role], Name: held.Name, Heard: p.conn.heard}, p, standing, p.conn}, nil
 }

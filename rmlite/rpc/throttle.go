@@ -70,7 +70,7 @@ func (t *throttle) allowance(of spender, perSecond int) *allowance {
 
 // pass runs a call when its turn comes, or refuses it.
 func (t *throttle) pass(ctx context.Context, who auth.Caller, method string, perSecond int, call func() error) error {
-	a := t.allowance(spender{who.Name, who.Is(auth.Job)}, perSecond)
+	a := t.allowance(spender{who.Name, who.Is(auth.Job) || who.IsTask()}, perSecond)
 	defer a.open.Add(-1)
 	if a.open.Add(1) > maxOpenCalls {
 		return errs.Exhausted.Errorf("%s has %d calls open, which is the most that a user may; close some clients", who.Name, maxOpenCalls)

@@ -46,11 +46,18 @@ func (l *Ledger) AddToken(id string, request *api.CreateTokenRequest, by string,
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	token := &api.Credential{
+	if err := l.checkBlock(request.User); err != nil {
+		return nil, nil, err
+	}
+	token := newToken(id, request, by, now)
+	return token, append(l.prune(now), l.put(token)), nil
+}
+
+func newToken(id string, request *api.CreateTokenRequest, by string, now time.Time) *api.Credential {
+	return &api.Credential{
 		Id: id, Token: true, Role: request.Role, Name: request.User, UsesLeft: request.Uses,
 		MadeBy: by, MadeAt: timestamppb.New(now), ExpiresAt: timestamppb.New(now.Add(request.Ttl.AsDuration())),
 	}
-	return token, append(l.prune(now), l.put(token)), nil
 }
 
 // Presence is what the cluster knows of the node whose name is asked for.
@@ -90,7 +97,7 @@ func (l *Ledger) Join(a Applicant, terms Terms, now time.Time) (*api.Credential,
 		return nil, nil, err
 	}
 	joined := &api.Credential{
-		Id: a.Key, Role: token.Role, Name: token.Name + a.Node,
+		Id: a.Key, Role: token.Role, Name: token.Name + a.Node, Own: token.Own, Uid: token.Uid,
 		MadeBy: token.MadeBy, MadeAt: timestamppb.New(now), ExpiresAt: timestamppb.New(now.Add(terms.Lifetime)),
 	}
 	var ops []store.Op

@@ -35,8 +35,10 @@ type Ledger struct {
 	mu      sync.RWMutex
 	entries map[string]*entry
 	// nodes gives each name's key, unless that is revoked.
-	nodes  map[string]string
-	pruned time.Time
+	nodes map[string]string
+	// welcome has the users who have called and are not blocked. These entries have no credential.
+	welcome map[string]*entry
+	pruned  time.Time
 }
 
 type entry struct {
@@ -45,9 +47,15 @@ type entry struct {
 	revoke   context.CancelFunc
 }
 
+func newEntry() *entry {
+	e := &entry{}
+	e.standing, e.revoke = context.WithCancel(context.Background())
+	return e
+}
+
 // NewLedger returns a ledger of stored credentials.
 func NewLedger(stored ...*api.Credential) *Ledger {
-	l := &Ledger{entries: map[string]*entry{}, nodes: map[string]string{}}
+	l := &Ledger{entries: map[string]*entry{}, nodes: map[string]string{}, welcome: map[string]*entry{}}
 	for _, c := range stored {
 		l.put(c)
 	}
@@ -57,8 +65,7 @@ func NewLedger(stored ...*api.Credential) *Ledger {
 func (l *Ledger) put(c *api.Credential) store.Op {
 	e := l.entries[c.Id]
 	if e == nil {
-		e = &entry{}
-		e.standing, e.revoke = context.WithCancel(context.Background())
+		e = newEntry()
 		l.entries[c.Id] = e
 	}
 	if e.Credential = c; c.Revoked != "" {
@@ -85,7 +92,9 @@ func (l *Ledger) amend(e *entry, change func(*api.Credential)) store.Op {
 
 func isNodeKey(c *api.Credential) bool { return !c.Token && c.Role == api.Role_ROLE_NODE }
 
-func expired(c *api.Credential, now time.Time) bool { return now.After(c.ExpiresAt.AsTime()) }
+func expired(c *api.Credential, now time.Time) bool {
+	return !c.Block && now.After(c.ExpiresAt.AsTime())
+}
 
 // prune drops what expired long ago, at most once an hour.
 func (l *Ledger) prune(now time.Time) (ops []store.Op) {
@@ -93,11 +102,9 @@ func (l *Ledger) prune(now time.Time) (ops []store.Op) {
 		return nil
 	}
 	l.pruned = now
-	for id, e := range l.entries {
+	for _, e := range l.entries {
 		if expired(e.Credential, now.Add(-keepExpired)) {
-			l.withdraw(e)
-			delete(l.entries, id)
-			ops = append(ops, record.Delete(Prefix+id))
+			ops = append(ops, l.drop(e))
 		}
 	}
 	return ops

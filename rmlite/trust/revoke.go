@@ -36,6 +36,8 @@ func (l *Ledger) Revoke(request *api.RevokeRequest, why string) (revoked []*api.
 
 func names(request *api.RevokeRequest, c *api.Credential) bool {
 	switch user := request.GetUser(); {
+	case c.Block:
+		return false
 	case request.GetNode() != "":
 		return isNodeKey(c) && c.Name == request.GetNode()
 	case user != "" && c.Token:

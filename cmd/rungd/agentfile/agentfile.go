@@ -13,10 +13,12 @@ import (
 type File struct {
 	agent.Config `yaml:",inline"`
 	YARN         shuffle.Config `yaml:"yarn"`
+	// Source is for faults that only an RM can find.
+	Source *yamlfile.Source `yaml:"-"`
 }
 
 // Default is the configuration of an agent that has no file.
-func Default() File { return File{agent.DefaultConfig(), shuffle.DefaultConfig()} }
+func Default() File { return File{Config: agent.DefaultConfig(), YARN: shuffle.DefaultConfig()} }
 
 // Load reads and validates a file. What it leaves out has its default.
 func Load(path string) (File, error) {
@@ -25,5 +27,6 @@ func Load(path string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
+	file.Source = source
 	return file, source.Locate(cmp.Or(file.Validate(), yamlfile.Under("yarn", file.YARN.Validate())))
 }

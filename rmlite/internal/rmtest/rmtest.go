@@ -30,6 +30,7 @@ import (
 	"github.com/rung/rung/rmlite/jobs"
 	"github.com/rung/rung/rmlite/links"
 	"github.com/rung/rung/rmlite/loop"
+	"github.com/rung/rung/rmlite/people"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 	"github.com/rung/rung/rmlite/trust"
@@ -92,7 +93,7 @@ func StartIn(t testing.TB, dir string) *Term {
 	r.Links = links.New(links.Options{
 		Loop: r.Loop, Boot: Boot, Rack: func(context.Context, string, string) string { return "/rack" }, Reported: func(int) {},
 	}, state)
-	r.Jobs = &jobs.Jobs{Loop: r.Loop, History: r.History, Catalog: r.Catalog, Files: r.Files, Links: r.Links}
+	r.Jobs = &jobs.Jobs{Loop: r.Loop, History: r.History, Catalog: r.Catalog, Files: r.Files, Links: r.Links, People: new(people.Directory)}
 	ended := make(chan error)
 	go func() {
 		ended <- r.Loop.Run(loop.Outlets{Deliver: r.Links.Deliver, Announce: func(cluster.Effects) {}, Committed: func(time.Duration) {}})

@@ -26,6 +26,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 	stage := t.stage()
 	spec = isolation.Spec{
 		Key: t.key, Job: strconv.FormatUint(uint64(t.id.GetCluster()), 16) + "-" + strconv.FormatUint(t.id.GetJob(), 10),
+		User: t.note.User, Last: t.id.GetIndex()+1 >= stage.GetCount(),
 		Argv: stage.GetCommand(), Dir: stage.GetWorkdir(), Mounts: t.mounts, Rules: a.settings.Load().allowed.rules(t.user()),
 		Room: t.note.Size, Burst: stage.GetBurst(), Pids: int(stage.GetPids()),
 		TimeLimit: stage.GetTimeLimit().AsDuration(), Grace: stage.GetGrace().AsDuration(),

@@ -5,7 +5,7 @@ TOOLS   := $(CURDIR)/bin/tools
 # The seed of every property test. With 0 each run draws its own.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo package test test-race test-package test-upgrade test-vm test-install frameworks test-frameworks bench-frameworks test-yarn bench-yarn spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers bench-all clean
+.PHONY: build demo package test test-race test-package test-upgrade test-vm test-install frameworks test-frameworks bench-frameworks test-yarn bench-yarn spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers-v2 bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 # Tasks run rung inside their images, so it must need no C library.
@@ -118,12 +118,16 @@ BENCH = RUNG_TEST_BIN='$(CURDIR)/bin' go test -run='^$$' -bench='$(or $(RUN),.)'
 bench: build
 	$(BENCH) ./bench/launch
 
-# Rung beside crun, runc and a bare fork and exec, into bench/out/peers.json.
+# Rung beside crun, runc, bubblewrap and a bare fork and exec, into bench/out/peers.json.
 bench-peers-host: build
-	.ci/apt-install crun runc
+	.ci/apt-install crun runc bubblewrap
 	$(BENCH) ./bench/peers
 
-# The same, and then beside Slurm and Nomad in the guest, into bench/out/guest.json.
+# Rung beside a bare fork and exec on cgroup v2, in the guest, into bench/out/peers-v2.json.
+bench-peers-v2: build
+	bench/guest/ratios.sh
+
+# The rows of this host, and then Rung beside Slurm and Nomad in the guest, into bench/out/guest.json.
 bench-peers: bench-peers-host
 	bench/guest/run.sh
 

@@ -40,7 +40,7 @@ func BenchmarkArray(b *testing.B) {
 	limit := max(before, forkRate(b))
 	measure.Report("fork and exec", limit, "a second")
 	measure.Report(fmt.Sprintf("an array of %d, submit to durable result", *arraySize), rate, "a second")
-	measure.Report("the array over fork and exec", rate/limit, "", measure.AtLeast(1.0/6), measure.AtLeast(1.0/3))
+	measure.Report("the array over fork and exec", rate/limit, "", measure.AtLeast(0.5))
 }
 
 func BenchmarkSeparateJobs(b *testing.B) {

@@ -20,6 +20,8 @@ type Rig struct {
 	*harness.Cluster
 	RM, Agent *harness.Daemon
 	API       *client.Client
+	// Image is what the loads of True run in. Empty means the host's files.
+	Image string
 }
 
 // NewRig starts the daemons. The agent gets the text of a configuration file, and further flags.
@@ -79,11 +81,24 @@ func (r *Rig) Attempt(job uint64, stage string) *api.Attempt {
 	return client.Latest(task)
 }
 
+// In returns the same rig, with its loads in an image.
+func (r *Rig) In(image string) *Rig {
+	in := *r
+	in.Image = image
+	return &in
+}
+
+func (r *Rig) trivialJob(count int) *api.JobSpec {
+	stage := Stage(count, True)
+	stage.Image = r.Image
+	return Job(stage)
+}
+
 // ArrayRate is the tasks a second of one job.
 func (r *Rig) ArrayRate(count int) float64 {
 	r.T.Helper()
 	var job *api.Job
-	took := Time(func() { job = r.Complete(Job(Stage(count, True))) })
+	took := Time(func() { job = r.Complete(r.trivialJob(count)) })
 	if int(job.Tasks.Succeeded) != count {
 		r.T.Fatalf("%d of %d tasks succeeded", job.Tasks.Succeeded, count)
 	}
@@ -91,14 +106,19 @@ func (r *Rig) ArrayRate(count int) float64 {
 }
 
 // JobRate is the jobs a second when each has one task. Sixteen callers each submit one and wait for it.
-func (r *Rig) JobRate(count int) float64 {
+// The jobs come from the users in turn, or else from root.
+func (r *Rig) JobRate(count int, users ...*client.Client) float64 {
 	r.T.Helper()
-	return Rate(r.T, count, 16, func(int) error {
-		job, err := r.API.Start(r.T.Context(), Job(Stage(1, True)))
+	if len(users) == 0 {
+		users = []*client.Client{r.API}
+	}
+	return Rate(r.T, count, 16, func(i int) error {
+		user := users[i%len(users)]
+		job, err := user.Start(r.T.Context(), r.trivialJob(1))
 		if err != nil {
 			return fmt.Errorf("submit: %w", err)
 		}
-		ended, err := r.API.Wait(r.T.Context(), job)
+		ended, err := user.Wait(r.T.Context(), job)
 		if err != nil {
 			return err
 		}
@@ -108,5 +128,5 @@ func (r *Rig) JobRate(count int) float64 {
 
 // IdleLatencies times jobs of one task on the idle node, in milliseconds.
 func (r *Rig) IdleLatencies(count int) []float64 {
-	return Latencies(count, func() { r.Complete(Job(Stage(1, True))) })
+	return Latencies(count, func() { r.Complete(r.trivialJob(1)) })
 }

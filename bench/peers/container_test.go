@@ -110,7 +110,7 @@ func container(b *testing.B, name, parent string) *contender {
 		bundles <- dir
 	}
 	firstLine, _, _ := strings.Cut(string(version), "\n")
-	return spawning(b, name, firstLine, containerSettings, func(int) error {
+	return spawning(b, firstLine, containerSettings, func(int) error {
 		dir := <-bundles
 		defer func() { bundles <- dir }()
 		return measure.Spawn(program, "--root", state+"/state", "run", "--no-new-keyring", "--no-pivot", "--bundle", dir, filepath.Base(dir))

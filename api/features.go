@@ -8,6 +8,9 @@ type feature struct {
 	neededBy func(job *JobSpec, stage *StageSpec) bool
 }
 
+// FeatureRetime is needed by no stage, but by a change to one whose tasks are on nodes.
+const FeatureRetime = "changing the time limit of a running task"
+
 var features = []feature{
 	{"leases on writable mounts", func(_ *JobSpec, stage *StageSpec) bool { return stage.NeedsLease() }},
 	// An older agent would ignore the image's command and the job's logins, override its ENV, and keep it read-only.

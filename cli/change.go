@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/indexes"
 	"github.com/rung/rung/internal/plural"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/rmconn"
@@ -18,15 +20,19 @@ import (
 func (a *app) cancelCommand() *cobra.Command {
 	var (
 		stage string
+		tasks indexes.Set
 		wait  bool
 	)
 	command := &cobra.Command{
-		Use:   "cancel JOB...",
-		Short: "Cancel jobs",
+		Use:   "cancel (JOB... | JOB STAGE/INDEXES...)",
+		Short: "Cancel jobs, or some tasks of an array",
 		Long: `Cancel jobs. Their tasks get TERM and, after their grace, KILL. Then each job's cleanup runs.
+If only some tasks are cancelled, the others of their stage go on. The job then ends as cancelled, and can be retried.
 Inside a task, --stage needs no JOB.`,
 		Example: `  rung cancel 42 43
   rung cancel --wait 42
+  rung cancel 42 --index 3,10-19
+  rung cancel 42 map/7
   rung cancel --stage round-1`,
 		SuggestFor:        []string{"kill", "stop", "scancel"},
 		ValidArgsFunction: a.completeJobs(unfinished...),
@@ -34,6 +40,13 @@ Inside a task, --stage needs no JOB.`,
 	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
 		if command.Flags().Changed("stage") && stage == "" {
 			return misuse("--stage is empty; name a stage, or leave it out to cancel the whole job")
+		}
+		if tasks != nil || slices.ContainsFunc(args, namesTasks) {
+			requests, err := tasksToCancel(args, stage, tasks)
+			if err != nil {
+				return err
+			}
+			return cancelTasks(ctx, c, requests, wait)
 		}
 		jobs, err := jobsOrOwn(args, stage)
 		if err != nil {
@@ -56,7 +69,12 @@ Inside a task, --stage needs no JOB.`,
 			return err
 		}), failure)
 	})
-	command.Flags().StringVar(&stage, "stage", "", "cancel only the stage `NAME`, which a master added")
+	command.Flags().StringVar(&stage, "stage", "", "cancel only the stage `NAME`, which a master added; with --index, any stage")
+	command.Flags().Func("index", "cancel only the tasks with these `INDEXES`, such as 3,10-19", func(text string) error {
+		more, err := indexes.Parse(text)
+		tasks = indexes.Of(append(tasks, more...)...)
+		return err
+	})
 	command.Flags().BoolVar(&wait, "wait", false, "wait until they have ended")
 	return command
 }

@@ -74,14 +74,7 @@ func addStageFlags(command *cobra.Command) *stageFlags {
 func (f *stageFlags) addPlacement() {
 	flags, stage := f.flags, f.stage
 	flags.StringVar(&stage.Node, "node", "", "run only on the node `NAME`")
-	flags.Func("constraint", "run only on nodes with this `LABEL=VALUE`", func(text string) error {
-		label, value, found := strings.Cut(text, "=")
-		if !found {
-			return fmt.Errorf("expected LABEL=VALUE but found %.60q", text)
-		}
-		stage.Constraints[label] = value
-		return nil
-	})
+	labelFlag(flags, stage.Constraints, "constraint", "run only on nodes with this `LABEL=VALUE`")
 	flags.Func("prefer", "wait a short while for this `HOST`, or /RACK", func(text string) error {
 		for place := range strings.SplitSeq(text, ",") {
 			if strings.HasPrefix(place, "/") {
@@ -150,6 +143,7 @@ func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
 		}
 		return nil
 	})
+	flags.BoolVar(&f.spec.Hold, "hold", false, "start only when the job is released")
 	flags.BoolVar(&f.spec.Notify, "notify", false, "send a failure through the admin's alert hooks")
 	flags.BoolVar(&f.spec.Singleton, "singleton", false, "refuse the job while you have an unfinished one of the same name")
 	completeFlag(command, "node", a.completeNodes)
@@ -241,6 +235,7 @@ func (f *jobFlags) finish(s *client.Submission) error {
 	spec.Name, spec.Queue = cmp.Or(f.spec.Name, spec.Name), cmp.Or(f.spec.Queue, spec.Queue)
 	spec.After, spec.Depends = append(spec.After, f.spec.After...), append(spec.Depends, f.spec.Depends...)
 	spec.Notify, spec.Singleton = spec.Notify || f.spec.Notify, spec.Singleton || f.spec.Singleton
+	spec.Hold = spec.Hold || f.spec.Hold
 	if f.command.Flags().Changed("priority") {
 		spec.Priority = f.spec.Priority
 	}

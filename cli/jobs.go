@@ -114,7 +114,7 @@ func tabulateJobs(screen *console.Screen, print func(string), jobs iter.Seq2[*ap
 		if err != nil {
 			return err
 		}
-		cells := []string{number(job.Id), clip(safe(job.Name), 40), job.User, job.Queue, job.State.Word(),
+		cells := []string{number(job.Id), clip(safe(job.Name), 40), job.User, job.Queue, stateAndHold(job),
 			clock(job.SubmittedAt), span(job.StartedAt, job.EndedAt), tally(job.Tasks)}
 		if annotated {
 			cells = append(cells, briefAnnotations(job))

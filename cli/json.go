@@ -34,6 +34,8 @@ type jobJSON struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	FetchedAt   timeJSON          `json:"fetched_at,omitempty"`
 	Lost        []string          `json:"lost,omitempty"`
+	Hold        *holdJSON         `json:"hold,omitempty"`
+	FrontAt     timeJSON          `json:"front_at,omitempty"`
 }
 
 func jobToJSON(job *api.Job) jobJSON {
@@ -41,7 +43,7 @@ func jobToJSON(job *api.Job) jobJSON {
 		job.Id, job.Name, job.User, job.Queue, job.State.Word(), job.Reason,
 		timeToJSON(job.SubmittedAt), timeToJSON(job.StartedAt), timeToJSON(job.EndedAt),
 		countsToJSON(job.Tasks), usageToJSON(job.Usage), mapped(job.Stages, stageToJSON), job.Annotations,
-		timeToJSON(job.FetchedAt), mapped(job.Lost, api.Loss.Word),
+		timeToJSON(job.FetchedAt), mapped(job.Lost, api.Loss.Word), holdToJSON(job.Hold), timeToJSON(job.FrontAt),
 	}
 }
 

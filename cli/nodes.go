@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -15,27 +14,26 @@ import (
 	"github.com/rung/rung/client"
 )
 
-// drainPoll is how often `drain --wait` looks at a node.
-const drainPoll = 100 * time.Millisecond
-
 type nodeJSON struct {
-	Name      string            `json:"name"`
-	State     string            `json:"state"`
-	Rack      string            `json:"rack"`
-	Reason    string            `json:"reason"`
-	Room      roomJSON          `json:"room"`
-	Used      roomJSON          `json:"used"`
-	Attempts  uint32            `json:"attempts"`
-	Labels    map[string]string `json:"labels,omitempty"`
-	Address   string            `json:"address"`
-	Version   string            `json:"version"`
-	Connected bool              `json:"connected"`
-	JobDirs   []uint64          `json:"job_dirs,omitempty"`
+	Name        string            `json:"name"`
+	State       string            `json:"state"`
+	Rack        string            `json:"rack"`
+	Reason      string            `json:"reason"`
+	Room        roomJSON          `json:"room"`
+	Used        roomJSON          `json:"used"`
+	Attempts    uint32            `json:"attempts"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Address     string            `json:"address"`
+	Version     string            `json:"version"`
+	Connected   bool              `json:"connected"`
+	JobDirs     []uint64          `json:"job_dirs,omitempty"`
+	Maintenance []*drainJSON      `json:"maintenance,omitempty"`
 }
 
 func nodeToJSON(n *api.Node) nodeJSON {
 	return nodeJSON{
 		n.Name, n.State.Word(), n.Rack, n.Reason, roomToJSON(n.Room), roomToJSON(n.Used), n.Attempts, n.Labels, n.Address, n.Version, n.Connected, n.JobDirs,
+		mapped(n.Maintenance, drainToJSON),
 	}
 }
 
@@ -83,7 +81,7 @@ func nodeRow(node *api.Node) []string {
 	return []string{
 		node.Name, node.State.Word(), node.Rack,
 		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), number(node.Attempts),
-		node.Version, node.Reason,
+		node.Version, reasonOrPlan(node),
 	}
 }
 
@@ -98,60 +96,6 @@ func (a *app) nodeCommand(command *cobra.Command, act func(context.Context, *cli
 		return forEach(a, args, func(node string) error { return act(ctx, c, &api.NodeRef{Node: node}) })
 	})
 	return command
-}
-
-func (a *app) drainCommand() *cobra.Command {
-	var (
-		request = &api.DrainRequest{}
-		wait    bool
-	)
-	command := a.nodeCommand(&cobra.Command{
-		Use:   "drain NODE...",
-		Short: "Give nodes no new work",
-		Long: `Give nodes no new work until they are resumed. Their tasks run on, or at the deadline move elsewhere without
-using up a retry. A drain survives restarts of the node and of the RM.`,
-		Example: "  rung drain node7 --reason 'new disk' --deadline 30m --wait",
-	}, func(ctx context.Context, c *client.Client, node *api.NodeRef) error {
-		request.Node = node.Node
-		_, err := c.Drain(ctx, request)
-		return err
-	})
-	command.PostRunE = a.online(func(ctx context.Context, c *client.Client, nodes []string) error {
-		if !wait {
-			return nil
-		}
-		return forEach(a, nodes, func(node string) error { return awaitEmpty(ctx, c, node) })
-	})
-	command.Flags().StringVar(&request.Reason, "reason", "", "tell others why, in this `TEXT`")
-	durationFlag(command.Flags(), &request.Deadline, "deadline", "move the tasks that still run after this `duration`")
-	command.Flags().BoolVar(&wait, "wait", false, "wait until the nodes hold no tasks and, up to the deadline, no job's directory")
-	return command
-}
-
-func awaitEmpty(ctx context.Context, c *client.Client, node string) error {
-	for ; ; time.Sleep(drainPoll) {
-		detail, err := c.GetNode(ctx, &api.NodeRef{Node: node})
-		switch {
-		case err != nil:
-			return err
-		case detail.Drain == nil:
-			return fmt.Errorf("%s was resumed before it was empty", node)
-		case detail.Node.GetAttempts() == 0 && !detail.AwaitsJobDirs:
-			return nil
-		}
-	}
-}
-
-func (a *app) resumeCommand() *cobra.Command {
-	return a.nodeCommand(&cobra.Command{
-		Use:        "resume NODE...",
-		Short:      "End the drain of nodes",
-		Example:    "  rung resume node7",
-		SuggestFor: []string{"undrain", "uncordon"},
-	}, func(ctx context.Context, c *client.Client, node *api.NodeRef) error {
-		_, err := c.Resume(ctx, node)
-		return err
-	})
 }
 
 func (a *app) pardonCommand() *cobra.Command {

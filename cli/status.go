@@ -144,6 +144,7 @@ func (a *app) showHeading(job *api.Job) {
 	}
 	a.line(fmt.Sprintf("Job %d (%s): %s", job.Id, safe(job.Name), state))
 	a.line(safe(fmt.Sprintf("Submitted %s by %s to the queue %s", clock(job.SubmittedAt), job.User, job.Queue)))
+	a.showPlace(job)
 }
 
 func (a *app) showStages(job *api.Job) {

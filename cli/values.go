@@ -35,12 +35,31 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := yamlfile.ParseDuration(text); err == nil {
 		return now.Add(-ago), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); err == nil {
-			return at, nil
-		}
+	if at, ok := parseDate(text, now.Location()); ok {
+		return at, nil
 	}
 	return now, fmt.Errorf("cannot read %.60q as a time; write how long ago, like 2h or 7d, or a date, like 2025-03-31 or 2025-03-31T14:00", text)
+}
+
+// parseDate reads a date, or a date and time.
+func parseDate(text string, zone *time.Location) (at time.Time, ok bool) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if at, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), zone); err == nil {
+			return at, true
+		}
+	}
+	return at, false
+}
+
+func labelFlag(flags *pflag.FlagSet, into map[string]string, name, usage string) {
+	flags.Func(name, usage, func(text string) error {
+		label, value, found := strings.Cut(text, "=")
+		if !found {
+			return fmt.Errorf("expected LABEL=VALUE but found %.60q", text)
+		}
+		into[label] = value
+		return nil
+	})
 }
 
 var states = []api.State{

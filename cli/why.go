@@ -79,12 +79,6 @@ type whyNodeJSON struct {
 	Evidence  []evidenceJSON `json:"evidence"`
 }
 
-type drainJSON struct {
-	By       string   `json:"by"`
-	Reason   string   `json:"reason"`
-	Deadline timeJSON `json:"deadline"`
-}
-
 type checkJSON struct {
 	Code    string   `json:"code"`
 	Failing bool     `json:"failing"`
@@ -102,7 +96,8 @@ type evidenceJSON struct {
 }
 
 func detailToJSON(d *api.NodeDetail) whyNodeJSON {
-	out := whyNodeJSON{
+	return whyNodeJSON{
+		Drain:    drainToJSON(d.Drain),
 		nodeJSON: nodeToJSON(d.Node), LastHeard: timeToJSON(d.LastHeard), Reserve: roomToJSON(d.Reserve), Verdict: d.Verdict, Until: timeToJSON(d.Until),
 		Checks: mapped(d.Checks, func(c *api.Check) checkJSON {
 			return checkJSON{c.Code, c.Failing, c.Text, c.Advice, timeToJSON(c.Since)}
@@ -111,10 +106,6 @@ func detailToJSON(d *api.NodeDetail) whyNodeJSON {
 			return evidenceJSON{e.Job, e.Task, e.User, e.Reason, timeToJSON(e.At)}
 		}),
 	}
-	if d.Drain != nil {
-		out.Drain = &drainJSON{d.Drain.By, d.Drain.Reason, timeToJSON(d.Drain.Deadline)}
-	}
-	return out
 }
 
 func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error {
@@ -138,10 +129,7 @@ func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error 
 	if !node.Connected {
 		a.line("Its agent is not connected" + after(", and was last heard at ", clock(detail.LastHeard)) + ".")
 	}
-	if drain := detail.Drain; drain != nil {
-		a.line(safe(fmt.Sprintf("`rung resume %s` ends the drain by %s%s%s.",
-			node.Name, drain.By, after(", which moves its tasks at ", clock(drain.Deadline)), after(": ", drain.Reason))))
-	}
+	a.showDrains(detail)
 	var failing []string
 	for _, check := range detail.Checks {
 		if check.Failing {

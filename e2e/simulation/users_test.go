@@ -52,9 +52,10 @@ func (w *world) actAsUser(n *node) {
 		count := w.rng.Uint32N(5)
 		w.log(fmt.Sprint("scale ", r.job, " to ", count, ": ", w.rm.Scale(r.job, "", count, w.now)))
 	case roll < 96:
-		w.log(fmt.Sprint("drain ", n.name, ": ", w.rm.Drain(n.name, &api.Drain{Deadline: timestamppb.New(w.now.Add(time.Second))}, w.now)))
+		_, err := w.rm.Drain([]string{n.name}, &api.Drain{Deadline: timestamppb.New(w.now.Add(time.Second))}, false, w.now)
+		w.log(fmt.Sprint("drain ", n.name, ": ", err))
 	default:
-		w.log(fmt.Sprint("resume ", n.name, ": ", w.rm.Drain(n.name, nil, w.now)))
+		w.log(fmt.Sprint("resume ", n.name, ": ", w.rm.Resume([]string{n.name}, false, w.now)))
 	}
 }
 
@@ -211,7 +212,7 @@ func (w *world) hotJobs() []*api.Job {
 func (w *world) tidyUp() {
 	for _, n := range w.rm.Nodes("", len(w.nodes)) {
 		if n.State == api.NodeState_NODE_STATE_DRAINING {
-			must(w.rm.Drain(n.Name, nil, w.now))
+			must(w.rm.Resume([]string{n.Name}, false, w.now))
 		}
 	}
 	for _, job := range w.hotJobs() {

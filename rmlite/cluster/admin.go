@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -14,28 +13,6 @@ func (c *Cluster) named(name string) (*node, error) {
 		return n, nil
 	}
 	return nil, errs.NotFound.Errorf("there is no node %q; `rung nodes` lists them", name)
-}
-
-// Drain stops new work on a node. What it leaves out stays as an earlier drain had it. A nil drain resumes the node.
-func (c *Cluster) Drain(name string, drain *api.Drain, now time.Time) error {
-	c.now = now
-	n, err := c.named(name)
-	if err != nil {
-		return err
-	}
-	if drain != nil && n.Drain != nil {
-		if drain.Reason == "" {
-			drain.By, drain.Reason = n.Drain.By, n.Drain.Reason
-		}
-		drain.Deadline = cmp.Or(drain.Deadline, n.Drain.Deadline)
-	}
-	n.Drain = drain
-	c.save(n)
-	c.publish(n)
-	if c.pastDeadline(n) {
-		c.evict(n)
-	}
-	return nil
 }
 
 // Pardon clears the evidence against a node.

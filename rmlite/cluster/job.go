@@ -83,6 +83,7 @@ func (c *Cluster) admit(parts *record.Parts) *job {
 	owner.specBytes += j.specBytes + j.addedBytes
 	owner.names[j.Summary.Name]++
 	c.await(j)
+	c.holdIfAsked(j)
 	if j.spec.Attached {
 		c.attached[j.id] = j
 	}
@@ -126,6 +127,7 @@ func (c *Cluster) advance(j *job) {
 	if j.Outcome == undecided {
 		j.Outcome = succeeded
 	}
+	j.Summary.Hold, j.Summary.FrontAt = nil, nil // Neither applies to a cleanup.
 	if j.cleanup != nil && !j.Dispatched {
 		c.stopStage(j.cleanup, cancelled, "")
 	}
@@ -147,6 +149,10 @@ func (c *Cluster) finishStage(s *stage) bool {
 	}
 	if s.Summary.State == failed && j.Outcome == undecided {
 		j.Outcome, j.Summary.Reason = failed, s.failure()
+		c.save(j)
+	}
+	if s.Summary.State == cancelled && j.Outcome == undecided {
+		j.Outcome, j.Summary.Reason = cancelled, s.cancelledTasks()
 		c.save(j)
 	}
 	if !s.swept {

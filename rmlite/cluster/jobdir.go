@@ -72,7 +72,7 @@ func (n *node) keptJobs() (jobs []uint64) {
 
 // awaitsJobDirs ends at a drain's deadline. A directory cannot be moved, and the job of a service never ends.
 func (c *Cluster) awaitsJobDirs(n *node) bool {
-	return n.Drain != nil && !c.pastDeadline(n) && len(n.keptJobs()) > 0
+	return c.drainOf(n) != nil && !c.pastDeadline(n) && len(n.keptJobs()) > 0
 }
 
 // refillsJobDirs reports whether a retry needs what the job's tasks had left in its directories, which are gone.

@@ -30,6 +30,8 @@ type node struct {
 	// unstored counts, for each stage, those whose outputs wait for the RM's storage.
 	unstored  map[*stage]int
 	forgotten bool
+	// drainsChangeAt is the next start, deadline or end among its drains, or zero.
+	drainsChangeAt time.Time
 }
 
 func (c *Cluster) addNode(saved *record.Node) *node {
@@ -65,11 +67,11 @@ func (n *node) heldTasks() []*task {
 	return tasks
 }
 
-func (n *node) accepts() sched.Accepts {
+func (c *Cluster) accepts(n *node) sched.Accepts {
 	switch {
-	case n.link == nil, n.verdict.Standing == blacklist.Barred, n.Offer.GetNoCleanups():
+	case n.link == nil, n.verdict.Standing == blacklist.Barred, n.Offer.GetNoCleanups(), c.forcedEmpty(n):
 		return sched.AcceptsNothing
-	case n.Drain != nil, n.Offer.GetUnhealthy() != "", n.verdict.Paused:
+	case c.drainOf(n) != nil, n.Offer.GetUnhealthy() != "", n.verdict.Paused:
 		return sched.AcceptsCleanup
 	default:
 		return sched.AcceptsAll
@@ -78,8 +80,9 @@ func (n *node) accepts() sched.Accepts {
 
 // publish tells the scheduler what a node can take now, and takes back the backlog of one that takes no work.
 func (c *Cluster) publish(n *node) {
-	accepts := n.accepts()
-	away := n.Lost || n.Drain != nil || n.Offer.GetUnhealthy() != ""
+	accepts := c.accepts(n)
+	n.drainsChangeAt = c.nextDrainChange(n)
+	away := n.Lost || c.drainOf(n) != nil || n.Offer.GetUnhealthy() != ""
 	c.blacklist.SetAway(n.name, away)
 	if n.Lost {
 		c.lost[n.name] = true
@@ -90,7 +93,7 @@ func (c *Cluster) publish(n *node) {
 		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(),
 		Mounts: n.Offer.GetMounts(), FailingMounts: n.Offer.GetFailingMounts(),
 		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: accepts, Limit: n.verdict.Limit,
-		Away: away || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features,
+		Away: away || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
 	})
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return
@@ -129,19 +132,6 @@ func (c *Cluster) applyVerdicts() {
 		n.Blacklist = c.blacklist.Save(name)
 		c.save(n)
 		c.publish(n)
-	}
-}
-
-func (c *Cluster) pastDeadline(n *node) bool {
-	return n.Drain.GetDeadline() != nil && !c.now.Before(n.Drain.Deadline.AsTime())
-}
-
-// evict moves what still runs on a node at its drain's deadline. What may not be run again is left to finish.
-func (c *Cluster) evict(n *node) {
-	for _, t := range n.heldTasks() {
-		if t.stage.movable() {
-			c.stop(t, fmt.Sprintf("node %s was drained%s", n.name, t.stage.kind.afterMoving()))
-		}
 	}
 }
 

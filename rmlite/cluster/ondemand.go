@@ -137,7 +137,7 @@ func (c *Cluster) setWants(s *stage, request *api.AllocateRequest) (refused map[
 	refused = map[string]string{}
 	for _, asked := range request.Wants {
 		count := max(0, min(int(asked.Count)-onTheirWay[asked.Key], allowed))
-		if count == 0 {
+		if count == 0 || s.onHold() {
 			continue
 		}
 		w, err := c.want(s, asked)

@@ -56,7 +56,7 @@ func (c *Cluster) checkNodes(deaf time.Duration) {
 			}
 		}
 		busy := len(n.tasks) > 0
-		if (c.expired(n) && (busy || !n.Lost)) || (busy && c.pastDeadline(n)) || n.needsRenewal() {
+		if (c.expired(n) && (busy || !n.Lost)) || (busy && c.pastDeadline(n)) || c.drainsAreDue(n) || n.needsRenewal() {
 			due[name] = n
 		}
 	}
@@ -75,7 +75,9 @@ func (c *Cluster) checkNodes(deaf time.Duration) {
 		if c.expired(n) {
 			c.miss(n)
 		}
-		if c.pastDeadline(n) {
+		if c.drainsAreDue(n) {
+			c.drainsChanged(n)
+		} else if c.pastDeadline(n) {
 			c.evict(n)
 		}
 		c.renewLeases(n)

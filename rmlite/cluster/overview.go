@@ -31,7 +31,7 @@ func (c *Cluster) nodeView(n *node) *api.Node {
 	view := &api.Node{
 		Name: n.name, Rack: n.rack, Room: n.Offer.GetRoom(), Used: api.NewRoom(used), Attempts: uint32(len(n.tasks)),
 		Version: n.Hello.Version, Address: n.Hello.Address, Labels: n.Offer.GetLabels(), Connected: n.link != nil,
-		Mounts: slices.Concat(n.Offer.GetMounts(), n.Offer.GetFailingMounts()), JobDirs: n.keptJobs(),
+		Mounts: slices.Concat(n.Offer.GetMounts(), n.Offer.GetFailingMounts()), JobDirs: n.keptJobs(), Maintenance: c.maintenanceOf(n),
 	}
 	view.State, view.Reason = c.nodeState(n)
 	if usual := c.usualAccount(); usual != n.Hello.AccountUid {
@@ -45,18 +45,18 @@ func (c *Cluster) nodeView(n *node) *api.Node {
 }
 
 func (c *Cluster) nodeState(n *node) (api.NodeState, string) {
-	switch {
+	switch drain := c.drainOf(n); {
 	case n.Lost && len(n.tasks) > 0:
 		return api.NodeState_NODE_STATE_LOST, fmt.Sprintf("silent for over %s, and %d attempts wait for it; check the host and its agent, or `rung forget %s` if it is off for good",
 			c.config.NodeExpiry, len(n.tasks), n.name)
 	case n.Lost:
 		return api.NodeState_NODE_STATE_LOST, fmt.Sprintf("silent for over %s; check the host and its agent, or `rung forget %s`", c.config.NodeExpiry, n.name)
-	case n.Drain != nil:
+	case drain != nil:
 		left := fmt.Sprintf("%d attempts", len(n.tasks))
 		if jobs := len(n.keptJobs()); jobs > 0 {
 			left += " and the directories of " + plural.Count(jobs, "job")
 		}
-		return api.NodeState_NODE_STATE_DRAINING, fmt.Sprintf("drained by %s: %s; %s remain", n.Drain.By, cmp.Or(n.Drain.Reason, "no reason given"), left)
+		return api.NodeState_NODE_STATE_DRAINING, fmt.Sprintf("drained by %s: %s; %s remain", drain.By, cmp.Or(drain.Reason, "no reason given"), left)
 	case n.Offer.GetUnhealthy() != "":
 		return api.NodeState_NODE_STATE_UNHEALTHY, n.Offer.Unhealthy
 	case n.verdict.Standing == blacklist.Barred:
@@ -91,8 +91,8 @@ func (c *Cluster) Node(name string, now time.Time) (*api.NodeDetail, error) {
 		return nil, err
 	}
 	verdict := c.blacklist.Verdict(name, now)
-	detail := &api.NodeDetail{Node: c.nodeView(n), Checks: n.checks, Verdict: verdict.Reason, Drain: n.Drain, Reserve: n.Offer.GetReserve()}
-	detail.AwaitsJobDirs = c.awaitsJobDirs(n)
+	detail := &api.NodeDetail{Node: c.nodeView(n), Checks: n.checks, Verdict: verdict.Reason, Drain: c.drainOf(n), Reserve: n.Offer.GetReserve()}
+	detail.AwaitsJobDirs, detail.Tasks = c.awaitsJobDirs(n), n.nodeTasks()
 	if !n.Lost {
 		detail.LastHeard = timestamppb.New(n.heard)
 	}

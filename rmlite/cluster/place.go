@@ -71,10 +71,7 @@ func (c *Cluster) newAttempt(slot *sched.Slot) *task {
 	if s.kind == onDemand {
 		t = s.newOnDemandTask(slot.Demand, c.now)
 	} else if t == nil {
-		// Every task below Next has a record, so one that the scheduler passed over for a nearer one gets its own now.
-		for s.Next < index {
-			c.save(s.newTask(s.Next))
-		}
+		c.passOver(s, index)
 		t = s.newTask(index)
 	}
 	c.counters.Serial++
@@ -124,9 +121,7 @@ func (c *Cluster) hold(t *task, slot *sched.Slot) {
 func (c *Cluster) readmit(t *task) {
 	s, attempt, demand := t.stage, t.attempt(), t.stage.demand
 	if s.kind == onDemand {
-		ask := c.ask(s, s.spec)
-		ask.Size = t.size().Value()
-		demand = c.sched.Open(ask, c.now)
+		demand = c.openFor(t)
 		defer c.sched.Close(demand)
 	}
 	c.hold(t, c.sched.Adopt(demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), attempt.StartedAt != nil))

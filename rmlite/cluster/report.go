@@ -123,6 +123,9 @@ func (c *Cluster) reconcile(n *node, held []*api.Held, doubt string) {
 		if t.Stopping != "" {
 			t.orderStop(orders)
 		}
+		if t.stage.Retimed {
+			t.orderTimeLimit(orders)
+		}
 	}
 	for _, t := range n.heldTasks() {
 		switch {

@@ -143,12 +143,12 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 }
 
 func reopen(s *record.Stage, tasks []*record.Task) {
-	s.Begun, s.Stopping, s.Regrouping, s.Tries, s.Failed = false, undecided, false, nil, nil
+	s.Begun, s.Stopping, s.Regrouping, s.Tries, s.Failed, s.Dropped = false, undecided, false, nil, nil, nil
 	summary := s.Summary
 	summary.State, summary.EndedAt, summary.Failures = pending, nil, nil
 	counts := &api.Counts{Pending: summary.Count - min(s.Next, summary.Count), Succeeded: s.Next - uint32(len(tasks))}
 	for _, t := range tasks {
-		t.Tries = nil
+		t.Tries, t.Cancelled = nil, false
 		if t.Summary.Index < summary.Count {
 			t.Summary.State = pending
 			counts.Pending++

@@ -135,8 +135,10 @@ func (s *story) play(words []string) {
 		err = s.Cancel(s.number(args[0]), "", "ada", s.now)
 	case "scale": // JOB COUNT
 		err = s.Scale(s.number(args[0]), "", uint32(s.number(args[1])), s.now)
-	case "drain": // NODE [DEADLINE [REASON...]]
-		err = s.drain(args[0], args[1:])
+	case "drain", "force", "maintain", "resume", "unplan":
+		err = s.playDrain(event, args[0], args[1:])
+	case "hold", "admin-hold", "release", "update", "admin-update", "cancel-tasks":
+		err = s.playChange(event, s.number(args[0]), args[1:])
 	case "want", "allocate", "launch", "stop":
 		err = s.playMaster(event, args)
 	case "keep", "keep-stray", "overflow", "removed", "kept":
@@ -187,16 +189,6 @@ func (s *story) submitFile(text string) error {
 	s.must(jobspec.Normalize(job.Spec))
 	_, err = s.Submit(cluster.Submission{User: "ada", RequestID: text, Spec: job.Spec}, s.now)
 	return err
-}
-
-func (s *story) drain(node string, args []string) error {
-	drain := &api.Drain{By: "root"}
-	if len(args) > 0 {
-		wait, err := time.ParseDuration(args[0])
-		s.must(err)
-		drain.Deadline, drain.Reason = timestamppb.New(s.now.Add(wait)), strings.Join(args[1:], " ")
-	}
-	return s.Drain(node, drain, s.now)
 }
 
 // attempt is the oldest of a task's attempts that has not been reported to have ended.
@@ -255,6 +247,9 @@ func (s *story) tell(node string, orders *api.Orders) {
 			s.attempts[order.Id.Serial] = &storyAttempt{id: order.Id, task: task, node: node, jobDir: assignment.JobDir}
 			s.say("%s: run %s, attempt %d%s", node, task, order.Number, text)
 		}
+	}
+	for _, limit := range orders.TimeLimits {
+		s.say("%s: limit %s to %s", node, s.attempts[limit.Id.Serial].task, limit.Length.AsDuration())
 	}
 	for _, id := range orders.RemoveJobDirs {
 		s.say("%s: remove the directory %s", node, id.Key())

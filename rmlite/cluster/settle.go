@@ -97,7 +97,7 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 		c.finish(t, s.Stopping)
 	case s.kind == onDemand:
 		c.settleOnDemand(t, result)
-	case t.Summary.Index >= s.spec.Count:
+	case t.Cancelled && !result.Succeeded(), t.Summary.Index >= s.spec.Count:
 		c.finish(t, cancelled)
 	case s.kind.isGang():
 		c.settleMember(t, attempt)
@@ -189,6 +189,9 @@ func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, 
 		return failed, 0 // another attempt would overlap it
 	case result.Succeeded() && !s.kind.isService():
 		return succeeded, 0
+	case result.Cause == api.Cause_CAUSE_STOPPED && s.spec.NoRerun && attempt.StartedAt != nil && !s.kind.isService():
+		result.Reason += "; it says `rerun: false`, so it is not run again"
+		return failed, 0
 	case result.Cause == api.Cause_CAUSE_NOT_STARTED, result.Cause == api.Cause_CAUSE_STOPPED:
 		return pending, 0
 	}

@@ -52,8 +52,10 @@ func withCount(spec *api.StageSpec, count uint32) *api.StageSpec {
 
 func (s *stage) ended() bool { return s.Summary.State.Ended() }
 
-// unassigned is how many tasks have no record.
-func (s *stage) unassigned() uint32 { return s.spec.Count - min(s.Next, s.spec.Count) }
+// unassigned is how many tasks wait and have no record.
+func (s *stage) unassigned() uint32 {
+	return s.spec.Count - min(s.Next, s.spec.Count) - s.dropped().CountFrom(s.Next)
+}
 
 func (s *stage) count(state api.State) *uint32 {
 	counts := s.Summary.Tasks
@@ -112,8 +114,11 @@ func (c *Cluster) offer(s *stage) {
 	c.withdraw(s)
 	s.demand, s.offered = c.sched.Open(c.ask(s, s.spec), c.now), c.now
 	c.demands[s.demand] = s
+	for _, t := range s.heldTasks() {
+		c.sched.Transfer(t.slot, s.demand)
+	}
 	switch {
-	case s.Stopping != undecided:
+	case s.Stopping != undecided, s.onHold():
 	case s.kind.isGang():
 		if s.held == 0 {
 			c.sched.Offer(s.demand, 0, int(s.spec.Count), c.now)
@@ -129,8 +134,8 @@ func (c *Cluster) offer(s *stage) {
 				c.requeue(t)
 			}
 		}
-		if s.unassigned() > 0 {
-			c.sched.Offer(s.demand, int(s.Next), int(s.spec.Count), c.now)
+		for from, to := range s.dropped().Gaps(s.Next, s.spec.Count) {
+			c.sched.Offer(s.demand, int(from), int(to), c.now)
 		}
 	}
 }
@@ -223,6 +228,8 @@ func (c *Cluster) closeIfDone(s *stage) {
 		s.Summary.State = cancelled
 	case counts.Failed > 0:
 		s.Summary.State = failed
+	case s.lacksCancelledTasks():
+		s.Summary.State = cancelled
 	default:
 		s.Summary.State = succeeded
 	}

@@ -70,7 +70,7 @@ func (c *Cluster) saveTask(t *task) {
 
 // requeue lets a pending task wait for room, away from the nodes that it has been on if possible.
 func (c *Cluster) requeue(t *task) {
-	if t.queued || t.stage.demand == nil {
+	if t.queued || t.stage.demand == nil || t.stage.onHold() {
 		return
 	}
 	var avoid []string

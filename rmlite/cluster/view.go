@@ -174,11 +174,14 @@ func (c *Cluster) Why(id uint64, now time.Time) []string {
 	if j == nil {
 		return nil
 	}
+	var lines []string
+	if j.Summary.Hold != nil && j.Outcome == undecided {
+		lines = append(lines, j.explainHold())
+	}
 	if j.mustWait() {
-		return []string{j.explainWait()}
+		return append(lines, j.explainWait())
 	}
 	const mostStages = 20
-	var lines []string
 	for _, s := range j.stages {
 		if s.Begun && !s.ended() && len(lines) < mostStages {
 			lines = append(lines, fmt.Sprintf("%s: %s", s.spec.Name, c.explain(s, now)))
@@ -198,7 +201,7 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 	for _, t := range s.tasks {
 		switch {
 		case t.attempt() == nil:
-			if t.Summary.State == pending && !t.queued && !s.kind.isGang() {
+			if t.Summary.State == pending && !t.queued && !s.kind.isGang() && !s.onHold() {
 				resting++
 				if last := t.last(); last != nil && (latest == nil || last.Id.Serial > latest.Id.Serial) {
 					latest = last
@@ -232,6 +235,8 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 		taskName(s.spec.Name, latest.GetId().GetIndex()), latest.GetNode(), cmp.Or(latest.GetResult().GetReason(), "it exited")))
 	if s.Stopping != undecided || s.Regrouping {
 		add(uint32(s.held), "being stopped, with a grace of "+s.spec.Grace.AsDuration().String())
+	} else if s.onHold() {
+		add(counts.Pending-starting-unlaunched-resting, "held")
 	} else if s.kind == onDemand {
 		text += c.explainWants(s, now)
 	} else if waiting := counts.Pending - starting - resting; waiting > 0 {

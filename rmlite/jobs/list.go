@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/indexes"
 	"github.com/rung/rung/rmlite/auth"
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/errs"
@@ -66,7 +67,7 @@ func (j *Jobs) ListTasks(ctx context.Context, who auth.Caller, request *api.List
 		return nil, errs.NotFound.Errorf("the records of the tasks of stage %q of job %d, and their logs, were removed to make room; `rung status --summary %[2]d` shows what is left",
 			request.Stage, request.Job)
 	}
-	page.private = !who.Owns(view.User)
+	page.private, page.dropped = !who.Owns(view.User), view.Stage.Dropped
 	stage, hot := view.Stage, view.Tasks
 	assigned, total := stage.Next, max(stage.Next, stage.Summary.Count)
 	if len(hot) == page.limit {
@@ -90,7 +91,8 @@ func (j *Jobs) ListTasks(ctx context.Context, who auth.Caller, request *api.List
 			return nil, err
 		}
 	}
-	if takeHot(assigned); !page.full() {
+	takeHot(assigned)
+	if page.addDropped(assigned); !page.full() {
 		page.next = max(page.next, assigned)
 	}
 	if page.next >= stage.Next {
@@ -151,6 +153,8 @@ type taskPage struct {
 	limit   int
 	// private hides items, which are part of a task's environment.
 	private bool
+	// dropped are the cancelled tasks that have no record.
+	dropped indexes.Set
 
 	reply    api.ListTasksReply
 	next     uint32
@@ -170,7 +174,25 @@ func (p *taskPage) wantsEnded() bool {
 	return len(p.request.States) == 0 || slices.ContainsFunc(p.request.States, api.State.Ended)
 }
 
+// add takes a task, after the dropped ones that come before it.
 func (p *taskPage) add(task *api.Task) {
+	if p.addDropped(task.Index); !p.full() {
+		p.take(task)
+	}
+}
+
+// addDropped takes the dropped tasks below an index.
+func (p *taskPage) addDropped(below uint32) {
+	for !p.request.Attempted && p.wants(api.State_STATE_CANCELLED) && !p.full() {
+		index, found := p.dropped.NextInside(p.next)
+		if !found || index >= below {
+			return
+		}
+		p.take(&api.Task{Index: index, State: api.State_STATE_CANCELLED})
+	}
+}
+
+func (p *taskPage) take(task *api.Task) {
 	p.next = task.Index + 1
 	p.examined++
 	if !p.wants(task.State) || (p.request.Attempted && len(task.Attempts) == 0) {
@@ -187,10 +209,14 @@ func (p *taskPage) add(task *api.Task) {
 }
 
 func (p *taskPage) addUnassigned(state api.State, total uint32) {
-	if p.request.Attempted || !p.wants(state) {
-		p.next = total
+	if !p.request.Attempted && p.wants(state) {
+		for from, to := range p.dropped.Gaps(p.next, total) {
+			for index := from; index < to && !p.full(); index++ {
+				p.add(&api.Task{Index: index, State: state})
+			}
+		}
 	}
-	for p.next < total && !p.full() {
-		p.add(&api.Task{Index: p.next, State: state})
+	if p.addDropped(total); !p.full() {
+		p.next = total
 	}
 }

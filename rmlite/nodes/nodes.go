@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/rmlite/auth"
@@ -35,7 +34,6 @@ type Nodes struct {
 const (
 	nodesPage      = 2500
 	maxHostsAtOnce = 20_000
-	maxDrainReason = 1000
 	// maxPageBytes keeps a page well under the limit on a message.
 	maxPageBytes = 2 << 20
 )
@@ -100,25 +98,6 @@ func (n *Nodes) ResolveRacks(ctx context.Context, request *api.Hosts) (*api.Rack
 		reply.Table = n.Racks.Listed(maxPageBytes)
 	}
 	return reply, nil
-}
-
-// Drain stops new work on a node.
-func (n *Nodes) Drain(who auth.Caller, request *api.DrainRequest) error {
-	if len(request.Reason) > maxDrainReason || request.Deadline.AsDuration() < 0 {
-		return errs.Invalid.Errorf("a drain's reason is at most %d bytes, and its deadline is not negative", maxDrainReason)
-	}
-	return n.Loop.Do(func(c *cluster.Cluster, now time.Time) error {
-		drain := &api.Drain{By: who.Name, Reason: request.Reason}
-		if request.Deadline != nil {
-			drain.Deadline = timestamppb.New(now.Add(request.Deadline.AsDuration()))
-		}
-		return c.Drain(request.Node, drain, now)
-	})
-}
-
-// Resume ends a drain.
-func (n *Nodes) Resume(name string) error {
-	return n.Loop.Do(func(c *cluster.Cluster, now time.Time) error { return c.Drain(name, nil, now) })
 }
 
 // Pardon clears the evidence against a node.

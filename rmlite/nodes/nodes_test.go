@@ -15,9 +15,13 @@ func TestADrainSaysWhoAskedAndOnlyANodeThatHasLeftIsForgotten(t *testing.T) {
 	r := rmtest.Start(t)
 	n := &nodes.Nodes{Loop: r.Loop, Links: r.Links, Issuer: &issuer.Issuer{Ledger: r.Ledger}}
 	node := r.Join("n1")
-	r.Refused(errs.NotFound, n.Drain(rmtest.Root, &api.DrainRequest{Node: "n2"}))
-	r.Refused(errs.Invalid, n.Drain(rmtest.Root, &api.DrainRequest{Node: "n1", Reason: strings.Repeat("x", 1001)}))
-	r.Must(n.Drain(rmtest.Root, &api.DrainRequest{Node: "n1", Reason: "a new disk"}))
+	drain := func(request *api.DrainRequest) error {
+		_, err := n.Drain(rmtest.Root, request)
+		return err
+	}
+	r.Refused(errs.NotFound, drain(&api.DrainRequest{Node: "n2"}))
+	r.Refused(errs.Invalid, drain(&api.DrainRequest{Node: "n1", Reason: strings.Repeat("x", 1001)}))
+	r.Must(drain(&api.DrainRequest{Node: "n1", Reason: "a new disk"}))
 	detail, err := n.Get("n1")
 	if r.Must(err); !strings.Contains(detail.Node.Reason, "root") || !strings.Contains(detail.Node.Reason, "a new disk") {
 		t.Errorf("the node says %q", detail.Node.Reason)

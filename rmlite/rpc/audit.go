@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"path"
 	"strings"
+	"time"
 	"unicode"
 
 	"google.golang.org/grpc"
@@ -13,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rung/rung/api"
 )
@@ -75,6 +77,15 @@ func textOf(field protoreflect.FieldDescriptor, value protoreflect.Value) string
 		if duration, ok := v.Interface().(*durationpb.Duration); ok {
 			return duration.AsDuration().String()
 		}
+		if at, ok := v.Interface().(*timestamppb.Timestamp); ok {
+			return at.AsTime().Format(time.RFC3339)
+		}
+	case protoreflect.List:
+		items := make([]string, v.Len())
+		for i := range items {
+			items[i] = textOf(field, v.Get(i))
+		}
+		return strings.Join(items, ",")
 	}
 	return value.String()
 }

@@ -46,11 +46,15 @@ func (s clusterService) ResolveRacks(ctx context.Context, request *api.Hosts) (*
 }
 
 func (s clusterService) Drain(_ context.Context, request *api.DrainRequest) (*api.DrainReply, error) {
-	return &api.DrainReply{}, s.nodes.Drain(s.who, request)
+	return s.nodes.Drain(s.who, request)
 }
 
 func (s clusterService) Resume(_ context.Context, request *api.NodeRef) (*emptypb.Empty, error) {
-	return &emptypb.Empty{}, s.nodes.Resume(request.Node)
+	return &emptypb.Empty{}, s.nodes.Resume(&api.ResumeRequest{Nodes: []string{request.Node}})
+}
+
+func (s clusterService) ResumeNodes(_ context.Context, request *api.ResumeRequest) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, s.nodes.Resume(request)
 }
 
 func (s clusterService) Pardon(_ context.Context, request *api.NodeRef) (*emptypb.Empty, error) {

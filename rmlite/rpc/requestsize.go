@@ -58,6 +58,8 @@ func checkSize(request proto.Message) error {
 	switch request := request.(type) {
 	case *api.SubmitRequest, *api.AddStageRequest, *api.AllocateRequest, *api.LaunchRequest, *api.Hashes, *api.Hosts:
 		// Their handlers hold them to limits of their own.
+	case *api.DrainRequest, *api.ResumeRequest:
+		// Only admins make them, and they may name every node.
 	case proto.Message:
 		if size := resource.Bytes(proto.Size(request)); size > maxPlainRequest {
 			return errs.Invalid.Errorf("the request takes %s; the limit is %s, so shorten its names and lists", size, maxPlainRequest)

@@ -77,8 +77,12 @@ func (d *Demand) depthOn(n *node) int {
 }
 
 func (s *Scheduler) addToBacklog(slot *Slot) {
-	c := slot.Demand.home
 	slot.node.backlog = append(slot.node.backlog, slot)
+	s.listRecallable(slot)
+}
+
+func (s *Scheduler) listRecallable(slot *Slot) {
+	c := slot.Demand.home
 	slot.recallAt = len(c.recallable)
 	c.recallable = append(c.recallable, slot)
 	if len(c.recallable) == 1 && !slices.Contains(s.backlogged, c) {

@@ -94,7 +94,7 @@ func (s *Scheduler) welcome(d *Demand, n *node) bool {
 	if d == nil {
 		return true
 	}
-	if d.barred(n) || len(d.retries) > 0 && len(d.retries) == d.waiting && d.retryFor(n, s.now) < 0 {
+	if d.barred(n) || s.overruns(d, n) || len(d.retries) > 0 && len(d.retries) == d.waiting && d.retryFor(n, s.now) < 0 {
 		return false
 	}
 	reach, _ := s.reach(d)

@@ -97,6 +97,10 @@ func (s *Scheduler) obstacle(d *Demand, n *node) string {
 		return "whose agent must be upgraded for " + c.missingFeature(n)
 	case !n.takes(c.lane):
 		return "not taking work"
+	case s.overruns(d, n) && d.ask.TimeLimit == 0:
+		return "with maintenance planned, which only tasks with a time limit may precede (see `rung update --time`)"
+	case s.overruns(d, n):
+		return "with maintenance planned before its time limit would end"
 	case d.barred(n):
 		return "barred for this job"
 	case s.places(d.home, n) == 0 && s.places(c, n) == 0:

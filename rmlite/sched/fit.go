@@ -76,7 +76,7 @@ func (n *node) takes(l lane.Lane) bool {
 
 // couldRun reports whether the node's ordinary room would take a task of the class if the work on it ended.
 func (s *Scheduler) couldRun(c *class, n *node) bool {
-	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) || s.portsFor(c, n) == 0 {
+	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) || s.portsFor(c, n) == 0 || s.tooLateFor(c, n) {
 		return false
 	}
 	return !c.master || n.clearings == 0 && s.admitsMaster(c, n)

@@ -99,7 +99,7 @@ func (s *Scheduler) dropHolds(c *class) {
 
 // holdable reports whether room on the node may be held for the class at all.
 func (s *Scheduler) holdable(c *class, n *node) bool {
-	return s.couldRun(c, n) && (n.Limit == 0 || c.lane == lane.Cleanup) && !c.head().barred(n)
+	return s.couldRun(c, n) && (n.Limit == 0 || c.lane == lane.Cleanup) && !c.head().barred(n) && !s.overruns(c.head(), n)
 }
 
 // canHold reports whether the hold can still be expected to come free and be used.

@@ -3,6 +3,7 @@ package sched
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/rung/rung/internal/resource"
 )
@@ -34,6 +35,8 @@ type Node struct {
 	Away bool
 	// Limit is the most slots at once, from a throttle or probation; 0 is no limit. It does not hold up a cleanup.
 	Limit int
+	// ClosesAt, if set, is when its maintenance begins. It takes only cleanups, and tasks that will have ended by then.
+	ClosesAt time.Time
 }
 
 type node struct {

@@ -725,7 +725,7 @@ func (x *ListTasksReply) GetNext() uint32 {
 type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Lines []string               `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
-	// Set while none of the tasks of the stage that is next has room. The lines say the same in words.
+	// Set while tasks of the job wait for room, and is about the next of them. The lines say the same in words.
 	Forecast      *Forecast `protobuf:"bytes,2,opt,name=forecast,proto3" json:"forecast,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -778,7 +778,7 @@ func (x *Explanation) GetForecast() *Forecast {
 // Forecast says when a waiting job will start, if no other job is submitted meanwhile.
 type Forecast struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// Among the jobs that wait for the same nodes, from 1. It is 0 if it is not known.
+	// Among all the jobs that wait for room, in the order in which they are expected to get it, from 1. It is 0 if it is not known.
 	Place uint32 `protobuf:"varint,1,opt,name=place,proto3" json:"place,omitempty"`
 	// Absent if the RM cannot tell.
 	Start *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=start,proto3" json:"start,omitempty"`

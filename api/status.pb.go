@@ -323,7 +323,9 @@ type Job struct {
 	// Set if an admin has moved it to the front. The job that was moved last goes first.
 	FrontAt *timestamppb.Timestamp `protobuf:"bytes,34,opt,name=front_at,json=frontAt,proto3" json:"front_at,omitempty"`
 	// Only for an unfinished job, in a listing that asks for it.
-	Outline       *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
+	Outline *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
+	// Orders it among its user's others. Higher goes first.
+	Priority      int32 `protobuf:"varint,61,opt,name=priority,proto3" json:"priority,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -510,6 +512,13 @@ func (x *Job) GetOutline() *Outline {
 		return x.Outline
 	}
 	return nil
+}
+
+func (x *Job) GetPriority() int32 {
+	if x != nil {
+		return x.Priority
+	}
+	return 0
 }
 
 // Outline is what a job's present stage asks for, and where it runs.
@@ -766,8 +775,10 @@ type Stage struct {
 	// How many of its attempts succeeded with log_cut.
 	CutLogs uint32 `protobuf:"varint,12,opt,name=cut_logs,json=cutLogs,proto3" json:"cut_logs,omitempty"`
 	// Its outputs, or the records of its tasks, were removed to make room.
-	OutputsLost   bool `protobuf:"varint,13,opt,name=outputs_lost,json=outputsLost,proto3" json:"outputs_lost,omitempty"`
-	TasksLost     bool `protobuf:"varint,14,opt,name=tasks_lost,json=tasksLost,proto3" json:"tasks_lost,omitempty"`
+	OutputsLost bool `protobuf:"varint,13,opt,name=outputs_lost,json=outputsLost,proto3" json:"outputs_lost,omitempty"`
+	TasksLost   bool `protobuf:"varint,14,opt,name=tasks_lost,json=tasksLost,proto3" json:"tasks_lost,omitempty"`
+	// Of each attempt. Absent if there is none.
+	TimeLimit     *durationpb.Duration `protobuf:"bytes,15,opt,name=time_limit,json=timeLimit,proto3" json:"time_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +909,13 @@ func (x *Stage) GetTasksLost() bool {
 		return x.TasksLost
 	}
 	return false
+}
+
+func (x *Stage) GetTimeLimit() *durationpb.Duration {
+	if x != nil {
+		return x.TimeLimit
+	}
+	return nil
 }
 
 // Failure is a group of tasks that failed alike.
@@ -1495,7 +1513,7 @@ var File_status_proto protoreflect.FileDescriptor
 const file_status_proto_rawDesc = "" +
 	"\n" +
 	"\fstatus.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\xa5\a\n" +
+	"spec.proto\"\xc1\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1521,7 +1539,8 @@ const file_status_proto_rawDesc = "" +
 	"\arevived\x18  \x01(\rR\arevived\x12!\n" +
 	"\x04hold\x18! \x01(\v2\r.rung.v1.HoldR\x04hold\x125\n" +
 	"\bfront_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\afrontAt\x12*\n" +
-	"\aoutline\x18< \x01(\v2\x10.rung.v1.OutlineR\aoutline\x1a>\n" +
+	"\aoutline\x18< \x01(\v2\x10.rung.v1.OutlineR\aoutline\x12\x1a\n" +
+	"\bpriority\x18= \x01(\x05R\bpriority\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x01\n" +
@@ -1544,7 +1563,7 @@ const file_status_proto_rawDesc = "" +
 	"\arunning\x18\x02 \x01(\rR\arunning\x12\x1c\n" +
 	"\tsucceeded\x18\x03 \x01(\rR\tsucceeded\x12\x16\n" +
 	"\x06failed\x18\x04 \x01(\rR\x06failed\x12\x1c\n" +
-	"\tcancelled\x18\x05 \x01(\rR\tcancelled\"\x84\x04\n" +
+	"\tcancelled\x18\x05 \x01(\rR\tcancelled\"\xbe\x04\n" +
 	"\x05Stage\x12\x16\n" +
 	"\x06number\x18\x01 \x01(\rR\x06number\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -1562,7 +1581,9 @@ const file_status_proto_rawDesc = "" +
 	"\bcut_logs\x18\f \x01(\rR\acutLogs\x12!\n" +
 	"\foutputs_lost\x18\r \x01(\bR\voutputsLost\x12\x1d\n" +
 	"\n" +
-	"tasks_lost\x18\x0e \x01(\bR\ttasksLost\"\x90\x01\n" +
+	"tasks_lost\x18\x0e \x01(\bR\ttasksLost\x128\n" +
+	"\n" +
+	"time_limit\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\"\x90\x01\n" +
 	"\aFailure\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x14\n" +
@@ -1722,26 +1743,27 @@ var file_status_proto_depIdxs = []int32{
 	17, // 23: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
 	17, // 24: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
 	14, // 25: rung.v1.Stage.usage:type_name -> rung.v1.Usage
-	3,  // 26: rung.v1.Failure.cause:type_name -> rung.v1.Cause
-	0,  // 27: rung.v1.Task.state:type_name -> rung.v1.State
-	12, // 28: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
-	19, // 29: rung.v1.Task.size:type_name -> rung.v1.Room
-	11, // 30: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	17, // 31: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	17, // 32: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	13, // 33: rung.v1.Attempt.result:type_name -> rung.v1.Result
-	3,  // 34: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	17, // 35: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
-	14, // 36: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	20, // 37: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	20, // 38: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	20, // 39: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	16, // 40: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
-	41, // [41:41] is the sub-list for method output_type
-	41, // [41:41] is the sub-list for method input_type
-	41, // [41:41] is the sub-list for extension type_name
-	41, // [41:41] is the sub-list for extension extendee
-	0,  // [0:41] is the sub-list for field type_name
+	20, // 26: rung.v1.Stage.time_limit:type_name -> google.protobuf.Duration
+	3,  // 27: rung.v1.Failure.cause:type_name -> rung.v1.Cause
+	0,  // 28: rung.v1.Task.state:type_name -> rung.v1.State
+	12, // 29: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
+	19, // 30: rung.v1.Task.size:type_name -> rung.v1.Room
+	11, // 31: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
+	17, // 32: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	17, // 33: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	13, // 34: rung.v1.Attempt.result:type_name -> rung.v1.Result
+	3,  // 35: rung.v1.Result.cause:type_name -> rung.v1.Cause
+	17, // 36: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	14, // 37: rung.v1.Result.usage:type_name -> rung.v1.Usage
+	20, // 38: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	20, // 39: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	20, // 40: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	16, // 41: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
+	42, // [42:42] is the sub-list for method output_type
+	42, // [42:42] is the sub-list for method input_type
+	42, // [42:42] is the sub-list for extension type_name
+	42, // [42:42] is the sub-list for extension extendee
+	0,  // [0:42] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }

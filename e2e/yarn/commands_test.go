@@ -59,9 +59,12 @@ func TestTheYarnCommands(t *testing.T) {
 			says("cluster --list-node-labels", "Node Labels:")
 			ada.yarnCommand(r, "queue", "-status", "weekly").fail("queueName = weekly")
 			ada.yarnCommand(r, "application", "-status", "application_1_0001").fail("doesn't exist")
-			ada.yarnCommand(r, "application", "-movetoqueue", id.String(), "-queue", "default").fail(`does not serve YARN's call "moveApplicationAcrossQueues"`)
-			if name == "3.4" { // Hadoop 2.7 has no such flag.
-				ada.yarnCommand(r, "application", "-appId", id.String(), "-updatePriority", "5").fail(`does not serve YARN's call "updateApplicationPriority"`)
+			ada.yarnCommand(r, "application", "-movetoqueue", id.String(), "-queue", "weekly").fail(`there is no queue "weekly"`)
+			says("application -movetoqueue "+id.String()+" -queue root.default", "Successfully completed move")
+			if name == "3.4" { // Hadoop 2.7 has no such flags.
+				says("application -appId "+id.String()+" -updatePriority 5", "Successfully updated")
+				says("application -appId "+id.String()+" -updateLifetime 3600", "Successfully updated LIFETIME")
+				says("application -status "+id.String(), "Queue : default", "Application Priority : 5", "RemainingTime : 35")
 			}
 			says("application -kill " + id.String())
 			s.Wait(job, "cancelled")

@@ -84,6 +84,7 @@ func (c *Cluster) admit(parts *record.Parts) *job {
 	owner.names[j.Summary.Name]++
 	c.await(j)
 	c.holdIfAsked(j)
+	j.Summary.Priority = j.spec.Priority
 	if j.spec.Attached {
 		c.attached[j.id] = j
 	}
@@ -95,6 +96,7 @@ func (j *job) addStage(saved *record.Stage, spec *api.StageSpec) *stage {
 	if s.kind != onDemand {
 		s.spec = withCount(spec, saved.Summary.Count) // A service may have been scaled.
 	}
+	s.Summary.TimeLimit = spec.TimeLimit
 	j.stages = append(j.stages, s)
 	j.byName[spec.Name] = s
 	j.taskCount += uint64(spec.Count)

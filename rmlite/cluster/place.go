@@ -86,7 +86,7 @@ func (c *Cluster) newAttempt(slot *sched.Slot) *task {
 		t.Summary.Attempts = slices.Delete(t.Summary.Attempts, 0, 1)
 	}
 	t.Summary.Attempts = append(t.Summary.Attempts, attempt)
-	t.queued, t.recalled, t.Stranded = false, false, 0
+	t.queued, t.recalled, t.Stranded, t.FixedLimit = false, false, 0, false
 	t.Lease = c.newLease(destination{c.nodes[slot.Node], s}).GetLength()
 	c.hold(t, slot)
 	if !s.job.Dispatched {

@@ -44,6 +44,7 @@ func (c *Cluster) Connect(id LinkID, hello *api.Hello, rack string, now time.Tim
 		return err
 	}
 	doubt := doubt(n.Hello, hello, damaged)
+	c.fixLimits(n, hello)
 	c.greet(n, hello)
 	c.takeOffer(n, offer)
 	c.dropLink(n)

@@ -39,7 +39,7 @@ func (c *Cluster) Update(request *api.UpdateRequest, byAdmin bool, now time.Time
 
 	j.spec, j.specStored = proto.CloneOf(j.spec), false // Callers may still be reading the old one.
 	if request.Priority != nil {
-		j.spec.Priority = *request.Priority
+		j.spec.Priority, j.Summary.Priority = *request.Priority, *request.Priority
 	}
 	if request.Queue != "" {
 		j.spec.Queue, j.Summary.Queue = request.Queue, queue
@@ -141,6 +141,9 @@ func (c *Cluster) checkRetime(t *task, limit time.Duration, byAdmin bool) error 
 	if !t.Unlaunched && !slices.Contains(t.node.Hello.Features, api.FeatureRetime) {
 		return errs.Precondition.Errorf("%s runs on node %s, whose agent is too old to change a time limit; ask an admin to upgrade it", name, t.node.name)
 	}
+	if t.FixedLimit {
+		return errs.Precondition.Errorf("%s started before the agent of node %s was upgraded, so its time limit cannot be changed; wait for its end", name, t.node.name)
+	}
 	if longer := before > 0 && (limit == 0 || limit > before); byAdmin || !longer {
 		return nil
 	}
@@ -154,6 +157,16 @@ func (c *Cluster) checkRetime(t *task, limit time.Duration, byAdmin bool) error 
 	return nil
 }
 
+// fixLimits follows the hello of an agent that was upgraded. The attempts that it adopts are still run by the old release.
+func (c *Cluster) fixLimits(n *node, hello *api.Hello) {
+	if slices.Contains(hello.Features, api.FeatureRetime) && !slices.Contains(n.Hello.Features, api.FeatureRetime) {
+		for _, t := range n.heldTasks() {
+			t.FixedLimit = true
+			c.save(t)
+		}
+	}
+}
+
 // began is when the task's attempt started, or now if it has yet to.
 func (t *task) began(now time.Time) time.Time {
 	if at := t.attempt().StartedAt; at != nil {
@@ -165,7 +178,7 @@ func (t *task) began(now time.Time) time.Time {
 // setLimits puts a stage's new spec in force, in its job's spec too and on the nodes.
 func (c *Cluster) setLimits(s *stage, spec *api.StageSpec) {
 	retimed := spec.TimeLimit.AsDuration() != s.spec.TimeLimit.AsDuration()
-	s.spec, s.specStored = spec, false
+	s.spec, s.specStored, s.Summary.TimeLimit = spec, false, spec.TimeLimit
 	for _, submitted := range append([]*api.StageSpec{s.job.spec.Setup}, s.job.spec.Stages...) {
 		if submitted.GetName() == spec.Name {
 			submitted.TimeLimit, submitted.MaxRunning = spec.TimeLimit, spec.MaxRunning

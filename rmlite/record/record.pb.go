@@ -475,7 +475,9 @@ type Task struct {
 	// It was cancelled by itself, and ends so when its attempt has stopped.
 	Cancelled bool `protobuf:"varint,9,opt,name=cancelled,proto3" json:"cancelled,omitempty"`
 	// Its present attempt was requeued, so how that ends does not count.
-	Requeued      bool `protobuf:"varint,60,opt,name=requeued,proto3" json:"requeued,omitempty"`
+	Requeued bool `protobuf:"varint,60,opt,name=requeued,proto3" json:"requeued,omitempty"`
+	// The present attempt was launched by an agent that could not change its time limit.
+	FixedLimit    bool `protobuf:"varint,61,opt,name=fixed_limit,json=fixedLimit,proto3" json:"fixed_limit,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -569,6 +571,13 @@ func (x *Task) GetCancelled() bool {
 func (x *Task) GetRequeued() bool {
 	if x != nil {
 		return x.Requeued
+	}
+	return false
+}
+
+func (x *Task) GetFixedLimit() bool {
+	if x != nil {
+		return x.FixedLimit
 	}
 	return false
 }
@@ -927,7 +936,7 @@ const file_record_proto_rawDesc = "" +
 	"\x06failed\x18\t \x03(\rR\x06failed\x12-\n" +
 	"\adropped\x18\n" +
 	" \x03(\v2\x13.rung.v1.IndexRangeR\adropped\x12\x18\n" +
-	"\aretimed\x18\v \x01(\bR\aretimed\"\xb0\x02\n" +
+	"\aretimed\x18\v \x01(\bR\aretimed\"\xd1\x02\n" +
 	"\x04Task\x12'\n" +
 	"\asummary\x18\x01 \x01(\v2\r.rung.v1.TaskR\asummary\x12(\n" +
 	"\x05tries\x18\x02 \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
@@ -939,7 +948,9 @@ const file_record_proto_rawDesc = "" +
 	"\x05lease\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x1a\n" +
 	"\bstranded\x18\x06 \x01(\x04R\bstranded\x12\x1c\n" +
 	"\tcancelled\x18\t \x01(\bR\tcancelled\x12\x1a\n" +
-	"\brequeued\x18< \x01(\bR\brequeued\"p\n" +
+	"\brequeued\x18< \x01(\bR\brequeued\x12\x1f\n" +
+	"\vfixed_limit\x18= \x01(\bR\n" +
+	"fixedLimit\"p\n" +
 	"\x05Tries\x12\x1a\n" +
 	"\bfailures\x18\x01 \x01(\rR\bfailures\x12\x16\n" +
 	"\x06losses\x18\x02 \x01(\rR\x06losses\x12\x16\n" +

@@ -44,7 +44,7 @@ func JobSpec(submission *hadooppb.ApplicationSubmissionContext) (*api.JobSpec, e
 	return &api.JobSpec{
 		Name:        Shorten(submission.GetApplicationName(), jobspec.MaxNameBytes),
 		Queue:       Queue(submission.GetQueue()),
-		Priority:    min(max(submission.GetPriority().GetPriority(), -jobspec.MaxPriority), jobspec.MaxPriority),
+		Priority:    Priority(submission.GetPriority()),
 		Attached:    submission.GetUnmanagedAm(),
 		Stages:      []*api.StageSpec{master},
 		Annotations: annotations,

@@ -48,6 +48,9 @@ func (g *Gateway) getApplicationReport(ctx context.Context, request *hadooppb.Ge
 		return nil, err
 	}
 	report := g.applicationReport(job)
+	if report.AppTimeouts, err = g.lifetime(ctx, job); err != nil {
+		return nil, err
+	}
 	report.AmRmToken = g.masters.Token(id) // It has only this user's own.
 	if report.GetYarnApplicationState() == hadooppb.YarnApplicationState_ACCEPTED && report.GetDiagnostics() == "" && job.Tasks.GetPending() > 0 {
 		// The reason only adds to the report, so a failure to get it is none.
@@ -114,7 +117,7 @@ func (g *Gateway) applicationReport(job *api.Job) *hadooppb.ApplicationReport {
 		UnmanagedApplication: &summary.Unmanaged, YarnApplicationState: &state, FinalApplicationStatus: &final, Diagnostics: &diagnostics,
 		Host: new(cmp.Or(said.Host, app.Unknown)), RpcPort: &said.Port, TrackingUrl: &url, OriginalTrackingUrl: &original, Progress: &said.Progress,
 		SubmitTime: millis(job.SubmittedAt), StartTime: millis(job.SubmittedAt), LaunchTime: millis(job.StartedAt), FinishTime: millis(job.EndedAt),
-		AppResourceUsage: usageReport(job),
+		AppResourceUsage: usageReport(job), Priority: &hadooppb.Priority{Priority: &job.Priority},
 	}
 }
 

@@ -121,6 +121,9 @@ func (g *Gateway) handleApplications(server *rpc.Server) {
 	handle(server, "getNewApplication", g.getNewApplication)
 	handle(server, "submitApplication", g.submitApplication)
 	handle(server, "forceKillApplication", g.forceKillApplication)
+	handle(server, "moveApplicationAcrossQueues", g.moveApplicationAcrossQueues)
+	handle(server, "updateApplicationPriority", g.updateApplicationPriority)
+	handle(server, "updateApplicationTimeouts", g.updateApplicationTimeouts)
 	handle(server, "getApplicationReport", g.getApplicationReport)
 	handle(server, "getApplications", g.getApplications)
 }

@@ -76,6 +76,7 @@ func (g *Gateway) webCalls() http.Handler {
 	(&rest.API{
 		Cluster: g.cluster, Began: g.began,
 		NewApplication: g.getNewApplication, Submit: g.submitApplication, Kill: g.forceKillApplication,
+		Move: g.moveApplicationAcrossQueues, SetPriority: g.updateApplicationPriority, SetTimeouts: g.updateApplicationTimeouts,
 		Report: g.reportWithRoom, List: g.getApplications, Attempts: g.getApplicationAttempts,
 		Container: g.getContainerReport, Containers: g.getContainers, Nodes: g.getClusterNodes, Queue: g.getQueueInfo,
 	}).Handle(mux)

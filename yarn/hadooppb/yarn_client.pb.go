@@ -1177,6 +1177,7 @@ type ApplicationReport struct {
 	ApplicationTags             []string                        `protobuf:"bytes,20,rep,name=application_tags,json=applicationTags" json:"application_tags,omitempty"`
 	UnmanagedApplication        *bool                           `protobuf:"varint,22,opt,name=unmanaged_application,json=unmanagedApplication,def=0" json:"unmanaged_application,omitempty"`
 	Priority                    *Priority                       `protobuf:"bytes,23,opt,name=priority" json:"priority,omitempty"`
+	AppTimeouts                 []*AppTimeoutsMap               `protobuf:"bytes,26,rep,name=app_timeouts,json=appTimeouts" json:"app_timeouts,omitempty"`
 	LaunchTime                  *int64                          `protobuf:"varint,27,opt,name=launch_time,json=launchTime" json:"launch_time,omitempty"`
 	SubmitTime                  *int64                          `protobuf:"varint,28,opt,name=submit_time,json=submitTime" json:"submit_time,omitempty"`
 	unknownFields               protoimpl.UnknownFields
@@ -1366,6 +1367,13 @@ func (x *ApplicationReport) GetPriority() *Priority {
 	return nil
 }
 
+func (x *ApplicationReport) GetAppTimeouts() []*AppTimeoutsMap {
+	if x != nil {
+		return x.AppTimeouts
+	}
+	return nil
+}
+
 func (x *ApplicationReport) GetLaunchTime() int64 {
 	if x != nil && x.LaunchTime != nil {
 		return *x.LaunchTime
@@ -1376,6 +1384,119 @@ func (x *ApplicationReport) GetLaunchTime() int64 {
 func (x *ApplicationReport) GetSubmitTime() int64 {
 	if x != nil && x.SubmitTime != nil {
 		return *x.SubmitTime
+	}
+	return 0
+}
+
+type AppTimeoutsMap struct {
+	state                  protoimpl.MessageState  `protogen:"open.v1"`
+	ApplicationTimeoutType *ApplicationTimeoutType `protobuf:"varint,1,opt,name=application_timeout_type,json=applicationTimeoutType,enum=rung.hadoop.ApplicationTimeoutType" json:"application_timeout_type,omitempty"`
+	ApplicationTimeout     *ApplicationTimeout     `protobuf:"bytes,2,opt,name=application_timeout,json=applicationTimeout" json:"application_timeout,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *AppTimeoutsMap) Reset() {
+	*x = AppTimeoutsMap{}
+	mi := &file_yarn_client_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppTimeoutsMap) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppTimeoutsMap) ProtoMessage() {}
+
+func (x *AppTimeoutsMap) ProtoReflect() protoreflect.Message {
+	mi := &file_yarn_client_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppTimeoutsMap.ProtoReflect.Descriptor instead.
+func (*AppTimeoutsMap) Descriptor() ([]byte, []int) {
+	return file_yarn_client_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *AppTimeoutsMap) GetApplicationTimeoutType() ApplicationTimeoutType {
+	if x != nil && x.ApplicationTimeoutType != nil {
+		return *x.ApplicationTimeoutType
+	}
+	return ApplicationTimeoutType_APP_TIMEOUT_LIFETIME
+}
+
+func (x *AppTimeoutsMap) GetApplicationTimeout() *ApplicationTimeout {
+	if x != nil {
+		return x.ApplicationTimeout
+	}
+	return nil
+}
+
+// The remaining time is in seconds, or -1 for no limit.
+type ApplicationTimeout struct {
+	state                  protoimpl.MessageState  `protogen:"open.v1"`
+	ApplicationTimeoutType *ApplicationTimeoutType `protobuf:"varint,1,req,name=application_timeout_type,json=applicationTimeoutType,enum=rung.hadoop.ApplicationTimeoutType" json:"application_timeout_type,omitempty"`
+	ExpireTime             *string                 `protobuf:"bytes,2,opt,name=expire_time,json=expireTime" json:"expire_time,omitempty"`
+	RemainingTime          *int64                  `protobuf:"varint,3,opt,name=remaining_time,json=remainingTime" json:"remaining_time,omitempty"`
+	unknownFields          protoimpl.UnknownFields
+	sizeCache              protoimpl.SizeCache
+}
+
+func (x *ApplicationTimeout) Reset() {
+	*x = ApplicationTimeout{}
+	mi := &file_yarn_client_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplicationTimeout) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplicationTimeout) ProtoMessage() {}
+
+func (x *ApplicationTimeout) ProtoReflect() protoreflect.Message {
+	mi := &file_yarn_client_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplicationTimeout.ProtoReflect.Descriptor instead.
+func (*ApplicationTimeout) Descriptor() ([]byte, []int) {
+	return file_yarn_client_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ApplicationTimeout) GetApplicationTimeoutType() ApplicationTimeoutType {
+	if x != nil && x.ApplicationTimeoutType != nil {
+		return *x.ApplicationTimeoutType
+	}
+	return ApplicationTimeoutType_APP_TIMEOUT_LIFETIME
+}
+
+func (x *ApplicationTimeout) GetExpireTime() string {
+	if x != nil && x.ExpireTime != nil {
+		return *x.ExpireTime
+	}
+	return ""
+}
+
+func (x *ApplicationTimeout) GetRemainingTime() int64 {
+	if x != nil && x.RemainingTime != nil {
+		return *x.RemainingTime
 	}
 	return 0
 }
@@ -1396,7 +1517,7 @@ type ApplicationResourceUsageReport struct {
 
 func (x *ApplicationResourceUsageReport) Reset() {
 	*x = ApplicationResourceUsageReport{}
-	mi := &file_yarn_client_proto_msgTypes[13]
+	mi := &file_yarn_client_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +1529,7 @@ func (x *ApplicationResourceUsageReport) String() string {
 func (*ApplicationResourceUsageReport) ProtoMessage() {}
 
 func (x *ApplicationResourceUsageReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[13]
+	mi := &file_yarn_client_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +1542,7 @@ func (x *ApplicationResourceUsageReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationResourceUsageReport.ProtoReflect.Descriptor instead.
 func (*ApplicationResourceUsageReport) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{13}
+	return file_yarn_client_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ApplicationResourceUsageReport) GetNumUsedContainers() int32 {
@@ -1490,7 +1611,7 @@ type StringLongMap struct {
 
 func (x *StringLongMap) Reset() {
 	*x = StringLongMap{}
-	mi := &file_yarn_client_proto_msgTypes[14]
+	mi := &file_yarn_client_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1502,7 +1623,7 @@ func (x *StringLongMap) String() string {
 func (*StringLongMap) ProtoMessage() {}
 
 func (x *StringLongMap) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[14]
+	mi := &file_yarn_client_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1515,7 +1636,7 @@ func (x *StringLongMap) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StringLongMap.ProtoReflect.Descriptor instead.
 func (*StringLongMap) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{14}
+	return file_yarn_client_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *StringLongMap) GetKey() string {
@@ -1541,7 +1662,7 @@ type GetApplicationAttemptReportRequest struct {
 
 func (x *GetApplicationAttemptReportRequest) Reset() {
 	*x = GetApplicationAttemptReportRequest{}
-	mi := &file_yarn_client_proto_msgTypes[15]
+	mi := &file_yarn_client_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1553,7 +1674,7 @@ func (x *GetApplicationAttemptReportRequest) String() string {
 func (*GetApplicationAttemptReportRequest) ProtoMessage() {}
 
 func (x *GetApplicationAttemptReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[15]
+	mi := &file_yarn_client_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1566,7 +1687,7 @@ func (x *GetApplicationAttemptReportRequest) ProtoReflect() protoreflect.Message
 
 // Deprecated: Use GetApplicationAttemptReportRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptReportRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{15}
+	return file_yarn_client_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetApplicationAttemptReportRequest) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -1585,7 +1706,7 @@ type GetApplicationAttemptReportResponse struct {
 
 func (x *GetApplicationAttemptReportResponse) Reset() {
 	*x = GetApplicationAttemptReportResponse{}
-	mi := &file_yarn_client_proto_msgTypes[16]
+	mi := &file_yarn_client_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1597,7 +1718,7 @@ func (x *GetApplicationAttemptReportResponse) String() string {
 func (*GetApplicationAttemptReportResponse) ProtoMessage() {}
 
 func (x *GetApplicationAttemptReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[16]
+	mi := &file_yarn_client_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1610,7 +1731,7 @@ func (x *GetApplicationAttemptReportResponse) ProtoReflect() protoreflect.Messag
 
 // Deprecated: Use GetApplicationAttemptReportResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptReportResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{16}
+	return file_yarn_client_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetApplicationAttemptReportResponse) GetApplicationAttemptReport() *ApplicationAttemptReport {
@@ -1629,7 +1750,7 @@ type GetApplicationAttemptsRequest struct {
 
 func (x *GetApplicationAttemptsRequest) Reset() {
 	*x = GetApplicationAttemptsRequest{}
-	mi := &file_yarn_client_proto_msgTypes[17]
+	mi := &file_yarn_client_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1641,7 +1762,7 @@ func (x *GetApplicationAttemptsRequest) String() string {
 func (*GetApplicationAttemptsRequest) ProtoMessage() {}
 
 func (x *GetApplicationAttemptsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[17]
+	mi := &file_yarn_client_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1654,7 +1775,7 @@ func (x *GetApplicationAttemptsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationAttemptsRequest.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptsRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{17}
+	return file_yarn_client_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetApplicationAttemptsRequest) GetApplicationId() *ApplicationId {
@@ -1673,7 +1794,7 @@ type GetApplicationAttemptsResponse struct {
 
 func (x *GetApplicationAttemptsResponse) Reset() {
 	*x = GetApplicationAttemptsResponse{}
-	mi := &file_yarn_client_proto_msgTypes[18]
+	mi := &file_yarn_client_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1685,7 +1806,7 @@ func (x *GetApplicationAttemptsResponse) String() string {
 func (*GetApplicationAttemptsResponse) ProtoMessage() {}
 
 func (x *GetApplicationAttemptsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[18]
+	mi := &file_yarn_client_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1698,7 +1819,7 @@ func (x *GetApplicationAttemptsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetApplicationAttemptsResponse.ProtoReflect.Descriptor instead.
 func (*GetApplicationAttemptsResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{18}
+	return file_yarn_client_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *GetApplicationAttemptsResponse) GetApplicationAttempts() []*ApplicationAttemptReport {
@@ -1731,7 +1852,7 @@ const (
 
 func (x *ApplicationAttemptReport) Reset() {
 	*x = ApplicationAttemptReport{}
-	mi := &file_yarn_client_proto_msgTypes[19]
+	mi := &file_yarn_client_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1864,7 @@ func (x *ApplicationAttemptReport) String() string {
 func (*ApplicationAttemptReport) ProtoMessage() {}
 
 func (x *ApplicationAttemptReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[19]
+	mi := &file_yarn_client_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1877,7 @@ func (x *ApplicationAttemptReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApplicationAttemptReport.ProtoReflect.Descriptor instead.
 func (*ApplicationAttemptReport) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{19}
+	return file_yarn_client_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApplicationAttemptReport) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -1838,7 +1959,7 @@ type GetContainerReportRequest struct {
 
 func (x *GetContainerReportRequest) Reset() {
 	*x = GetContainerReportRequest{}
-	mi := &file_yarn_client_proto_msgTypes[20]
+	mi := &file_yarn_client_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1850,7 +1971,7 @@ func (x *GetContainerReportRequest) String() string {
 func (*GetContainerReportRequest) ProtoMessage() {}
 
 func (x *GetContainerReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[20]
+	mi := &file_yarn_client_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1863,7 +1984,7 @@ func (x *GetContainerReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainerReportRequest.ProtoReflect.Descriptor instead.
 func (*GetContainerReportRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{20}
+	return file_yarn_client_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *GetContainerReportRequest) GetContainerId() *ContainerId {
@@ -1882,7 +2003,7 @@ type GetContainerReportResponse struct {
 
 func (x *GetContainerReportResponse) Reset() {
 	*x = GetContainerReportResponse{}
-	mi := &file_yarn_client_proto_msgTypes[21]
+	mi := &file_yarn_client_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1894,7 +2015,7 @@ func (x *GetContainerReportResponse) String() string {
 func (*GetContainerReportResponse) ProtoMessage() {}
 
 func (x *GetContainerReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[21]
+	mi := &file_yarn_client_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1907,7 +2028,7 @@ func (x *GetContainerReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainerReportResponse.ProtoReflect.Descriptor instead.
 func (*GetContainerReportResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{21}
+	return file_yarn_client_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *GetContainerReportResponse) GetContainerReport() *ContainerReport {
@@ -1926,7 +2047,7 @@ type GetContainersRequest struct {
 
 func (x *GetContainersRequest) Reset() {
 	*x = GetContainersRequest{}
-	mi := &file_yarn_client_proto_msgTypes[22]
+	mi := &file_yarn_client_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1938,7 +2059,7 @@ func (x *GetContainersRequest) String() string {
 func (*GetContainersRequest) ProtoMessage() {}
 
 func (x *GetContainersRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[22]
+	mi := &file_yarn_client_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1951,7 +2072,7 @@ func (x *GetContainersRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainersRequest.ProtoReflect.Descriptor instead.
 func (*GetContainersRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{22}
+	return file_yarn_client_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *GetContainersRequest) GetApplicationAttemptId() *ApplicationAttemptId {
@@ -1970,7 +2091,7 @@ type GetContainersResponse struct {
 
 func (x *GetContainersResponse) Reset() {
 	*x = GetContainersResponse{}
-	mi := &file_yarn_client_proto_msgTypes[23]
+	mi := &file_yarn_client_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1982,7 +2103,7 @@ func (x *GetContainersResponse) String() string {
 func (*GetContainersResponse) ProtoMessage() {}
 
 func (x *GetContainersResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[23]
+	mi := &file_yarn_client_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1995,7 +2116,7 @@ func (x *GetContainersResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetContainersResponse.ProtoReflect.Descriptor instead.
 func (*GetContainersResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{23}
+	return file_yarn_client_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetContainersResponse) GetContainers() []*ContainerReport {
@@ -2029,7 +2150,7 @@ const (
 
 func (x *ContainerReport) Reset() {
 	*x = ContainerReport{}
-	mi := &file_yarn_client_proto_msgTypes[24]
+	mi := &file_yarn_client_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2041,7 +2162,7 @@ func (x *ContainerReport) String() string {
 func (*ContainerReport) ProtoMessage() {}
 
 func (x *ContainerReport) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[24]
+	mi := &file_yarn_client_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2054,7 +2175,7 @@ func (x *ContainerReport) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ContainerReport.ProtoReflect.Descriptor instead.
 func (*ContainerReport) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{24}
+	return file_yarn_client_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *ContainerReport) GetContainerId() *ContainerId {
@@ -2142,7 +2263,7 @@ type GetClusterMetricsRequest struct {
 
 func (x *GetClusterMetricsRequest) Reset() {
 	*x = GetClusterMetricsRequest{}
-	mi := &file_yarn_client_proto_msgTypes[25]
+	mi := &file_yarn_client_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2154,7 +2275,7 @@ func (x *GetClusterMetricsRequest) String() string {
 func (*GetClusterMetricsRequest) ProtoMessage() {}
 
 func (x *GetClusterMetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[25]
+	mi := &file_yarn_client_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2167,7 +2288,7 @@ func (x *GetClusterMetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterMetricsRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterMetricsRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{25}
+	return file_yarn_client_proto_rawDescGZIP(), []int{27}
 }
 
 type GetClusterMetricsResponse struct {
@@ -2179,7 +2300,7 @@ type GetClusterMetricsResponse struct {
 
 func (x *GetClusterMetricsResponse) Reset() {
 	*x = GetClusterMetricsResponse{}
-	mi := &file_yarn_client_proto_msgTypes[26]
+	mi := &file_yarn_client_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2191,7 +2312,7 @@ func (x *GetClusterMetricsResponse) String() string {
 func (*GetClusterMetricsResponse) ProtoMessage() {}
 
 func (x *GetClusterMetricsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[26]
+	mi := &file_yarn_client_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2204,7 +2325,7 @@ func (x *GetClusterMetricsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterMetricsResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterMetricsResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{26}
+	return file_yarn_client_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetClusterMetricsResponse) GetClusterMetrics() *YarnClusterMetrics {
@@ -2228,7 +2349,7 @@ type YarnClusterMetrics struct {
 
 func (x *YarnClusterMetrics) Reset() {
 	*x = YarnClusterMetrics{}
-	mi := &file_yarn_client_proto_msgTypes[27]
+	mi := &file_yarn_client_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2240,7 +2361,7 @@ func (x *YarnClusterMetrics) String() string {
 func (*YarnClusterMetrics) ProtoMessage() {}
 
 func (x *YarnClusterMetrics) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[27]
+	mi := &file_yarn_client_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2253,7 +2374,7 @@ func (x *YarnClusterMetrics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use YarnClusterMetrics.ProtoReflect.Descriptor instead.
 func (*YarnClusterMetrics) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{27}
+	return file_yarn_client_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *YarnClusterMetrics) GetNumNodeManagers() int32 {
@@ -2307,7 +2428,7 @@ type GetClusterNodesRequest struct {
 
 func (x *GetClusterNodesRequest) Reset() {
 	*x = GetClusterNodesRequest{}
-	mi := &file_yarn_client_proto_msgTypes[28]
+	mi := &file_yarn_client_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2319,7 +2440,7 @@ func (x *GetClusterNodesRequest) String() string {
 func (*GetClusterNodesRequest) ProtoMessage() {}
 
 func (x *GetClusterNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[28]
+	mi := &file_yarn_client_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2332,7 +2453,7 @@ func (x *GetClusterNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodesRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterNodesRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{28}
+	return file_yarn_client_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GetClusterNodesRequest) GetNodeStates() []NodeState {
@@ -2351,7 +2472,7 @@ type GetClusterNodesResponse struct {
 
 func (x *GetClusterNodesResponse) Reset() {
 	*x = GetClusterNodesResponse{}
-	mi := &file_yarn_client_proto_msgTypes[29]
+	mi := &file_yarn_client_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2363,7 +2484,7 @@ func (x *GetClusterNodesResponse) String() string {
 func (*GetClusterNodesResponse) ProtoMessage() {}
 
 func (x *GetClusterNodesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[29]
+	mi := &file_yarn_client_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2376,7 +2497,7 @@ func (x *GetClusterNodesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodesResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterNodesResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{29}
+	return file_yarn_client_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GetClusterNodesResponse) GetNodeReports() []*NodeReport {
@@ -2394,7 +2515,7 @@ type GetClusterNodeLabelsRequest struct {
 
 func (x *GetClusterNodeLabelsRequest) Reset() {
 	*x = GetClusterNodeLabelsRequest{}
-	mi := &file_yarn_client_proto_msgTypes[30]
+	mi := &file_yarn_client_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2406,7 +2527,7 @@ func (x *GetClusterNodeLabelsRequest) String() string {
 func (*GetClusterNodeLabelsRequest) ProtoMessage() {}
 
 func (x *GetClusterNodeLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[30]
+	mi := &file_yarn_client_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2419,7 +2540,7 @@ func (x *GetClusterNodeLabelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodeLabelsRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterNodeLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{30}
+	return file_yarn_client_proto_rawDescGZIP(), []int{32}
 }
 
 // Hadoop 2.7 reads the first list, and later versions the second.
@@ -2433,7 +2554,7 @@ type GetClusterNodeLabelsResponse struct {
 
 func (x *GetClusterNodeLabelsResponse) Reset() {
 	*x = GetClusterNodeLabelsResponse{}
-	mi := &file_yarn_client_proto_msgTypes[31]
+	mi := &file_yarn_client_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2445,7 +2566,7 @@ func (x *GetClusterNodeLabelsResponse) String() string {
 func (*GetClusterNodeLabelsResponse) ProtoMessage() {}
 
 func (x *GetClusterNodeLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[31]
+	mi := &file_yarn_client_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2458,7 +2579,7 @@ func (x *GetClusterNodeLabelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterNodeLabelsResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterNodeLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{31}
+	return file_yarn_client_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetClusterNodeLabelsResponse) GetDeprecatedNodeLabels() []string {
@@ -2490,7 +2611,7 @@ const (
 
 func (x *NodeLabel) Reset() {
 	*x = NodeLabel{}
-	mi := &file_yarn_client_proto_msgTypes[32]
+	mi := &file_yarn_client_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2502,7 +2623,7 @@ func (x *NodeLabel) String() string {
 func (*NodeLabel) ProtoMessage() {}
 
 func (x *NodeLabel) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[32]
+	mi := &file_yarn_client_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2515,7 +2636,7 @@ func (x *NodeLabel) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeLabel.ProtoReflect.Descriptor instead.
 func (*NodeLabel) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{32}
+	return file_yarn_client_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *NodeLabel) GetName() string {
@@ -2545,7 +2666,7 @@ type GetQueueInfoRequest struct {
 
 func (x *GetQueueInfoRequest) Reset() {
 	*x = GetQueueInfoRequest{}
-	mi := &file_yarn_client_proto_msgTypes[33]
+	mi := &file_yarn_client_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2557,7 +2678,7 @@ func (x *GetQueueInfoRequest) String() string {
 func (*GetQueueInfoRequest) ProtoMessage() {}
 
 func (x *GetQueueInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[33]
+	mi := &file_yarn_client_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2570,7 +2691,7 @@ func (x *GetQueueInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetQueueInfoRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{33}
+	return file_yarn_client_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetQueueInfoRequest) GetQueueName() string {
@@ -2610,7 +2731,7 @@ type GetQueueInfoResponse struct {
 
 func (x *GetQueueInfoResponse) Reset() {
 	*x = GetQueueInfoResponse{}
-	mi := &file_yarn_client_proto_msgTypes[34]
+	mi := &file_yarn_client_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2622,7 +2743,7 @@ func (x *GetQueueInfoResponse) String() string {
 func (*GetQueueInfoResponse) ProtoMessage() {}
 
 func (x *GetQueueInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[34]
+	mi := &file_yarn_client_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2635,7 +2756,7 @@ func (x *GetQueueInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetQueueInfoResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{34}
+	return file_yarn_client_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetQueueInfoResponse) GetQueueInfo() *QueueInfo {
@@ -2663,7 +2784,7 @@ type QueueInfo struct {
 
 func (x *QueueInfo) Reset() {
 	*x = QueueInfo{}
-	mi := &file_yarn_client_proto_msgTypes[35]
+	mi := &file_yarn_client_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2675,7 +2796,7 @@ func (x *QueueInfo) String() string {
 func (*QueueInfo) ProtoMessage() {}
 
 func (x *QueueInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[35]
+	mi := &file_yarn_client_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2688,7 +2809,7 @@ func (x *QueueInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueInfo.ProtoReflect.Descriptor instead.
 func (*QueueInfo) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{35}
+	return file_yarn_client_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *QueueInfo) GetQueueName() string {
@@ -2783,7 +2904,7 @@ type QueueStatistics struct {
 
 func (x *QueueStatistics) Reset() {
 	*x = QueueStatistics{}
-	mi := &file_yarn_client_proto_msgTypes[36]
+	mi := &file_yarn_client_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2795,7 +2916,7 @@ func (x *QueueStatistics) String() string {
 func (*QueueStatistics) ProtoMessage() {}
 
 func (x *QueueStatistics) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[36]
+	mi := &file_yarn_client_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2808,7 +2929,7 @@ func (x *QueueStatistics) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueStatistics.ProtoReflect.Descriptor instead.
 func (*QueueStatistics) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{36}
+	return file_yarn_client_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *QueueStatistics) GetNumAppsSubmitted() int64 {
@@ -2917,7 +3038,7 @@ type GetQueueUserAclsInfoRequest struct {
 
 func (x *GetQueueUserAclsInfoRequest) Reset() {
 	*x = GetQueueUserAclsInfoRequest{}
-	mi := &file_yarn_client_proto_msgTypes[37]
+	mi := &file_yarn_client_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2929,7 +3050,7 @@ func (x *GetQueueUserAclsInfoRequest) String() string {
 func (*GetQueueUserAclsInfoRequest) ProtoMessage() {}
 
 func (x *GetQueueUserAclsInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[37]
+	mi := &file_yarn_client_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2942,7 +3063,7 @@ func (x *GetQueueUserAclsInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueUserAclsInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetQueueUserAclsInfoRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{37}
+	return file_yarn_client_proto_rawDescGZIP(), []int{39}
 }
 
 type GetQueueUserAclsInfoResponse struct {
@@ -2954,7 +3075,7 @@ type GetQueueUserAclsInfoResponse struct {
 
 func (x *GetQueueUserAclsInfoResponse) Reset() {
 	*x = GetQueueUserAclsInfoResponse{}
-	mi := &file_yarn_client_proto_msgTypes[38]
+	mi := &file_yarn_client_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2966,7 +3087,7 @@ func (x *GetQueueUserAclsInfoResponse) String() string {
 func (*GetQueueUserAclsInfoResponse) ProtoMessage() {}
 
 func (x *GetQueueUserAclsInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[38]
+	mi := &file_yarn_client_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2979,7 +3100,7 @@ func (x *GetQueueUserAclsInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetQueueUserAclsInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetQueueUserAclsInfoResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{38}
+	return file_yarn_client_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *GetQueueUserAclsInfoResponse) GetQueueUserAcls() []*QueueUserACLInfo {
@@ -2999,7 +3120,7 @@ type QueueUserACLInfo struct {
 
 func (x *QueueUserACLInfo) Reset() {
 	*x = QueueUserACLInfo{}
-	mi := &file_yarn_client_proto_msgTypes[39]
+	mi := &file_yarn_client_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3011,7 +3132,7 @@ func (x *QueueUserACLInfo) String() string {
 func (*QueueUserACLInfo) ProtoMessage() {}
 
 func (x *QueueUserACLInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[39]
+	mi := &file_yarn_client_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3024,7 +3145,7 @@ func (x *QueueUserACLInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use QueueUserACLInfo.ProtoReflect.Descriptor instead.
 func (*QueueUserACLInfo) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{39}
+	return file_yarn_client_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *QueueUserACLInfo) GetQueueName() string {
@@ -3050,7 +3171,7 @@ type GetAllResourceTypeInfoRequest struct {
 
 func (x *GetAllResourceTypeInfoRequest) Reset() {
 	*x = GetAllResourceTypeInfoRequest{}
-	mi := &file_yarn_client_proto_msgTypes[40]
+	mi := &file_yarn_client_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3062,7 +3183,7 @@ func (x *GetAllResourceTypeInfoRequest) String() string {
 func (*GetAllResourceTypeInfoRequest) ProtoMessage() {}
 
 func (x *GetAllResourceTypeInfoRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[40]
+	mi := &file_yarn_client_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3075,7 +3196,7 @@ func (x *GetAllResourceTypeInfoRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAllResourceTypeInfoRequest.ProtoReflect.Descriptor instead.
 func (*GetAllResourceTypeInfoRequest) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{40}
+	return file_yarn_client_proto_rawDescGZIP(), []int{42}
 }
 
 type GetAllResourceTypeInfoResponse struct {
@@ -3087,7 +3208,7 @@ type GetAllResourceTypeInfoResponse struct {
 
 func (x *GetAllResourceTypeInfoResponse) Reset() {
 	*x = GetAllResourceTypeInfoResponse{}
-	mi := &file_yarn_client_proto_msgTypes[41]
+	mi := &file_yarn_client_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3099,7 +3220,7 @@ func (x *GetAllResourceTypeInfoResponse) String() string {
 func (*GetAllResourceTypeInfoResponse) ProtoMessage() {}
 
 func (x *GetAllResourceTypeInfoResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[41]
+	mi := &file_yarn_client_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3112,7 +3233,7 @@ func (x *GetAllResourceTypeInfoResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAllResourceTypeInfoResponse.ProtoReflect.Descriptor instead.
 func (*GetAllResourceTypeInfoResponse) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{41}
+	return file_yarn_client_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetAllResourceTypeInfoResponse) GetResourceTypeInfo() []*ResourceTypeInfo {
@@ -3132,7 +3253,7 @@ type ResourceTypeInfo struct {
 
 func (x *ResourceTypeInfo) Reset() {
 	*x = ResourceTypeInfo{}
-	mi := &file_yarn_client_proto_msgTypes[42]
+	mi := &file_yarn_client_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3144,7 +3265,7 @@ func (x *ResourceTypeInfo) String() string {
 func (*ResourceTypeInfo) ProtoMessage() {}
 
 func (x *ResourceTypeInfo) ProtoReflect() protoreflect.Message {
-	mi := &file_yarn_client_proto_msgTypes[42]
+	mi := &file_yarn_client_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3157,7 +3278,7 @@ func (x *ResourceTypeInfo) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResourceTypeInfo.ProtoReflect.Descriptor instead.
 func (*ResourceTypeInfo) Descriptor() ([]byte, []int) {
-	return file_yarn_client_proto_rawDescGZIP(), []int{42}
+	return file_yarn_client_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ResourceTypeInfo) GetName() string {
@@ -3232,7 +3353,7 @@ const file_yarn_client_proto_rawDesc = "" +
 	"\x05scope\x18\v \x01(\x0e2%.rung.hadoop.ApplicationsRequestScope:\x03ALLR\x05scope\x12\x12\n" +
 	"\x04name\x18\f \x01(\tR\x04name\"]\n" +
 	"\x17GetApplicationsResponse\x12B\n" +
-	"\fapplications\x18\x01 \x03(\v2\x1e.rung.hadoop.ApplicationReportR\fapplications\"\xd3\b\n" +
+	"\fapplications\x18\x01 \x03(\v2\x1e.rung.hadoop.ApplicationReportR\fapplications\"\x93\t\n" +
 	"\x11ApplicationReport\x12A\n" +
 	"\x0eapplication_id\x18\x01 \x01(\v2\x1a.rung.hadoop.ApplicationIdR\rapplicationId\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x14\n" +
@@ -3257,11 +3378,20 @@ const file_yarn_client_proto_rawDesc = "" +
 	"\vam_rm_token\x18\x13 \x01(\v2\x12.rung.hadoop.TokenR\tamRmToken\x12)\n" +
 	"\x10application_tags\x18\x14 \x03(\tR\x0fapplicationTags\x12:\n" +
 	"\x15unmanaged_application\x18\x16 \x01(\b:\x05falseR\x14unmanagedApplication\x121\n" +
-	"\bpriority\x18\x17 \x01(\v2\x15.rung.hadoop.PriorityR\bpriority\x12\x1f\n" +
+	"\bpriority\x18\x17 \x01(\v2\x15.rung.hadoop.PriorityR\bpriority\x12>\n" +
+	"\fapp_timeouts\x18\x1a \x03(\v2\x1b.rung.hadoop.AppTimeoutsMapR\vappTimeouts\x12\x1f\n" +
 	"\vlaunch_time\x18\x1b \x01(\x03R\n" +
 	"launchTime\x12\x1f\n" +
 	"\vsubmit_time\x18\x1c \x01(\x03R\n" +
-	"submitTime\"\xfb\x03\n" +
+	"submitTime\"\xc1\x01\n" +
+	"\x0eAppTimeoutsMap\x12]\n" +
+	"\x18application_timeout_type\x18\x01 \x01(\x0e2#.rung.hadoop.ApplicationTimeoutTypeR\x16applicationTimeoutType\x12P\n" +
+	"\x13application_timeout\x18\x02 \x01(\v2\x1f.rung.hadoop.ApplicationTimeoutR\x12applicationTimeout\"\xbb\x01\n" +
+	"\x12ApplicationTimeout\x12]\n" +
+	"\x18application_timeout_type\x18\x01 \x02(\x0e2#.rung.hadoop.ApplicationTimeoutTypeR\x16applicationTimeoutType\x12\x1f\n" +
+	"\vexpire_time\x18\x02 \x01(\tR\n" +
+	"expireTime\x12%\n" +
+	"\x0eremaining_time\x18\x03 \x01(\x03R\rremainingTime\"\xfb\x03\n" +
 	"\x1eApplicationResourceUsageReport\x12.\n" +
 	"\x13num_used_containers\x18\x01 \x01(\x05R\x11numUsedContainers\x126\n" +
 	"\x17num_reserved_containers\x18\x02 \x01(\x05R\x15numReservedContainers\x12<\n" +
@@ -3444,7 +3574,7 @@ func file_yarn_client_proto_rawDescGZIP() []byte {
 }
 
 var file_yarn_client_proto_enumTypes = make([]protoimpl.EnumInfo, 6)
-var file_yarn_client_proto_msgTypes = make([]protoimpl.MessageInfo, 43)
+var file_yarn_client_proto_msgTypes = make([]protoimpl.MessageInfo, 45)
 var file_yarn_client_proto_goTypes = []any{
 	(ApplicationTimeoutType)(0),                 // 0: rung.hadoop.ApplicationTimeoutType
 	(ApplicationsRequestScope)(0),               // 1: rung.hadoop.ApplicationsRequestScope
@@ -3465,111 +3595,117 @@ var file_yarn_client_proto_goTypes = []any{
 	(*GetApplicationsRequest)(nil),              // 16: rung.hadoop.GetApplicationsRequest
 	(*GetApplicationsResponse)(nil),             // 17: rung.hadoop.GetApplicationsResponse
 	(*ApplicationReport)(nil),                   // 18: rung.hadoop.ApplicationReport
-	(*ApplicationResourceUsageReport)(nil),      // 19: rung.hadoop.ApplicationResourceUsageReport
-	(*StringLongMap)(nil),                       // 20: rung.hadoop.StringLongMap
-	(*GetApplicationAttemptReportRequest)(nil),  // 21: rung.hadoop.GetApplicationAttemptReportRequest
-	(*GetApplicationAttemptReportResponse)(nil), // 22: rung.hadoop.GetApplicationAttemptReportResponse
-	(*GetApplicationAttemptsRequest)(nil),       // 23: rung.hadoop.GetApplicationAttemptsRequest
-	(*GetApplicationAttemptsResponse)(nil),      // 24: rung.hadoop.GetApplicationAttemptsResponse
-	(*ApplicationAttemptReport)(nil),            // 25: rung.hadoop.ApplicationAttemptReport
-	(*GetContainerReportRequest)(nil),           // 26: rung.hadoop.GetContainerReportRequest
-	(*GetContainerReportResponse)(nil),          // 27: rung.hadoop.GetContainerReportResponse
-	(*GetContainersRequest)(nil),                // 28: rung.hadoop.GetContainersRequest
-	(*GetContainersResponse)(nil),               // 29: rung.hadoop.GetContainersResponse
-	(*ContainerReport)(nil),                     // 30: rung.hadoop.ContainerReport
-	(*GetClusterMetricsRequest)(nil),            // 31: rung.hadoop.GetClusterMetricsRequest
-	(*GetClusterMetricsResponse)(nil),           // 32: rung.hadoop.GetClusterMetricsResponse
-	(*YarnClusterMetrics)(nil),                  // 33: rung.hadoop.YarnClusterMetrics
-	(*GetClusterNodesRequest)(nil),              // 34: rung.hadoop.GetClusterNodesRequest
-	(*GetClusterNodesResponse)(nil),             // 35: rung.hadoop.GetClusterNodesResponse
-	(*GetClusterNodeLabelsRequest)(nil),         // 36: rung.hadoop.GetClusterNodeLabelsRequest
-	(*GetClusterNodeLabelsResponse)(nil),        // 37: rung.hadoop.GetClusterNodeLabelsResponse
-	(*NodeLabel)(nil),                           // 38: rung.hadoop.NodeLabel
-	(*GetQueueInfoRequest)(nil),                 // 39: rung.hadoop.GetQueueInfoRequest
-	(*GetQueueInfoResponse)(nil),                // 40: rung.hadoop.GetQueueInfoResponse
-	(*QueueInfo)(nil),                           // 41: rung.hadoop.QueueInfo
-	(*QueueStatistics)(nil),                     // 42: rung.hadoop.QueueStatistics
-	(*GetQueueUserAclsInfoRequest)(nil),         // 43: rung.hadoop.GetQueueUserAclsInfoRequest
-	(*GetQueueUserAclsInfoResponse)(nil),        // 44: rung.hadoop.GetQueueUserAclsInfoResponse
-	(*QueueUserACLInfo)(nil),                    // 45: rung.hadoop.QueueUserACLInfo
-	(*GetAllResourceTypeInfoRequest)(nil),       // 46: rung.hadoop.GetAllResourceTypeInfoRequest
-	(*GetAllResourceTypeInfoResponse)(nil),      // 47: rung.hadoop.GetAllResourceTypeInfoResponse
-	(*ResourceTypeInfo)(nil),                    // 48: rung.hadoop.ResourceTypeInfo
-	(*ApplicationId)(nil),                       // 49: rung.hadoop.ApplicationId
-	(*Resource)(nil),                            // 50: rung.hadoop.Resource
-	(*Priority)(nil),                            // 51: rung.hadoop.Priority
-	(*ContainerLaunchContext)(nil),              // 52: rung.hadoop.ContainerLaunchContext
-	(*ResourceRequest)(nil),                     // 53: rung.hadoop.ResourceRequest
-	(FinalApplicationStatus)(0),                 // 54: rung.hadoop.FinalApplicationStatus
-	(*ApplicationAttemptId)(nil),                // 55: rung.hadoop.ApplicationAttemptId
-	(*Token)(nil),                               // 56: rung.hadoop.Token
-	(*ContainerId)(nil),                         // 57: rung.hadoop.ContainerId
-	(*NodeId)(nil),                              // 58: rung.hadoop.NodeId
-	(ContainerState)(0),                         // 59: rung.hadoop.ContainerState
-	(NodeState)(0),                              // 60: rung.hadoop.NodeState
-	(*NodeReport)(nil),                          // 61: rung.hadoop.NodeReport
+	(*AppTimeoutsMap)(nil),                      // 19: rung.hadoop.AppTimeoutsMap
+	(*ApplicationTimeout)(nil),                  // 20: rung.hadoop.ApplicationTimeout
+	(*ApplicationResourceUsageReport)(nil),      // 21: rung.hadoop.ApplicationResourceUsageReport
+	(*StringLongMap)(nil),                       // 22: rung.hadoop.StringLongMap
+	(*GetApplicationAttemptReportRequest)(nil),  // 23: rung.hadoop.GetApplicationAttemptReportRequest
+	(*GetApplicationAttemptReportResponse)(nil), // 24: rung.hadoop.GetApplicationAttemptReportResponse
+	(*GetApplicationAttemptsRequest)(nil),       // 25: rung.hadoop.GetApplicationAttemptsRequest
+	(*GetApplicationAttemptsResponse)(nil),      // 26: rung.hadoop.GetApplicationAttemptsResponse
+	(*ApplicationAttemptReport)(nil),            // 27: rung.hadoop.ApplicationAttemptReport
+	(*GetContainerReportRequest)(nil),           // 28: rung.hadoop.GetContainerReportRequest
+	(*GetContainerReportResponse)(nil),          // 29: rung.hadoop.GetContainerReportResponse
+	(*GetContainersRequest)(nil),                // 30: rung.hadoop.GetContainersRequest
+	(*GetContainersResponse)(nil),               // 31: rung.hadoop.GetContainersResponse
+	(*ContainerReport)(nil),                     // 32: rung.hadoop.ContainerReport
+	(*GetClusterMetricsRequest)(nil),            // 33: rung.hadoop.GetClusterMetricsRequest
+	(*GetClusterMetricsResponse)(nil),           // 34: rung.hadoop.GetClusterMetricsResponse
+	(*YarnClusterMetrics)(nil),                  // 35: rung.hadoop.YarnClusterMetrics
+	(*GetClusterNodesRequest)(nil),              // 36: rung.hadoop.GetClusterNodesRequest
+	(*GetClusterNodesResponse)(nil),             // 37: rung.hadoop.GetClusterNodesResponse
+	(*GetClusterNodeLabelsRequest)(nil),         // 38: rung.hadoop.GetClusterNodeLabelsRequest
+	(*GetClusterNodeLabelsResponse)(nil),        // 39: rung.hadoop.GetClusterNodeLabelsResponse
+	(*NodeLabel)(nil),                           // 40: rung.hadoop.NodeLabel
+	(*GetQueueInfoRequest)(nil),                 // 41: rung.hadoop.GetQueueInfoRequest
+	(*GetQueueInfoResponse)(nil),                // 42: rung.hadoop.GetQueueInfoResponse
+	(*QueueInfo)(nil),                           // 43: rung.hadoop.QueueInfo
+	(*QueueStatistics)(nil),                     // 44: rung.hadoop.QueueStatistics
+	(*GetQueueUserAclsInfoRequest)(nil),         // 45: rung.hadoop.GetQueueUserAclsInfoRequest
+	(*GetQueueUserAclsInfoResponse)(nil),        // 46: rung.hadoop.GetQueueUserAclsInfoResponse
+	(*QueueUserACLInfo)(nil),                    // 47: rung.hadoop.QueueUserACLInfo
+	(*GetAllResourceTypeInfoRequest)(nil),       // 48: rung.hadoop.GetAllResourceTypeInfoRequest
+	(*GetAllResourceTypeInfoResponse)(nil),      // 49: rung.hadoop.GetAllResourceTypeInfoResponse
+	(*ResourceTypeInfo)(nil),                    // 50: rung.hadoop.ResourceTypeInfo
+	(*ApplicationId)(nil),                       // 51: rung.hadoop.ApplicationId
+	(*Resource)(nil),                            // 52: rung.hadoop.Resource
+	(*Priority)(nil),                            // 53: rung.hadoop.Priority
+	(*ContainerLaunchContext)(nil),              // 54: rung.hadoop.ContainerLaunchContext
+	(*ResourceRequest)(nil),                     // 55: rung.hadoop.ResourceRequest
+	(FinalApplicationStatus)(0),                 // 56: rung.hadoop.FinalApplicationStatus
+	(*ApplicationAttemptId)(nil),                // 57: rung.hadoop.ApplicationAttemptId
+	(*Token)(nil),                               // 58: rung.hadoop.Token
+	(*ContainerId)(nil),                         // 59: rung.hadoop.ContainerId
+	(*NodeId)(nil),                              // 60: rung.hadoop.NodeId
+	(ContainerState)(0),                         // 61: rung.hadoop.ContainerState
+	(NodeState)(0),                              // 62: rung.hadoop.NodeState
+	(*NodeReport)(nil),                          // 63: rung.hadoop.NodeReport
 }
 var file_yarn_client_proto_depIdxs = []int32{
-	49, // 0: rung.hadoop.GetNewApplicationResponse.application_id:type_name -> rung.hadoop.ApplicationId
-	50, // 1: rung.hadoop.GetNewApplicationResponse.maximum_capability:type_name -> rung.hadoop.Resource
+	51, // 0: rung.hadoop.GetNewApplicationResponse.application_id:type_name -> rung.hadoop.ApplicationId
+	52, // 1: rung.hadoop.GetNewApplicationResponse.maximum_capability:type_name -> rung.hadoop.Resource
 	10, // 2: rung.hadoop.SubmitApplicationRequest.application_submission_context:type_name -> rung.hadoop.ApplicationSubmissionContext
-	49, // 3: rung.hadoop.ApplicationSubmissionContext.application_id:type_name -> rung.hadoop.ApplicationId
-	51, // 4: rung.hadoop.ApplicationSubmissionContext.priority:type_name -> rung.hadoop.Priority
-	52, // 5: rung.hadoop.ApplicationSubmissionContext.am_container_spec:type_name -> rung.hadoop.ContainerLaunchContext
-	50, // 6: rung.hadoop.ApplicationSubmissionContext.resource:type_name -> rung.hadoop.Resource
-	53, // 7: rung.hadoop.ApplicationSubmissionContext.am_container_resource_request:type_name -> rung.hadoop.ResourceRequest
+	51, // 3: rung.hadoop.ApplicationSubmissionContext.application_id:type_name -> rung.hadoop.ApplicationId
+	53, // 4: rung.hadoop.ApplicationSubmissionContext.priority:type_name -> rung.hadoop.Priority
+	54, // 5: rung.hadoop.ApplicationSubmissionContext.am_container_spec:type_name -> rung.hadoop.ContainerLaunchContext
+	52, // 6: rung.hadoop.ApplicationSubmissionContext.resource:type_name -> rung.hadoop.Resource
+	55, // 7: rung.hadoop.ApplicationSubmissionContext.am_container_resource_request:type_name -> rung.hadoop.ResourceRequest
 	11, // 8: rung.hadoop.ApplicationSubmissionContext.application_timeouts:type_name -> rung.hadoop.ApplicationTimeoutMap
 	0,  // 9: rung.hadoop.ApplicationTimeoutMap.application_timeout_type:type_name -> rung.hadoop.ApplicationTimeoutType
-	49, // 10: rung.hadoop.KillApplicationRequest.application_id:type_name -> rung.hadoop.ApplicationId
-	49, // 11: rung.hadoop.GetApplicationReportRequest.application_id:type_name -> rung.hadoop.ApplicationId
+	51, // 10: rung.hadoop.KillApplicationRequest.application_id:type_name -> rung.hadoop.ApplicationId
+	51, // 11: rung.hadoop.GetApplicationReportRequest.application_id:type_name -> rung.hadoop.ApplicationId
 	18, // 12: rung.hadoop.GetApplicationReportResponse.application_report:type_name -> rung.hadoop.ApplicationReport
 	2,  // 13: rung.hadoop.GetApplicationsRequest.application_states:type_name -> rung.hadoop.YarnApplicationState
 	1,  // 14: rung.hadoop.GetApplicationsRequest.scope:type_name -> rung.hadoop.ApplicationsRequestScope
 	18, // 15: rung.hadoop.GetApplicationsResponse.applications:type_name -> rung.hadoop.ApplicationReport
-	49, // 16: rung.hadoop.ApplicationReport.application_id:type_name -> rung.hadoop.ApplicationId
+	51, // 16: rung.hadoop.ApplicationReport.application_id:type_name -> rung.hadoop.ApplicationId
 	2,  // 17: rung.hadoop.ApplicationReport.yarn_application_state:type_name -> rung.hadoop.YarnApplicationState
-	54, // 18: rung.hadoop.ApplicationReport.final_application_status:type_name -> rung.hadoop.FinalApplicationStatus
-	19, // 19: rung.hadoop.ApplicationReport.app_resource_usage:type_name -> rung.hadoop.ApplicationResourceUsageReport
-	55, // 20: rung.hadoop.ApplicationReport.current_application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
-	56, // 21: rung.hadoop.ApplicationReport.am_rm_token:type_name -> rung.hadoop.Token
-	51, // 22: rung.hadoop.ApplicationReport.priority:type_name -> rung.hadoop.Priority
-	50, // 23: rung.hadoop.ApplicationResourceUsageReport.used_resources:type_name -> rung.hadoop.Resource
-	50, // 24: rung.hadoop.ApplicationResourceUsageReport.reserved_resources:type_name -> rung.hadoop.Resource
-	50, // 25: rung.hadoop.ApplicationResourceUsageReport.needed_resources:type_name -> rung.hadoop.Resource
-	20, // 26: rung.hadoop.ApplicationResourceUsageReport.application_resource_usage_map:type_name -> rung.hadoop.StringLongMap
-	55, // 27: rung.hadoop.GetApplicationAttemptReportRequest.application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
-	25, // 28: rung.hadoop.GetApplicationAttemptReportResponse.application_attempt_report:type_name -> rung.hadoop.ApplicationAttemptReport
-	49, // 29: rung.hadoop.GetApplicationAttemptsRequest.application_id:type_name -> rung.hadoop.ApplicationId
-	25, // 30: rung.hadoop.GetApplicationAttemptsResponse.application_attempts:type_name -> rung.hadoop.ApplicationAttemptReport
-	55, // 31: rung.hadoop.ApplicationAttemptReport.application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
-	3,  // 32: rung.hadoop.ApplicationAttemptReport.yarn_application_attempt_state:type_name -> rung.hadoop.YarnApplicationAttemptState
-	57, // 33: rung.hadoop.ApplicationAttemptReport.am_container_id:type_name -> rung.hadoop.ContainerId
-	57, // 34: rung.hadoop.GetContainerReportRequest.container_id:type_name -> rung.hadoop.ContainerId
-	30, // 35: rung.hadoop.GetContainerReportResponse.container_report:type_name -> rung.hadoop.ContainerReport
-	55, // 36: rung.hadoop.GetContainersRequest.application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
-	30, // 37: rung.hadoop.GetContainersResponse.containers:type_name -> rung.hadoop.ContainerReport
-	57, // 38: rung.hadoop.ContainerReport.container_id:type_name -> rung.hadoop.ContainerId
-	50, // 39: rung.hadoop.ContainerReport.resource:type_name -> rung.hadoop.Resource
-	58, // 40: rung.hadoop.ContainerReport.node_id:type_name -> rung.hadoop.NodeId
-	51, // 41: rung.hadoop.ContainerReport.priority:type_name -> rung.hadoop.Priority
-	59, // 42: rung.hadoop.ContainerReport.container_state:type_name -> rung.hadoop.ContainerState
-	33, // 43: rung.hadoop.GetClusterMetricsResponse.cluster_metrics:type_name -> rung.hadoop.YarnClusterMetrics
-	60, // 44: rung.hadoop.GetClusterNodesRequest.node_states:type_name -> rung.hadoop.NodeState
-	61, // 45: rung.hadoop.GetClusterNodesResponse.node_reports:type_name -> rung.hadoop.NodeReport
-	38, // 46: rung.hadoop.GetClusterNodeLabelsResponse.node_labels:type_name -> rung.hadoop.NodeLabel
-	41, // 47: rung.hadoop.GetQueueInfoResponse.queue_info:type_name -> rung.hadoop.QueueInfo
-	4,  // 48: rung.hadoop.QueueInfo.state:type_name -> rung.hadoop.QueueState
-	41, // 49: rung.hadoop.QueueInfo.child_queues:type_name -> rung.hadoop.QueueInfo
-	18, // 50: rung.hadoop.QueueInfo.applications:type_name -> rung.hadoop.ApplicationReport
-	42, // 51: rung.hadoop.QueueInfo.queue_statistics:type_name -> rung.hadoop.QueueStatistics
-	45, // 52: rung.hadoop.GetQueueUserAclsInfoResponse.queue_user_acls:type_name -> rung.hadoop.QueueUserACLInfo
-	5,  // 53: rung.hadoop.QueueUserACLInfo.user_acls:type_name -> rung.hadoop.QueueACL
-	48, // 54: rung.hadoop.GetAllResourceTypeInfoResponse.resource_type_info:type_name -> rung.hadoop.ResourceTypeInfo
-	55, // [55:55] is the sub-list for method output_type
-	55, // [55:55] is the sub-list for method input_type
-	55, // [55:55] is the sub-list for extension type_name
-	55, // [55:55] is the sub-list for extension extendee
-	0,  // [0:55] is the sub-list for field type_name
+	56, // 18: rung.hadoop.ApplicationReport.final_application_status:type_name -> rung.hadoop.FinalApplicationStatus
+	21, // 19: rung.hadoop.ApplicationReport.app_resource_usage:type_name -> rung.hadoop.ApplicationResourceUsageReport
+	57, // 20: rung.hadoop.ApplicationReport.current_application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
+	58, // 21: rung.hadoop.ApplicationReport.am_rm_token:type_name -> rung.hadoop.Token
+	53, // 22: rung.hadoop.ApplicationReport.priority:type_name -> rung.hadoop.Priority
+	19, // 23: rung.hadoop.ApplicationReport.app_timeouts:type_name -> rung.hadoop.AppTimeoutsMap
+	0,  // 24: rung.hadoop.AppTimeoutsMap.application_timeout_type:type_name -> rung.hadoop.ApplicationTimeoutType
+	20, // 25: rung.hadoop.AppTimeoutsMap.application_timeout:type_name -> rung.hadoop.ApplicationTimeout
+	0,  // 26: rung.hadoop.ApplicationTimeout.application_timeout_type:type_name -> rung.hadoop.ApplicationTimeoutType
+	52, // 27: rung.hadoop.ApplicationResourceUsageReport.used_resources:type_name -> rung.hadoop.Resource
+	52, // 28: rung.hadoop.ApplicationResourceUsageReport.reserved_resources:type_name -> rung.hadoop.Resource
+	52, // 29: rung.hadoop.ApplicationResourceUsageReport.needed_resources:type_name -> rung.hadoop.Resource
+	22, // 30: rung.hadoop.ApplicationResourceUsageReport.application_resource_usage_map:type_name -> rung.hadoop.StringLongMap
+	57, // 31: rung.hadoop.GetApplicationAttemptReportRequest.application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
+	27, // 32: rung.hadoop.GetApplicationAttemptReportResponse.application_attempt_report:type_name -> rung.hadoop.ApplicationAttemptReport
+	51, // 33: rung.hadoop.GetApplicationAttemptsRequest.application_id:type_name -> rung.hadoop.ApplicationId
+	27, // 34: rung.hadoop.GetApplicationAttemptsResponse.application_attempts:type_name -> rung.hadoop.ApplicationAttemptReport
+	57, // 35: rung.hadoop.ApplicationAttemptReport.application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
+	3,  // 36: rung.hadoop.ApplicationAttemptReport.yarn_application_attempt_state:type_name -> rung.hadoop.YarnApplicationAttemptState
+	59, // 37: rung.hadoop.ApplicationAttemptReport.am_container_id:type_name -> rung.hadoop.ContainerId
+	59, // 38: rung.hadoop.GetContainerReportRequest.container_id:type_name -> rung.hadoop.ContainerId
+	32, // 39: rung.hadoop.GetContainerReportResponse.container_report:type_name -> rung.hadoop.ContainerReport
+	57, // 40: rung.hadoop.GetContainersRequest.application_attempt_id:type_name -> rung.hadoop.ApplicationAttemptId
+	32, // 41: rung.hadoop.GetContainersResponse.containers:type_name -> rung.hadoop.ContainerReport
+	59, // 42: rung.hadoop.ContainerReport.container_id:type_name -> rung.hadoop.ContainerId
+	52, // 43: rung.hadoop.ContainerReport.resource:type_name -> rung.hadoop.Resource
+	60, // 44: rung.hadoop.ContainerReport.node_id:type_name -> rung.hadoop.NodeId
+	53, // 45: rung.hadoop.ContainerReport.priority:type_name -> rung.hadoop.Priority
+	61, // 46: rung.hadoop.ContainerReport.container_state:type_name -> rung.hadoop.ContainerState
+	35, // 47: rung.hadoop.GetClusterMetricsResponse.cluster_metrics:type_name -> rung.hadoop.YarnClusterMetrics
+	62, // 48: rung.hadoop.GetClusterNodesRequest.node_states:type_name -> rung.hadoop.NodeState
+	63, // 49: rung.hadoop.GetClusterNodesResponse.node_reports:type_name -> rung.hadoop.NodeReport
+	40, // 50: rung.hadoop.GetClusterNodeLabelsResponse.node_labels:type_name -> rung.hadoop.NodeLabel
+	43, // 51: rung.hadoop.GetQueueInfoResponse.queue_info:type_name -> rung.hadoop.QueueInfo
+	4,  // 52: rung.hadoop.QueueInfo.state:type_name -> rung.hadoop.QueueState
+	43, // 53: rung.hadoop.QueueInfo.child_queues:type_name -> rung.hadoop.QueueInfo
+	18, // 54: rung.hadoop.QueueInfo.applications:type_name -> rung.hadoop.ApplicationReport
+	44, // 55: rung.hadoop.QueueInfo.queue_statistics:type_name -> rung.hadoop.QueueStatistics
+	47, // 56: rung.hadoop.GetQueueUserAclsInfoResponse.queue_user_acls:type_name -> rung.hadoop.QueueUserACLInfo
+	5,  // 57: rung.hadoop.QueueUserACLInfo.user_acls:type_name -> rung.hadoop.QueueACL
+	50, // 58: rung.hadoop.GetAllResourceTypeInfoResponse.resource_type_info:type_name -> rung.hadoop.ResourceTypeInfo
+	59, // [59:59] is the sub-list for method output_type
+	59, // [59:59] is the sub-list for method input_type
+	59, // [59:59] is the sub-list for extension type_name
+	59, // [59:59] is the sub-list for extension extendee
+	0,  // [0:59] is the sub-list for field type_name
 }
 
 func init() { file_yarn_client_proto_init() }
@@ -3585,7 +3721,7 @@ func file_yarn_client_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_yarn_client_proto_rawDesc), len(file_yarn_client_proto_rawDesc)),
 			NumEnums:      6,
-			NumMessages:   43,
+			NumMessages:   45,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

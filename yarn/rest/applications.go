@@ -21,6 +21,7 @@ type application struct {
 	User         string  `json:"user"`
 	Name         string  `json:"name"`
 	Queue        string  `json:"queue"`
+	Priority     int32   `json:"priority"`
 	State        string  `json:"state"`
 	FinalStatus  string  `json:"finalStatus"`
 	Progress     float32 `json:"progress"`
@@ -56,7 +57,7 @@ func applicationOf(report *hadooppb.ApplicationReport, host string) application 
 		ID: id.String(), Cluster: id.Cluster, User: report.GetUser(), Name: report.GetName(), Queue: report.GetQueue(),
 		State: state.String(), FinalStatus: strings.TrimPrefix(report.GetFinalApplicationStatus().String(), "APP_"),
 		Progress: 100 * report.GetProgress(), TrackingUI: "UNASSIGNED", Type: report.GetApplicationType(), Tags: strings.Join(report.ApplicationTags, ","),
-		Diagnostics: report.GetDiagnostics(), Unmanaged: report.GetUnmanagedApplication(),
+		Diagnostics: report.GetDiagnostics(), Unmanaged: report.GetUnmanagedApplication(), Priority: report.Priority.GetPriority(),
 		Started: report.GetStartTime(), Launched: report.GetLaunchTime(), Finished: report.GetFinishTime(),
 		Memory: usage.GetUsedResources().GetMemory(), Cores: usage.GetUsedResources().GetVirtualCores(), Containers: usage.GetNumUsedContainers(),
 		MemoryTime: usage.GetMemorySeconds(), CoreTime: usage.GetVcoreSeconds(),
@@ -85,16 +86,21 @@ func applicationID(text string) (ids.Application, error) {
 	return id, nil
 }
 
-func (a *API) application(r *http.Request) (application, error) {
+func (a *API) report(r *http.Request) (*hadooppb.ApplicationReport, error) {
 	id, err := applicationID(r.PathValue("id"))
 	if err != nil {
-		return application{}, err
+		return nil, err
 	}
 	response, err := a.Report(r.Context(), &hadooppb.GetApplicationReportRequest{ApplicationId: id.Proto()})
+	return response.GetApplicationReport(), err
+}
+
+func (a *API) application(r *http.Request) (application, error) {
+	report, err := a.report(r)
 	if err != nil {
 		return application{}, err
 	}
-	return applicationOf(response.ApplicationReport, r.Host), nil
+	return applicationOf(report, r.Host), nil
 }
 
 func (a *API) state(r *http.Request) (string, error) {

@@ -34,6 +34,9 @@ type API struct {
 	NewApplication func(context.Context, *hadooppb.GetNewApplicationRequest) (*hadooppb.GetNewApplicationResponse, error)
 	Submit         func(context.Context, *hadooppb.SubmitApplicationRequest) (*hadooppb.SubmitApplicationResponse, error)
 	Kill           func(context.Context, *hadooppb.KillApplicationRequest) (*hadooppb.KillApplicationResponse, error)
+	Move           func(context.Context, *hadooppb.MoveApplicationAcrossQueuesRequest) (*hadooppb.MoveApplicationAcrossQueuesResponse, error)
+	SetPriority    func(context.Context, *hadooppb.UpdateApplicationPriorityRequest) (*hadooppb.UpdateApplicationPriorityResponse, error)
+	SetTimeouts    func(context.Context, *hadooppb.UpdateApplicationTimeoutsRequest) (*hadooppb.UpdateApplicationTimeoutsResponse, error)
 	Report         func(context.Context, *hadooppb.GetApplicationReportRequest) (*hadooppb.GetApplicationReportResponse, error)
 	List           func(context.Context, *hadooppb.GetApplicationsRequest) (*hadooppb.GetApplicationsResponse, error)
 	Attempts       func(context.Context, *hadooppb.GetApplicationAttemptsRequest) (*hadooppb.GetApplicationAttemptsResponse, error)
@@ -62,9 +65,15 @@ func (a *API) Handle(mux *http.ServeMux) {
 	add("GET", "/apps/{id}/appattempts/{attempt}/containers", Object("containers", list("container", a.containers)))
 	add("GET", "/apps/{id}/state", Object("state", a.state))
 	add("GET", "/apps/{id}/queue", Object("queue", a.queue))
+	add("GET", "/apps/{id}/priority", Object("priority", a.priority))
+	add("GET", "/apps/{id}/timeouts", Object("timeouts", list("timeout", a.timeouts)))
+	add("GET", "/apps/{id}/timeouts/{type}", Object("timeout", a.timeout))
 	add("POST", "/apps/new-application", call(a.newApplication))
 	add("POST", "/apps", call(a.submit))
 	add("PUT", "/apps/{id}/state", call(a.kill))
+	add("PUT", "/apps/{id}/queue", changing(Object("queue", a.queue), a.move))
+	add("PUT", "/apps/{id}/priority", changing(Object("priority", a.priority), a.setPriority))
+	add("PUT", "/apps/{id}/timeout", changing(Object("timeout", a.timeout), a.setTimeout))
 }
 
 // A call is a handler that speaks JSON, and leaves it to its caller to answer an error.

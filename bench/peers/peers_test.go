@@ -26,7 +26,7 @@ var (
 	jobCount  = flag.Int("jobs", 1000, "the separate jobs in Rung's turn")
 	seconds   = flag.Float64("seconds", 5, "about how long a container runtime's turn lasts")
 	samples   = flag.Int("samples", 15, "the single tasks that are timed in each turn")
-	only      = flag.String("only", "", "a pattern for the names of the systems to run")
+	only      = flag.String("only", "", "a pattern for the names of the rows to run; rung_run names those of one task")
 )
 
 // contender is a system and the way to measure it.
@@ -58,10 +58,14 @@ func spawning(b *testing.B, version, settings string, run func(int) error) *cont
 	}
 }
 
+func wanted(b *testing.B, name string) bool {
+	matches, err := regexp.MatchString(*only, name)
+	measure.Check(b, err)
+	return matches
+}
+
 func contenders(b *testing.B, parent string, r, inImage *measure.Rig) (all []*contender) {
 	kernel, err := os.ReadFile("/proc/sys/kernel/osrelease")
-	measure.Check(b, err)
-	wanted, err := regexp.Compile(*only)
 	measure.Check(b, err)
 	host := fmt.Sprintf("Linux %s, %d cores", strings.TrimSpace(string(kernel)), runtime.NumCPU())
 	array, jobs := fmt.Sprintf("an array of %d", *arraySize), fmt.Sprintf("%d jobs of one task", *jobCount)
@@ -92,7 +96,7 @@ func contenders(b *testing.B, parent string, r, inImage *measure.Rig) (all []*co
 			return rung(r, jobs+", each from another user", func() float64 { return r.JobRate(*jobCount, users...) })
 		}},
 	} {
-		if wanted.MatchString(entry.name) {
+		if wanted(b, entry.name) {
 			c := entry.make()
 			c.name, all = entry.name, append(all, c)
 		}
@@ -130,7 +134,9 @@ func BenchmarkPeers(b *testing.B) {
 	measure.SavePeers(b, systems)
 	saveChart(b, systems)
 	reportRatios(systems)
-	reportOneTask(r, inImage.Image)
+	if wanted(b, "rung_run") {
+		reportOneTask(r, inImage.Image)
+	}
 }
 
 func saveChart(b *testing.B, systems map[string]*measure.System) {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rung/rung/api"
@@ -60,10 +61,12 @@ func (c *Cluster) Flush(now time.Time) Effects {
 	c.endDelays()
 	c.applyVerdicts()
 	c.place()
+	c.out.Ops = slices.Grow(c.out.Ops, len(c.out.dirty)*5/4) // A record that moves to history takes two.
 	for _, item := range c.out.dirty {
 		c.out.Ops = item.appendOps(c.out.Ops)
 		delete(c.out.isDirty, item)
 	}
+	c.out.Changed = slices.Grow(c.out.Changed, len(c.out.changed))
 	for _, j := range c.out.changed {
 		j.changed = false
 		if !j.ended() {
@@ -76,7 +79,9 @@ func (c *Cluster) Flush(now time.Time) Effects {
 		}
 	}
 	effects := c.out.Effects
-	c.out = outbox{isDirty: c.out.isDirty, lazy: c.out.lazy}
+	clear(c.out.dirty)
+	clear(c.out.changed)
+	c.out = outbox{dirty: c.out.dirty[:0], isDirty: c.out.isDirty, lazy: c.out.lazy, changed: c.out.changed[:0]}
 	return effects
 }
 

@@ -41,7 +41,7 @@ func (s *scene) measure() float64 {
 }
 
 // timeSubmits does not wait for one answer before it asks again, so that a stall counts for as long as it lasts.
-// Unlike the CLI it tries only once, so on cores that cannot keep up some fail.
+// Without -cli it tries only once, so on cores that cannot keep up some fail.
 func (s *scene) timeSubmits() []time.Duration {
 	var submits sync.WaitGroup
 	var failed atomic.Int64
@@ -50,7 +50,7 @@ func (s *scene) timeSubmits() []time.Duration {
 		time.Sleep(time.Until(began.Add(time.Duration(i) * submitEvery)))
 		submits.Go(func() {
 			asked := time.Now()
-			if err := s.submit(s.b.Context(), i%s.users, 10); err != nil && failed.Add(1) == 1 {
+			if err := s.timedSubmit(i % s.users); err != nil && failed.Add(1) == 1 {
 				s.b.Log("a submit failed:", err)
 			}
 			took[i] = time.Since(asked)

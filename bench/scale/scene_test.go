@@ -38,6 +38,7 @@ var (
 	window = flag.Duration("window", 20*time.Second, "how long a rate is measured for")
 	takes  = flag.Duration("takes", 2500*time.Millisecond, "the mean run time of Throughput's tasks, which sets the rate that the nodes ask for")
 	fleet  = flag.Int("nodes", 5000, "how many nodes, and how many users")
+	byCLI  = flag.Bool("cli", false, "time real runs of `rung submit`, which do not wait behind the simulated nodes in this process")
 	kinds  = flag.Int("sizes", 60, "how many different sizes the users ask for")
 )
 
@@ -175,6 +176,20 @@ func (s *scene) submit(ctx context.Context, user, tasks int, after ...uint64) er
 	stage := &api.StageSpec{Name: "work", Count: uint32(tasks), Size: api.NewRoom(sizeOf(user)), Command: []string{"sleep", fmt.Sprintf("%.3f", takes)}}
 	_, err = api.NewJobsClient(conn).Submit(ctx, &api.SubmitRequest{RequestId: rand.Text(), Spec: &api.JobSpec{After: after, Stages: []*api.StageSpec{stage}}})
 	return err
+}
+
+// timedSubmit is a small job of some user's.
+func (s *scene) timedSubmit(user int) error {
+	if !*byCLI {
+		return s.submit(s.b.Context(), user, 10)
+	}
+	size := sizeOf(user)
+	cmd := s.Command("submit", "--count", "10", "--cpu", size.CPU.String(), "--memory", size.Memory.String(), "--", "sleep", fmt.Sprint(s.takes.Seconds()))
+	cmd.Env = append(cmd.Env, "RUNG_ADDR="+s.address, "RUNG_LOGIN="+filepath.Join(s.keys, fmt.Sprint("user", user)))
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, out)
+	}
+	return nil
 }
 
 func (s *scene) waitLinked(n int) {

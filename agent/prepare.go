@@ -50,6 +50,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 }
 
 func (a *Agent) addFiles(t *attempt, spec *isolation.Spec) error {
+	a.prefetch(t)
 	for _, file := range t.assignment.GetFiles() {
 		if file.GetImage() {
 			continue // addImage fetches it, for the stages that run in it.
@@ -68,9 +69,7 @@ func (a *Agent) file(t *attempt, file *api.File) (string, error) {
 	if !jobspec.IsHash(file.GetHash()) || !filepath.IsLocal(name) || name == "." || strings.Contains(name, "/") {
 		return "", badJob("its name or hash is not valid")
 	}
-	dir, err := a.cached(t, file.GetHash(), func(dir string) (resource.Bytes, error) {
-		return a.fetch(t, file.GetHash(), dir, resource.Bytes(file.GetBytes()))
-	})
+	dir, err := a.cached(t, file.GetHash(), a.fillWith(t, file))
 	if err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/backupfile"
+	"github.com/rung/rung/internal/fsync"
 	"github.com/rung/rung/internal/wholefile"
 )
 
@@ -39,5 +40,5 @@ func (c *Client) receiveBackup(ctx context.Context, file *os.File) (summary back
 	if err != nil {
 		return summary, err
 	}
-	return backupfile.Read(io.TeeReader(api.NewChunkReader(nil, api.Borrowing[api.Chunk](stream)), io.NewOffsetWriter(file, 0)), nil)
+	return backupfile.Read(io.TeeReader(api.NewChunkReader(nil, api.Borrowing[api.Chunk](stream)), &fsync.Ahead{File: file}), nil)
 }

@@ -39,13 +39,31 @@ func (items *Items) Add(variables map[string]string) error {
 	for name, value := range variables {
 		length := len(name) + len("=") + len(value)
 		if size += length; resource.Bytes(length) > jobspec.MaxWordBytes || resource.Bytes(size) > jobspec.MaxEnvBytes {
-			return fmt.Errorf("the item is too long for a task's environment, where a value holds at most %s", jobspec.MaxWordBytes)
+			return errLongItem
 		}
 	}
+	return items.encode(variables)
+}
+
+var errLongItem = fmt.Errorf("the item is too long for a task's environment, where a value holds at most %s", jobspec.MaxWordBytes)
+
+// lineItem encodes as a map of ItemVariable would, in a fraction of the time.
+type lineItem struct {
+	Line string `json:"RUNG_ITEM"`
+}
+
+func (items *Items) addLine(item *lineItem) error {
+	if resource.Bytes(len(ItemVariable+"=")+len(item.Line)) > jobspec.MaxWordBytes {
+		return errLongItem
+	}
+	return items.encode(item)
+}
+
+func (items *Items) encode(item any) error {
 	if items.count++; items.count > jobspec.MaxTasks || resource.Bytes(items.lines.Len()) > maxItemsBytes {
 		return fmt.Errorf("the list passes the limit of %d items or %s; split it", jobspec.MaxTasks, maxItemsBytes)
 	}
-	return json.NewEncoder(&items.lines).Encode(variables)
+	return json.NewEncoder(&items.lines).Encode(item)
 }
 
 // SetItems gives a stage of the job one task for each item.
@@ -54,7 +72,7 @@ func (s *Submission) SetItems(stage *api.StageSpec, items *Items) (err error) {
 		return fmt.Errorf("stage %q has no items", stage.Name)
 	}
 	stage.Count = uint32(items.count)
-	stage.Items, err = s.add(upload{"the list of items", func(w io.Writer) error {
+	stage.Items, err = s.add(upload{what: "the list of items", pack: func(w io.Writer) error {
 		out := bundle.NewWriter(w, bundle.Limits{})
 		if err := out.Add("items", bytes.NewReader(items.lines.Bytes())); err != nil {
 			return err
@@ -95,9 +113,11 @@ func ReadLines(path string) (*Items, error) {
 	if err != nil {
 		return nil, err
 	}
-	items := &Items{}
+	items, item := &Items{}, &lineItem{}
+	items.lines.Grow(len(text) + strings.Count(text, "\n")*len(`{"`+ItemVariable+`":""}`))
 	for number, line := range listed(name, text) {
-		if err := items.Add(map[string]string{ItemVariable: line}); err != nil {
+		item.Line = line
+		if err := items.addLine(item); err != nil {
 			return nil, fmt.Errorf("%s:%d: %w", name, number, err)
 		}
 	}
@@ -120,7 +140,7 @@ func listed(name, text string) iter.Seq2[int, string] {
 			return
 		}
 		number := 0
-		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)) {
+		for line := range strings.Lines(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")) {
 			if number, line = number+1, strings.TrimSpace(line); line != "" && !yield(number, line) {
 				return
 			}

@@ -15,6 +15,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -26,7 +27,13 @@ import (
 	"github.com/rung/rung/internal/yamlfile"
 )
 
-const parallelUploads = 4
+// An upload of a few bytes is mostly a wait for the RM's disk, which many can share. So uploads go side by side while
+// their weights fit: 32 small ones, or 4 large.
+const (
+	uploadWeights = 32
+	largeWeight   = 8
+	largeUpload   = 1 << 20
+)
 
 // Submission is a job with the files that go with it. Submitting one twice makes one job.
 type Submission struct {
@@ -44,6 +51,8 @@ type Submission struct {
 type upload struct {
 	what string
 	pack func(io.Writer) error
+	// size is known once the bundle has been hashed.
+	size int64
 }
 
 // NewSubmission returns a submission of spec, with no files yet.
@@ -60,9 +69,10 @@ func (s *Submission) add(u upload) (string, error) {
 	return hash, err
 }
 
-func (u upload) hash() (string, error) {
+func (u *upload) hash() (string, error) {
 	sum := sidehash.New()
 	err := u.pack(sum)
+	u.size = sum.Len()
 	return hex.EncodeToString(sum.Sum()), err
 }
 
@@ -120,7 +130,7 @@ func (s *Submission) addSources(shipment *bundle.Shipment, sources []bundle.Sour
 	}
 	for _, source := range sources {
 		var content bundle.Summary
-		hash, err := s.add(upload{source.Path, func(w io.Writer) (err error) {
+		hash, err := s.add(upload{what: source.Path, pack: func(w io.Writer) (err error) {
 			content, err = shipment.Pack(w, source, bundle.Limits{Bytes: jobspec.MaxUploadBytes})
 			return err
 		}})
@@ -248,10 +258,18 @@ func (c *Client) UploadFiles(ctx context.Context, s *Submission) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelUploads)
+	room := semaphore.NewWeighted(uploadWeights)
 	for hash, u := range s.uploads {
 		if slices.Contains(missing.Hashes, hash) {
 			group.Go(func() error {
+				weight := int64(1)
+				if u.size > largeUpload {
+					weight = largeWeight
+				}
+				if err := room.Acquire(ctx, weight); err != nil {
+					return err
+				}
+				defer room.Release(weight)
 				return c.retry(ctx, longPatience, func(func()) error { return c.send(ctx, hash, u) })
 			})
 		}

@@ -115,6 +115,13 @@ type Held struct {
 
 func (c *Cache) held(e *entry) Held { return Held{e.content(), e.bytes, func() { c.release(e) }} }
 
+// Knows reports whether the key has an entry, which may still be being filled.
+func (c *Cache) Knows(key string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.entries[key] != nil
+}
+
 // Get holds the key's entry. A key has no dots or slashes.
 // Of many callers one fills the entry. If that fails, the next tries with its own fill.
 func (c *Cache) Get(ctx context.Context, key string, fill Fill) (Held, error) {

@@ -37,14 +37,16 @@ const entryHead = 1 + 2 + 8
 
 // Writer writes a backup.
 type Writer struct {
-	to  io.Writer
+	to  *bufio.Writer
 	sum *sidehash.Hash
+	// blob serves each blob in turn. Each read of one in S3 may be a request, so its reads are large.
+	blob *bufio.Reader
 }
 
-// NewWriter begins a backup of the state at a time. It makes small writes.
+// NewWriter begins a backup of the state at a time.
 func NewWriter(to io.Writer, taken time.Time) (*Writer, error) {
 	sum := sidehash.New()
-	w := &Writer{io.MultiWriter(to, sum), sum}
+	w := &Writer{bufio.NewWriterSize(io.MultiWriter(to, sum), 256<<10), sum, bufio.NewReaderSize(nil, 4<<20)}
 	_, err := fmt.Fprintf(w.to, heading+"%d\n", Version, taken.Unix())
 	return w, err
 }
@@ -69,9 +71,8 @@ func (w *Writer) Blob(name string, content io.ReaderAt, size int64) error {
 	if err := w.begin(Blob, name, size); err != nil {
 		return err
 	}
-	// Each read of a blob in S3 may be a request.
-	buffered := bufio.NewReaderSize(io.NewSectionReader(content, 0, size), int(min(size, 4<<20)))
-	_, err := io.CopyN(w.to, buffered, size)
+	w.blob.Reset(io.NewSectionReader(content, 0, size))
+	_, err := io.CopyN(w.to, w.blob, size)
 	return err
 }
 
@@ -83,8 +84,11 @@ func (w *Writer) Close() error {
 	if err := w.begin(end, "", 0); err != nil {
 		return err
 	}
-	_, err := w.to.Write(w.sum.Sum())
-	return err
+	if err := w.to.Flush(); err != nil {
+		return err
+	}
+	_, _ = w.to.Write(w.sum.Sum()) // Flush repeats any error.
+	return w.to.Flush()
 }
 
 // Summary describes a whole backup.

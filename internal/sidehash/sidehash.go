@@ -20,6 +20,7 @@ type Hash struct {
 	sum     hash.Hash
 	filling *part
 	filled  int
+	length  int64
 	// underWay has an element for each part that is not yet hashed, and last is closed when the latest has been.
 	underWay, last chan struct{}
 }
@@ -42,8 +43,12 @@ func (h *Hash) Write(p []byte) (int, error) {
 			h.handOver()
 		}
 	}
+	h.length += int64(len(p))
 	return len(p), nil
 }
+
+// Len is how many bytes have been written.
+func (h *Hash) Len() int64 { return h.length }
 
 func (h *Hash) handOver() {
 	h.underWay <- struct{}{}

@@ -44,7 +44,8 @@ func Decode(r io.Reader, limit resource.Bytes) (string, error) {
 		return "", err
 	}
 	// The decoder puts U+FFFD for what it cannot read. Going on would silently change a name or a command.
-	if at := bytes.IndexAny(text, "\uFFFD\x00"); at >= 0 {
+	if bytes.Contains(text, []byte("\uFFFD")) || bytes.Contains(text, []byte{0}) {
+		at := bytes.IndexAny(text, "\uFFFD\x00") // This is too slow to ask of every file.
 		return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", 1+bytes.Count(text[:at], []byte("\n")))
 	}
 	return string(text), nil

@@ -86,7 +86,7 @@ func (d *dirStore) put(name string, r io.Reader) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	size, err := copyAhead(temp, r)
+	size, err := copyAligned(&fsync.Ahead{File: temp}, r)
 	if err == nil {
 		err = temp.Sync()
 	}
@@ -113,9 +113,7 @@ type writeBuffer [256 << 10]byte
 
 var writeBuffers = sync.Pool{New: func() any { return new(writeBuffer) }}
 
-// copyAhead has the disk start on each part while the next arrives, which leaves little for the sync to wait for.
-func copyAhead(to *os.File, from io.Reader) (size int64, err error) {
-	const part = 4 << 20
+func copyAligned(to io.Writer, from io.Reader) (size int64, err error) {
 	buffer, _ := writeBuffers.Get().(*writeBuffer)
 	defer writeBuffers.Put(buffer)
 	for err == nil {
@@ -126,9 +124,7 @@ func copyAhead(to *os.File, from io.Reader) (size int64, err error) {
 		if _, err := to.Write(buffer[:filled]); err != nil {
 			return size, err
 		}
-		if size += int64(filled); err == nil && size%part == 0 {
-			_ = unix.SyncFileRange(int(to.Fd()), size-part, part, unix.SYNC_FILE_RANGE_WRITE) // The sync reports any failure.
-		}
+		size += int64(filled)
 	}
 	if err == io.EOF { //nolint:errorlint // An EOF that is wrapped is a sender that broke off.
 		return size, nil

@@ -1,6 +1,7 @@
 package files
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"path"
 	"strings"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/internal/sidehash"
@@ -92,7 +94,8 @@ func (f *Files) Export(ctx context.Context, name string, write func(content io.R
 // verify holds an upload to the hash in its name, since its user may have sent what is no bundle.
 func verify(name string, stored blob.Blob) error {
 	if sum, _, _ := strings.Cut(path.Base(name), "-"); jobspec.IsHash(sum) {
-		_, err := io.Copy(io.Discard, &hashed{Reader: io.NewSectionReader(stored, 0, stored.Size()), sum: sidehash.New(), want: sum})
+		content := bufio.NewReaderSize(io.NewSectionReader(stored, 0, stored.Size()), int(min(stored.Size(), api.ChunkSize)))
+		_, err := io.Copy(io.Discard, &hashed{Reader: content, sum: sidehash.New(), want: sum})
 		if errs.Invalid.Has(err) {
 			return fmt.Errorf("%w: it does not match its hash", bundle.ErrDamaged)
 		}

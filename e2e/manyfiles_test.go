@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -12,14 +13,16 @@ import (
 func TestEveryTaskGetsEachOfManySmallFilesThatAreSentSideBySide(t *testing.T) {
 	t.Parallel()
 	const files, tasks = 100, 4
-	c := harness.Dev(t)
+	c, dir := harness.Dev(t), t.TempDir()
 	var want strings.Builder
 	for i := range files {
 		line := fmt.Sprintln("content", i)
-		c.WriteFile(fmt.Sprintf("part-%03d", i), line)
+		if err := os.WriteFile(filepath.Join(dir, fmt.Sprintf("part-%03d", i)), []byte(line), 0o644); err != nil {
+			t.Fatal(err)
+		}
 		want.WriteString(line)
 	}
-	job := c.Submit("--count", fmt.Sprint(tasks), "--file", filepath.Join(c.Dir, "part-*"), "--", "sh", "-c", "cat part-*")
+	job := c.Submit("--count", fmt.Sprint(tasks), "--file", filepath.Join(dir, "part-*"), "--", "sh", "-c", "cat part-*")
 	c.Wait(job, "succeeded")
 	for task := range tasks {
 		if got := c.Must("logs", job, fmt.Sprint("main/", task)); got != want.String() {

@@ -22,7 +22,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/rung/rung/agent/diskspace"
 	"github.com/rung/rung/agent/filecache"
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/janitor"
@@ -64,7 +63,7 @@ type Agent struct {
 	host       *isolation.Host
 	files      *filecache.Cache
 	images     *image.Store
-	space      diskspace.Disk
+	disks      workDisks
 	lowOnSpace atomic.Bool
 	digests    digests
 	jobDirs    jobDirs
@@ -174,6 +173,9 @@ func (a *Agent) open(options Options) (err error) {
 	if err := a.openCaches(); err != nil {
 		return err
 	}
+	if err := a.openDisks(); err != nil {
+		return err
+	}
 	if err := a.recoverJobDirs(); err != nil {
 		return err
 	}
@@ -184,7 +186,7 @@ func (a *Agent) open(options Options) (err error) {
 	}
 	n.configure()
 	a.workers.Go(n.loop)
-	a.workers.Go(a.watchDisks)
+	a.tendDisks()
 	return a.startMonitor()
 }
 
@@ -195,6 +197,7 @@ func (a *Agent) openHost(options Options) (recovery isolation.Recovery, err erro
 	config := isolation.Config{
 		Dir: a.dirs.tasks, LogDir: a.dirs.logs, SharedDir: a.dirs.shared, Hide: append([]string{a.dirs.top}, options.Hide...),
 		Account: options.Config.Account, Room: a.room, Reserve: a.reserve, CgroupParent: options.Config.CgroupParent, Log: a.log,
+		InputDir: a.dirs.inputs, Hurried: a.disks.anySlow,
 		NoteDamage: func() error { return a.identity.establish(true) },
 	}
 	if options.BinDir != "" {
@@ -218,7 +221,6 @@ func (a *Agent) openCaches() (err error) {
 	if a.files, err = filecache.Open(a.dirs.files, a.bootID, a.opened.FileCacheSize); err != nil {
 		return err
 	}
-	a.space.Evict = a.freeCaches
 	account := a.host.Account()
 	if a.images, err = image.Open(a.dirs.images, image.Owner{UID: int(account.UID), GID: int(account.GID)}, a.opened.Images); err != nil {
 		return err

@@ -48,6 +48,10 @@ type attempt struct {
 	// fetched is the disk that its files and inputs take.
 	fetched  resource.Bytes
 	releases []func()
+	// on is its disk, which does not change once it is launched, and jobDirOn that of its job's directory.
+	on, jobDirOn *workDisk
+	// leaveDisk stops counting it there.
+	leaveDisk func()
 
 	disk diskSample
 }
@@ -56,7 +60,7 @@ func (n *node) hold(id *api.AttemptID, note note) *attempt {
 	t := &attempt{
 		id: id, key: id.Key(), note: note,
 		turn: make(chan bool, 1), halts: make(chan struct{}, 1), renewals: make(chan struct{}, 1),
-		acknowledged: make(chan struct{}), launched: make(chan struct{}),
+		acknowledged: make(chan struct{}), launched: make(chan struct{}), leaveDisk: func() {},
 	}
 	t.ctx, t.cancel = context.WithCancel(n.ctx)
 	n.attempts[roster.KeyOf(id)] = t
@@ -89,6 +93,7 @@ func (a *Agent) logOf(t *attempt) *slog.Logger {
 
 // release gives up the files, inputs and image that the attempt held.
 func (t *attempt) release() {
+	t.leaveDisk()
 	for _, release := range t.releases {
 		release()
 	}
@@ -107,7 +112,9 @@ func (a *Agent) runAttempt(t *attempt) {
 	if t.ctx.Err() != nil {
 		err = notStarted(roster.StoppedEarly)
 	}
-	a.report(t, t.failed(err))
+	end := t.failed(err)
+	a.blameDisk(t, end)
+	a.report(t, end)
 	t.release()
 }
 
@@ -130,6 +137,10 @@ func (a *Agent) launch(t *attempt) (err error) {
 	if a.lowOnSpace.Load() {
 		a.makeWay()
 	}
+	if err := a.chooseDisk(t); err != nil {
+		return err
+	}
+	spec.Disk, spec.DiskLimit = t.on.own, t.note.Disk
 	if spec.JobDir, err = a.openJobDir(t); err != nil {
 		return err
 	}
@@ -150,11 +161,13 @@ func (a *Agent) supervise(t *attempt) {
 	if !a.awaitExit(t) {
 		return
 	}
+	t.leaveDisk()
 	outcome := t.process.Outcome()
 	end := t.endOf(outcome)
 	if err := a.keepOutput(t, outcome, end.GetResult()); err != nil {
 		end.Result.Cause, end.Result.Reason = causeOf(err), clip(err.Error(), maxReason)
 	}
+	a.blameDisk(t, end)
 	end.Result.OutputDropped = outcome.LeftOutput && end.Result.OutputBytes == 0
 	if a.ctx.Err() != nil {
 		return

@@ -37,6 +37,7 @@ type Config struct {
 	Account       string            `yaml:"account"`
 	Mounts        []Mount           `yaml:"mounts"`
 	Env           map[string]string `yaml:"env"`
+	WorkDirs      []string          `yaml:"work_dirs"`
 	LogDir        string            `yaml:"log_dir"`
 	LogCap        resource.Bytes    `yaml:"log_cap"`
 	Logs          janitor.Limits    `yaml:"logs"`
@@ -97,6 +98,7 @@ func (c Config) Validate() error {
 		yamlfile.Require(addressPattern.MatchString(c.Address), "address", "must be a host's name or IP address, with no port"),
 		yamlfile.Require(c.LogDir == "" || filepath.IsAbs(c.LogDir), "log_dir", "must be an absolute path"),
 		yamlfile.Require(c.LogCap >= minLogCap, "log_cap", fmt.Sprintf("must be at least %s", minLogCap)),
+		validateWorkDirs(c.WorkDirs),
 		validateEnv(c.Env),
 		mountErr,
 		yamlfile.Under("logs", c.Logs.Validate()),
@@ -125,7 +127,7 @@ func (c Config) needRestart(next Config) []string {
 	for name, same := range map[string]bool{
 		"name": c.Name == next.Name, "rm": c.RM == next.RM, "cpu": c.CPU == next.CPU, "memory": c.Memory == next.Memory,
 		"reserve": c.Reserve == next.Reserve, "address": c.Address == next.Address, "account": c.Account == next.Account,
-		"log_dir": c.LogDir == next.LogDir, "cgroup_parent": c.CgroupParent == next.CgroupParent,
+		"log_dir": c.LogDir == next.LogDir, "work_dirs": slices.Equal(c.WorkDirs, next.WorkDirs), "cgroup_parent": c.CgroupParent == next.CgroupParent,
 	} {
 		if !same {
 			names = append(names, name)

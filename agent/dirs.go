@@ -9,7 +9,7 @@ import (
 
 // dirs is where an agent keeps things. docs/agent.md describes each.
 type dirs struct {
-	top, identity, tasks, logs, files, images, inputs, shared string
+	top, identity, diskList, tasks, logs, files, images, inputs, shared string
 }
 
 func layOut(top string, config Config) (dirs, error) {
@@ -19,7 +19,7 @@ func layOut(top string, config Config) (dirs, error) {
 	top, err := filepath.Abs(top)
 	in := func(name string) string { return filepath.Join(top, name) }
 	d := dirs{
-		top: top, identity: in("node.json"), tasks: in("tasks"), logs: in("logs"),
+		top: top, identity: in("node.json"), diskList: in("disks.json"), tasks: in("tasks"), logs: in("logs"),
 		files: in("files"), images: in("images"), inputs: in("inputs"), shared: in("shared/rung"),
 	}
 	if config.LogDir != "" {
@@ -46,5 +46,5 @@ func (d dirs) create() error {
 }
 
 func (d dirs) remove() error {
-	return errors.Join(os.RemoveAll(d.files), os.RemoveAll(d.images), os.RemoveAll(d.inputs), os.RemoveAll(d.shared))
+	return errors.Join(os.RemoveAll(d.files), os.RemoveAll(d.images), os.RemoveAll(d.inputs), os.RemoveAll(d.shared), os.RemoveAll(d.diskList))
 }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,7 +22,7 @@ const (
 	freeingTime = 10 * time.Second
 )
 
-// diskSample is the latest measure of an attempt's files, or of a job's directory. All but bytes belong to watchDisks.
+// diskSample is the latest measure of an attempt's files, or of a job's directory. All but bytes belong to watchDisk.
 type diskSample struct {
 	bytes   atomic.Int64
 	at      time.Time
@@ -36,8 +37,8 @@ func (s *diskSample) due(now time.Time, headroom resource.Bytes) bool {
 	return !s.stopped && now.Sub(s.at) >= max(pause, pauseFactor*s.took)
 }
 
-// watchDisks stops an attempt that passes its disk limit, and one that is about to fill the disk for everyone.
-func (a *Agent) watchDisks() {
+// watchDisk stops an attempt that passes its disk limit, and one that is about to fill the disk for everyone.
+func (a *Agent) watchDisk(d *workDisk) {
 	ticker := time.NewTicker(sampleTick)
 	defer ticker.Stop()
 	var lastStop time.Time
@@ -47,15 +48,19 @@ func (a *Agent) watchDisks() {
 		case <-a.ctx.Done():
 			return
 		}
-		attempts, dirs := a.running(), a.listJobDirs()
+		attempts, dirs := slices.DeleteFunc(a.running(), func(t *attempt) bool { return t.on != d }), a.jobDirsOn(d)
 		if len(attempts)+len(dirs) == 0 {
-			a.cramped()
+			if d == a.disks.home {
+				a.cramped()
+			}
 			continue
 		}
-		a.makeWay()
-		free, floor := spaceOf(a.dirs.tasks)
-		grower, use := a.sampleDisks(attempts, free-floor), a.sampleJobDirs(dirs, a.spaceFor(lane.Work).Free)
-		if time.Since(lastStop) > freeingTime && a.spareTheDisk(grower, use) {
+		if d == a.disks.home {
+			a.makeWay()
+		}
+		free, floor := spaceOf(d.dir)
+		grower, use := a.sampleDisks(attempts, free-floor), a.sampleJobDirs(dirs, a.spaceFor(d, lane.Work).Free)
+		if time.Since(lastStop) > freeingTime && a.spareTheDisk(d, grower, use) {
 			lastStop = time.Now()
 		}
 	}
@@ -63,7 +68,7 @@ func (a *Agent) watchDisks() {
 
 // spareTheDisk stops a task or fails a job if the disk is about to fill, and reports whether it did. It blames the
 // largest task that has grown, or the largest job's directory if that is larger. grower may be nil.
-func (a *Agent) spareTheDisk(grower *attempt, dirs jobDirUse) bool {
+func (a *Agent) spareTheDisk(d *workDisk, grower *attempt, dirs jobDirUse) bool {
 	var growerUses resource.Bytes
 	if grower != nil {
 		growerUses = grower.disk.used()
@@ -71,14 +76,14 @@ func (a *Agent) spareTheDisk(grower *attempt, dirs jobDirUse) bool {
 		return false
 	}
 	// A task that filled the disk during its sample will not be seen to grow again.
-	free, floor := spaceOf(a.dirs.tasks)
+	free, floor := spaceOf(d.dir)
 	// A directory may stay for as long as its job, so it must not even keep the node unhealthy.
-	lack := -a.spaceFor(lane.Work).Free
+	lack := -a.spaceFor(d, lane.Work).Free
 	crowding := free < floor || lack > 0 && dirs.total > lack
 	// A disk that something else has filled is no reason to blame either.
 	switch {
 	case crowding && dirs.total > floor && dirs.largest.disk.used() > growerUses:
-		a.overflowJobDir(dirs.largest, 0)
+		a.overflowJobDir(dirs.largest.of, dirs.largest.disk.used(), 0)
 	case free < floor && growerUses > floor:
 		a.stopForDisk(grower, fmt.Sprintf("and left %s free on the node's disk, so it was stopped to spare its neighbours; "+
 			"write less, or write to a mount", free))
@@ -104,6 +109,7 @@ func (a *Agent) sampleDisks(attempts []*attempt, spare resource.Bytes) (grower *
 			continue // It has ended meanwhile, or the health checks will find the disk's fault.
 		}
 		t.disk.bytes.Store(int64(used))
+		t.process.KillAtQuota()
 		if limit > 0 && used > limit {
 			a.stopForDisk(t, fmt.Sprintf("and passed its disk limit of %s; raise `disk:`, or write to a mount", limit))
 		} else if used > before && (grower == nil || used > grower.disk.used()) {
@@ -145,7 +151,8 @@ func (a *Agent) diskUsers() []health.TaskUsage {
 	users := a.jobDirUsers()
 	for _, t := range a.running() {
 		used := t.disk.used()
-		if used == 0 {
+		// A work disk may hang, and the alert must not.
+		if used == 0 && t.on == a.disks.home {
 			used, _ = t.process.DiskUsage() // It may have filled the disk before its first sample.
 		}
 		users = append(users, health.TaskUsage{Task: t.name(), Bytes: used})

@@ -25,8 +25,12 @@ func (a *Agent) fetch(t *attempt, hash, dir string, expected resource.Bytes) (si
 		return 0, err
 	}
 	defer root.Close()
+	on := a.disks.home
+	if hash == "" {
+		on = t.on
+	}
 	once := func(ctx context.Context, rm api.NodesClient, directly bool, progressed func()) error {
-		claim := a.claimer(t)()
+		claim := a.claimer(t, on)()
 		defer claim.Close()
 		if err := claim.Expect(ctx, expected); err != nil {
 			return err

@@ -19,12 +19,12 @@ import (
 const sandboxCheck = "sandbox"
 
 // fatalChecks are those whose failure leaves the node unable to run even a cleanup.
-var fatalChecks = []string{sandboxCheck, "disk.work.write"}
+var fatalChecks = []string{sandboxCheck, "disk." + homeCheck + ".write"}
 
 func (a *Agent) startMonitor() error {
 	monitor, err := health.Start(a.opened.Health, health.Options{
 		Daemon: health.Agent, Name: a.name, Log: a.log,
-		Disks:   []health.Disk{{Name: "work", Dir: a.dirs.top, Free: a.freeCaches}},
+		Disks:   a.diskChecks(),
 		Janitor: a.janitor,
 		Mounts:  a.settings.Load().allowed.checks(),
 		Checks: []health.Check{{
@@ -46,12 +46,14 @@ func (a *Agent) startMonitor() error {
 		return err
 	}
 	a.monitor = monitor
+	a.disks.monitor.Store(monitor)
 	a.post(func(n *node) { n.probeSandbox = func() { monitor.CheckNow(sandboxCheck) } })
 	return nil
 }
 
 func fitnessOf(status health.Status) *api.Offer {
-	offer := &api.Offer{Unhealthy: clip(status.Reason(), maxReason), FailingMounts: status.BadMounts()}
+	offer := &api.Offer{Unhealthy: clip(status.Reason(), maxReason), FailingMounts: status.BadMounts(), Disks: disksOnOffer(status.Disks)}
+	offer.NoCleanups = !status.Healthy() && !slices.ContainsFunc(status.Disks, func(d report.Disk) bool { return d.Writable })
 	for _, check := range status.Failing {
 		offer.NoCleanups = offer.NoCleanups || slices.Contains(fatalChecks, check.Code)
 		offer.Checks = append(offer.Checks, &api.Check{
@@ -85,7 +87,7 @@ type metrics struct {
 
 func newMetrics(a *Agent) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry(), ends: map[api.Cause]prometheus.Counter{}}
-	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}), useCollector{a.host})
 	with := promauto.With(m.registry)
 	waits := with.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "rung_lane_wait_seconds", Help: "Time from an attempt's arrival on the node to its launch.",

@@ -65,7 +65,7 @@ func loginsOf(assignment *api.Assignment) map[string]image.Login {
 }
 
 func (a *Agent) pull(t *attempt, request image.Request) (*image.Image, error) {
-	claim := a.claimer(t)
+	claim := a.claimer(t, a.disks.home)
 	request.Claim = func() image.Claim { return claim() }
 	pulled, err := a.images.Acquire(t.ctx, request)
 	if short := a.shortage(t, err); short != nil {

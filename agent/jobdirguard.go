@@ -15,68 +15,79 @@ import (
 // jobDirUse sums up the directories whose jobs have not failed for their size.
 type jobDirUse struct {
 	total   resource.Bytes
-	largest *jobDir
+	largest *jobDirPlace
 	grown   bool
 }
 
-func (a *Agent) listJobDirs() (dirs []*jobDir) {
+// jobDirsOn lists the directories on a disk, or on all if that is nil.
+func (a *Agent) jobDirsOn(disk *workDisk) (places []*jobDirPlace) {
 	a.jobDirs.mu.Lock()
 	defer a.jobDirs.mu.Unlock()
 	for _, d := range a.jobDirs.byKey {
-		if !d.removing {
-			dirs = append(dirs, d)
+		for _, place := range d.places {
+			if !d.removing && (disk == nil || place.on == disk) {
+				places = append(places, place)
+			}
 		}
 	}
-	return dirs
+	return places
+}
+
+// used needs the lock.
+func (d *jobDir) used() (sum resource.Bytes) {
+	for _, place := range d.places {
+		sum += place.disk.used()
+	}
+	return sum
 }
 
 // sampleJobDirs fails the jobs whose directories have passed their limits. spare is what all may still take.
-func (a *Agent) sampleJobDirs(dirs []*jobDir, spare resource.Bytes) (use jobDirUse) {
-	for _, d := range dirs {
-		since := d.disk.at
-		grown := a.sampleJobDir(d, spare)
+func (a *Agent) sampleJobDirs(places []*jobDirPlace, spare resource.Bytes) (use jobDirUse) {
+	for _, place := range places {
+		d, since := place.of, place.disk.at
+		grown := a.sampleJobDir(place, spare)
 		a.jobDirs.mu.Lock()
-		limit, overflow := d.limit, d.overflow
+		limit, overflow, inAll := d.limit, d.overflow, d.used()
 		a.jobDirs.mu.Unlock()
-		switch used := d.disk.used(); {
+		switch used := place.disk.used(); {
 		case overflow != nil:
 			// A cleanup may read it or shrink it. One that began since the last sample may not be what made it grow.
 			if grown {
 				a.stopJobDirUsers(d, overflow, since)
 			}
-		case limit > 0 && used > limit:
-			a.overflowJobDir(d, limit)
+		case limit > 0 && inAll > limit:
+			a.overflowJobDir(d, inAll, limit)
 		default:
 			use.total, use.grown = use.total+used, use.grown || grown
 			if use.largest == nil || used > use.largest.disk.used() {
-				use.largest = d
+				use.largest = place
 			}
 		}
 	}
 	return use
 }
 
-func (a *Agent) sampleJobDir(d *jobDir, spare resource.Bytes) (grown bool) {
-	before, began := d.disk.used(), time.Now()
+func (a *Agent) sampleJobDir(place *jobDirPlace, spare resource.Bytes) (grown bool) {
+	before, began := place.disk.used(), time.Now()
 	a.jobDirs.mu.Lock()
-	due := (d.stale || d.users > 0) && d.disk.due(began, min(spare, d.limit-before))
-	d.stale = d.stale && !due
+	due := (place.stale || place.users > 0) && place.disk.due(began, min(spare, place.of.limit-place.of.used()))
+	place.stale = place.stale && !due
 	a.jobDirs.mu.Unlock()
 	if !due || a.ctx.Err() != nil {
 		return false
 	}
-	used, err := a.host.JobDirUsage(d.id.Key())
-	d.disk.at, d.disk.took = began, time.Since(began)
+	used, err := a.host.JobDirUsage(place.name)
+	place.disk.at, place.disk.took = began, time.Since(began)
 	if err != nil {
 		return false // It is being removed, or the health checks will find the disk's fault.
 	}
-	d.disk.bytes.Store(int64(used))
+	place.disk.bytes.Store(int64(used))
 	return used > before
 }
 
 // overflowJobDir tells the RM, which fails the job. limit is 0 if it is the node's disk that has no room.
-func (a *Agent) overflowJobDir(d *jobDir, limit resource.Bytes) {
-	overflow := &api.Overflow{Bytes: int64(d.disk.used()), LimitBytes: int64(limit)}
+func (a *Agent) overflowJobDir(d *jobDir, used, limit resource.Bytes) {
+	overflow := &api.Overflow{Bytes: int64(used), LimitBytes: int64(limit)}
 	a.log.Warn("failing a job", "job", d.id.GetJob(), "reason", overflow.Reason(a.name))
 	a.jobDirs.mu.Lock()
 	d.overflow = overflow
@@ -97,8 +108,8 @@ func (a *Agent) stopJobDirUsers(d *jobDir, overflow *api.Overflow, launchedBefor
 
 // jobDirUsers names the directories in an alert about a disk.
 func (a *Agent) jobDirUsers() (users []health.TaskUsage) {
-	for _, d := range a.listJobDirs() {
-		users = append(users, health.TaskUsage{Task: fmt.Sprintf("the directory of job %d", d.id.GetJob()), Bytes: d.disk.used()})
+	for _, place := range a.jobDirsOn(nil) {
+		users = append(users, health.TaskUsage{Task: fmt.Sprintf("the directory of job %d", place.of.id.GetJob()), Bytes: place.disk.used()})
 	}
 	return users
 }

@@ -1,9 +1,12 @@
 package agent
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -16,7 +19,7 @@ import (
 const maxJobDirs = 1000
 
 // jobDirs are the directories that the node keeps for jobs. The first attempt that needs one makes it, and it goes
-// when the RM says so. The lock is held over disk operations, so the loop never takes it.
+// when the RM says so. The lock is held while events are posted, so the loop never takes it.
 type jobDirs struct {
 	mu    sync.Mutex
 	byKey map[string]*jobDir
@@ -39,18 +42,43 @@ func (dirs *jobDirs) checkRoom(user string, in lane.Lane) error {
 }
 
 type jobDir struct {
-	id   *api.JobDirID
-	disk diskSample
+	id *api.JobDirID
 
 	// The lock of jobDirs guards the rest. limit is 0 after a restart, until an attempt brings it.
 	limit resource.Bytes
 	// owner is the job's user. It too is unknown after a restart, until an attempt brings it.
 	owner string
-	users int
-	// stale says that it may have been written to since its last sample began.
-	stale    bool
+	// places is never empty. New attempts get the last, and there is more than one only if a disk was left out.
+	places   []*jobDirPlace
 	removing bool
 	overflow *api.Overflow
+}
+
+// jobDirPlace is a job's directory on one disk.
+type jobDirPlace struct {
+	of *jobDir
+	// name is the directory's key, and for all places but the first placeMark and a number.
+	name string
+	on   *workDisk
+	disk diskSample
+	// changing is held while it is made or removed, which may hang.
+	changing sync.Mutex
+	removed  bool
+
+	// The lock of jobDirs guards these. stale says that it may have been written to since its last sample began.
+	users int
+	stale bool
+}
+
+const placeMark = "@"
+
+// addPlace needs the lock.
+func (d *jobDir) addPlace(on *workDisk) {
+	name := d.id.Key()
+	if len(d.places) > 0 {
+		name += fmt.Sprintf("%s%06d", placeMark, len(d.places))
+	}
+	d.places = append(d.places, &jobDirPlace{of: d, name: name, on: on})
 }
 
 // jobDirNote is what an attempt knows of its job's directory. Key is empty if it has none.
@@ -71,9 +99,12 @@ func jobDirNoteOf(assignment *api.Assignment) jobDirNote {
 func (a *Agent) JobDirs(wanted func(job uint64) bool) (paths []string) {
 	a.jobDirs.mu.Lock()
 	defer a.jobDirs.mu.Unlock()
-	for key, d := range a.jobDirs.byKey {
+	for _, d := range a.jobDirs.byKey {
 		if wanted(d.id.GetJob()) && !d.removing {
-			paths = append(paths, a.host.JobDirPath(key))
+			// The latest come first, since an earlier one is on a disk that may hang.
+			for _, place := range slices.Backward(d.places) {
+				paths = append(paths, a.host.JobDirPath(place.name))
+			}
 		}
 	}
 	return paths
@@ -81,15 +112,20 @@ func (a *Agent) JobDirs(wanted func(job uint64) bool) (paths []string) {
 
 // recoverJobDirs takes up those of an earlier agent.
 func (a *Agent) recoverJobDirs() error {
-	keys, err := a.host.RecoverJobDirs()
+	names, err := a.host.RecoverJobDirs()
 	if err != nil {
 		return fmt.Errorf("reading the jobs' directories: %w", err)
 	}
 	a.jobDirs.byKey = map[string]*jobDir{}
-	for _, key := range keys {
-		if id, err := api.ParseJobDirKey(key); err == nil {
-			a.jobDirs.byKey[key] = &jobDir{id: id, stale: true}
+	for _, name := range names {
+		key, _, _ := strings.Cut(name, placeMark)
+		id, err := api.ParseJobDirKey(key)
+		if err != nil {
+			continue
 		}
+		d := cmp.Or(a.jobDirs.byKey[key], &jobDir{id: id})
+		d.places = append(d.places, &jobDirPlace{of: d, name: name, on: a.disks.at(a.host.JobDirDisk(name)), stale: true})
+		a.jobDirs.byKey[key] = d
 	}
 	a.offerJobDirs()
 	return nil
@@ -108,51 +144,77 @@ func (a *Agent) offerJobDirs() {
 // openJobDir gives the path of a new attempt's directory, or nothing if it asks for none.
 // The RM hears of the directory before it hears of the attempt's end, so a drained node never looks empty in between.
 func (a *Agent) openJobDir(t *attempt) (string, error) {
-	key := t.note.JobDir.Key
-	if key == "" {
+	if t.note.JobDir.Key == "" {
 		return "", nil
 	}
-	a.jobDirs.mu.Lock()
-	defer a.jobDirs.mu.Unlock()
-	d := a.jobDirs.byKey[key]
-	switch {
-	case d == nil:
-		if err := a.jobDirs.checkRoom(t.note.User, t.note.Lane); err != nil {
-			return "", err
-		}
-		d = &jobDir{id: t.assignment.GetJobDir()}
-		a.jobDirs.byKey[key] = d
-		a.offerJobDirs()
-	case d.removing:
-		return "", notStarted("its job has ended")
-	case d.overflow != nil && t.note.Lane != lane.Cleanup:
-		return "", &fault{api.Cause_CAUSE_DISK_LIMIT, d.overflow.Reason(a.name)}
+	place, err := a.placeJobDir(t)
+	if err != nil {
+		return "", err
 	}
-	path, err := a.host.MakeJobDir(key)
+	place.changing.Lock()
+	defer place.changing.Unlock()
+	if place.removed {
+		return "", notStarted("its job has ended")
+	}
+	path, err := a.host.MakeJobDir(place.name, place.on.own)
 	if err != nil {
 		return "", fmt.Errorf("the node could not make the job's directory: %w", err)
 	}
-	a.useJobDir(t, d)
 	return path, nil
 }
 
+// placeJobDir begins a directory on the attempt's own disk, if its job has none that can be used.
+func (a *Agent) placeJobDir(t *attempt) (*jobDirPlace, error) {
+	a.jobDirs.mu.Lock()
+	defer a.jobDirs.mu.Unlock()
+	d := a.jobDirs.byKey[t.note.JobDir.Key]
+	switch {
+	case d == nil:
+		if err := a.jobDirs.checkRoom(t.note.User, t.note.Lane); err != nil {
+			return nil, err
+		}
+		d = &jobDir{id: t.assignment.GetJobDir()}
+		a.jobDirs.byKey[t.note.JobDir.Key] = d
+		a.offerJobDirs()
+	case d.removing:
+		return nil, notStarted("its job has ended")
+	case d.overflow != nil && t.note.Lane != lane.Cleanup:
+		return nil, &fault{api.Cause_CAUSE_DISK_LIMIT, d.overflow.Reason(a.name)}
+	}
+	if len(d.places) == 0 || !a.mayUse(t, d.places[len(d.places)-1]) {
+		d.addPlace(t.on)
+	}
+	place := d.places[len(d.places)-1]
+	a.useJobDir(t, place)
+	return place, nil
+}
+
+// mayUse lets a cleanup have a directory that has filled its disk, which it may have come to read or to shrink.
+func (a *Agent) mayUse(t *attempt, place *jobDirPlace) bool {
+	return place.of.overflow != nil || a.disks.usable(place.on, t.note.Lane)
+}
+
 // useJobDir needs the lock. It has the directory sampled for as long as the attempt lasts, and once more.
-func (a *Agent) useJobDir(t *attempt, d *jobDir) {
-	d.owner = t.note.User
-	d.users, d.limit = d.users+1, max(d.limit, resource.Bytes(t.note.JobDir.Limit))
+func (a *Agent) useJobDir(t *attempt, place *jobDirPlace) {
+	d := place.of
+	d.owner, d.limit = t.note.User, max(d.limit, resource.Bytes(t.note.JobDir.Limit))
+	t.jobDirOn = place.on
+	place.users++
 	t.releases = append(t.releases, func() {
 		a.jobDirs.mu.Lock()
 		defer a.jobDirs.mu.Unlock()
-		d.users, d.stale = d.users-1, true
+		place.users, place.stale = place.users-1, true
 	})
 }
 
-// adoptJobDir is openJobDir for an attempt that an earlier agent launched.
+// adoptJobDir is openJobDir for an attempt that an earlier agent launched. It may have any of the job's places.
 func (a *Agent) adoptJobDir(t *attempt) {
 	a.jobDirs.mu.Lock()
 	defer a.jobDirs.mu.Unlock()
 	if d := a.jobDirs.byKey[t.note.JobDir.Key]; d != nil {
-		a.useJobDir(t, d)
+		for _, place := range d.places {
+			a.useJobDir(t, place)
+		}
 	}
 }
 
@@ -160,11 +222,12 @@ func (a *Agent) adoptJobDir(t *attempt) {
 // The directory stays in the offer until it is gone.
 func (a *Agent) removeJobDir(id *api.JobDirID) {
 	key := id.Key()
-	if !a.beginRemoval(key) {
+	places := a.beginRemoval(key)
+	if places == nil {
 		return
 	}
 	for pause := time.Second; ; pause = min(2*pause, time.Hour) {
-		err := a.host.RemoveJobDir(key)
+		err := a.removePlaces(places)
 		if err == nil {
 			break
 		}
@@ -181,14 +244,24 @@ func (a *Agent) removeJobDir(id *api.JobDirID) {
 	a.offerJobDirs()
 }
 
-// beginRemoval is false if the directory has gone, or is on its way.
-func (a *Agent) beginRemoval(key string) bool {
+func (a *Agent) removePlaces(places []*jobDirPlace) (err error) {
+	for _, place := range slices.Backward(places) {
+		place.changing.Lock()
+		place.removed = true
+		err = errors.Join(err, a.host.RemoveJobDir(place.name))
+		place.changing.Unlock()
+	}
+	return err
+}
+
+// beginRemoval returns nothing if the directory has gone, or is on its way.
+func (a *Agent) beginRemoval(key string) []*jobDirPlace {
 	a.jobDirs.mu.Lock()
 	defer a.jobDirs.mu.Unlock()
 	d := a.jobDirs.byKey[key]
 	if d == nil || d.removing {
-		return false
+		return nil
 	}
 	d.removing = true
-	return true
+	return d.places
 }

@@ -98,9 +98,14 @@ func checkShipped(path string) error {
 
 // scratch makes a directory for the attempt alone, which goes when the attempt does.
 func (a *Agent) scratch(t *attempt) (string, error) {
+	if err := a.chooseDisk(t); err != nil {
+		return "", err
+	}
 	t.releases = append(t.releases, func() { a.removeInputs(t.key) })
-	dir := filepath.Join(a.dirs.inputs, t.key)
-	return dir, os.MkdirAll(dir, 0o700)
+	if err := os.MkdirAll(a.dirs.inputs, 0o700); err != nil {
+		return "", err
+	}
+	return a.host.Place(filepath.Join(a.dirs.inputs, t.key), t.on.own)
 }
 
 func (a *Agent) addInputs(t *attempt, spec *isolation.Spec) error {
@@ -112,7 +117,9 @@ func (a *Agent) addInputs(t *attempt, spec *isolation.Spec) error {
 		spec.In = filepath.Join(dir, "in")
 		var size resource.Bytes
 		size, err = a.fetch(t, "", spec.In, 0)
-		t.fetched += size
+		if t.on == a.disks.home {
+			t.fetched += size
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("cannot fetch the task's inputs: %w", err)

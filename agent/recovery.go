@@ -63,6 +63,7 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 		InReserve: saved.InReserve, Leased: process.Leased(), Launched: process.Launched(),
 	})
 	close(t.launched)
+	n.disks.adopt(t)
 	n.adoptJobDir(t)
 	for _, hash := range saved.Files {
 		t.releases = append(t.releases, n.files.Pin(hash))
@@ -77,7 +78,7 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 }
 
 func (a *Agent) removeInputs(key string) {
-	if err := os.RemoveAll(filepath.Join(a.dirs.inputs, key)); err != nil {
+	if err := a.host.Remove(filepath.Join(a.dirs.inputs, key)); err != nil {
 		a.log.Warn("cannot remove an attempt's inputs", "error", err)
 	}
 }

@@ -16,14 +16,17 @@ import (
 const taskHeadroom = 2 * fastestWrite
 
 // claimer begins claims for an attempt's next fetch. It may outlive the attempt, as the pull of an image does.
-func (a *Agent) claimer(t *attempt) func() *diskspace.Claim {
-	measure, beside := func() diskspace.Space { return a.spaceFor(t.note.Lane) }, t.fetched
-	return func() *diskspace.Claim { return a.space.Claim(measure, beside) }
+func (a *Agent) claimer(t *attempt, on *workDisk) func() *diskspace.Claim {
+	measure, beside := func() diskspace.Space { return a.spaceFor(on, t.note.Lane) }, t.fetched
+	if on != a.disks.home {
+		beside = 0
+	}
+	return func() *diskspace.Claim { return on.space.Claim(measure, beside) }
 }
 
 // spaceFor leaves free what the node needs to stay healthy. A cleanup may take that too, since it must not wait for work.
-func (a *Agent) spaceFor(l lane.Lane) diskspace.Space {
-	disk := health.MeasureDisk(a.dirs.top)
+func (a *Agent) spaceFor(on *workDisk, l lane.Lane) diskspace.Space {
+	disk := health.MeasureDisk(on.dir)
 	if !disk.Known() { // The write will tell, and the health checks.
 		return diskspace.Space{Most: math.MaxInt64, Free: math.MaxInt64}
 	}
@@ -46,7 +49,7 @@ func (a *Agent) freeCaches(ctx context.Context, want resource.Bytes) {
 
 // cramped gives how much of their headroom tasks lack, and notes for makeWay whether they lack any.
 func (a *Agent) cramped() resource.Bytes {
-	lack := taskHeadroom - a.spaceFor(lane.Work).Free
+	lack := taskHeadroom - a.spaceFor(a.disks.home, lane.Work).Free
 	a.lowOnSpace.Store(lack > 0)
 	return lack
 }

@@ -23,5 +23,8 @@ func StopTasks(dir string) error {
 		return err
 	}
 	// The RM must not take the attempts that vanish here for ones that never started.
-	return errors.Join(id.establish(true), d.remove())
+	if err := errors.Join(id.establish(true), wipeDisks(d)); err != nil {
+		return err
+	}
+	return d.remove()
 }

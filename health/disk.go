@@ -217,20 +217,22 @@ func (d *disk) probeWrite(_ context.Context, failing bool) reading {
 		err = cause.Err
 	}
 	advice := "Look for a failing disk (dmesg), and see that the directory exists and is mounted for writing."
-	if isFull(err) {
+	if IsFull(err) {
 		advice = "Free space on its disk."
 	}
 	return passed(err.Error(), "a write fails").fail(fmt.Sprintf("cannot write to %s: %v", d.dir, err), advice)
 }
 
-func isFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
+// IsFull reports whether a write failed for lack of space.
+func IsFull(err error) bool { return errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) }
 
-// Broken gives the error with which a disk refuses a write now, unless that is for lack of space. It may hang.
-func Broken(dir string) error {
-	if err := writeBlock(dir, false); !isFull(err) {
-		return err
+// TryWrite gives the error with which a disk refuses a write now. It may hang.
+func TryWrite(dir string) error {
+	err := writeBlock(dir, false)
+	if cause, ok := errors.AsType[*fs.PathError](err); ok {
+		return cause.Err
 	}
-	return nil
+	return err
 }
 
 var block [4 * resource.KiB]byte

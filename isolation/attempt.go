@@ -1,10 +1,12 @@
 package isolation
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +31,9 @@ type Attempt struct {
 	sandbox     *sandbox
 	done, stuck chan struct{}
 	// result is set before done is closed.
-	result      wire.Result
+	result wire.Result
+	// overQuota is too, and says that the attempt ran into its hard disk limit.
+	overQuota   bool
 	stdin       stdin
 	releaseOnce sync.Once
 
@@ -72,6 +76,10 @@ func (a *Attempt) Outcome() Outcome {
 	defer a.mu.Unlock()
 	if a.overDisk && outcome.Cause == Stopped {
 		outcome.Cause = DiskLimit
+	}
+	// A stop or another limit remains the cause.
+	if a.overQuota && !slices.Contains([]Cause{Stopped, DiskLimit, TimeLimit, OutOfMemory, HostOutOfMemory}, outcome.Cause) {
+		outcome.Cause, outcome.Reason, outcome.ExitCode = DiskLimit, a.quotaReason(), cmp.Or(outcome.ExitCode, 1)
 	}
 	return outcome
 }
@@ -153,6 +161,7 @@ func (a *Attempt) hear(event wire.Event) {
 			// Its shared memory counts against the node's room until the sandbox ends.
 			defer a.sandbox.process.kill()
 		}
+		a.judgeQuota(*event.Result)
 		a.finish(*event.Result)
 		return
 	}

@@ -38,19 +38,11 @@ func (n node) make() error {
 		if err := group.Make(); err != nil {
 			return err
 		}
-		if err := prepareParent(group); err != nil {
+		if err := asParent(group).prepare(); err != nil {
 			return err
 		}
 	}
 	return errors.Join(n.inits().Make(), n.checkSwap("/proc/swaps"))
-}
-
-func prepareParent(group cgroup.Group) error {
-	if group.Unified {
-		return subtree.Control(group.CPU)
-	}
-	// A v1 group inherits oom_kill_disable, under which a task at its limit would hang.
-	return cgroup.Write(group.Memory+"/memory.oom_control", "0")
 }
 
 // checkSwap refuses a v2 host on which a task could pass its memory limit by swapping.
@@ -63,11 +55,11 @@ func (n node) checkSwap(table string) error {
 	return nil
 }
 
-func (n node) limit(reserve bool, room resource.Room) error {
+func (n node) limit(reserve bool, room resource.Room, weight resource.Millicores) error {
 	if room.CPU <= 0 || room.Memory <= 0 {
 		return nil
 	}
-	return n.pool(reserve).Limit(cgroup.Limits{Millicores: int64(room.CPU), Memory: int64(room.Memory)})
+	return asParent(n.pool(reserve)).limit(room, weight)
 }
 
 // clearGroup ends whatever is in a group and removes it.

@@ -17,14 +17,18 @@ import (
 // DiskUsage samples the disk that the attempt takes in WorkDir, OutDir, /tmp, /var/tmp and its layer over an image,
 // with the files that it has deleted but still holds open or mapped.
 func (a *Attempt) DiskUsage() (resource.Bytes, error) {
-	dir := a.host.dirs.sandbox(a.record.Sandbox)
+	if project, ok := a.project(); ok {
+		return project.Used()
+	}
+	dir := a.host.dirs.scratch(a.record.Sandbox)
 	var top unix.Stat_t
 	if err := unix.Stat(dir, &top); err != nil {
 		return 0, &fs.PathError{Op: "stat", Path: dir, Err: err}
 	}
 	sum := diskSum{devices: map[uint64]bool{top.Dev: true}, seen: map[uint64]bool{}}
 	dirs, layer := a.host.dirs.taskDirs(a.record.Sandbox), filepath.Join(dir, wire.Layer)
-	inImage := unix.Access(layer, unix.F_OK) == nil
+	written, _ := os.ReadDir(layer) // Only a task in an image has any.
+	inImage := len(written) > 0
 	if inImage {
 		dirs = append(dirs, layer)
 	}

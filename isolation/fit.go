@@ -16,9 +16,11 @@ type fit struct {
 	// view is equal for attempts that may use one sandbox in turn. It is empty if none may follow, and in a sandbox
 	// that has had no attempt yet.
 	view string
+	// disk is the work disk of all the sandboxes of one init. Even a spare has one.
+	disk string
 }
 
-func (s Spec) fit() fit { return fit{owner: s.User, view: s.viewKey()} }
+func (s Spec) fit() fit { return fit{owner: s.User, view: s.viewKey(), disk: s.Disk} }
 
 // viewKey holds inode numbers because a mount keeps showing a file that has since been replaced.
 func (s Spec) viewKey() string {
@@ -46,7 +48,7 @@ func (s Spec) viewKey() string {
 }
 
 // unused reports whether an idle sandbox's init has had no attempt.
-func (f fit) unused() bool { return f == fit{} }
+func (f fit) unused() bool { return f == fit{disk: f.disk} }
 
 // saving ranks the idle sandboxes that could take an attempt.
 type saving int
@@ -61,6 +63,8 @@ const (
 
 func (f fit) saves(want fit) saving {
 	switch {
+	case f.disk != want.disk:
+		return unfit
 	case f.unused():
 		return spare
 	case f.owner != want.owner:

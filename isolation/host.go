@@ -23,6 +23,7 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation/internal/filter"
 	"github.com/rung/rung/isolation/internal/wire"
+	"github.com/rung/rung/isolation/quota"
 )
 
 // Config describes a Host.
@@ -31,6 +32,8 @@ type Config struct {
 	Dir string
 	// LogDir gets one entry for each attempt that writes anything, named by its key. It is made with mode 0700.
 	LogDir string
+	// InputDir is where the caller may Place directories of its own.
+	InputDir string
 	// SharedDir, if set, is shown read-only at /run/rung in every sandbox.
 	SharedDir string
 	// Hide lists further directories that tasks must not see.
@@ -47,6 +50,8 @@ type Config struct {
 	StuckAfter time.Duration
 	// NoteDamage, if set, must succeed before a damaged record is set aside, after which no restart would find it.
 	NoteDamage func() error
+	// Hurried, if set, reports whether the caller is waiting for a disk. Tasks that crowd that are then slowed.
+	Hurried func() bool
 	// Log defaults to slog.Default.
 	Log *slog.Logger
 }
@@ -75,6 +80,8 @@ type Host struct {
 	// drafts are for records, and shells for the top directories of sandboxes.
 	drafts, shells drafts
 	mounts         hostMounts
+	placed         placed
+	refusals       *quota.Refusals
 	bases          singleflight.Group
 
 	// inherited holds the attempts from before a restart that still run.
@@ -100,6 +107,7 @@ func Open(cfg Config) (*Host, Recovery, error) {
 		return nil, Recovery{}, err
 	}
 	h.warn("remove the drafts of an earlier agent", emptyDir(h.dirs.drafts(), nil))
+	h.refusals = quota.Listen()
 	recovery, err := h.recover()
 	if err == nil {
 		err = h.pool.start()
@@ -107,7 +115,10 @@ func Open(cfg Config) (*Host, Recovery, error) {
 	if err != nil {
 		return nil, Recovery{}, errors.Join(err, h.Close())
 	}
-	h.refill()
+	h.refill("")
+	if h.SharesBandwidth() {
+		h.tasks.Go(h.shareBandwidth)
+	}
 	return h, recovery, nil
 }
 
@@ -208,11 +219,11 @@ func (h *Host) limitRoom() error {
 				held = held.Add(resource.Room{CPU: resource.Millicores(limits.Millicores), Memory: resource.Bytes(limits.Memory)})
 			}
 		}
-		err = errors.Join(err, h.node.limit(reserve, resource.Room{CPU: max(room.CPU, held.CPU), Memory: max(room.Memory, held.Memory)}))
+		room = resource.Room{CPU: max(room.CPU, held.CPU), Memory: max(room.Memory, held.Memory)}
+		// Work may fill every core. The reserve weighs as much as all of it, so a cleanup gets its CPU on whichever core it runs.
+		err = errors.Join(err, h.node.limit(reserve, room, max(room.CPU, h.cfg.Room.CPU)))
 	}
-	// Work may fill every core. The reserve weighs as much as all of it, so a cleanup gets its CPU on whichever core it runs.
-	// The cap that was just set still holds the reserve to its size.
-	return errors.Join(err, h.node.pool(true).LimitCPU(int64(max(h.cfg.Room.CPU, h.cfg.Reserve.CPU)), true))
+	return err
 }
 
 // Account returns who tasks run as.
@@ -279,6 +290,7 @@ func (h *Host) Close() error {
 		sb.leave()
 	}
 	h.tasks.Wait()
+	h.refusals.Close()
 	defer h.unlock()
 	return emptyDir(h.dirs.drafts(), nil)
 }

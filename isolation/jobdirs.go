@@ -20,13 +20,21 @@ const JobDir = wire.JobDir
 
 func (d stateDir) jobDirs() string { return string(d) + "/jobs" }
 
-// JobDirPath is where a job's directory is on the host.
-func (h *Host) JobDirPath(name string) string { return filepath.Join(h.dirs.jobDirs(), h.boot, name) }
+func (h *Host) jobDirLink(name string) string { return filepath.Join(h.dirs.jobDirs(), h.boot, name) }
 
-// MakeJobDir makes a directory in which attempts can write. The name is the caller's own, and a plain file name.
-func (h *Host) MakeJobDir(name string) (path string, err error) {
-	path = h.JobDirPath(name)
-	if err := os.MkdirAll(path, 0o700); err != nil {
+// JobDirPath is where a job's directory is on the host.
+func (h *Host) JobDirPath(name string) string { return follow(h.jobDirLink(name)) }
+
+// JobDirDisk is the work disk that a job's directory is on, if any.
+func (h *Host) JobDirDisk(name string) string { return diskOf(h.jobDirLink(name)) }
+
+// MakeJobDir makes a directory in which attempts can write, on a work disk if one is given. The name is the caller's
+// own, and a plain file name.
+func (h *Host) MakeJobDir(name, disk string) (path string, err error) {
+	if err := os.MkdirAll(h.jobDirLink(""), 0o700); err != nil {
+		return "", err
+	}
+	if path, err = h.Place(h.jobDirLink(name), disk); err != nil {
 		return "", err
 	}
 	var stat unix.Stat_t
@@ -42,7 +50,7 @@ func (h *Host) RecoverJobDirs() (names []string, err error) {
 	if err := emptyDir(h.dirs.jobDirs(), map[string]bool{h.boot: true}); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		h.cfg.Log.Warn("cannot remove the jobs' directories from before the last boot", "error", err)
 	}
-	entries, err := os.ReadDir(h.JobDirPath(""))
+	entries, err := os.ReadDir(h.jobDirLink(""))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
@@ -60,4 +68,4 @@ func (h *Host) JobDirUsage(name string) (resource.Bytes, error) {
 }
 
 // RemoveJobDir may fail while an attempt still writes there.
-func (h *Host) RemoveJobDir(name string) error { return removeTree(h.JobDirPath(name)) }
+func (h *Host) RemoveJobDir(name string) error { return h.Remove(h.jobDirLink(name)) }

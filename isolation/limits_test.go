@@ -231,7 +231,7 @@ func TestACommandWithFewPidsStartsOnAHostThatForbidsTracing(t *testing.T) {
 	testenv.Eventually(t, "the spares to be made", func() bool {
 		r.pool.mu.Lock()
 		defer r.pool.mu.Unlock()
-		return !r.pool.refilling
+		return !r.pool.refilling[""]
 	})
 	for sb := r.pool.take(fit{}); sb != nil; sb = r.pool.take(fit{}) {
 		sb.process.kill()

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// spares is how many unused sandboxes are kept ready.
+	// spares is how many unused sandboxes are kept ready on each disk.
 	spares = 2
 	// refillAfter lets a short task end before the making of the next sandbox competes with it, if one is still ready.
 	refillAfter = 5 * time.Millisecond
@@ -26,8 +26,9 @@ type pool struct {
 	// all is false for a sandbox that is withdrawn.
 	all map[*sandbox]bool
 	// idle is in order of arrival.
-	idle      []*sandbox
-	refilling bool
+	idle []*sandbox
+	// refilling holds the disks for which spares are being made.
+	refilling map[string]bool
 	closed    bool
 
 	// mounts signals a change to the host's mounts, after which a sandbox's copy of them is out of date.
@@ -42,7 +43,7 @@ func (p *pool) start() error {
 	defer p.mu.Unlock()
 	var err error
 	p.mounts, err = unix.Open("/proc/self/mountinfo", unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	p.watching = err == nil
+	p.watching, p.refilling = err == nil, map[string]bool{}
 	return os.NewSyscallError("open /proc/self/mountinfo", err)
 }
 
@@ -142,36 +143,42 @@ func (p *pool) put(sb *sandbox) {
 }
 
 // wantsSpare reports whether the caller should make one. The first to be told so is the only one until it is told no.
-func (p *pool) wantsSpare(first bool) bool {
+func (p *pool) wantsSpare(disk string, first bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if first && p.refilling {
+	if first && p.refilling[disk] {
 		return false
 	}
-	p.refilling = !p.closed && p.ready() < spares
-	return p.refilling
+	p.refilling[disk] = !p.closed && p.ready(disk) < spares
+	return p.refilling[disk]
 }
 
-func (p *pool) hasSpare() bool {
+func (p *pool) hasSpare(disk string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.ready() > 0
+	return p.ready(disk) > 0
 }
 
 // ready counts the spares. The caller holds mu.
-func (p *pool) ready() (count int) {
+func (p *pool) ready(disk string) (count int) {
 	for _, sb := range p.idle {
-		if sb.fit.unused() && sb.generation == p.generation {
+		if sb.fit.unused() && sb.fit.disk == disk && sb.generation == p.generation {
 			count++
 		}
 	}
 	return count
 }
 
-func (p *pool) stopRefilling() {
+func (p *pool) stopRefilling(disk string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.refilling = false
+	p.refilling[disk] = false
+}
+
+func (p *pool) list() []*sandbox {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.all))
 }
 
 func (p *pool) close() []*sandbox {
@@ -186,26 +193,26 @@ func (p *pool) close() []*sandbox {
 
 // refill makes spare sandboxes in the background. It makes no more than a full set for each call,
 // so inits that die at once cannot make it spin. An error is left for a launch to meet and report.
-func (h *Host) refill() {
-	if !h.pool.wantsSpare(true) {
+func (h *Host) refill(disk string) {
+	if !h.pool.wantsSpare(disk, true) {
 		return
 	}
 	h.tasks.Go(func() {
-		if h.pool.hasSpare() {
+		if h.pool.hasSpare(disk) {
 			select {
 			case <-time.After(refillAfter):
 			case <-h.closed:
 			}
 		}
 		for range spares {
-			sb, err := h.newSandbox()
+			sb, err := h.newSandbox(disk)
 			if err != nil {
 				break
 			}
-			if h.pool.put(sb); !h.pool.wantsSpare(false) {
+			if h.pool.put(sb); !h.pool.wantsSpare(disk, false) {
 				return
 			}
 		}
-		h.pool.stopRefilling()
+		h.pool.stopRefilling(disk)
 	})
 }

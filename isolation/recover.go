@@ -35,7 +35,10 @@ const greetingWait = 5 * time.Second
 // recover adopts, reports or removes everything that an earlier agent left.
 func (h *Host) recover() (Recovery, error) {
 	var hadNode bool
-	var err error
+	err := h.findPlaced()
+	if err != nil {
+		return Recovery{}, err
+	}
 	if h.node, hadNode, err = h.dirs.loadNode(h.boot); err != nil {
 		return Recovery{}, err
 	}
@@ -91,12 +94,16 @@ func (h *Host) readRecords() (recovery Recovery, err error) {
 			continue
 		}
 		a := h.newAttempt(key, record)
-		a.released, a.overDisk = entries.Released, entries.OverDisk
+		a.released, a.overDisk, a.overQuota = entries.Released, entries.OverDisk, entries.OverQuota
 		if record.Boot != h.boot {
 			// Even a saved outcome is void: the logs and output behind it may not have reached the disk.
 			a.finish(a.unknownEnd(wire.Lost, "lost when its node rebooted"))
-		} else if entries.Result != nil {
-			a.finish(*entries.Result)
+		} else if result := entries.Result; result != nil {
+			// The sandbox of a success that keeps no output may have gone on to another attempt.
+			if !a.released && (result.Output || result.Status != 0) {
+				a.judgeQuota(*result)
+			}
+			a.finish(*result)
 		}
 		recovery.Attempts = append(recovery.Attempts, a)
 	}
@@ -201,8 +208,8 @@ func (h *Host) sweep(attempts []*Attempt) error {
 		if !hasOutput[id] {
 			h.tasks.Go(func() {
 				// An init that was too new to be known may add one last file as it exits.
-				if removeTree(h.dirs.sandbox(id)) != nil {
-					h.warn("remove a sandbox", removeTree(h.dirs.sandbox(id)))
+				if h.removeDirs(id) != nil {
+					h.warn("remove a sandbox", h.removeDirs(id))
 				}
 			})
 		}

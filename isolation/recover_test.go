@@ -205,7 +205,7 @@ func TestANewerRecordIsRefusedUntouched(t *testing.T) {
 
 func TestAnAttemptThatNeverReachedItsInitIsDropped(t *testing.T) {
 	r := newRig(t)
-	sb, err := r.newSandbox()
+	sb, err := r.newSandbox("")
 	must(t, err)
 	must(t, wire.CreateRecord(r.dirs.record("unsent"), r.drafts.take(), wire.Record{Boot: r.boot, Sandbox: sb.id}))
 	sb.assign(r.newAttempt("unsent", wire.Record{}))

@@ -53,7 +53,10 @@ func (sb *sandbox) rebuild() {
 // replaceDirs gives the sandbox new directories and a new id, which is also the name of its cgroup.
 func (sb *sandbox) replaceDirs() error {
 	h, id := sb.host, rand.Text()
-	for _, name := range []string{wire.Task, wire.Temp, wire.VarTemp, wire.Layer} {
+	if err := h.removeScratch(sb.id); err != nil {
+		return err
+	}
+	for _, name := range taskTrees {
 		if err := removeTree(filepath.Join(sb.dir(), name)); err != nil {
 			return err
 		}
@@ -65,5 +68,5 @@ func (sb *sandbox) replaceDirs() error {
 		return err
 	}
 	sb.id = id
-	return makeTaskDirs(sb.dir(), h.account)
+	return sb.makeScratch()
 }

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
@@ -30,6 +31,9 @@ type sandbox struct {
 	files      map[string]bool
 	generation int
 	expiry     *time.Timer
+	// limit is the hard one on the disk, if the sandbox hasQuota.
+	limit    resource.Bytes
+	hasQuota bool
 
 	mu sync.Mutex
 	// attempt owns the sandbox's directory from its start to its release.
@@ -45,13 +49,13 @@ func (sb *sandbox) dir() string { return sb.host.dirs.sandbox(sb.id) }
 var initEnv = []string{"GOMAXPROCS=1", "GOGC=25", "GODEBUG=disablethp=1"}
 
 // newSandbox starts an init, and does not wait for it to be ready.
-func (h *Host) newSandbox() (*sandbox, error) {
-	sb := &sandbox{host: h, id: rand.Text(), generation: h.pool.stamp()}
+func (h *Host) newSandbox(disk string) (*sandbox, error) {
+	sb := &sandbox{host: h, id: rand.Text(), fit: fit{disk: disk}, generation: h.pool.stamp()}
 	if err := sb.create(); err != nil {
 		if sb.conn != nil {
 			sb.conn.Close()
 		}
-		return nil, fmt.Errorf("make a sandbox: %w", errors.Join(err, removeTree(sb.dir())))
+		return nil, fmt.Errorf("make a sandbox: %w", errors.Join(err, h.removeDirs(sb.id)))
 	}
 	sb.run()
 	return sb, nil
@@ -92,13 +96,13 @@ func (sb *sandbox) create() error {
 }
 
 func (sb *sandbox) makeDirs() error {
-	dir, account := sb.dir(), sb.host.account
+	dir := sb.dir()
 	if unix.Rename(sb.host.shells.take(), dir) != nil {
 		if err := os.Mkdir(dir, 0o700); err != nil {
 			return err
 		}
 	}
-	return makeTaskDirs(dir, account)
+	return sb.makeScratch()
 }
 
 // makeTaskDirs makes the directories that a task can reach.
@@ -264,7 +268,7 @@ func (sb *sandbox) leave() {
 // descriptor for it to a process that lives on.
 func (h *Host) removeSandbox(id string) {
 	dir := h.dirs.sandbox(id)
-	err := h.clearGroups(id)
+	err := errors.Join(h.clearGroups(id), h.removeScratch(id))
 	if err != nil || emptyDir(dir, map[string]bool{identityFile: true}) != nil || !h.shells.keep(dir) {
 		h.warn("remove a sandbox", errors.Join(err, removeTree(dir)))
 	}

@@ -59,6 +59,10 @@ type Spec struct {
 	Reserve bool
 	// Pids limits processes and threads. Zero means DefaultPids.
 	Pids int
+	// Disk is the work disk that takes what the attempt writes. Empty means the Host's own directory.
+	Disk string
+	// DiskLimit holds only where the Host HasQuotas. Zero is none.
+	DiskLimit resource.Bytes
 	// TimeLimit is zero for none.
 	TimeLimit time.Duration
 	// Grace is the time between TERM and KILL.

@@ -28,18 +28,18 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 		return nil, err
 	}
 	a := h.newAttempt(spec.Key, wire.Record{
-		Boot: h.boot, Reserve: spec.Reserve, Note: spec.Note, Launched: time.Now(),
+		Boot: h.boot, Reserve: spec.Reserve, Note: spec.Note, Launched: time.Now(), Disk: spec.Disk,
 		Limits: request.Limits, TimeLimit: spec.TimeLimit, Grace: spec.Grace, Leased: spec.Lease != nil,
 	})
 	fit := spec.fit()
 	sb := h.pool.take(fit)
 	if sb == nil {
-		if sb, err = h.newSandbox(); err != nil {
+		if sb, err = h.newSandbox(spec.Disk); err != nil {
 			return nil, err
 		}
 	}
 	if sb.fit.unused() {
-		defer h.refill()
+		defer h.refill(spec.Disk)
 	}
 	if sb.fit.view != "" {
 		request.View = nil
@@ -54,6 +54,12 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	}
 	a.sandbox, a.record.Sandbox, request.Record = sb, sb.id, h.dirs.record(a.Key)
 	request.Cgroup, request.Again = a.group(), sb.fit.view != ""
+	hardLimit, err := sb.limitDisk(spec.DiskLimit)
+	if err != nil {
+		sb.process.kill()
+		return nil, err
+	}
+	a.record.Quota = int64(hardLimit)
 	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
 		return nil, fmt.Errorf("save its record: %w", err)

@@ -33,7 +33,7 @@ func (d stateDir) nodeFile() string         { return string(d) + "/cgroup.json" 
 // taskDirs returns where a sandbox's task writes: its output, its work directory, /tmp and /var/tmp.
 // A sandbox from the first release has no wire.Out, and no /var/tmp.
 func (d stateDir) taskDirs(id string) []string {
-	dir := d.sandbox(id) + "/"
+	dir := d.scratch(id) + "/"
 	if _, err := os.Lstat(dir + wire.Out); errors.Is(err, fs.ErrNotExist) {
 		return []string{dir + "out", dir + "work", dir + wire.Temp}
 	}

@@ -33,9 +33,11 @@ func Claim(group string) (dir string, err error) {
 	return dir, nil
 }
 
-// Control lets the children of a group that holds no process be limited.
-func Control(dir string) error {
-	return os.WriteFile(dir+"/cgroup.subtree_control", []byte("+cpu +memory +pids"), 0)
+// control lets the children of a group that holds no process be limited.
+func control(dir string) error {
+	file := dir + "/cgroup.subtree_control"
+	_ = os.WriteFile(file, []byte("+io"), 0) // Tasks can run without it.
+	return os.WriteFile(file, []byte("+cpu +memory +pids"), 0)
 }
 
 // enableControllers first moves the group's own processes one level down, unless it is the root, which is exempt.
@@ -60,5 +62,5 @@ func enableControllers(dir string) error {
 			}
 		}
 	}
-	return Control(dir)
+	return control(dir)
 }

@@ -84,20 +84,31 @@ func removeTree(dir string) error {
 
 // Limit sets all of a group's limits.
 func (g Group) Limit(limits Limits) error {
-	err := errors.Join(g.LimitCPU(limits.Millicores, limits.Burst), g.LimitMemory(limits.Memory))
+	err := errors.Join(g.limitCPU(limits.Millicores, limits.Burst), g.LimitMemory(limits.Memory))
 	if err != nil || limits.Pids == 0 {
 		return err
 	}
 	return writeInt(g.Pids+"/pids.max", int64(limits.Pids))
 }
 
-// LimitCPU sets a weight in proportion to millicores and, without burst, a cap.
-func (g Group) LimitCPU(millicores int64, burst bool) error {
-	file, weight := "/cpu.shares", min(max(millicores, 2), 1<<18)
-	if g.Unified {
-		file, weight = "/cpu.weight", min(max(millicores/10, 1), 10000)
+// Weight is in proportion to millicores, within the range of cpu.weight on v2 or of cpu.shares on v1.
+func Weight(millicores int64, unified bool) int64 {
+	if unified {
+		return min(max(millicores/10, 1), 10000)
 	}
-	if err := writeInt(g.CPU+file, weight); err != nil || burst {
+	return min(max(millicores, 2), 1<<18)
+}
+
+// Quota is in microseconds of the kernel's default period of 100 ms. It takes none under 1 ms.
+func Quota(millicores int64) int64 { return max(millicores*100, 1000) }
+
+// limitCPU sets a weight in proportion to millicores and, without burst, a cap.
+func (g Group) limitCPU(millicores int64, burst bool) error {
+	file := "/cpu.shares"
+	if g.Unified {
+		file = "/cpu.weight"
+	}
+	if err := writeInt(g.CPU+file, Weight(millicores, g.Unified)); err != nil || burst {
 		return err
 	}
 	return g.capCPU(millicores)
@@ -108,8 +119,7 @@ func (g Group) capCPU(millicores int64) error {
 	if g.Unified {
 		file = "/cpu.max"
 	}
-	// The period is the kernel's default of 100 ms, and it takes no quota under 1 ms.
-	err := writeInt(g.CPU+file, max(millicores*100, 1000))
+	err := writeInt(g.CPU+file, Quota(millicores))
 	if !g.Unified && errors.Is(err, unix.EINVAL) {
 		// v1 refuses a quota above an ancestor's, which then is the cap, or below a running child's.
 		return nil

@@ -10,6 +10,8 @@ import (
 	"github.com/elastic/go-seccomp-bpf/arch"
 	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/isolation/quota"
 )
 
 // deniedCalls fail with EPERM in every task, on the architectures that have them.
@@ -47,13 +49,15 @@ var (
 	loadCall         = bpf.LoadAbsolute{Off: 0, Size: 4}
 	loadArchitecture = bpf.LoadAbsolute{Off: 4, Size: 4}
 	loadArgument     = bpf.LoadAbsolute{Off: 16, Size: 4}
+	loadSecond       = bpf.LoadAbsolute{Off: 24, Size: 4}
 )
 
 var (
-	allow  = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
-	deny   = bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
-	absent = bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)}
-	kill   = bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS}
+	allow       = bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+	deny        = bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EPERM)}
+	absent      = bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.ENOSYS)}
+	unsupported = bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(unix.EOPNOTSUPP)}
+	kill        = bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS}
 )
 
 type program = []bpf.Instruction
@@ -73,6 +77,7 @@ func Compile() ([]byte, error) {
 		// AF_VSOCK reaches the hypervisor, and AF_ALG the kernel's cryptographic code.
 		byArgument(unix.SYS_SOCKET, when(bpf.JumpEqual, unix.AF_VSOCK, deny), when(bpf.JumpEqual, unix.AF_ALG, deny)),
 		byArgument(unix.SYS_PERSONALITY, when(bpf.JumpEqual, queryPersonality, allow), when(bpf.JumpBitsSet, ^uint32(harmlessPersonas), deny)),
+		keepProjects(),
 	)
 	var numbers []uint32
 	for _, name := range deniedCalls {
@@ -86,6 +91,16 @@ func Compile() ([]byte, error) {
 		return nil, fmt.Errorf("compile the seccomp filter: %w", err)
 	}
 	return binary.Append(nil, binary.NativeEndian, raw)
+}
+
+// keepProjects stops a task moving files out of its quota, or into another's. Programs that set a file's attributes
+// expect some file systems not to have any.
+func keepProjects() program {
+	rules := program{loadSecond}
+	for _, request := range quota.ChangingIoctls {
+		rules = append(rules, when(bpf.JumpEqual, request, unsupported)...)
+	}
+	return when(bpf.JumpEqual, unix.SYS_IOCTL, append(rules, allow)...)
 }
 
 // denyOnly denies the calls, which are in order, and allows all others. It is a binary search, because the kernel runs

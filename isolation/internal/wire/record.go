@@ -29,6 +29,9 @@ type Record struct {
 	Limits           cgroup.Limits
 	TimeLimit, Grace time.Duration
 	Leased           bool `json:",omitempty"`
+	// Disk is the attempt's work disk, and Quota its hard limit there.
+	Disk  string `json:",omitempty"`
+	Quota int64  `json:",omitempty"`
 }
 
 // Entry is a later line of an attempt's file.
@@ -38,6 +41,8 @@ type Entry struct {
 	Released bool `json:",omitempty"`
 	// OverDisk means that the first stop that the agent asked for was for the attempt's use of the disk.
 	OverDisk bool `json:",omitempty"`
+	// OverQuota means that it ran into its hard disk limit.
+	OverQuota bool `json:",omitempty"`
 }
 
 // ErrNewer marks something that a later Rung wrote.

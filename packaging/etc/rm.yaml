@@ -8,6 +8,9 @@
 # The address that join tokens carry, on a host with several. Needs a restart.
 #advertise: rm1.example.org:8040
 
+# Who is an admin besides root: users, and groups of this host.
+#admins: [alice, "@adm"]
+
 # How long a node may be silent before its tasks run again elsewhere.
 #node_expiry: 30s
 

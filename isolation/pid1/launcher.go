@@ -18,21 +18,7 @@ type launcher struct {
 	work    chan func()
 }
 
-// confineThread uses chroot and not pivot_root for two reasons. Init keeps its way to the logs, and the kernel
-// refuses a new user namespace to a process under chroot, even through clone3, whose flags seccomp cannot see.
-// The root's parent is closed to the account, so there is no way up from it.
-func (r launcher) confineThread() error {
-	if err := unix.Unshare(unix.CLONE_FS); err != nil {
-		return os.NewSyscallError("unshare", err)
-	}
-	if err := unix.Fchdir(r.sandbox.root); err != nil {
-		return os.NewSyscallError("fchdir", err)
-	}
-	if err := unix.Chroot("."); err != nil {
-		return os.NewSyscallError("chroot", err)
-	}
-	return errors.Join(confine.UnblockSignals(), confine.DropBoundingSet(), confine.Filter(r.sandbox.Filter))
-}
+func (r launcher) confineThread() error { return confine.Thread(r.sandbox.root, r.sandbox.Filter) }
 
 func (r launcher) start(cmd command) (pid int, err error) {
 	door, err := r.openDoor(cmd.group)

@@ -9,8 +9,27 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// DropBoundingSet stops the calling thread's descendants from ever gaining a capability.
-func DropBoundingSet() error {
+// Thread gives the calling thread, which must be locked, all that a task inherits: its root, its seccomp filter and an
+// empty bounding set.
+//
+// It uses chroot and not pivot_root for two reasons. The other threads keep their way to the logs, and the kernel
+// refuses a new user namespace to a process under chroot, even through clone3, whose flags seccomp cannot see.
+// The root's parent is closed to the account, so there is no way up from it.
+func Thread(root int, filter []byte) error {
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	if err := unix.Fchdir(root); err != nil {
+		return os.NewSyscallError("fchdir", err)
+	}
+	if err := unix.Chroot("."); err != nil {
+		return os.NewSyscallError("chroot", err)
+	}
+	return errors.Join(unblockSignals(), dropBoundingSet(), loadFilter(filter))
+}
+
+// dropBoundingSet stops the calling thread's descendants from ever gaining a capability.
+func dropBoundingSet() error {
 	for capability := uintptr(0); ; capability++ {
 		if err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0); errors.Is(err, unix.EINVAL) {
 			return nil
@@ -20,13 +39,13 @@ func DropBoundingSet() error {
 	}
 }
 
-// UnblockSignals empties the signal mask of the calling thread, which the command inherits.
-func UnblockSignals() error {
+// unblockSignals empties the signal mask of the calling thread, which the command inherits.
+func unblockSignals() error {
 	return os.NewSyscallError("unblock signals", unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil))
 }
 
-// Filter sets no_new_privs and a compiled seccomp program on the calling thread and its descendants.
-func Filter(program []byte) error {
+// loadFilter sets no_new_privs and a compiled seccomp program on the calling thread and its descendants.
+func loadFilter(program []byte) error {
 	if len(program) == 0 || len(program)%unix.SizeofSockFilter != 0 {
 		return errors.New("the seccomp filter is missing or cut short")
 	}

@@ -67,7 +67,7 @@ func init() {
 	case len(os.Args) == 0:
 		return
 	case os.Args[0] == wire.OldHelperName:
-		role = refuseOldInit
+		role = serveOldInit
 	case os.Args[0] != helperName:
 		return
 	case len(os.Args) == 1:
@@ -92,15 +92,4 @@ func help() error {
 		return err
 	}
 	return build(order)
-}
-
-// refuseOldInit keeps a `rung exec` from ending a task in an image that an earlier release started.
-func refuseOldInit() error {
-	conn := wire.NewConn(wire.OldHelperFD)
-	if _, err := wire.Receive[wire.Launched](conn); err != nil {
-		return err
-	}
-	return wire.Send(conn, wire.Launched{Failure: &wire.Failure{
-		Code: wire.NodeFault, Why: "the task's container is from before its node's upgrade, and can start no further command",
-	}})
 }

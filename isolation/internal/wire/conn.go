@@ -13,7 +13,7 @@ import (
 
 // Message is anything that travels on a Conn.
 type Message interface {
-	Hello | Request | Event | Exit | Input | Taken | Launched
+	Hello | Request | Event | Exit | Input | Taken | Launch | Launched
 }
 
 // Conn carries JSON messages over a unix socket, on Go's poller. It avoids package net, which would make

@@ -1,13 +1,27 @@
 package wire
 
-// An init from before base layers starts each command in an image through the agent's program, under the name
-// OldHelperName. It sends its request on OldHelperFD, and ends its task unless it gets a Launched.
+import "github.com/rung/rung/isolation/internal/cgroup"
+
+// An init of the first release starts each command in an image through the agent's program, under the name
+// OldHelperName. It sends a Launch on OldHelperFD. The helper's standard streams are the command's.
 const (
 	OldHelperName = "rung-oci"
 	OldHelperFD   = 3
 )
 
-// Launched answers such an init.
+// Launch asks the helper to start a command.
+type Launch struct {
+	// Root is the sandbox's file system, with all its mounts in place.
+	Root      string
+	Argv, Env []string
+	Dir       string
+	Account   Account
+	Groups    []uint32
+	Cgroup    cgroup.Group
+}
+
+// Launched is the helper's answer. It then exits, which leaves the command to init.
 type Launched struct {
-	Failure *Failure
+	PID     int
+	Failure *Failure `json:",omitempty"`
 }

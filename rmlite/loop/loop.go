@@ -109,6 +109,16 @@ func (l *Loop) Post(do func(c *cluster.Cluster, now time.Time)) {
 	l.enqueue(&event{step: func(c *cluster.Cluster, now time.Time) error { do(c, now); return nil }})
 }
 
+// CatchUp returns when the steps before it have run, which may be before they are durable, or when the term has ended.
+func (l *Loop) CatchUp() {
+	reached := make(chan struct{})
+	l.Post(func(*cluster.Cluster, time.Time) { close(reached) })
+	select {
+	case <-reached:
+	case <-l.stopped:
+	}
+}
+
 func (l *Loop) await(e *event) error {
 	e.done = make(chan struct{})
 	l.enqueue(e)

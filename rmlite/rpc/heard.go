@@ -14,6 +14,8 @@ type heardConn struct {
 	net.Conn
 	// last is the time since began, so that setting the clock does not move it.
 	last atomic.Int64
+	// turnstile is set once the connection is known to carry a node's link.
+	turnstile atomic.Pointer[turnstile]
 }
 
 var began = time.Now()
@@ -23,6 +25,9 @@ func (c *heardConn) Read(p []byte) (int, error) {
 	// A peer's host that closes or resets the connection was there until now.
 	if n > 0 || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) {
 		c.last.Store(int64(time.Since(began)))
+	}
+	if t := c.turnstile.Load(); t != nil && n > 0 {
+		t.pass()
 	}
 	return n, err
 }

@@ -18,6 +18,9 @@ type nodesService struct {
 	links *links.Links
 	files *files.Files
 	who   auth.Caller
+	// remote is nil on the unix socket.
+	remote    *remotePeer
+	turnstile *turnstile
 }
 
 // node is the node for which the call is made. Root on the RM's own host may name any.
@@ -29,6 +32,9 @@ func (s nodesService) node(ctx context.Context) string {
 }
 
 func (s nodesService) Link(stream api.Nodes_LinkServer) error {
+	if s.remote != nil {
+		s.remote.conn.turnstile.Store(s.turnstile)
+	}
 	return s.links.Serve(stream.Context(), s.who, stream)
 }
 

@@ -62,7 +62,8 @@ type Options struct {
 
 type server struct {
 	Options
-	throttle throttle
+	throttle  throttle
+	turnstile *turnstile
 }
 
 // A host that vanishes, or a proxy that goes silent, closes no connection. So a caller on TCP that has been silent for
@@ -74,7 +75,7 @@ const (
 
 // Serve offers every service on the socket, and on tcp unless that is nil, until ctx ends or a listener fails.
 func Serve(ctx context.Context, options Options, socket, tcp net.Listener) error {
-	s := &server{Options: options}
+	s := &server{Options: options, turnstile: newTurnstile()}
 	// On the socket the kernel tells of a caller's death, so a client that is only suspended keeps its calls.
 	servers := map[net.Listener]*grpc.Server{socket: s.newServer(
 		grpc.Creds(newPeerCredentials()), grpc.ReadBufferSize(rmconn.SocketBuffer), grpc.WriteBufferSize(rmconn.SocketBuffer),
@@ -82,14 +83,21 @@ func Serve(ctx context.Context, options Options, socket, tcp net.Listener) error
 	if tcp != nil {
 		servers[tcp] = s.newServer(
 			grpc.Creds(newTLSCredentials(options.Authority)),
-			// Thousands of mostly idle connections each hold a read buffer.
-			grpc.ReadBufferSize(4<<10),
+			// TLS has a buffer already, and thousands of mostly idle connections must not each hold two.
+			grpc.ReadBufferSize(0),
 			// After one commit, thousands of links may each hold a write buffer for a few hundred bytes.
 			grpc.WriteBufferSize(8<<10),
 			grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingTimeout}),
 		)
 	}
 	serving, ctx := errgroup.WithContext(ctx)
+	serving.Go(func() error {
+		return s.turnstile.run(ctx, func() {
+			if parts, err := s.Leading(ctx, false); err == nil {
+				parts.Loop.CatchUp()
+			}
+		})
+	})
 	for listener, server := range servers {
 		context.AfterFunc(ctx, server.Stop)
 		serving.Go(func() error {
@@ -122,7 +130,7 @@ func (s *server) newServer(options ...grpc.ServerOption) *grpc.Server {
 		return clusterService{election: s.Election, awaitLead: s.AwaitLead, nodes: p.Nodes, backup: p.Backup, who: who.Caller}
 	})
 	register(s, server, api.Nodes_ServiceDesc, func(p *Parts, who caller) nodesService {
-		return nodesService{links: p.Links, files: p.Files, who: who.Caller}
+		return nodesService{links: p.Links, files: p.Files, who: who.Caller, remote: who.remote, turnstile: s.turnstile}
 	})
 	register(s, server, api.Trust_ServiceDesc, func(p *Parts, who caller) trustService {
 		return trustService{issuer: p.Issuer, who: who}

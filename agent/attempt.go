@@ -119,7 +119,7 @@ func (a *Agent) runAttempt(t *attempt) {
 }
 
 func (a *Agent) launch(t *attempt) (err error) {
-	if t.mounts, err = a.settings.Load().allowed.permit(t.user(), t.stage().GetMounts()); err != nil {
+	if t.mounts, err = a.mountsFor(t); err != nil {
 		return err
 	}
 	spec, err := a.prepare(t)

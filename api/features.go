@@ -19,6 +19,7 @@ var features = []feature{
 	{"the outputs of a gang with a leader", hasMembersToDismiss},
 	{"variables whose names have a dot or a hyphen", hasUnusualVariable},
 	{"YARN's masters and containers", runsYARNProgram},
+	{"Slurm's commands", runsSlurmTask},
 	{"secret variables", func(job *JobSpec, _ *StageSpec) bool { return len(job.GetSecretEnv())+len(job.GetSealedEnv()) > 0 }},
 	{"jobs' directories", func(_ *JobSpec, stage *StageSpec) bool { return stage.GetJobDirBytes() > 0 }},
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -152,14 +153,16 @@ func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
 }
 
 // submission returns the job that the command line describes, and whether it came from a job file.
-func (f *jobFlags) submission(args []string) (s *client.Submission, fromFile bool, err error) {
+func (f *jobFlags) submission(ctx context.Context, c *client.Client, args []string) (s *client.Submission, fromFile bool, err error) {
 	if len(args) == 0 && f.stage.Image == "" {
 		return nil, false, misuse("say what to run: a job file, an --image, or -- and then a command")
 	}
 	if dash := f.command.ArgsLenAtDash(); dash == 0 || len(args) == 0 {
 		s, err = f.fromCommand(args)
-	} else if err = checkDirectives(f.command.CommandPath(), args[0]); err != nil {
-		return nil, false, err
+	} else if batch, refusal := checkDirectives(f.command.CommandPath(), args[0]); refusal != nil {
+		return nil, false, refusal
+	} else if batch {
+		s, err = f.fromBatch(ctx, c, args)
 	} else if command := scriptCommand(args[0]); command != nil {
 		f.files, f.spec.Name = append(f.files, args[0]), cmp.Or(f.spec.Name, filepath.Base(args[0]))
 		s, err = f.fromCommand(append(command, args[1:]...))

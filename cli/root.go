@@ -88,6 +88,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 	)
 	group("Run frameworks",
 		a.yarnCommand(),
+		a.slurmCommand(),
 		a.mpirunCommand(),
 		a.streamingCommand(),
 		a.rshCommand(),

@@ -55,7 +55,7 @@ Ctrl-C cancels the job and waits for its cleanup.`,
 	command.Flags().BoolVar(&options.label, "label", a.stdout.Terminal, "begin each line of an array with its task's name (the default on a terminal)")
 	command.Flags().Lookup("label").DefValue = "false"
 	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
-		s, fromFile, err := flags.submission(args)
+		s, fromFile, err := flags.submission(ctx, c, args)
 		if err != nil {
 			return err
 		}

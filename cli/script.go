@@ -13,23 +13,25 @@ import (
 // directive matches a comment that another batch system would obey: Slurm's, PBS's, LSF's or Grid Engine's.
 var directive = regexp.MustCompile(`^#(SBATCH|PBS|BSUB|\$)\s+-`)
 
-// checkDirectives refuses a script that asks for things in comments, since it would run without them.
-// Like those systems, it looks only above the first command.
-func checkDirectives(command, path string) error {
+// checkDirectives reports whether a script is Slurm's. It refuses one for the others, since that would run without
+// what it asks for. Like those systems, it looks only above the first command.
+func checkDirectives(command, path string) (slurm bool, err error) {
 	const longestHeader = 1 << 20
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return nil
+		return false, nil
 	}
 	file, err := os.Open(path)
 	if err != nil {
-		return nil // Sending it will say why it cannot be read.
+		return false, nil // Sending it will say why it cannot be read.
 	}
 	defer file.Close()
 	lines := bufio.NewScanner(io.LimitReader(file, longestHeader))
 	for number := 1; lines.Scan(); number++ {
 		line := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\uFEFF"))
-		if found := directive.FindStringSubmatch(line); found != nil {
-			return fmt.Errorf("%s:%d: Rung does not read #%s lines, so the script would run without what they ask for; "+
+		if found := directive.FindStringSubmatch(line); found != nil && found[1] == "SBATCH" {
+			return true, nil
+		} else if found != nil && err == nil {
+			err = fmt.Errorf("%s:%d: Rung does not read #%s lines, so the script would run without what they ask for; "+
 				"give that as flags, such as --count, --cpu, --memory and --time, and then remove the lines or write: %s FLAGS --file %[1]s -- bash %[5]s",
 				path, number, found[1], command, filepath.Base(path))
 		}
@@ -37,5 +39,5 @@ func checkDirectives(command, path string) error {
 			break
 		}
 	}
-	return nil
+	return false, err
 }

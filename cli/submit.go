@@ -23,7 +23,7 @@ func (a *app) submitCommand() *cobra.Command {
 		Use:   "submit [flags] (FILE | -- COMMAND...)",
 		Short: "Submit a job and print its number",
 		Long: `Submit a command, a script that begins with #!, or a job file, and print the job's number alone.
-Once the number is printed, the job cannot be lost.`,
+Once the number is printed, the job cannot be lost. A script with #SBATCH lines is submitted as sbatch would.`,
 		Example: `  rung submit --cpu 4 --memory 8GiB --time 2h --file train.py -- python3 train.py
   rung submit --each-row sweep.csv --max-running 50 sim.sh
   rung submit --after "$(rung submit prepare.yaml)" report.yaml`,
@@ -31,7 +31,7 @@ Once the number is printed, the job cannot be lost.`,
 	}
 	flags := a.addJobFlags(command)
 	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
-		s, _, err := flags.submission(args)
+		s, _, err := flags.submission(ctx, c, args)
 		if err != nil {
 			return err
 		}

@@ -10,10 +10,8 @@ func TestAScriptWithAnotherSystemsDirectivesIsRefused(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
 	for text, want := range map[string]string{
-		"#!/bin/bash\n\n# An array.\n#SBATCH --array=1-9\necho ran\n": "job:4: Rung does not read #SBATCH lines",
-		"\uFEFF#SBATCH\t-n 4\r\necho ran\r\n":                         "job:1: Rung does not read #SBATCH lines",
-		"#!/bin/sh\n#PBS -J 1-9\necho ran\n":                          "#PBS lines",
-		"#!/bin/sh\n#$ -t 1-9\necho ran\n":                            "#$ lines",
+		"#!/bin/sh\n#PBS -J 1-9\necho ran\n": "#PBS lines",
+		"#!/bin/sh\n#$ -t 1-9\necho ran\n":   "#$ lines",
 	} {
 		for _, verb := range []string{"run", "submit"} {
 			result := c.Rung(verb, c.WriteFile("job", text))

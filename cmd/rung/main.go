@@ -10,6 +10,9 @@ import (
 func main() {
 	code, done := cli.YARNTask(os.Args[1:])
 	if !done {
+		code, done = cli.Slurm(os.Args[0], os.Args[1:])
+	}
+	if !done {
 		code = cli.Main(os.Args[1:])
 	}
 	os.Exit(code)

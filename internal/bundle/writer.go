@@ -28,6 +28,11 @@ func NewWriter(w io.Writer, limits Limits) *Writer {
 // Add stores all of r as a regular file with no time.
 func (w *Writer) Add(name string, r io.Reader) error { return w.add(name, modeFile, time.Time{}, r) }
 
+// AddExecutable is Add for a file that may be run.
+func (w *Writer) AddExecutable(name string, r io.Reader) error {
+	return w.add(name, modeExecutable, time.Time{}, r)
+}
+
 // Close completes the bundle. It does not close the underlying writer.
 func (w *Writer) Close() (Summary, error) {
 	return w.ledger.total, errors.Join(w.zip.SetComment(w.ledger.seal()), w.zip.Close())

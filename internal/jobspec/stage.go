@@ -21,6 +21,7 @@ import (
 const (
 	maxPathBytes = 4095
 	maxStageName = 63
+	maxAvoided   = 10_000
 )
 
 var (
@@ -181,6 +182,11 @@ func checkPlacement(c checker, stage *api.StageSpec) {
 			c.at("constraints", label).text("a constraint", label+"="+stage.Constraints[label], 2*MaxNameBytes)
 		}
 	}
+	if c.atMost("avoid_nodes", len(stage.AvoidNodes), maxAvoided) {
+		for _, name := range stage.AvoidNodes {
+			c.at("avoid_nodes").text("a node to avoid", name, MaxNameBytes)
+		}
+	}
 	checkNames(c, "prefer_hosts", stage.PreferHosts)
 	checkNames(c, "prefer_racks", stage.PreferRacks)
 	if stage.TaskHosts != nil {
@@ -199,6 +205,7 @@ func checkNames(c checker, key string, names []string) {
 
 func checkKind(c checker, stage *api.StageSpec) {
 	c.refuse(stage.Leader && !stage.Gang, "leader", "only a gang has a leader; add gang")
+	c.refuse(stage.Apart && !stage.Gang, "apart", "only a gang's members can be kept apart; add gang")
 	c.refuse(stage.Leader && stage.Service, "leader", "a service never ends, so it has no leader; remove one of them")
 	c.refuse(stage.Master && stage.Count > 1, "count", "a master is one task; remove count")
 	c.refuse(stage.Master && (stage.Gang || stage.Service), "master", "a master can be neither a gang nor a service")

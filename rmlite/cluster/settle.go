@@ -67,6 +67,7 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 	}
 	c.release(t)
 	t.Stopping = ""
+	t.discount(result)
 	switch {
 	case result.Cause == api.Cause_CAUSE_NOT_STARTED && s.kind == onDemand: // Its master must hear of it.
 	case result.Cause == api.Cause_CAUSE_NOT_STARTED:

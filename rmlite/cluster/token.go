@@ -13,7 +13,7 @@ import (
 // actsAsJob reports whether a stage's tasks get a token and the job's secret. Those of an on-demand stage do not,
 // since their master alone decides what runs.
 func (s *stage) actsAsJob() bool {
-	return s.kind != onDemand && (s.kind.actsAsJob() || s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED)
+	return s.kind != onDemand && (s.kind.actsAsJob() || s.spec.Token || s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED)
 }
 
 func (c *Cluster) sign(text string) string {

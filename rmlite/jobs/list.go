@@ -35,6 +35,11 @@ func (j *Jobs) List(ctx context.Context, request *api.ListJobsRequest) (*api.Lis
 	var hot []*api.Job
 	if err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
 		hot = c.Jobs(before, limit, func(job *api.Job) bool { return history.Matches(request, job) })
+		if request.Outlines {
+			for _, job := range hot {
+				job.Outline = c.Outline(job.Id)
+			}
+		}
 		return nil
 	}); err != nil {
 		return nil, err

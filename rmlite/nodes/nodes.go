@@ -3,6 +3,7 @@
 package nodes
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync"
@@ -40,14 +41,14 @@ const (
 
 // List returns a page of nodes.
 func (n *Nodes) List(request *api.ListNodesRequest) (*api.ListNodesReply, error) {
-	reply := &api.ListNodesReply{}
+	reply, limit := &api.ListNodesReply{}, int(min(cmp.Or(request.Limit, nodesPage), nodesPage))
 	err := n.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
-		reply.Nodes = c.Nodes(request.After, nodesPage)
+		reply.Nodes = c.Nodes(request.After, limit)
 		return nil
 	})
 	size := 0
 	for i, node := range reply.Nodes {
-		if size += proto.Size(node); size > maxPageBytes || i == nodesPage-1 {
+		if size += proto.Size(node); size > maxPageBytes || i == limit-1 {
 			reply.Nodes, reply.Next = reply.Nodes[:i+1], node.Name
 			break
 		}

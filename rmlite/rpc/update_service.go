@@ -23,3 +23,7 @@ func (s jobsService) Update(ctx context.Context, request *api.UpdateRequest) (*e
 func (s jobsService) CancelTasks(ctx context.Context, request *api.CancelTasksRequest) (*emptypb.Empty, error) {
 	return &emptypb.Empty{}, s.jobs.CancelTasks(ctx, s.who, request)
 }
+
+func (s jobsService) Requeue(ctx context.Context, request *api.AttemptID) (*emptypb.Empty, error) {
+	return &emptypb.Empty{}, s.jobs.Requeue(ctx, s.who, request)
+}

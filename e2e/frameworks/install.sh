@@ -14,3 +14,8 @@ if [[ ! -x /opt/rung-test/openmpi5/bin/mpirun ]]; then
 	umask 022
 	micromamba create -q -y -p /opt/rung-test/openmpi5 -c conda-forge openmpi=5
 fi
+# These call Slurm's commands.
+if [[ ! -x /opt/rung-test/slurm-tools/bin/Rscript ]]; then
+	umask 022
+	micromamba create -q -y -p /opt/rung-test/slurm-tools -c conda-forge python=3.12 submitit parsl dask-jobqueue r-batchtools
+fi

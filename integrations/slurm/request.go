@@ -22,11 +22,11 @@ const (
 	jobOptions = ` help/h usage version/V account/A= begin/b= chdir/D= comment= constraint/C= cpus-per-gpu= cpus-per-task/c=
 		dependency/d= error/e= exclude/x= exclusive? export= gpus/G= gpus-per-node= gpus-per-task= gres= hold/H input/i=
 		job-name/J= licenses/L= mem= mem-per-cpu= mem-per-gpu= mincpus= nice? nodelist/w= nodes/N= ntasks/n= ntasks-per-gpu=
-		ntasks-per-node= tasks-per-node= open-mode= output/o= overcommit/O partition/p= quiet/Q signal= time/t= tmp=`
-	jobHints = `acctg-freq= cluster-constraint= clusters/M= consolidate-segments contiguous core-spec/S= cores-per-socket=
+		ntasks-per-node= tasks-per-node= open-mode= workdir= output/o= overcommit/O partition/p= quiet/Q signal= time/t= tmp=`
+	jobHints = `acctg-freq= cluster= cluster-constraint= clusters/M= consolidate-segments contiguous core-spec/S= cores-per-socket=
 		cpu-freq= delay-boot= distribution/m= extra= extra-node-info/B= gpu-bind= gpu-freq= gres-flags= hint= mail-type= mail-user=
 		mcs-label= mem-bind= network= no-kill/k? ntasks-per-core= ntasks-per-socket= oom-kill-step? oversubscribe/s prefer= priority=
-		profile= propagate? qos/q= segment= sockets-per-node= spread-job spread-segments switches= thread-spec= threads-per-core=
+		profile= propagate? qos/q= segment= share sockets-per-node= spread-job spread-segments switches= thread-spec= threads-per-core=
 		time-min= tres-bind= use-min-nodes verbose/v wckey=`
 	jobNotServed = `bb= bbf= container= container-id= deadline= gid= gpus-per-socket= nodefile/F= reboot reservation=
 		resv-ports? tres-per-task= uid= x11?`
@@ -129,7 +129,7 @@ func (r *request) applyVariables(all options) error {
 
 func (r *request) set(name, value string) (err error) {
 	texts := map[string]*string{
-		"job-name": &r.name, "account": &r.account, "comment": &r.comment, "chdir": &r.dir, "export": &r.export, "wrap": &r.wrap,
+		"job-name": &r.name, "account": &r.account, "comment": &r.comment, "chdir": &r.dir, "workdir": &r.dir, "export": &r.export, "wrap": &r.wrap,
 		"constraint": &r.constraint, "dependency": &r.dependency, "input": &r.Input, "output": &r.Output, "error": &r.Error,
 	}
 	if text := texts[name]; text != nil {
@@ -150,9 +150,9 @@ func (r *request) set(name, value string) (err error) {
 	case "tmp":
 		r.disk, err = parseSize(value)
 	case "nodelist":
-		r.only, err = hostlist.Expand(value)
+		r.only, err = expandHosts(value)
 	case "exclude":
-		r.exclude, err = hostlist.Expand(value)
+		r.exclude, err = expandHosts(value)
 	case "requeue":
 		delete(r.flags, "no-requeue")
 	case "nice":
@@ -174,4 +174,15 @@ func (r *request) set(name, value string) (err error) {
 		}
 	}
 	return err
+}
+
+// expandHosts takes an empty list too, which a template leaves when it has no node to name.
+func expandHosts(text string) ([]string, error) {
+	if text = strings.Trim(text, ", "); text == "" {
+		return nil, nil
+	}
+	if strings.Contains(text, "/") {
+		return nil, errors.New("a file of nodes is not served; give their names")
+	}
+	return hostlist.Expand(text)
 }

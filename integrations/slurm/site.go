@@ -121,13 +121,45 @@ func features(node *api.Node) map[string]string {
 	return byFeature
 }
 
-// constraints finds the label that stands for each feature that a job asks for.
-func (s *site) constraints(ctx context.Context, r *request) (map[string]string, error) {
-	if strings.ContainsAny(r.constraint, "|*[]()") {
-		return nil, fmt.Errorf("--constraint %.60q is not served; name features that every node must have, with & between them", r.constraint)
+// constraints turns the features that a job asks for into labels. Of a choice it takes the one that most nodes have.
+func (s *site) constraints(ctx context.Context, r *request) (best map[string]string, err error) {
+	wanted := r.constraint
+	if strings.HasPrefix(wanted, "[") && strings.HasSuffix(wanted, "]") {
+		wanted = wanted[1 : len(wanted)-1]
 	}
+	choices := strings.Split(wanted, "|")
+	if strings.ContainsAny(wanted, "*[]()") || len(choices) > 1 && strings.ContainsAny(wanted, "&,") {
+		return nil, fmt.Errorf("--constraint %.60q is not served; join features with either & or |", r.constraint)
+	}
+	if len(choices) == 1 {
+		return s.labels(ctx, strings.ReplaceAll(wanted, "&", ",")+","+r.gpuType)
+	}
+	if err := s.readAll(ctx); err != nil {
+		return nil, err
+	}
+	most := 0
+	for _, choice := range choices {
+		labels, missing := s.labels(ctx, choice+","+r.gpuType)
+		having := slices.DeleteFunc(slices.Clone(s.nodes), func(n *api.Node) bool { return !labelled(n, labels) })
+		if missing == nil && len(having) > most {
+			best, most = labels, len(having)
+		}
+	}
+	if most == 0 {
+		return nil, noFeature(wanted)
+	}
+	return best, nil
+}
+
+func noFeature(feature string) error {
+	return fmt.Errorf("no node has the feature or type of GPU %.60q, with the others asked for; "+
+		"these are the nodes' labels, which `sinfo -o '%%N %%f'` lists", feature)
+}
+
+// labels finds the label that stands for each of a list of features.
+func (s *site) labels(ctx context.Context, wanted string) (map[string]string, error) {
 	constraints := map[string]string{}
-	for _, feature := range list(strings.ReplaceAll(r.constraint, "&", ",") + "," + r.gpuType) {
+	for _, feature := range list(wanted) {
 		pair, err := feature, error(nil)
 		if !strings.Contains(feature, "=") {
 			pair, err = s.find(ctx, func(node *api.Node) string {
@@ -139,8 +171,7 @@ func (s *site) constraints(ctx context.Context, r *request) (map[string]string, 
 		}
 		label, value, _ := strings.Cut(pair, "=")
 		if earlier, twice := constraints[label]; err != nil || pair == "" || twice && earlier != value {
-			return nil, cmp.Or(err, fmt.Errorf("no node has the feature or type of GPU %.60q, with the others asked for; "+
-				"these are the nodes' labels, which `sinfo -o '%%N %%f'` lists", feature))
+			return nil, cmp.Or(err, noFeature(feature))
 		}
 		constraints[label] = value
 	}

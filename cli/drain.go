@@ -37,7 +37,10 @@ time the tasks that remain are moved. With --for the nodes come back by themselv
   rung drain 'node[01-16]' --at 2031-03-01T08:00 --for 4h
   rung drain --rack /dc1/r7 --force`,
 	}, func(ctx context.Context, c *client.Client, nodes []*api.Node) error {
-		request.Nodes = namesOf(nodes)
+		// An RM that knows no maintenance does not know Nodes either, so it refuses what it would misread.
+		if request.Nodes = namesOf(nodes); len(nodes) == 1 && request.Start == nil && request.Length == nil && !request.Force {
+			request.Node, request.Nodes = nodes[0].Name, nil
+		}
 		reply, err := c.Drain(ctx, request)
 		if err != nil {
 			return err
@@ -50,7 +53,7 @@ time the tasks that remain are moved. With --for the nodes come back by themselv
 				plural.Count(len(nodes), "node"), clock(request.Start)))
 		}
 		if wait {
-			return a.awaitEmpty(ctx, c, request)
+			return a.awaitEmpty(ctx, c, namesOf(nodes), request.Start)
 		}
 		return nil
 	})
@@ -100,18 +103,17 @@ func describeDrain(drain *api.Drain) string {
 }
 
 // awaitEmpty looks at the nodes in turn. Of each that is not empty at its deadline, it says once what remains.
-func (a *app) awaitEmpty(ctx context.Context, c *client.Client, request *api.DrainRequest) error {
+func (a *app) awaitEmpty(ctx context.Context, c *client.Client, left []string, start *timestamppb.Timestamp) error {
 	told := map[string]bool{}
-	for left := request.Nodes; len(left) > 0; time.Sleep(poll) {
+	for ; ; time.Sleep(poll) {
 		var busy []string
 		for _, name := range left {
 			detail, err := c.GetNode(ctx, &api.NodeRef{Node: name})
 			if err != nil {
 				return err
 			}
-			switch planned := request.Start != nil && slices.ContainsFunc(detail.Node.Maintenance, func(drain *api.Drain) bool {
-				return drain.Start.AsTime().Equal(request.Start.AsTime())
-			}); {
+			planned := start != nil && slices.ContainsFunc(detail.Node.Maintenance, func(drain *api.Drain) bool { return drain.Start.AsTime().Equal(start.AsTime()) })
+			switch {
 			case detail.Drain == nil && !planned:
 				return fmt.Errorf("%s was resumed, or its maintenance ended, before it was empty", name)
 			case detail.Drain != nil && detail.Node.Attempts == 0 && !detail.AwaitsJobDirs:
@@ -122,10 +124,9 @@ func (a *app) awaitEmpty(ctx context.Context, c *client.Client, request *api.Dra
 			busy = append(busy, name)
 		}
 		if left = busy; len(left) == 0 {
-			break
+			return nil
 		}
 	}
-	return nil
 }
 
 // tellWhatRemains names the tasks that a drain's deadline has left on a node, if it has passed.
@@ -167,7 +168,13 @@ func (a *app) resumeCommand() *cobra.Command {
 		SuggestFor: []string{"undrain", "uncordon"},
 	}, func(ctx context.Context, c *client.Client, nodes []*api.Node) error {
 		request.Nodes = namesOf(nodes)
-		if _, err := c.ResumeNodes(ctx, request); err != nil {
+		var err error
+		if len(nodes) == 1 && !request.Planned {
+			_, err = c.Resume(ctx, &api.NodeRef{Node: nodes[0].Name})
+		} else {
+			_, err = c.ResumeNodes(ctx, request)
+		}
+		if err != nil {
 			return err
 		}
 		planned := slices.DeleteFunc(nodes, func(node *api.Node) bool { return len(plannedMaintenance(node)) == 0 })

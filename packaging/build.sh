@@ -98,6 +98,7 @@ stage_for_nfpm() {
 	cp -r packaging/{scripts,debian} "$stage"
 	printf 'rung (%s) unstable; urgency=medium\n\n  * The history is at https://%s.\n\n -- %s  %s\n' \
 		"$PACKAGE_VERSION" "$(go list -m)" "$MAINTAINER" "$(date -R)" | gzip -9n >"$stage/debian/changelog.gz"
+	zcat "$stage/debian/changelog.gz" | sed '1s/^rung/rung-slurm/' | gzip -9n >"$stage/debian/slurm-changelog.gz"
 	GLIBC=$(grep -haoP 'GLIBC_\K2\.[0-9]+' "$usr"/bin/* | sort -V | tail -n 1)
 	export GLIBC
 }
@@ -129,6 +130,8 @@ for format; do
 	if [[ $format == tar ]]; then
 		write_tarball
 	else
-		(cd "$stage" && "$top/bin/tools/nfpm" package --config "$top/packaging/nfpm.yaml" --packager "$format" --target "$out")
+		for config in nfpm.yaml nfpm-slurm.yaml; do
+			(cd "$stage" && "$top/bin/tools/nfpm" package --config "$top/packaging/$config" --packager "$format" --target "$out")
+		done
 	fi
 done

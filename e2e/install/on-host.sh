@@ -28,10 +28,10 @@ count_words() {
 
 step "building"
 VERSION=$version packaging/build.sh "$tmp" deb rpm tar
-deb=$(echo "$tmp"/*.deb) rpm=$(echo "$tmp"/*.rpm)
+deb=$(echo "$tmp"/rung_*.deb) rpm=$(echo "$tmp"/rung-[0-9]*.rpm)
 
 step "lintian"
-lintian --allow-root --fail-on error --tag-display-limit 2 "$deb"
+lintian --allow-root --fail-on error --tag-display-limit 2 "$deb" "$tmp"/rung-slurm_*.deb
 
 step "contents"
 [[ $(dpkg-deb --field "$deb" Version) == 0.7.0~rc1 && $(rpm -qp --qf '%{VERSION}' "$rpm") == 0.7.0~rc1 ]]
@@ -48,6 +48,13 @@ for file in bin/rung{,d,-init} lib/systemd/system/rung-{rm,agent,tasks,yarn}.ser
 done
 diff <(grep /etc/rung/ "$tmp/deb/DEBIAN/conffiles" | sort) <(rpm -qpc "$rpm" | sort)
 [[ $(rpm -qp --scripts "$rpm") == *try-restart* ]]
+
+step "Slurm's commands"
+dpkg-deb --extract "$tmp"/rung-slurm_*.deb "$tmp/deb"
+for program in sbatch srun squeue sacct scancel sinfo scontrol; do
+	[[ $("$tmp/deb/usr/bin/$program" --version) == "slurm "*"(Rung $version)" ]]
+	[[ $(rpm -qpl "$tmp"/rung-slurm-*.rpm) == */usr/bin/$program* ]]
+done
 
 step "the word count from the deb"
 count_words "$tmp/deb/usr/bin" "$tmp/deb/usr/share/rung/examples/wordcount"

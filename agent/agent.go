@@ -28,6 +28,7 @@ import (
 	"github.com/rung/rung/internal/bootid"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
+	"github.com/rung/rung/isolation/device"
 	"github.com/rung/rung/isolation/image"
 )
 
@@ -66,6 +67,9 @@ type Agent struct {
 	disks      workDisks
 	lowOnSpace atomic.Bool
 	digests    digests
+	devices    deviceWatch
+	// cores is empty unless tasks are pinned.
+	cores      []device.Core
 	jobDirs    jobDirs
 	janitor    *janitor.Janitor
 	copier     *copier
@@ -144,6 +148,9 @@ func describe(options Options) (*Agent, error) {
 	if a.room, err = config.roomOn(size); err != nil {
 		return nil, err
 	}
+	if a.cores, err = a.coresToPin(); err != nil {
+		return nil, err
+	}
 	if a.bootID, err = bootid.Read(); err != nil {
 		return nil, err
 	}
@@ -181,10 +188,11 @@ func (a *Agent) open(options Options) (err error) {
 	}
 	a.metrics, a.copier = newMetrics(a), newCopier(a)
 	n := newNode(a, max(2, runtime.NumCPU()))
+	n.configure()
+	n.findDevices()
 	if err := n.adopt(recovery); err != nil {
 		return err
 	}
-	n.configure()
 	a.workers.Go(n.loop)
 	a.tendDisks()
 	return a.startMonitor()
@@ -196,7 +204,8 @@ func (a *Agent) openHost(options Options) (recovery isolation.Recovery, err erro
 	}
 	config := isolation.Config{
 		Dir: a.dirs.tasks, LogDir: a.dirs.logs, SharedDir: a.dirs.shared, Hide: append([]string{a.dirs.top}, options.Hide...),
-		Account: options.Config.Account, Room: a.room, Reserve: a.reserve, CgroupParent: options.Config.CgroupParent, Log: a.log,
+		Account: options.Config.Account, Room: a.room, Reserve: a.reserve, Cores: coreIDs(a.cores),
+		CgroupParent: options.Config.CgroupParent, Log: a.log,
 		InputDir: a.dirs.inputs, Hurried: a.disks.anySlow,
 		NoteDamage: func() error { return a.identity.establish(true) },
 	}
@@ -303,6 +312,7 @@ func (a *Agent) Reload(config Config) error {
 	a.files.SetLimit(config.FileCacheSize)
 	a.images.Configure(config.Images)
 	a.post((*node).configure)
+	a.monitor.CheckNow(devicesCheck)
 	if names := a.opened.needRestart(config); len(names) > 0 {
 		a.log.Warn("some settings take effect only when the agent is restarted, which disturbs no task", "settings", names)
 	}

@@ -8,10 +8,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/rung/rung/agent/allot"
 	"github.com/rung/rung/agent/roster"
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
+	"github.com/rung/rung/isolation/device"
 )
 
 const (
@@ -31,7 +33,7 @@ type attempt struct {
 	// With these the loop steers the attempt's goroutine. ctx covers its fetches and its upload.
 	ctx          context.Context
 	cancel       context.CancelFunc
-	turn         chan bool // It may launch, in the reserve or not.
+	turn         chan roster.Launch
 	halts        chan struct{}
 	killed       atomic.Bool
 	dismissed    atomic.Bool
@@ -43,6 +45,7 @@ type attempt struct {
 	process     *isolation.Attempt
 	launched    chan struct{}
 	mounts      []isolation.Mount
+	claim       *allot.Claim
 	item, image string
 	given       map[string]string
 	// fetched is the disk that its files and inputs take.
@@ -59,7 +62,7 @@ type attempt struct {
 func (n *node) hold(id *api.AttemptID, note note) *attempt {
 	t := &attempt{
 		id: id, key: id.Key(), note: note,
-		turn: make(chan bool, 1), halts: make(chan struct{}, 1), renewals: make(chan struct{}, 1),
+		turn: make(chan roster.Launch, 1), halts: make(chan struct{}, 1), renewals: make(chan struct{}, 1),
 		acknowledged: make(chan struct{}), launched: make(chan struct{}), leaveDisk: func() {},
 	}
 	t.ctx, t.cancel = context.WithCancel(n.ctx)
@@ -127,7 +130,8 @@ func (a *Agent) launch(t *attempt) (err error) {
 		return err
 	}
 	select {
-	case spec.Reserve = <-t.turn:
+	case turn := <-t.turn:
+		spec.Reserve, t.claim = turn.InReserve, turn.Claim
 	case <-t.ctx.Done():
 		return t.ctx.Err()
 	}
@@ -143,6 +147,9 @@ func (a *Agent) launch(t *attempt) (err error) {
 	spec.Disk, spec.DiskLimit = t.on.own, t.note.Disk
 	if spec.JobDir, err = a.openJobDir(t); err != nil {
 		return err
+	}
+	if spec.Fence = a.fenceOf(t); len(spec.Fence.Devices) > 0 {
+		spec.Env = append(spec.Env, device.Env(spec.Fence.Devices)...)
 	}
 	t.given = givenBy(spec)
 	if spec.Note, err = t.saveNote(spec.Reserve); err != nil {

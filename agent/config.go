@@ -18,6 +18,7 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/isolation"
+	"github.com/rung/rung/isolation/device"
 	"github.com/rung/rung/isolation/image"
 )
 
@@ -30,7 +31,12 @@ type Config struct {
 	CPU     resource.Millicores `yaml:"cpu"`
 	Memory  resource.Bytes      `yaml:"memory"`
 	Reserve Reserve             `yaml:"reserve"`
-	Labels  map[string]string   `yaml:"labels"`
+	// Resources are the node's own counted resources, and Devices those that are served by devices, with their CDI kinds.
+	Resources resource.Counts   `yaml:"resources"`
+	Devices   map[string]string `yaml:"devices"`
+	CDIDirs   []string          `yaml:"cdi_dirs"`
+	PinCores  bool              `yaml:"pin_cores"`
+	Labels    map[string]string `yaml:"labels"`
 	// Address is where peers reach the node's tasks. Empty means this host's own on the way to the RM.
 	Address string `yaml:"address"`
 	// Account is a name or a numeric uid. Empty means rung-task, or nobody where that does not exist.
@@ -70,7 +76,7 @@ func DefaultConfig() Config {
 		Name: name, RM: api.DefaultSocket, Reserve: Reserve{CPU: lane.DefaultReserve.CPU, Memory: lane.DefaultReserve.Memory},
 		LogCap: isolation.DefaultLogCap, Logs: janitor.DefaultLimits(),
 		FileCacheSize: 10 * resource.GiB, Images: image.DefaultConfig(),
-		Health: health.DefaultConfig(),
+		Health: health.DefaultConfig(), CDIDirs: device.DefaultDirs(),
 	}
 }
 
@@ -100,6 +106,7 @@ func (c Config) Validate() error {
 		yamlfile.Require(c.LogCap >= minLogCap, "log_cap", fmt.Sprintf("must be at least %s", minLogCap)),
 		validateWorkDirs(c.WorkDirs),
 		validateEnv(c.Env),
+		c.validateDevices(),
 		mountErr,
 		yamlfile.Under("logs", c.Logs.Validate()),
 		yamlfile.Under("images", c.Images.Validate()),
@@ -128,6 +135,7 @@ func (c Config) needRestart(next Config) []string {
 		"name": c.Name == next.Name, "rm": c.RM == next.RM, "cpu": c.CPU == next.CPU, "memory": c.Memory == next.Memory,
 		"reserve": c.Reserve == next.Reserve, "address": c.Address == next.Address, "account": c.Account == next.Account,
 		"log_dir": c.LogDir == next.LogDir, "work_dirs": slices.Equal(c.WorkDirs, next.WorkDirs), "cgroup_parent": c.CgroupParent == next.CgroupParent,
+		"pin_cores": c.PinCores == next.PinCores,
 	} {
 		if !same {
 			names = append(names, name)

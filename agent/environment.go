@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/rung/rung/api"
-	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation"
 )
 
@@ -45,11 +44,11 @@ func (a *Agent) environment(t *attempt, item map[string]string, ofImage []string
 	env := append(make(environment, 0, 24),
 		"PATH="+isolation.DefaultPath, "HOME="+isolation.WorkDir, "SHELL=/bin/sh", "LANG=C.UTF-8", "TMPDIR="+isolation.TempDir)
 	env.set("USER", a.host.Account().Name)
-	env.setNumber("OMP_NUM_THREADS", uint64(max(1, (t.note.Size.CPU+resource.Core-1)/resource.Core)))
 	env.setAll(a.settings.Load().Env)
 	env = append(env, ofImage...)
 	env.setAll(t.stage().GetEnv())
 	env.setAll(item)
+	env = env.withThreads(t.note.Size.CPU)
 
 	env.setNumber("RUNG_JOB", t.id.GetJob())
 	env.set("RUNG_STAGE", t.stage().GetName())

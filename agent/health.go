@@ -27,13 +27,13 @@ func (a *Agent) startMonitor() error {
 		Disks:   a.diskChecks(),
 		Janitor: a.janitor,
 		Mounts:  a.settings.Load().allowed.checks(),
-		Checks: []health.Check{{
+		Checks: append([]health.Check{{
 			Code: sandboxCheck, Probe: a.host.Probe, Every: time.Minute, Deadline: 30 * time.Second,
 			Advice: "Look in the agent's log and in dmesg for why cgroups, namespaces or mounts cannot be made.",
 		}, {
 			Code: "rm", Probe: func(context.Context) error { return a.rms.check() }, WarnOnly: true, Every: 2 * time.Second,
 			Advice: "The agent's log gives the reason. Tasks go on meanwhile, and their results are kept.",
-		}},
+		}}, a.deviceChecks()...),
 		OnChange: func(status health.Status) {
 			fitness := fitnessOf(status)
 			a.post(func(n *node) { n.roster.Checked(fitness, time.Now()) })

@@ -26,7 +26,7 @@ type node struct {
 func newNode(a *Agent, workers int) *node {
 	return &node{
 		Agent: a, attempts: map[roster.Key]*attempt{},
-		roster: roster.New(roster.Config{Room: a.room, Reserve: a.reserve, Workers: workers, BootID: a.bootID}),
+		roster: roster.New(roster.Config{Room: a.room, Reserve: a.reserve, Workers: workers, BootID: a.bootID, Cores: a.cores}),
 	}
 }
 
@@ -118,7 +118,7 @@ func (n *node) obey(orders *api.Orders, reports chan<- *api.Report) {
 // configure gives the roster the settings that are in force.
 func (n *node) configure() {
 	settings := n.settings.Load()
-	site := roster.Site{Labels: settings.Labels, NeedsAccounts: settings.allowed.needAccounts()}
+	site := roster.Site{Labels: settings.Labels, Counts: settings.Resources, NeedsAccounts: settings.allowed.needAccounts()}
 	for _, mount := range settings.allowed.checks() {
 		site.Mounts = append(site.Mounts, mount.Path)
 	}
@@ -133,7 +133,7 @@ func (n *node) carryOut() {
 		case roster.Begin:
 			n.begin(do.Assignment, do.Order)
 		case roster.Launch:
-			t.turn <- do.InReserve
+			t.turn <- do
 			n.metrics.launched(t.note.Lane, do.Waited)
 		case roster.Halt:
 			t.halt(do)

@@ -3,6 +3,7 @@ package agent
 import (
 	"encoding/json"
 
+	"github.com/rung/rung/agent/allot"
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/internal/resource"
@@ -31,8 +32,11 @@ type savedNote struct {
 	Stage, User                      string
 	Lane                             lane.Lane
 	Millicores, Memory, Disk, LogCap int64
-	InReserve                        bool   `json:",omitempty"`
-	Item                             string `json:",omitempty"`
+	GPUs                             int64            `json:",omitempty"`
+	Counts                           map[string]int64 `json:",omitempty"`
+	Claim                            *allot.Claim     `json:",omitempty"`
+	InReserve                        bool             `json:",omitempty"`
+	Item                             string           `json:",omitempty"`
 	// Files and Image name what the caches must keep.
 	Files []string `json:",omitempty"`
 	Image string   `json:",omitempty"`
@@ -46,6 +50,7 @@ func (t *attempt) saveNote(inReserve bool) ([]byte, error) {
 	saved := savedNote{
 		Version: formatVersion, Stage: n.Stage, User: n.User, Lane: n.Lane,
 		Millicores: int64(n.Size.CPU), Memory: int64(n.Size.Memory), Disk: int64(n.Disk), LogCap: int64(n.LogCap),
+		GPUs: int64(n.Size.GPUs), Counts: n.Size.Counts.Map(), Claim: t.claim,
 		InReserve: inReserve, Item: t.item, Image: t.image, Given: t.given, JobDir: n.JobDir,
 	}
 	for _, file := range t.assignment.GetFiles() {
@@ -57,6 +62,8 @@ func (t *attempt) saveNote(inReserve bool) ([]byte, error) {
 func (s savedNote) note() note {
 	return note{
 		Stage: s.Stage, User: s.User, Lane: s.Lane, Disk: resource.Bytes(s.Disk), LogCap: resource.Bytes(s.LogCap), JobDir: s.JobDir,
-		Size: resource.Room{CPU: resource.Millicores(s.Millicores), Memory: resource.Bytes(s.Memory)},
+		Size: resource.Room{
+			CPU: resource.Millicores(s.Millicores), Memory: resource.Bytes(s.Memory), GPUs: resource.GPUs(s.GPUs), Counts: resource.NewCounts(s.Counts),
+		},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/rung/rung/agent/allot"
 	"github.com/rung/rung/agent/roster"
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health/janitor"
@@ -53,15 +54,18 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 		return fmt.Errorf("%s holds a record that no agent made: %w", n.dirs.tasks, err)
 	}
 	if err != nil || saved.Lane < 0 || saved.Lane >= lane.Count {
-		n.log.Warn("part of an attempt's record is damaged; it runs on, with no room counted and no disk limit", "attempt", process.Key)
-		saved = savedNote{Lane: lane.Work}
+		n.log.Warn("part of an attempt's record is damaged; it runs on, with no room counted and no disk limit, and no device is given out until it ends", "attempt", process.Key)
+		saved = savedNote{Lane: lane.Work, Claim: &allot.Claim{Unknown: true}}
 	}
 	t := n.hold(id, saved.note())
 	t.process, t.item, t.given = process, saved.Item, saved.Given
 	n.roster.Adopt(roster.Adopted{
 		ID: id, Request: launcher.Request{Lane: t.note.Lane, User: t.note.User, Size: t.note.Size},
-		InReserve: saved.InReserve, Leased: process.Leased(), Launched: process.Launched(),
+		InReserve: saved.InReserve, Leased: process.Leased(), Launched: process.Launched(), Claim: saved.Claim,
 	})
+	if claim := saved.Claim; claim != nil {
+		n.host.Refence(process, isolation.Fence{Cores: claim.Cores, SharesCores: claim.SharesCores})
+	}
 	close(t.launched)
 	n.disks.adopt(t)
 	n.adoptJobDir(t)

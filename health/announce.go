@@ -41,6 +41,11 @@ func (m *Monitor) callOwner() {
 
 func ownersGist(status Status) []string {
 	gist := status.titles()
+	for _, check := range status.Failing {
+		if check.Devices {
+			gist = append(gist, check.Message) // It names the devices.
+		}
+	}
 	for _, d := range status.Disks {
 		gist = append(gist, d.Limit(), d.Bandwidth())
 	}
@@ -94,6 +99,11 @@ func lacks(status Status) string {
 	for _, d := range status.Disks {
 		if d.LeftOut != "" {
 			parts = append(parts, "runs on without the disk "+d.Dir)
+		}
+	}
+	for _, check := range status.Failing {
+		if check.Devices {
+			parts = append(parts, "runs on without some of its devices")
 		}
 	}
 	return strings.Join(parts, ", and ")

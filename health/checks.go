@@ -45,7 +45,7 @@ func (m *Monitor) checks() []check {
 func (c Check) check() check {
 	return check{
 		code: c.Code, subject: "the " + c.Code + " check", hungAdvice: c.Advice,
-		every: c.Every, deadline: c.Deadline, retry: 10 * time.Second, warnOnly: c.WarnOnly,
+		every: c.Every, deadline: c.Deadline, retry: 10 * time.Second, warnOnly: c.WarnOnly, devices: c.Devices,
 		probe: func(ctx context.Context, _ bool) reading {
 			if err := c.Probe(ctx); err != nil {
 				return passed("fails", "").fail(err.Error(), c.Advice)

@@ -79,6 +79,8 @@ type Check struct {
 	Every, Deadline time.Duration
 	// WarnOnly makes a failure information, which stops no work and sends no alert.
 	WarnOnly bool
+	// Devices marks the check of the node's devices, without which it takes other work.
+	Devices bool
 }
 
 // TaskUsage is how much disk one task holds.

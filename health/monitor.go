@@ -114,7 +114,7 @@ func (m *Monitor) arrange() {
 		}
 		ctx, stop := context.WithCancel(m.ctx)
 		r := &runner{check: c, stop: stop, wake: make(chan struct{}, 1), probed: make(chan struct{})}
-		r.verdict.Check = report.Check{Code: c.code, Mount: c.mount, Disk: c.disk.label(), State: report.Pending, Since: time.Now()}
+		r.verdict.Check = report.Check{Code: c.code, Mount: c.mount, Disk: c.disk.label(), Devices: c.devices, State: report.Pending, Since: time.Now()}
 		m.probing.Go(func() { m.run(ctx, r) })
 		runners = append(runners, r)
 	}

@@ -19,8 +19,8 @@ type check struct {
 	subject, hungAdvice string
 	every, deadline     time.Duration
 	// retry, if set, replaces every while the check fails.
-	retry    time.Duration
-	warnOnly bool
+	retry             time.Duration
+	warnOnly, devices bool
 }
 
 // runner is one check's goroutine. It probes in that goroutine, so a probe that hangs in the kernel holds

@@ -20,7 +20,12 @@ type fit struct {
 	disk string
 }
 
-func (s Spec) fit() fit { return fit{owner: s.User, view: s.viewKey(), disk: s.Disk} }
+func (s Spec) fit() fit {
+	if s.Fence.hasDevices() {
+		return fit{disk: s.Disk} // The next attempt may have other devices.
+	}
+	return fit{owner: s.User, view: s.viewKey(), disk: s.Disk}
+}
 
 // viewKey holds inode numbers because a mount keeps showing a file that has since been replaced.
 func (s Spec) viewKey() string {

@@ -42,6 +42,8 @@ type Config struct {
 	Account string
 	// Room is for work, and Reserve for cleanups beside it. A cgroup enforces each.
 	Room, Reserve resource.Room
+	// Cores, if set, are those to which attempts are pinned.
+	Cores []int
 	// InitPath is rung-init. Empty means beside this executable, or else on PATH.
 	InitPath string
 	// CgroupParent is a delegated group, such as /system.slice/rung-tasks.service. Empty means this process's own.
@@ -77,6 +79,7 @@ type Host struct {
 	closed chan struct{}
 	tasks  sync.WaitGroup
 	pool   pool
+	fences fences
 	// drafts are for records, and shells for the top directories of sandboxes.
 	drafts, shells drafts
 	mounts         hostMounts
@@ -108,7 +111,13 @@ func Open(cfg Config) (*Host, Recovery, error) {
 	}
 	h.warn("remove the drafts of an earlier agent", emptyDir(h.dirs.drafts(), nil))
 	h.refusals = quota.Listen()
+	earlier := h.dirs.loadFences()
 	recovery, err := h.recover()
+	if earlier.tidy(); err == nil && len(recovery.Attempts) > 0 {
+		h.fences.mu.Lock()
+		h.fences.legacy = earlier
+		h.fences.mu.Unlock()
+	}
 	if err == nil {
 		err = h.pool.start()
 	}
@@ -219,7 +228,7 @@ func (h *Host) limitRoom() error {
 				held = held.Add(resource.Room{CPU: resource.Millicores(limits.Millicores), Memory: resource.Bytes(limits.Memory)})
 			}
 		}
-		room = resource.Room{CPU: max(room.CPU, held.CPU), Memory: max(room.Memory, held.Memory)}
+		room = room.Max(held)
 		// Work may fill every core. The reserve weighs as much as all of it, so a cleanup gets its CPU on whichever core it runs.
 		err = errors.Join(err, h.node.limit(reserve, room, max(room.CPU, h.cfg.Room.CPU)))
 	}

@@ -65,11 +65,18 @@ func saveIdentity(dir string, pid int, boot string) error {
 	return errors.Join(err, file.Close())
 }
 
+func readIdentity(dir string) (id identity, err error) {
+	data, err := os.ReadFile(filepath.Join(dir, identityFile))
+	if err == nil {
+		err = json.Unmarshal(data, &id)
+	}
+	return id, err
+}
+
 // findInit returns the init of the sandbox in dir, if that very process still exists.
 func findInit(dir, boot string) (initProcess, bool) {
-	var id identity
-	data, err := os.ReadFile(filepath.Join(dir, identityFile))
-	if err != nil || json.Unmarshal(data, &id) != nil || id.Boot != boot || id.PID <= 1 {
+	id, err := readIdentity(dir)
+	if err != nil || id.Boot != boot || id.PID <= 1 {
 		return initProcess{}, false
 	}
 	pidfd, err := unix.PidfdOpen(id.PID, 0)

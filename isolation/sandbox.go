@@ -30,7 +30,9 @@ type sandbox struct {
 	fit        fit
 	files      map[string]bool
 	generation int
-	expiry     *time.Timer
+	// fenced says that init is in its own groups for cores and devices, on cgroup v1.
+	fenced bool
+	expiry *time.Timer
 	// limit is the hard one on the disk, if the sandbox hasQuota.
 	limit    resource.Bytes
 	hasQuota bool
@@ -177,6 +179,7 @@ func (sb *sandbox) run() {
 func (sb *sandbox) watch() {
 	defer sb.process.close()
 	defer sb.host.pool.drop(sb)
+	defer sb.host.fences.tidy()
 	for {
 		event, err := wire.Receive[wire.Event](sb.conn)
 		if err != nil {

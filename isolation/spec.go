@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation/device"
 	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -55,6 +56,7 @@ type Spec struct {
 	Room resource.Room
 	// Burst lets the attempt use idle CPU beyond Room.CPU.
 	Burst bool
+	Fence Fence
 	// Reserve runs the attempt in the cleanup reserve, and not in the room for work.
 	Reserve bool
 	// Pids limits processes and threads. Zero means DefaultPids.
@@ -180,6 +182,11 @@ func (s Spec) view() (*wire.View, error) {
 	}
 	// A wider mount comes first, or it would cover the narrower.
 	slices.SortStableFunc(view.Mounts, func(a, b wire.Mount) int { return len(a.Path) - len(b.Path) })
+	if len(s.Fence.Devices) > 0 {
+		var err error
+		view.Devices, err = device.Needs(s.Fence.Devices)
+		failed = errors.Join(failed, err)
+	}
 	if s.Image != nil {
 		root := absolute(s.Image.Root)
 		view.Image = &wire.Image{Root: root, Base: root + baseSuffix}

@@ -60,6 +60,10 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 		return nil, err
 	}
 	a.record.Quota = int64(hardLimit)
+	if err := h.fence(a, spec.Fence); err != nil {
+		sb.process.kill()
+		return nil, err
+	}
 	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
 		return nil, fmt.Errorf("save its record: %w", err)

@@ -147,13 +147,14 @@ func Wipe(dir string) error {
 			ending.Go(process.end)
 		}
 	}
-	if err = ending.Wait(); found {
+	err = ending.Wait()
+	if d.loadFences().tidy(); found {
 		err = errors.Join(err, clearGroup(n.Group))
 	}
 	if err != nil {
 		return err
 	}
-	for _, name := range []string{d.sandboxes(), d.root(), d.jobDirs(), d.records(), d.drafts(), d.damaged(), d.initLog()} {
+	for _, name := range []string{d.sandboxes(), d.root(), d.jobDirs(), d.records(), d.drafts(), d.damaged(), d.fencesFile(), d.initLog()} {
 		err = errors.Join(err, removeTree(name))
 	}
 	// An agent that was killed while it saved the node's file has left a draft, whose name holds the file's.

@@ -69,6 +69,9 @@ func New[ID comparable](room, reserve resource.Room, workers int) *Launcher[ID] 
 	return &Launcher[ID]{rooms: newRooms(room, reserve), workers: workers, entries: map[ID]*entry[ID]{}}
 }
 
+// Resize changes the ordinary room, as when a device is taken out. The caller removes what it could then never hold.
+func (l *Launcher[ID]) Resize(room resource.Room) { l.rooms.room = room }
+
 // Add puts a new attempt at the end of its lane. It reports false, and keeps nothing, if no room could ever hold it.
 func (l *Launcher[ID]) Add(id ID, request Request, now time.Time) bool {
 	if !l.rooms.couldHold(request) {

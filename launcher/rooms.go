@@ -26,7 +26,7 @@ func (r *rooms) suitsReserve(request Request) bool {
 }
 
 func (r *rooms) roomAdmits(request Request) bool {
-	return r.roomUsed.Add(request.Size).Fits(r.room)
+	return request.Size.Fits(r.room.Sub(r.roomUsed))
 }
 
 func (r *rooms) reserveAdmits(request Request) bool {

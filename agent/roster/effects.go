@@ -3,6 +3,7 @@ package roster
 import (
 	"time"
 
+	"github.com/rung/rung/agent/allot"
 	"github.com/rung/rung/api"
 )
 
@@ -25,6 +26,8 @@ type Begin struct {
 type Launch struct {
 	InReserve bool
 	Waited    time.Duration
+	// Claim has its devices and cores. It is nil for a plain attempt.
+	Claim *allot.Claim
 }
 
 // Halt ends an attempt that has had its turn.

@@ -28,9 +28,13 @@ func (r *Roster) GiveTurns(now time.Time, uptime time.Duration) {
 			r.giveBack(t, "its lease ended before it could start, because its node could reach no RM", now)
 			continue
 		}
+		if err := r.claim(t); err != nil {
+			r.giveBack(t, err.Error(), now)
+			continue
+		}
 		r.backlog.add(t.id, -1)
 		t.phase, t.inReserve = launching, next.InReserve
-		r.do(t, Launch{next.InReserve, next.Waited})
+		r.do(t, Launch{next.InReserve, next.Waited, t.claim})
 	}
 }
 
@@ -63,6 +67,7 @@ func (r *Roster) Exited(id *api.AttemptID) {
 	}
 	t.phase = storing
 	r.lanes.Remove(t)
+	r.unclaim(t)
 	if t.stuck {
 		t.stuck = false
 		r.offerLess(t, t.request.Size.Times(-1))

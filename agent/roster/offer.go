@@ -18,6 +18,8 @@ import (
 // Site is the part of the offer that the admin sets.
 type Site struct {
 	Labels map[string]string
+	// Counts are the node's own counted resources.
+	Counts resource.Counts
 	// Mounts are the paths that tasks may mount, longest first.
 	Mounts []string
 	// AsUser are those of them whose tasks run as their users.
@@ -29,6 +31,7 @@ type Site struct {
 // Configure puts new settings in force.
 func (r *Roster) Configure(site Site) {
 	r.site = site
+	r.resize()
 	r.offer()
 }
 
@@ -42,6 +45,10 @@ func (r *Roster) Keep(jobDirs []*api.KeptDir) {
 func (r *Roster) Checked(fitness *api.Offer, now time.Time) {
 	r.fitness = fitness
 	r.offer()
+	r.giveBackUnfit(now)
+}
+
+func (r *Roster) giveBackUnfit(now time.Time) {
 	for _, t := range r.where(func(t *attempt) bool { return t.phase == queued }) {
 		if reason := r.unfitFor(t); reason != "" {
 			r.giveBack(t, reason, now)
@@ -60,7 +67,7 @@ func (r *Roster) unfitFor(t *attempt) string {
 			return fmt.Sprintf("the node's check of %s is failing", r.site.Mounts[at])
 		}
 	}
-	return ""
+	return r.lacks(t)
 }
 
 // offerLess withholds room from the part of the node that an attempt runs in.
@@ -76,7 +83,7 @@ func (r *Roster) offerLess(t *attempt, room resource.Room) {
 // offer tells the RM what the node can take, if that has changed.
 func (r *Roster) offer() {
 	offer := proto.CloneOf(r.fitness)
-	offer.Room, offer.Reserve = roomLeft(r.config.Room, r.stuckRoom), roomLeft(r.config.Reserve, r.stuckReserve)
+	offer.Room, offer.Reserve = roomLeft(r.room, r.stuckRoom), roomLeft(r.config.Reserve, r.stuckReserve)
 	if stuck := r.stuckRoom.Add(r.stuckReserve); stuck != (resource.Room{}) {
 		offer.Checks = append(offer.Checks, &api.Check{
 			Code: "stuck", Failing: true, Text: "tasks that survived SIGKILL hold " + stuck.String(),

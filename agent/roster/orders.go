@@ -82,7 +82,7 @@ func (r *Roster) accept(assignment *api.Assignment, order *api.Order, now time.T
 		startDelay: time.Duration(order.GetStartDelayMillis()) * time.Millisecond,
 		leased:     lease != nil, leaseFrom: time.Duration(lease.GetFrom()),
 	}
-	t.request.Reserved = order.GetReserved()
+	t.request.Size, t.request.Reserved = r.ownPart(t.request.Size), order.GetReserved()
 	r.attempts[key] = t
 	r.backlog.add(t.id, 1)
 	r.do(t, Begin{assignment, order})
@@ -103,7 +103,7 @@ func (r *Roster) admit(t *attempt, now time.Time) string {
 		return reason
 	}
 	if !r.lanes.Add(t, t.request, now) {
-		return fmt.Sprintf("it asks for %s, and the node has %s", t.request.Size, r.config.Room)
+		return fmt.Sprintf("it asks for %s, and the node has %s", t.request.Size, r.room)
 	}
 	return ""
 }

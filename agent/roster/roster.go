@@ -13,6 +13,7 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/rung/rung/agent/allot"
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/internal/resource"
@@ -25,6 +26,8 @@ type Config struct {
 	// Workers is how many launches each lane may have under way.
 	Workers int
 	BootID  string
+	// Cores is empty unless tasks are pinned.
+	Cores []allot.Core
 }
 
 // Roster is the state of one node.
@@ -32,8 +35,11 @@ type Roster struct {
 	config   Config
 	attempts map[Key]*attempt
 	lanes    *launcher.Launcher[*attempt]
-	backlog  backlog
-	effects  []Effect
+	ledger   *allot.Ledger
+	// room is the configured room, with the node's devices and counts.
+	room    resource.Room
+	backlog backlog
+	effects []Effect
 
 	welcome *api.Welcome
 	// linked is false from a hello until its welcome.
@@ -52,7 +58,8 @@ type Roster struct {
 func New(config Config) *Roster {
 	r := &Roster{
 		config: config, attempts: map[Key]*attempt{}, backlog: backlog{}, fitness: &api.Offer{},
-		lanes: launcher.New[*attempt](config.Room, config.Reserve, config.Workers),
+		lanes:  launcher.New[*attempt](config.Room, config.Reserve, config.Workers),
+		ledger: allot.New(config.Cores), room: config.Room,
 	}
 	r.offer()
 	return r
@@ -80,6 +87,8 @@ const (
 type attempt struct {
 	id      *api.AttemptID
 	request launcher.Request
+	// claim is held from its launch until its last process has ended. It is nil for a plain attempt.
+	claim *allot.Claim
 	// assignment is nil if the attempt was adopted.
 	assignment *api.Assignment
 	// startDelay is how long the news of its start may wait.
@@ -109,13 +118,17 @@ type Adopted struct {
 	Request           launcher.Request
 	InReserve, Leased bool
 	Launched          time.Time
+	Claim             *allot.Claim
 }
 
 // Adopt takes up such an attempt, whether or not there is room for it.
 func (r *Roster) Adopt(a Adopted) {
 	t := &attempt{id: a.ID, request: a.Request, phase: running, inReserve: a.InReserve, leased: a.Leased, startedAt: timestamppb.New(a.Launched)}
 	r.attempts[KeyOf(a.ID)] = t
-	r.lanes.Adopt(t, a.Request, a.InReserve)
+	t.request.Size, t.claim = r.ownPart(a.Request.Size), a.Claim
+	r.lanes.Adopt(t, t.request, a.InReserve)
+	r.ledger.Hold(t.claim)
+	r.resize()
 }
 
 // Hello drops the old link, and lines up all that must be said again after the welcome. The caller adds who the node is.

@@ -52,7 +52,9 @@ type Check struct {
 	// Mount is set on the check of an allowed mount. Its failure stops only the tasks that need that mount.
 	Mount string `json:"mount,omitempty"`
 	// Disk is set on a check of one of the work_dirs. Its failure leaves only that disk out.
-	Disk      string `json:"disk,omitempty"`
+	Disk string `json:"disk,omitempty"`
+	// Devices is set on the check of the node's devices. Its failure leaves out only those that it names.
+	Devices   bool   `json:"devices,omitempty"`
 	State     State  `json:"state"`
 	Value     string `json:"value"`
 	Threshold string `json:"threshold"`

@@ -82,7 +82,7 @@ func (r Report) Troubles() []Check {
 func (c Check) Title() string { return strings.TrimSpace(c.Code + " " + c.Mount + c.Disk) }
 
 // Partial reports whether the check is about a part that the daemon can do without.
-func (c Check) Partial() bool { return c.Mount != "" || c.Disk != "" }
+func (c Check) Partial() bool { return c.Mount != "" || c.Disk != "" || c.Devices }
 
 // Wait is WaitSeconds to the millisecond.
 func (l Lane) Wait() time.Duration {

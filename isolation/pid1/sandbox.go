@@ -136,6 +136,9 @@ func (sb *sandbox) show(view wire.View) error {
 			sb.groups = append(sb.groups, mount.Group)
 		}
 	}
+	if err := sb.showDevices(view.Devices); err != nil {
+		return err
+	}
 	if err := sb.showView(); err != nil || sb.layer == nil {
 		return err
 	}

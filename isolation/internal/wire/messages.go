@@ -136,6 +136,8 @@ type View struct {
 	Mounts []Mount
 	Rules  []Rule `json:",omitempty"`
 	Image  *Image
+	// Devices is nil for an attempt that has none.
+	Devices *Devices `json:",omitempty"`
 }
 
 // File is shown read-only at Name in the work directory.

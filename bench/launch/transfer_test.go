@@ -3,6 +3,7 @@ package launch
 import (
 	"crypto/rand"
 	"crypto/sha256"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,11 +11,25 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/bench/measure"
 	"github.com/rung/rung/client"
 	"github.com/rung/rung/internal/testenv"
 )
+
+var warm = flag.Bool("warm", false, "before each step of a transfer, cp included, have the kernel use and free as much memory as it will need")
+
+// warmMemory is for a virtual machine that gives its free pages back to its host. There the first use of a page costs
+// several times as much as copying it, and which step meets such pages is chance.
+func warmMemory(t testing.TB, size int) {
+	if *warm {
+		pages, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS|unix.MAP_POPULATE)
+		measure.Check(t, err)
+		measure.Check(t, unix.Munmap(pages))
+	}
+}
 
 // sample is a folder of random files, and the times that cp takes for it.
 type sample struct {
@@ -35,6 +50,7 @@ func newSample(b *testing.B, count, size int) sample {
 		return measure.Time(func() { measure.Check(b, exec.Command(name, args...).Run()) })
 	}
 	run("sync", "-f", s.dir)
+	warmMemory(b, 2*count*size)
 	s.cp = run("cp", "-r", "--reflink=never", s.dir, b.TempDir())
 	s.synced = s.cp + run("sync", "-f", s.dir)
 	hashing := measure.Time(func() {
@@ -61,10 +77,12 @@ func (s sample) reportDurable(what string, took time.Duration) {
 func transfer(b *testing.B, count, size int) {
 	r, s := measure.NewRig(b, ""), newSample(b, count, size)
 	submission := client.NewSubmission(measure.Job(measure.Stage(1, "sh", "-c", "cp -r data $RUNG_OUT")))
+	warmMemory(b, 2*count*size)
 	s.reportDurable("an upload", measure.Time(func() {
 		measure.Check(b, submission.AddFile(s.dir))
 		measure.Check(b, r.API.UploadFiles(b.Context(), submission))
 	}))
+	warmMemory(b, 6*count*size) // for the fetch, the task's copy and the output
 	reply, err := r.API.Submit(b.Context(), submission)
 	measure.Check(b, err)
 	r.Await(reply.Job, api.State_STATE_SUCCEEDED)
@@ -72,6 +90,7 @@ func transfer(b *testing.B, count, size int) {
 	s.report("the node's fetch of it", attempt.StartedAt.AsTime().Sub(attempt.AssignedAt.AsTime()))
 	s.reportDurable("an output", durable.Sub(attempt.Result.EndedAt.AsTime()))
 	got := b.TempDir()
+	warmMemory(b, 2*count*size)
 	s.report("rung get", measure.Time(func() { measure.Check(b, r.API.Get(b.Context(), reply.Job, got)) }))
 	measure.Check(b, exec.Command("diff", "-r", s.dir, got+"/main/0/data").Run())
 }
@@ -86,6 +105,7 @@ func readLogs(r *measure.Rig, job uint64, size int) time.Duration {
 	defer file.Close()
 	cmd := r.Command("logs", fmt.Sprint(job))
 	cmd.Stdout = file
+	warmMemory(r.T, 2*size)
 	took := measure.Time(func() { measure.Check(r.T, cmd.Run()) })
 	info, err := file.Stat()
 	if measure.Check(r.T, err); info.Size() < int64(size) {

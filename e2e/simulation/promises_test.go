@@ -8,6 +8,7 @@ import (
 
 	"github.com/rung/rung/agent/roster"
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/indexes"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/store"
 )
@@ -215,6 +216,8 @@ func (w *world) checkJobEnd(id uint64) {
 	for number, stage := range parts.Stages {
 		summary := stage.Summary
 		counted := &api.Counts{Cancelled: summary.Count - min(stage.Next, summary.Count)}
+		dropped := indexes.Set(stage.Dropped)
+		counted.Cancelled += dropped.CountFrom(0) - dropped.CountFrom(stage.Next)
 		for _, t := range w.finishedTasks(id, number) {
 			*map[api.State]*uint32{
 				api.State_STATE_SUCCEEDED: &counted.Succeeded, api.State_STATE_FAILED: &counted.Failed, api.State_STATE_CANCELLED: &counted.Cancelled,

@@ -34,6 +34,8 @@ func (w *world) actAsUser(n *node) {
 	}
 	r := w.users.requests[len(w.users.requests)-1-w.rng.IntN(min(4, len(w.users.requests)))]
 	switch {
+	case r.job != 0 && roll >= 35 && w.chance(30):
+		w.changeJob(r, n)
 	case r.job == 0 || roll < 50:
 		w.submit(r)
 	case roll < 60:
@@ -191,6 +193,9 @@ func (w *world) retry(id uint64) {
 				redone = append(redone, task{id, uint32(number), t.Summary.Index})
 			}
 		}
+		if some {
+			parts.AddDropped(uint32(number), math.MaxInt)
+		}
 	}
 	ended := w.endedStates(parts.Job.WaitsFor)
 	err := w.rm.Retry(parts, "retry", ended, w.now)
@@ -208,14 +213,18 @@ func (w *world) hotJobs() []*api.Job {
 	return w.rm.Jobs(math.MaxUint64, math.MaxInt, func(*api.Job) bool { return true })
 }
 
-// tidyUp does what people must before work can end: they resume nodes, and cancel services.
+// tidyUp does what people must before work can end: they resume nodes, release jobs, and cancel services.
 func (w *world) tidyUp() {
 	for _, n := range w.rm.Nodes("", len(w.nodes)) {
+		if len(n.Maintenance) > 0 { // A clock that was set back has put it far off.
+			must(w.rm.Resume([]string{n.Name}, true, w.now))
+		}
 		if n.State == api.NodeState_NODE_STATE_DRAINING {
 			must(w.rm.Resume([]string{n.Name}, false, w.now))
 		}
 	}
 	for _, job := range w.hotJobs() {
+		_ = w.rm.Release(job.Id, true, w.now) // Its work may have ended.
 		view, _ := w.rm.Job(job.Id, 0)
 		for _, stage := range view.GetStages() {
 			if stage.Name == "service" && (stage.State == api.State_STATE_RUNNING || stage.Count == 0) {

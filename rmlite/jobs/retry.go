@@ -116,14 +116,7 @@ func (j *Jobs) gatherRedo(ctx context.Context, parts *record.Parts) error {
 		if err != nil {
 			return err
 		}
-		// Tasks that were cancelled before they had a record need one now, unless they are in the stage's open range.
-		stage := parts.Stages[number]
-		for _, dropped := range stage.Dropped {
-			for index := dropped.First; index <= dropped.Last && index < stage.Next && count <= maxRedo; index++ {
-				parts.AddTask(uint32(number), &record.Task{Summary: &api.Task{Index: index}})
-				count++
-			}
-		}
+		count += parts.AddDropped(uint32(number), maxRedo+1-count)
 	}
 	if count > maxRedo {
 		return errs.Exhausted.Errorf("over %d tasks failed, too many to retry; submit the job again", maxRedo)

@@ -54,6 +54,19 @@ func (p *Parts) AddTask(stage uint32, task *Task) {
 	p.Tasks[stage] = append(p.Tasks[stage], task)
 }
 
+// AddDropped gives records, up to most, to those of a stage's cancelled tasks that have none and lie below its range
+// of unassigned ones, so that a retry runs them. It returns how many it added.
+func (p *Parts) AddDropped(stage uint32, most int) (added int) {
+	saved := p.Stages[stage]
+	for _, dropped := range saved.Dropped {
+		for index := dropped.First; index <= dropped.Last && index < saved.Next && added < most; index++ {
+			p.AddTask(stage, &Task{Summary: &api.Task{Index: index}})
+			added++
+		}
+	}
+	return added
+}
+
 // AddDamaged notes a task whose output must be made again.
 func (p *Parts) AddDamaged(stage, index uint32) {
 	if p.Damaged == nil {

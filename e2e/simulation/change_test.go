@@ -1,0 +1,40 @@
+package simulation
+
+import (
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/indexes"
+)
+
+// changeJob holds, releases or updates a job, cancels some of its tasks, or plans maintenance under it.
+func (w *world) changeJob(r *request, n *node) {
+	var what string
+	var err error
+	switch w.rng.IntN(7) {
+	case 0:
+		what, err = "hold", w.rm.Hold(r.job, &api.Hold{By: r.User}, w.now)
+	case 1:
+		what, err = "release", w.rm.Release(r.job, true, w.now)
+	case 2:
+		request := &api.UpdateRequest{Job: r.job, MaxRunning: new(w.rng.Uint32N(4)), Priority: new(w.rng.Int32N(3))}
+		what, err = request.String(), w.rm.Update(request, false, w.now)
+	case 3:
+		request := &api.UpdateRequest{Job: r.job, TimeLimit: durationpb.New(time.Duration(w.rng.IntN(3)) * time.Hour), Front: new(w.chance(50))}
+		what, err = request.String(), w.rm.Update(request, true, w.now)
+	case 4:
+		start := w.now.Add(time.Duration(w.rng.IntN(3)) * time.Second)
+		drain := &api.Drain{Start: timestamppb.New(start), Deadline: timestamppb.New(start), End: timestamppb.New(start.Add(2 * time.Second))}
+		_, err = w.rm.Drain([]string{n.name}, drain, false, w.now)
+		what = "maintenance of " + n.name
+	default:
+		first := w.rng.Uint32N(6)
+		chosen := indexes.Of(&api.IndexRange{First: first, Last: first + w.rng.Uint32N(3)})
+		what, err = fmt.Sprint("cancel ", chosen), w.rm.CancelTasks(r.job, fmt.Sprint("s", w.rng.IntN(2)), chosen, r.User, w.now)
+	}
+	w.log(fmt.Sprint("change ", r.job, ": ", what, ": ", err))
+}

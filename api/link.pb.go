@@ -1693,7 +1693,7 @@ func (x *OutputPart) GetBytes() []byte {
 }
 
 // LogsPart is part of a bundle. The first names the attempts. Each run of bytes that the log cap kept is an entry
-// named SERIAL/stdout/OFFSET or SERIAL/stderr/OFFSET, in decimal.
+// named SERIAL/stdout/OFFSET or SERIAL/stderr/OFFSET, in decimal. A long run may be cut into several.
 type LogsPart struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempts      []*AttemptID           `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`

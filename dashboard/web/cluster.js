@@ -1,7 +1,7 @@
 // The cluster at a glance. What is wrong comes first.
 import { call } from "./api.js";
 import { h } from "./dom.js";
-import { bytes, clock, cores, counted, duration, fraction, number, percent, room, seconds, url } from "./format.js";
+import { bytes, clock, cores, counted, duration, fraction, number, percent, seconds, url } from "./format.js";
 import { jobTable } from "./jobs.js";
 import { groupBy, nodeMap, nodeStates, stateChips } from "./map.js";
 import { badge, card, empty, link, meter, nodeLink, notice, prose, stat, table } from "./parts.js";
@@ -73,13 +73,24 @@ function chart(samples, value, state) {
   ];
 }
 
+// bound words a guarantee or a cap, in which a resource that is zero is not stated.
+function bound(r) {
+  const amounts = [
+    [r?.millicores, (n) => `${cores(n)} CPU`],
+    [r?.memoryBytes, bytes],
+    [r?.gpus, (n) => `${number(n)} GPU`],
+    ...Object.entries(r?.counts ?? {}).map(([name, count]) => [count, (n) => `${number(n)} ${name}`]),
+  ];
+  return amounts.filter(([amount]) => Number(amount)).map(([amount, words]) => words(amount)).join(", ");
+}
+
 function shares(queues) {
   const row = (name, share, terms) => [name, meter(share.fraction, percent(share.fraction)), number(share.running), number(share.waiting), terms];
-  const set = (label, r) => (Number(r?.millicores) || Number(r?.memoryBytes) ? `; ${label} ${room(r)}` : "");
+  const set = (label, r) => (bound(r) ? `; ${label} ${bound(r)}` : "");
   return table(["Queue and user", "Share of the cluster", "Running.right", "Waiting.right", "Terms.dim.right"], queues.flatMap((queue) => {
     const users = Object.entries(queue.users).sort(([, a], [, b]) => b.fraction - a.fraction || b.waiting - a.waiting);
     return [
-      row(h("b", queue.name), queue.share, `weight ${queue.weight}${set("at least", queue.guarantee)}${queue.closed ? ", closed" : set("at most", queue.cap)}`),
+      row(h("b", queue.name), queue.share, `weight ${queue.weight}${set("at least", queue.guarantee)}${queue.closed ? ", closed" : set("at most", queue.cap)}${set("each user at most", queue.userCap)}${queue.paused ? "; paused" : ""}`),
       ...users.slice(0, mostUsers).map(([user, share]) => row(h("a.within", { href: url("/jobs", { user }) }, user), share, "")),
       ...(users.length > mostUsers ? [[h("span.within.dim", `and ${number(users.length - mostUsers)} more`), "", "", "", ""]] : []),
     ];
@@ -87,5 +98,5 @@ function shares(queues) {
 }
 
 function lanes(list) {
-  return table(["Lane", "Waiting.right", "Recent wait.right"], list.map((lane) => [lane.lane, number(lane.waiting), duration(seconds(lane.wait))]));
+  return table(["Lane", "Waiting.right", "Wait.right"], list.map((lane) => [lane.lane, number(lane.waiting), duration(seconds(lane.wait))]));
 }

@@ -77,6 +77,9 @@ func (c *Cluster) AddStage(id uint64, spec *api.StageSpec, now time.Time) (*api.
 	if err := cmp.Or(j.checkGrowth(spec), owner.checkSpecBytes(j.Summary.User, spec)); err != nil {
 		return nil, err
 	}
+	if err := c.limitTime(j.spec, api.StageKind_STAGE_KIND_ADDED, spec, j.Summary.Queue, nil); err != nil {
+		return nil, err
+	}
 	if kindOf(j.spec, api.StageKind_STAGE_KIND_ADDED, spec) != onDemand { // Its wants are checked as they come.
 		if err := c.checkAddedFit(j, spec); err != nil {
 			return nil, err

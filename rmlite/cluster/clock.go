@@ -67,6 +67,7 @@ func (c *Cluster) tick() {
 	if late < 0 {
 		return
 	}
+	c.savePastUse(c.lastTick)
 	c.lastTick, c.assignedBefore, c.assigned = c.now, c.assigned, 0
 	// While the RM was frozen or busy it could hear nobody, so that time counts against nobody.
 	c.checkNodes(late)

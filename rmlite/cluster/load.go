@@ -92,6 +92,8 @@ func (l *loader) take(key string, value []byte) error {
 		account := &api.Account{}
 		l.people[key[len(record.HotAccounts):]] = account
 		return record.Decode(key, value, account)
+	case strings.HasPrefix(key, record.HotPastUse):
+		return l.loadPastUse(key, value)
 	case strings.HasPrefix(key, record.HotNodes):
 		saved := &record.Node{Hello: &api.Hello{}}
 		if err := record.Decode(key, value, saved); err != nil {

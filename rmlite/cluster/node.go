@@ -93,7 +93,7 @@ func (c *Cluster) publish(n *node) {
 		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(),
 		Mounts: n.Offer.GetMounts(), FailingMounts: n.Offer.GetFailingMounts(),
 		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: accepts, Limit: n.verdict.Limit,
-		Away: away || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
+		Lost: n.Lost, Away: away || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
 	})
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return

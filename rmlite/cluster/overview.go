@@ -105,26 +105,6 @@ func (c *Cluster) Node(name string, now time.Time) (*api.NodeDetail, error) {
 	return detail, nil
 }
 
-// Queues returns each queue with its users.
-func (c *Cluster) Queues() []*api.Queue {
-	share := func(used resource.Room, fraction float64, running, waiting int) *api.Share {
-		// A backlog counts as used, which may then pass all that there is.
-		return &api.Share{Used: api.NewRoom(used), Fraction: min(fraction, 1), Running: uint64(running), Waiting: uint64(waiting)}
-	}
-	var views []*api.Queue
-	for _, q := range c.sched.Queues() {
-		view := &api.Queue{
-			Name: q.Name, Weight: q.Weight, Guarantee: api.NewRoom(q.Guarantee), Cap: api.NewRoom(q.Cap.Room()), Closed: q.Closed,
-			Share: share(q.Used, q.Share, q.Running, q.Waiting), Users: make(map[string]*api.Share, len(q.Users)),
-		}
-		for _, u := range q.Users {
-			view.Users[u.Name] = share(u.Used, u.Share, u.Running, u.Waiting)
-		}
-		views = append(views, view)
-	}
-	return views
-}
-
 // Activity is how busy the cluster is now.
 type Activity struct {
 	Sample *api.Sample
@@ -146,9 +126,10 @@ func (c *Cluster) Measure(now time.Time) Activity {
 		}
 	}
 	load.Sample.Room, load.Sample.Used = api.NewRoom(room), api.NewRoom(used)
+	longest := c.sched.LongestWaits(now)
 	for l, waiting := range c.sched.Waiting() {
 		load.Sample.Waiting += uint64(waiting)
-		load.Lanes = append(load.Lanes, &api.LaneLoad{Lane: lane.Lane(l).String(), Waiting: uint64(waiting), Wait: durationpb.New(c.waits[l])})
+		load.Lanes = append(load.Lanes, &api.LaneLoad{Lane: lane.Lane(l).String(), Waiting: uint64(waiting), Wait: durationpb.New(max(c.waits[l], longest[l]))})
 	}
 	return load
 }

@@ -52,11 +52,18 @@ func (c *Cluster) place() {
 	}
 	for _, slot := range plan.Preempt {
 		t := c.slots[slot]
-		why := fmt.Sprintf("queue %q was above its guarantee and another was below", t.stage.job.Summary.Queue)
-		if slot.InTheWay {
-			why = "application masters had left no room for their own tasks"
-		}
-		c.stop(t, "preempted, because "+why+t.stage.kind.afterMoving())
+		c.stop(t, "preempted, because "+whyPreempted(t)+t.stage.kind.afterMoving())
+	}
+}
+
+func whyPreempted(t *task) string {
+	switch job := t.stage.job.Summary; t.slot.Cause {
+	case sched.ForShare:
+		return fmt.Sprintf("%s held more than their fair share and another user had long been below theirs", job.User)
+	case sched.ForMastersTasks:
+		return "application masters had left no room for their own tasks"
+	default:
+		return fmt.Sprintf("queue %q was above its guarantee and another was below", job.Queue)
 	}
 }
 

@@ -107,7 +107,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 	if kindOf(parts.Spec, api.StageKind_STAGE_KIND_WORK, parts.Spec.Stages[0]) == remoteMaster {
 		return errs.Precondition.Errorf("job %d was driven by a program outside the cluster; run that program again", summary.Id)
 	}
-	if err := cmp.Or(checkRefill(parts), c.checkUser(summary.User, parts.Spec)); err != nil {
+	if err := cmp.Or(checkRefill(parts), c.reenterQueue(parts), c.checkUser(summary.User, parts.Spec)); err != nil {
 		return err
 	}
 	if err := c.checkAwaited(parts, requestID, ended); err != nil {
@@ -139,6 +139,22 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 		}
 	}
 	c.start(j, ended)
+	return nil
+}
+
+// reenterQueue holds the stages that a retry runs to the present terms of their queue.
+func (c *Cluster) reenterQueue(parts *record.Parts) error {
+	queue := parts.Job.Summary.Queue
+	if c.sched.IsClosed(queue) {
+		return errs.Precondition.Errorf("queue %q is closed to new work; submit the job again to another, which `rung queues` lists", queue)
+	}
+	for number, spec := range parts.Specs() {
+		if _, some := Redo(parts, number, spec); some {
+			if err := c.limitTime(parts.Spec, parts.Stages[number].Summary.Kind, spec, queue, nil); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

@@ -160,7 +160,7 @@ func (c *Cluster) ask(s *stage, spec *api.StageSpec) sched.Ask {
 	j := s.job
 	ask := askOf(s.Summary.Kind, s.kind, spec)
 	ask.Job, ask.Stage, ask.User, ask.Queue, ask.Priority = j.id, int(s.Summary.Number), j.Summary.User, j.Summary.Queue, int(j.spec.Priority)
-	ask.Preemptible = s.movable() && !s.kind.isAttached() // whose output has already reached its reader
+	ask.Preemptible, ask.Attached = s.movable(), s.kind.isAttached()
 	ask.Features = api.FeaturesNeeded(j.spec, spec)
 	ask.Barred = func(name string) bool {
 		n := c.nodes[name]

@@ -29,7 +29,7 @@ func (c *Cluster) Update(request *api.UpdateRequest, byAdmin bool, now time.Time
 	}
 	queue := j.Summary.Queue
 	if request.Queue != "" {
-		if queue, err = c.sched.QueueFor(j.Summary.User, request.Queue); err != nil {
+		if queue, err = c.sched.ChooseQueue(j.Summary.User, c.groupsOf(j.Summary.User), request.Queue); err != nil {
 			return errs.Precondition.Errorf("%w", err)
 		}
 	}
@@ -116,6 +116,10 @@ func (c *Cluster) checkUpdate(j *job, queue string, specs map[*stage]*api.StageS
 		}
 		spec := cmp.Or(specs[s], s.spec)
 		if err := c.checkFit(j.spec, s.Summary.Kind, spec, j.Summary.User, queue, nil); err != nil {
+			return &jobspec.Fault{Message: err.Error()}
+		}
+		retimed := spec.TimeLimit.AsDuration() != s.spec.TimeLimit.AsDuration()
+		if err := c.checkTime(j.spec, s.Summary.Kind, spec, queue, nil); err != nil && (moved || retimed) && !byAdmin {
 			return &jobspec.Fault{Message: err.Error()}
 		}
 		for _, t := range s.heldTasks() {

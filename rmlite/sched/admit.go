@@ -18,7 +18,7 @@ func (s *Scheduler) CouldFit(ask Ask) error {
 	if err := s.fitsCap(ask); err != nil || len(s.nodes) == 0 {
 		return err
 	}
-	wanted, members := needsOf(ask), max(1, ask.Gang)
+	wanted, members := s.needsOf(ask), max(1, ask.Gang)
 	places, total, budget, byPorts := 0, resource.Room{}, portBudget{}, math.MaxInt32
 	if ask.Ports > 0 {
 		byPorts = s.ports / ask.Ports
@@ -58,25 +58,36 @@ func (s *Scheduler) NeedsOrdinaryRoom(ask Ask) bool {
 	if len(s.nodes) == 0 {
 		return !lane.SuitsReserve(ask.Size, ask.TimeLimit, lane.DefaultReserve)
 	}
-	wanted := needsOf(ask)
+	wanted := s.needsOf(ask)
 	return !slices.ContainsFunc(s.nodes, func(n *node) bool {
 		return lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) && wanted.metBy(n)
 	})
 }
 
-func (s *Scheduler) fitsCap(ask Ask) error {
-	q, members := s.findQueue(ask.Queue), max(1, ask.Gang)
-	if q == nil || ask.Lane == lane.Cleanup {
-		return nil
+// capsOn lists the caps that hold for the ask, with nothing counted against them.
+func (s *Scheduler) capsOn(ask Ask) (caps []allowance) {
+	s.rescale()
+	for q := s.findQueue(ask.Queue); q != nil && ask.Lane != lane.Cleanup; q = q.parent {
+		for _, a := range []allowance{{limit: q.limit, queue: q}, {limit: q.userLimit, queue: q, isRation: true}} {
+			if a.limit != (resource.Limit{}) {
+				caps = append(caps, a)
+			}
+		}
 	}
-	switch {
-	case ask.Gang > 0 && !q.limit.Holds(ask.Size, members):
-		return fmt.Errorf("is a gang of %d tasks of %s; queue %q is capped at %s", members, ask.Size, q.Name, q.limit)
-	case !q.limit.Allows(ask.Size):
-		return fmt.Errorf("asks for %s; queue %q is capped at %s", ask.Size, q.Name, q.limit)
-	case ask.Master && !q.limit.LeavesRoom(ask.Size):
-		return fmt.Errorf("is an application master of %s, which leaves its tasks nothing under queue %q's cap of %s; ask for less",
-			ask.Size, q.Name, q.limit)
+	return caps
+}
+
+func (s *Scheduler) fitsCap(ask Ask) error {
+	load := withPorts(ask.Size, ask.Ports)
+	for _, a := range s.capsOn(ask) {
+		switch {
+		case ask.Gang > 0 && !a.limit.Holds(load, ask.Gang):
+			return fmt.Errorf("is a gang of %d tasks of %s; %s", ask.Gang, load, a.sentence())
+		case !a.limit.Allows(load):
+			return fmt.Errorf("asks for %s; %s", load, a.sentence())
+		case ask.Master && !a.limit.Basic().LeavesRoom(ask.Size):
+			return fmt.Errorf("is an application master of %s, which leaves its tasks nothing under %s; ask for less", ask.Size, &a)
+		}
 	}
 	return nil
 }
@@ -91,6 +102,9 @@ func (s *Scheduler) whyNoNode(wanted needs, size resource.Room) error {
 	switch {
 	case noneLeft(wanted.allows):
 		return fmt.Errorf("asks for node %q, which is not in the cluster; `rung nodes` lists them", wanted.pin)
+	case noneLeft(wanted.within.uses):
+		return fmt.Errorf("is in queue %q, which keeps to its own nodes, and none of those is in the cluster and open to it; `rung queues` names them",
+			wanted.within.Name)
 	case noneLeft(wanted.labelled):
 		var labels []string
 		for _, key := range slices.Sorted(maps.Keys(wanted.labels)) {

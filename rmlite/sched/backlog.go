@@ -45,11 +45,11 @@ func (s *Scheduler) fillBacklogs(most int) {
 // extendBacklog adds one task if the very next in turn for this node is short. If it is not, the backlog runs
 // dry, and that task gets the room.
 func (s *Scheduler) extendBacklog(n *node) bool {
-	if len(n.backlog) >= s.config.Backlog || n.hold != nil || n.Limit > 0 || n.failing || !n.runsShortTasks() {
+	if len(n.backlog) >= s.config.Backlog || n.isHeld() || n.Limit > 0 || n.failing || !n.runsShortTasks() {
 		return false
 	}
 	eligible := func(c *class) bool {
-		return s.couldRun(c, n) && s.mayGrow(c, c.unit()) && s.welcome(c.only, n)
+		return s.couldRun(c, n) && s.portsFor(c, n) > 0 && s.mayGrow(c, c.unit()) && s.welcome(c.only, n)
 	}
 	next := s.firstWanting(nil, eligible)
 	if next == nil {
@@ -78,6 +78,7 @@ func (d *Demand) depthOn(n *node) int {
 
 func (s *Scheduler) addToBacklog(slot *Slot) {
 	slot.node.backlog = append(slot.node.backlog, slot)
+	slot.countBacklog(1)
 	s.listRecallable(slot)
 }
 
@@ -97,6 +98,7 @@ func (s *Scheduler) promote(n *node) {
 		slot := n.backlog[0]
 		n.backlog = slices.Delete(n.backlog, 0, 1)
 		slot.Backlog = false
+		slot.countBacklog(-1)
 		if !slot.started {
 			slot.since = s.now
 		}

@@ -13,11 +13,13 @@ import (
 // shape is all that decides whether a node has room for a demand's task.
 type shape struct {
 	size        resource.Room
+	load        resource.Room // what a task adds to a share: its size and its ports, or nothing for a cleanup
 	queue       *queue
 	lane        lane.Lane
 	gang        int
 	ports       int
 	master      bool
+	fixed       bool // it may not be preempted
 	timeLimit   time.Duration
 	cleanupUser string // the reserve is rationed by user
 	constraints string
@@ -27,13 +29,14 @@ type shape struct {
 type class struct {
 	shape
 	needs
-	cursor int // no node before this position in the log can start one of its tasks
+	cursor  int // no node before this position in the log can start one of its tasks
+	vacancy *vacancy
 
 	at      int // its position among those that want room
 	lines   ranking[*line]
-	wants   int
+	wants   int     // of its lines together
 	demands int     // that are open and have it as their home
-	only    *Demand // for the class of a demand that is set aside
+	only    *Demand // for the class of a demand that is set aside, or is promised room
 	due     time.Time
 
 	// A gang lacked room for at least `lacked` members when the log was `counted` long.
@@ -47,16 +50,8 @@ type class struct {
 	recalling  int
 }
 
-// line is one user's demands within a class.
-type line struct {
-	standing standing // a copy of the user's, to save a pointer in each comparison
-	at       int
-	class    *class
-	demands  ranking[*Demand]
-}
-
-func (l *line) before(other *line) bool { return l.standing.before(other.standing) }
-func (l *line) position() *int          { return &l.at }
+// A vacancy is a cursor that the classes of one size share: no node before it in the log has that much free.
+type vacancy struct{ cursor int }
 
 func (c *class) position() *int { return &c.at }
 
@@ -75,11 +70,10 @@ func (c *class) rewind() { c.cursor, c.lacked = 0, 0 }
 // before is the whole order of service, for two classes that both want room.
 func (c *class) before(other *class) bool {
 	switch {
-	case c.lane != other.lane:
-		return c.lane < other.lane
-	case c.lane == lane.Cleanup:
+	case c.lane == lane.Cleanup || other.lane == lane.Cleanup:
 	case c.queue != other.queue:
-		return c.queue.standing.before(other.queue.standing)
+		own, others := rivals(c.queue, other.queue)
+		return own.before(others)
 	case c.lines[0].standing != other.lines[0].standing:
 		return c.lines[0].before(other.lines[0])
 	}
@@ -92,14 +86,14 @@ func (s *Scheduler) classFor(d *Demand) *class {
 	if ask.Lane == lane.Cleanup {
 		key.timeLimit, key.cleanupUser = ask.TimeLimit, ask.User
 	} else {
-		key.timeLimit = roundUp(ask.TimeLimit)
+		key.timeLimit, key.fixed, key.load = roundUp(ask.TimeLimit), !ask.Preemptible, withPorts(ask.Size, ask.Ports)
 	}
 	if ask.Node != "" || len(ask.Labels)+len(ask.Mounts)+len(ask.Features) > 0 {
 		key.constraints = fmt.Sprintf("%q%q%q%q", ask.Node, ask.Labels, ask.Mounts, ask.Features)
 	}
 	c := s.shared[key]
 	if c == nil {
-		c = &class{shape: key, needs: needsOf(*ask)}
+		c = &class{shape: key, needs: s.needsOf(*ask)}
 		s.addClass(c)
 		s.shared[key] = c
 	}
@@ -117,13 +111,21 @@ func roundUp(limit time.Duration) time.Duration {
 func (s *Scheduler) addClass(c *class) {
 	if len(s.classes) >= s.sweepAt {
 		s.classes = slices.DeleteFunc(s.classes, func(old *class) bool {
-			unused := old.demands == 0 && old.wants == 0 && len(old.recallable) == 0
+			unused := old.demands == 0 && (old.only == nil || old.only.class != old) && len(old.recallable) == 0
 			if unused && old.only == nil {
 				delete(s.shared, old.shape)
 			}
 			return unused
 		})
 		s.sweepAt = 2*len(s.classes) + 64
+		clear(s.vacancies)
+		for _, kept := range s.classes {
+			s.vacancies[kept.size] = kept.vacancy
+		}
+	}
+	if c.vacancy = s.vacancies[c.size]; c.vacancy == nil {
+		c.vacancy = &vacancy{}
+		s.vacancies[c.size] = c.vacancy
 	}
 	s.classes = append(s.classes, c)
 }
@@ -133,61 +135,17 @@ func (s *Scheduler) listOf(c *class) *ranking[*class] {
 	if c.lane == lane.Cleanup {
 		return &s.cleanups
 	}
-	return &c.queue.classes[c.lane]
+	return &c.queue.classes
 }
 
 // firstWanting returns the first class that wants room, suits, and goes before best. Failing that it returns best,
 // which may be nil.
 func (s *Scheduler) firstWanting(best *class, suits func(*class) bool) *class {
 	best = s.cleanups.first(best, suits)
-	for _, q := range s.queues {
-		best = q.classes[lane.Work].first(q.classes[lane.Control].first(best, suits), suits)
+	if best != nil && best.lane == lane.Cleanup {
+		return best
 	}
-	return best
-}
-
-func (s *Scheduler) setWants(d *Demand, wants int) {
-	c := d.class
-	c.wants += wants - d.wants
-	d.wants = wants
-	if wants > 0 && d.line == nil {
-		s.enterLine(d)
-	} else if wants == 0 && d.line != nil {
-		s.leaveLine(d)
-	}
-	for c.heldFor > c.mayHold() {
-		s.abandon(c.holds[len(c.holds)-1])
-	}
-}
-
-func (s *Scheduler) enterLine(d *Demand) {
-	c, u := d.class, d.user
-	listed := len(c.lines) > 0
-	if i := slices.IndexFunc(u.lines, func(l *line) bool { return l.class == c }); i >= 0 {
-		d.line = u.lines[i]
-	} else {
-		d.line = &line{standing: u.standing, class: c}
-		u.lines = append(u.lines, d.line)
-		c.lines.add(d.line)
-	}
-	if d.line.demands.add(d); listed {
-		s.listOf(c).fix(c)
-	} else {
-		s.listOf(c).add(c)
-	}
-}
-
-func (s *Scheduler) leaveLine(d *Demand) {
-	c, l := d.class, d.line
-	d.line = nil
-	s.listOf(c).remove(c)
-	if l.demands.remove(d); len(l.demands) == 0 {
-		d.user.lines = without(d.user.lines, l)
-		c.lines.remove(l)
-	}
-	if len(c.lines) > 0 {
-		s.listOf(c).add(c)
-	}
+	return s.root.first(best, suits)
 }
 
 func (s *Scheduler) move(d *Demand, to *class) {
@@ -203,10 +161,15 @@ func (s *Scheduler) setAside(d *Demand) {
 	if d.declinedAt.IsZero() {
 		d.declinedAt = s.now
 	}
-	c := &class{shape: d.home.shape, needs: d.home.needs, cursor: d.home.cursor, only: d}
-	s.addClass(c)
+	c := s.classOfOne(d)
 	s.move(d, c)
 	s.reviewBy(c, s.relentsAt(d))
+}
+
+func (s *Scheduler) classOfOne(d *Demand) *class {
+	c := &class{shape: d.home.shape, needs: d.home.needs, cursor: d.home.cursor, only: d}
+	s.addClass(c)
+	return c
 }
 
 // reconsider has a demand that was set aside look again at the nodes that it declined. It stays aside only to

@@ -22,10 +22,12 @@ type clearing struct {
 // CouldFitBeside says why an ask that could fit could not while its master runs, wherever that were put.
 func (s *Scheduler) CouldFitBeside(ask, master Ask) error {
 	members := max(1, ask.Gang)
-	if q := s.findQueue(ask.Queue); q != nil && !q.limit.Allows(ask.Size.Times(members).Add(master.Size)) {
-		return fmt.Errorf("does not fit beside its master's %s under queue %q's cap of %s; ask for less", master.Size, q.Name, q.limit)
+	for _, a := range s.capsOn(ask) {
+		if !a.limit.Allows(ask.Size.Times(members).Add(master.Size)) {
+			return fmt.Errorf("does not fit beside its master's %s under %s; ask for less", master.Size, &a)
+		}
 	}
-	wanted, home := needsOf(ask), needsOf(master)
+	wanted, home := s.needsOf(ask), s.needsOf(master)
 	places, lost := 0, math.MaxInt
 	for _, n := range s.nodes {
 		all, beside := 0, 0
@@ -47,22 +49,29 @@ func (s *Scheduler) CouldFitBeside(ask, master Ask) error {
 
 // crowdedOut reports whether masters alone keep the demand's next task or gang from starting.
 func (s *Scheduler) crowdedOut(d *Demand) bool {
-	c, q := d.home, d.user.queue
+	c := d.home
 	all, beside := 0, 0
 	for i := 0; i < len(s.nodes) && beside < c.unit(); i++ {
 		if n := s.nodes[i]; s.couldRun(c, n) && !d.barred(n) {
 			all, beside = all+n.Room.Holds(c.size), beside+n.Room.Sub(n.masters).Holds(c.size)
 		}
 	}
-	return all >= c.unit() && q.limit.Allows(d.unitSize()) && (beside < c.unit() || !q.limit.Allows(d.unitSize().Add(q.masters)))
+	crowded := beside < c.unit()
+	for _, a := range d.user.allowances() {
+		if !a.limit.Allows(d.unitSize()) {
+			return false
+		}
+		crowded = crowded || !a.limit.Allows(d.unitSize().Add(a.masters))
+	}
+	return all >= c.unit() && crowded
 }
 
 func (d *Demand) unitSize() resource.Room { return d.ask.Size.Times(d.home.unit()) }
 
-// capIsKept reports whether so much more of masters in the queue would take what a clearing keeps of its cap.
-func (s *Scheduler) capIsKept(q *queue, more resource.Room) bool {
+// capIsKept reports whether so much more of masters would take what a clearing keeps of a cap.
+func (s *Scheduler) capIsKept(a *allowance, more resource.Room) bool {
 	return slices.ContainsFunc(s.clearings, func(k clearing) bool {
-		return k.demand.user.queue == q && !q.limit.Allows(q.masters.Add(more).Add(k.demand.unitSize()))
+		return a.covers(k.demand.user) && !a.limit.Allows(a.masters.Add(more).Add(k.demand.unitSize()))
 	})
 }
 
@@ -74,7 +83,11 @@ func (s *Scheduler) reviewMasters() {
 	}
 	if !s.now.Before(s.reviewMastersAt) {
 		s.reviewMastersAt = s.now.Add(reviewEvery)
+		ended := slices.Clone(s.clearings)
 		s.clearings = slices.DeleteFunc(s.clearings, s.endIfServed)
+		for _, k := range ended {
+			s.applyRations(k.demand.user)
+		}
 		stuck := s.stuck()
 		var movable []*Slot
 		for _, d := range slices.Backward(stuck) {
@@ -108,12 +121,16 @@ func (s *Scheduler) endIfServed(k clearing) bool {
 
 // stuck returns demands of running masters that have been crowded out, the oldest job's first.
 func (s *Scheduler) stuck() (stuck []*Demand) {
-	for _, c := range s.classes {
-		seen := map[uint64]bool{}
-		for _, l := range c.lines {
+	var users []*user
+	for _, master := range s.masterOf {
+		users = append(users, master.Demand.user)
+	}
+	for _, u := range slices.Compact(inOrder(users, func(a, b *user) bool { return a.standing.serial < b.standing.serial })) {
+		for _, l := range slices.Concat(u.lines, u.capped) {
+			seen := map[uint64]bool{}
 			for _, d := range l.demands {
 				master := s.masterOf[d.ask.Job]
-				if master == nil || master.preempted || c.lane != lane.Work || seen[d.ask.Job] || s.now.Sub(d.servedAt) < s.config.GatherAfter {
+				if master == nil || master.preempted || l.class.lane != lane.Work || seen[d.ask.Job] || s.now.Sub(d.servedAt) < s.config.GatherAfter {
 					continue
 				}
 				if seen[d.ask.Job] = true; !s.hasClearing(d) && s.crowdedOut(d) {
@@ -171,8 +188,13 @@ func (s *Scheduler) clear(d *Demand, movable []*Slot) bool {
 			}
 		}
 	}
-	victims, underCap := clearCap(d, victims, movable)
-	if left > 0 || !underCap {
+	for _, a := range d.user.allowances() {
+		var enough bool
+		if victims, enough = clearCap(a, d, victims, movable); !enough {
+			return false
+		}
+	}
+	if left > 0 {
 		return false
 	}
 	for _, n := range nodes {
@@ -180,25 +202,24 @@ func (s *Scheduler) clear(d *Demand, movable []*Slot) bool {
 	}
 	s.clearings = append(s.clearings, clearing{d, nodes})
 	for _, master := range victims {
-		master.InTheWay = true
-		s.preempt(master)
+		s.preempt(master, ForMastersTasks)
 	}
+	s.applyRations(d.user)
 	return true
 }
 
-// clearCap adds to victims until the masters that remain leave the demand enough of its queue's cap.
-func clearCap(d *Demand, victims, movable []*Slot) (_ []*Slot, enough bool) {
-	q := d.user.queue
-	needed := q.masters.Add(d.unitSize())
+// clearCap adds to victims until the masters that remain leave the demand enough of a cap.
+func clearCap(a *allowance, d *Demand, victims, movable []*Slot) (_ []*Slot, enough bool) {
+	needed := a.masters.Add(d.unitSize())
 	for _, master := range victims {
-		if master.Demand.user.queue == q {
+		if a.covers(master.Demand.user) {
 			needed = needed.Sub(master.size())
 		}
 	}
 	for _, master := range movable {
-		if !q.limit.Allows(needed) && master.Demand.user.queue == q && !slices.Contains(victims, master) {
+		if !a.limit.Allows(needed) && a.covers(master.Demand.user) && !slices.Contains(victims, master) {
 			victims, needed = append(victims, master), needed.Sub(master.size())
 		}
 	}
-	return victims, q.limit.Allows(needed)
+	return victims, a.limit.Allows(needed)
 }

@@ -2,11 +2,8 @@ package sched
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
-	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 )
 
@@ -77,71 +74,4 @@ func (c Config) Validate() error {
 
 func invalid(key, format string, args ...any) error {
 	return &yamlfile.Invalid{Path: key, Reason: fmt.Sprintf(format, args...)}
-}
-
-func (q QueueConfig) admits(user string) bool {
-	return q.Users == nil || slices.Contains(q.Users, user)
-}
-
-// closed reports whether the queue admits nobody, or is capped below the smallest task.
-func (q *queue) closed() bool {
-	return q.Users != nil && len(q.Users) == 0 || q.limit.Closed()
-}
-
-// Configure puts a valid configuration in force. The jobs of a queue that it leaves out run on, under that
-// queue's last weight and cap but with no guarantee.
-func (s *Scheduler) Configure(config Config) {
-	if len(config.Queues) == 0 {
-		config.Queues = DefaultConfig().Queues
-	}
-	s.config, s.changed = config, true
-	for _, q := range s.queues {
-		q.removed, q.Guarantee = true, resource.Room{}
-	}
-	for _, wanted := range config.Queues {
-		if wanted.Weight == 0 {
-			wanted.Weight = 1
-		}
-		q := s.queue(wanted.Name)
-		q.QueueConfig, q.limit, q.removed = wanted, wanted.Cap.Limit(), false
-	}
-	s.queues = slices.DeleteFunc(s.queues, (*queue).gone)
-	for _, q := range s.queues {
-		s.rankQueue(q)
-	}
-	s.rewind()
-}
-
-// rewind has every class look again at every node.
-func (s *Scheduler) rewind() {
-	for _, c := range s.classes {
-		c.rewind()
-		s.reviewBy(c, s.now)
-	}
-}
-
-// QueueFor returns the queue for a user's job. If none was asked for, that is the queue named "default", or else
-// the first one to which the user may submit.
-func (s *Scheduler) QueueFor(user, asked string) (string, error) {
-	var open []string
-	exists := false
-	for _, q := range s.config.Queues {
-		exists = exists || q.Name == asked
-		if q.admits(user) {
-			open = append(open, q.Name)
-		}
-	}
-	switch {
-	case len(open) == 0:
-		return "", fmt.Errorf("user %q may not submit to any queue; ask an admin to add you to a queue's users", user)
-	case slices.Contains(open, asked):
-		return asked, nil
-	case asked == "" && slices.Contains(open, DefaultQueue):
-		return DefaultQueue, nil
-	case asked == "":
-		return open[0], nil
-	case exists:
-		return "", fmt.Errorf("user %q may not submit to queue %q; use one of: %s", user, asked, strings.Join(open, ", "))
-	}
-	return "", fmt.Errorf("there is no queue %q; use one of: %s", asked, strings.Join(open, ", "))
 }

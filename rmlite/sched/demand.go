@@ -44,6 +44,8 @@ type Ask struct {
 	// MaxRunning is the most slots at once, or 0. It does not apply to a gang.
 	MaxRunning  int
 	Preemptible bool
+	// Attached says that someone is watching the task, so it is preempted only if no other will do.
+	Attached bool
 	// NoBacklog keeps its slots out of backlogs, because a slot must be room that is free now.
 	NoBacklog bool
 }
@@ -192,8 +194,13 @@ func (s *Scheduler) addWaiting(d *Demand, tasks int) {
 		d.waitingSince, d.servedAt, d.declinedAt = s.now, s.now, time.Time{}
 	}
 	d.waiting += tasks
-	d.user.waiting += tasks
-	d.user.queue.waiting += tasks
+	if u := d.user; u.waiting == 0 {
+		u.waitingSince, u.shortSince, u.starvedSince = s.now, time.Time{}, time.Time{}
+		s.sharesAt = earlier(s.sharesAt, s.sharesFound.Add(reviewEvery))
+	}
+	for _, book := range d.user.books {
+		book.waiting += tasks
+	}
 	s.waiting[d.ask.Lane] += tasks
 	s.changed = true
 }
@@ -252,9 +259,12 @@ func (d *Demand) dropRetry(i int) {
 
 func (d *Demand) barred(n *node) bool { return d.ask.Barred != nil && d.ask.Barred(n.Name) }
 
-// before orders one user's demands: by priority, then by age. Cleanups go in the order in which they fell due.
+// before orders one user's demands: by lane, by priority, then by age. Cleanups go in the order in which they fell due.
 func (d *Demand) before(other *Demand) bool {
 	a, b := &d.ask, &other.ask
+	if a.Lane != b.Lane {
+		return a.Lane < b.Lane
+	}
 	if a.Lane == lane.Cleanup {
 		return cmp.Or(d.waitingSince.Compare(other.waitingSince), cmp.Compare(d.serial, other.serial)) < 0
 	}

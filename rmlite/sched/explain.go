@@ -22,20 +22,18 @@ func (s *Scheduler) Explain(d *Demand, now time.Time) string {
 	if err := s.CouldFit(d.ask); err != nil {
 		return "no node can run it: it " + err.Error()
 	}
-	if limit := s.explainLimit(d); limit != "" {
-		return limit
+	limit, preemption := s.explainLimit(d), s.explainPreemption(d)
+	if limit != "" {
+		return strings.Join(append([]string{limit}, preemption...), "; ")
 	}
 	parts := []string{s.explainNodes(d)}
-	if c := d.class; len(c.holds) > 0 {
+	if c := d.class; len(c.holds) > 0 && !c.isPromised() {
 		parts = append(parts, "room for tasks of its size is being gathered on "+plural.Count(len(c.holds), "node"))
 	}
 	if d.ask.Lane == lane.Work && s.crowdedOut(d) {
 		parts = append(parts, "it cannot start until an application master ends or is moved")
 	}
-	if at := d.user.queue.preemptAt; at.After(now) && d.user.queue.held == (resource.Room{}) {
-		parts = append(parts, fmt.Sprintf("its queue is below its guarantee of %s and takes room back in %s",
-			d.user.queue.Guarantee.AsLimit(), at.Sub(now).Round(time.Second)))
-	}
+	parts = append(parts, preemption...)
 	if d.ask.Lane != lane.Cleanup {
 		parts = append(parts, s.explainShare(d)...)
 	}
@@ -45,23 +43,75 @@ func (s *Scheduler) Explain(d *Demand, now time.Time) string {
 // explainLimit names the limit that holds the demand back however much room is free.
 func (s *Scheduler) explainLimit(d *Demand) string {
 	c, q := d.class, d.user.queue
-	switch more := c.size.Times(c.unit()); {
+	more := c.load.Times(c.unit())
+	switch {
 	case d.wants == 0 && c.gang > 0:
 		return fmt.Sprintf("its gang starts as one, and only %d of its %d members are ready to", d.waiting, c.gang)
 	case d.wants == 0:
 		return fmt.Sprintf("it has %s running and may run %d at once", plural.Count(d.running, "task"), d.ask.MaxRunning)
+	case c.lane == lane.Cleanup:
+		return ""
+	case q.paused:
+		return fmt.Sprintf("queue %q is paused; ask an admin to open it, or use another queue", q.Name)
+	}
+	for _, a := range d.user.allowances() {
+		if obstacle := s.explainCap(a, c, more); obstacle != "" {
+			return obstacle
+		}
+	}
+	switch {
 	case s.mayGrow(c, c.unit()):
 		return ""
-	case !q.limit.Allows(q.used.Add(more)):
-		return fmt.Sprintf("queue %q is capped at %s and uses %s; it needs %s more", q.Name, q.limit, q.used, more)
-	case s.capIsKept(q, more):
-		return fmt.Sprintf("what is left of queue %q's cap of %s is kept for an application master's tasks", q.Name, q.limit)
-	case !s.mastersFit(q.masters, more, q.limit):
-		return fmt.Sprintf("application masters hold %s in queue %q and may hold %s of its cap of %s; one must end first",
-			q.masters, q.Name, percent(s.config.MasterShare), q.limit)
+	case c.fixed && s.borrowsGuarantee(q, more):
+		return "it cannot be preempted, so it may not borrow room that is guaranteed to other queues, and too little else is left; " +
+			"let it be run again (drop `rerun: false` or --no-rerun), or use a queue with a guarantee"
+	case c.master && !s.mastersFit(s.root.masters, more, s.total.AsLimit()):
+		return fmt.Sprintf("application masters hold %s and may hold %s of the cluster's %s, to leave room for their tasks",
+			s.root.masters, percent(s.config.MasterShare), s.total)
 	}
-	return fmt.Sprintf("application masters hold %s and may hold %s of the cluster's %s, to leave room for their tasks",
-		s.masters, percent(s.config.MasterShare), s.total)
+	return ""
+}
+
+func (s *Scheduler) explainCap(a *allowance, c *class, more resource.Room) string {
+	switch {
+	case !a.hasRoom(c, more) && a.isRation:
+		return fmt.Sprintf("%s, and its user holds %s; it needs %s more", a.sentence(), a.used, more)
+	case !a.hasRoom(c, more):
+		return fmt.Sprintf("%s and uses %s; it needs %s more", a.sentence(), a.used.Add(a.promised), more)
+	case !c.master || s.admitsMasters(a, more):
+		return ""
+	case s.capIsKept(a, more):
+		return fmt.Sprintf("what is left of %s is kept for an application master's tasks", a)
+	}
+	return fmt.Sprintf("application masters hold %s and may hold %s of %s; one must end first", a.masters, percent(s.config.MasterShare), a)
+}
+
+// explainPreemption says whether room will be taken for the demand. It promises that only if a trial finds some.
+func (s *Scheduler) explainPreemption(d *Demand) []string {
+	u, c := d.user, d.class
+	if c.isPromised() {
+		return []string{"other tasks are being preempted to make room for it"}
+	}
+	if d.line == nil || d.line.state != listed || c.lane == lane.Cleanup {
+		return nil
+	}
+	var parts []string
+	in := func(at time.Time) time.Duration { return max(0, at.Sub(s.now)).Round(time.Second) }
+	if claim := s.guaranteeClaim(d); claim.tasks > 0 && !u.queue.preemptAt.IsZero() {
+		below := "its queue is below its guarantee of " + s.guarantor(c).guarantee.AsLimit().String()
+		if s.couldTake(claim) {
+			return []string{fmt.Sprintf("%s and takes room back in %s", below, in(u.queue.preemptAt))}
+		}
+		parts = append(parts, below+", but no tasks that may be preempted would make room for it, so it waits for some to end")
+	}
+	if u.starvedSince.IsZero() {
+		return parts
+	}
+	at := later(u.takeAt, u.patientUntil(u.starvedSince))
+	if s.couldTake(s.shareClaim(d, at)) {
+		return append(parts, fmt.Sprintf("its user holds under half of their share, and takes room from users above theirs in %s", in(at)))
+	}
+	return parts
 }
 
 // explainNodes counts the nodes by what keeps the demand off each.
@@ -89,6 +139,8 @@ func (s *Scheduler) obstacle(d *Demand, n *node) string {
 	switch {
 	case !c.allows(n):
 		return "other than the one it names"
+	case !c.queue.uses(n):
+		return "outside its queue"
 	case !c.labelled(n):
 		return "without its labels"
 	case !c.mounted(n):
@@ -134,7 +186,7 @@ func (s *Scheduler) shortage(c *class, n *node) string {
 		return "kept clear of application masters, for tasks that need a whole node"
 	case !s.couldRun(c, n):
 		return "full of application masters"
-	case n.hold != nil:
+	case n.isHeld():
 		return "holding room for another task"
 	case len(n.backlog) > 0:
 		return "working off a backlog"
@@ -150,17 +202,18 @@ func (s *Scheduler) explainShare(d *Demand) []string {
 			lower++
 		}
 	}
-	for _, l := range u.lines {
+	for l := range u.allLines() {
 		for _, other := range l.demands {
-			if other.ask.Lane == d.ask.Lane && other.before(d) {
+			if other.ask.Lane != lane.Cleanup && other.before(d) {
 				earlier += other.waiting
 			}
 		}
 	}
+	whole := s.whole()
 	parts := []string{fmt.Sprintf("user %q holds %s of the cluster and queue %q holds %s",
-		u.name, percent(u.used.ShareOf(s.total)), q.Name, percent(q.used.ShareOf(s.total)))}
+		u.name, percent(s.useOf(&u.account, whole).Share), q.Name, percent(s.useOf(&q.account, whole).Share))}
 	if lower > 0 {
-		parts = append(parts, "ahead of it in the queue: "+plural.Count(lower, "user")+" holding no more")
+		parts = append(parts, "ahead of it in the queue: "+plural.Count(lower, "user")+" holding no more, with past use counted")
 	}
 	if earlier > 0 {
 		parts = append(parts, "ahead of it from the same user: "+plural.Count(earlier, "task")+" of older or higher-priority jobs")

@@ -14,14 +14,27 @@ type needs struct {
 	labels   map[string]string
 	mounts   []string
 	features []string
+	within   *queue
 }
 
-func needsOf(ask Ask) needs { return needs{ask.Node, ask.Labels, ask.Mounts, ask.Features} }
+func (s *Scheduler) needsOf(ask Ask) needs {
+	return needs{ask.Node, ask.Labels, ask.Mounts, ask.Features, s.findQueue(ask.Queue)}
+}
 
 func (w *needs) metBy(n *node) bool {
-	return w.allows(n) && w.labelled(n) && w.mounted(n) && w.missingFeature(n) == ""
+	return w.allows(n) && w.within.uses(n) && w.labelled(n) && w.mounted(n) && w.missingFeature(n) == ""
 }
 func (w *needs) allows(n *node) bool { return w.pin == "" || w.pin == n.Name }
+
+// uses reports whether the node is open to the queue and all above it. No queue at all uses every node.
+func (q *queue) uses(n *node) bool {
+	for ; q != nil; q = q.parent {
+		if q.nodes != nil && !q.nodes[n] {
+			return false
+		}
+	}
+	return true
+}
 
 func (w *needs) labelled(n *node) bool {
 	if len(w.labels) == 0 {
@@ -76,7 +89,7 @@ func (n *node) takes(l lane.Lane) bool {
 
 // couldRun reports whether the node's ordinary room would take a task of the class if the work on it ended.
 func (s *Scheduler) couldRun(c *class, n *node) bool {
-	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) || s.portsFor(c, n) == 0 || s.tooLateFor(c, n) {
+	if !c.size.Fits(n.Room) || !n.takes(c.lane) || !c.metBy(n) || c.ports > s.ports || s.tooLateFor(c, n) {
 		return false
 	}
 	return !c.master || n.clearings == 0 && s.admitsMaster(c, n)
@@ -109,15 +122,15 @@ func (s *Scheduler) places(c *class, n *node) int {
 	if !c.size.Fits(free) || len(n.backlog) > 0 && c.lane == lane.Work {
 		return 0
 	}
-	if n.hold != nil && !s.mayUse(c, n.hold) {
-		free = free.Sub(n.hold.class.size.Times(n.hold.tasks))
+	if n.isHeld() {
+		free = free.Sub(s.keptFrom(c, n))
 	}
 	if !c.size.Fits(free) || !s.couldRun(c, n) || !s.welcome(c.only, n) {
 		return 0
 	}
-	count := 1
-	if !c.master {
-		count = min(free.Holds(c.size), s.portsFor(c, n))
+	count := min(free.Holds(c.size), s.portsFor(c, n))
+	if c.master {
+		count = min(count, 1)
 	}
 	if n.Limit > 0 && c.lane != lane.Cleanup {
 		count = min(count, max(0, n.Limit-len(n.slots)-len(n.backlog)))
@@ -127,6 +140,12 @@ func (s *Scheduler) places(c *class, n *node) int {
 
 // hasPlace moves the class's cursor to the first node that can start one of its tasks, if there is one.
 func (s *Scheduler) hasPlace(c *class) bool {
+	if v := c.vacancy; c.lane != lane.Cleanup {
+		for v.cursor < len(s.log) && (s.log[v.cursor] == nil || !c.size.Fits(s.log[v.cursor].free())) {
+			v.cursor++
+		}
+		c.cursor = max(c.cursor, v.cursor)
+	}
 	for ; c.cursor < len(s.log); c.cursor++ {
 		if n := s.log[c.cursor]; n != nil && s.places(c, n) > 0 {
 			return true

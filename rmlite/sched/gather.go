@@ -12,7 +12,7 @@ import (
 // waited and finds no room, it holds room for that class and returns true. So room is only ever held back at the
 // moment when it would otherwise be lost.
 func (s *Scheduler) gatherInstead(next *class, n *node) bool {
-	if n.hold != nil && n.hold.class == next {
+	if n.heldFor(next) != nil {
 		return false
 	}
 	gathers := func(c *class) bool { return s.mayGather(c, next, n) }
@@ -34,6 +34,9 @@ func (s *Scheduler) gatherInstead(next *class, n *node) bool {
 }
 
 func (s *Scheduler) mayGather(c, next *class, n *node) bool {
+	if c.isPromised() || c.lane != lane.Cleanup && s.now.Sub(c.head().waitingSince) < s.config.GatherAfter {
+		return false
+	}
 	if c.gang > 0 {
 		if len(c.holds) > 0 || s.now.Before(c.replanAt) {
 			return false
@@ -41,10 +44,7 @@ func (s *Scheduler) mayGather(c, next *class, n *node) bool {
 	} else if n.hold != nil && !n.hold.yieldsTo(c) || !s.mayHoldMore(c) {
 		return false
 	}
-	if !s.outranks(c, next) || c.lane != lane.Cleanup && s.now.Sub(c.head().waitingSince) < s.config.GatherAfter {
-		return false
-	}
-	if s.ready(c) || !s.mayGrow(c, c.heldFor+c.unit()) || !s.holdable(c, n) {
+	if !s.outranks(c, next) || s.ready(c) || !s.mayGrow(c, c.heldFor+c.unit()) || !s.holdable(c, n) {
 		return false
 	}
 	return c.gang > 0 || s.gatherable(c, n, c.head().servedAt, 1) > 0
@@ -56,22 +56,20 @@ func (s *Scheduler) mayHoldMore(c *class) bool {
 	return c.heldFor < c.mayHold() && (len(c.holds) == 0 || c.lane == lane.Cleanup || s.holds < max(16, len(s.nodes)/10))
 }
 
-// yieldsTo reports whether the class may take over the hold's node: its lane goes first, or it is a gang, which
-// needs many nodes at once, and has waited longer.
+// yieldsTo reports whether the class may take over the node on which the hold gathers: it is a cleanup, or it is a
+// gang, which needs many nodes at once, and has waited longer.
 func (h *hold) yieldsTo(c *class) bool {
-	if c.lane != h.class.lane {
-		return c.lane < h.class.lane && (!h.firm || c.lane == lane.Cleanup)
-	}
-	return !h.firm && c.gang > 0 && c.head().servedAt.Before(h.since)
+	return h.class.lane != lane.Cleanup && (c.lane == lane.Cleanup || c.gang > 0 && c.head().servedAt.Before(h.since))
 }
 
 // outranks reports whether c would still go before next if it had the room that is already held for it.
 func (s *Scheduler) outranks(c, next *class) bool {
 	switch {
-	case c.lane != next.lane || c.lane == lane.Cleanup:
+	case c.lane == lane.Cleanup || next.lane == lane.Cleanup:
 		return c.before(next)
 	case c.queue != next.queue:
-		return s.standingWith(c.queue, c.queue.held).before(next.queue.standing)
+		own, others := rivals(c.queue, next.queue)
+		return s.standingWith(own, own.held).before(others.standing)
 	case c.sameUser(next):
 		return c.before(next) || s.overdue(c, next)
 	case !c.before(next):
@@ -79,14 +77,14 @@ func (s *Scheduler) outranks(c, next *class) bool {
 	}
 	u := c.head().user
 	at := u.standing
-	at.share = u.used.Add(c.size.Times(c.heldFor / len(c.lines))).ShareOf(s.scale)
+	at.share = s.shareWith(&u.account, c.load.Times(c.heldFor/len(c.lines)))
 	return at.before(next.lines[0].standing)
 }
 
 // overdue reports whether c is a larger task that is only behind its own user's older stream of small ones, and has
 // had no turn for GatherAfter. It then gets one.
 func (s *Scheduler) overdue(c, next *class) bool {
-	return c.sameUser(next) && len(c.holds) == 0 && !c.size.Times(c.unit()).Fits(next.size) &&
+	return c.sameUser(next) && c.lane == next.lane && len(c.holds) == 0 && !c.size.Times(c.unit()).Fits(next.size) &&
 		c.head().ask.Priority >= next.head().ask.Priority && s.now.Sub(c.head().servedAt) >= s.config.GatherAfter
 }
 
@@ -99,7 +97,7 @@ func (s *Scheduler) gatherable(c *class, n *node, since time.Time, most int) int
 			room = room.Add(slot.size())
 		}
 	}
-	return min(most, room.Holds(c.size))
+	return min(most, room.Holds(c.size), s.gatherablePorts(c, n, patience))
 }
 
 func (s *Scheduler) patience(c *class, since time.Time) time.Duration {
@@ -132,7 +130,7 @@ func (s *Scheduler) gatherForGang(c *class) {
 	budget := portBudget{}
 	for _, n := range s.nodes {
 		if s.holdable(c, n) && (n.hold == nil || n.hold.yieldsTo(c)) {
-			if tasks := budget.take(n, s.gatherable(c, n, since, c.gang), s.portsFor(c, n)); tasks > 0 {
+			if tasks := budget.take(n, s.gatherable(c, n, since, c.gang), s.gatherablePorts(c, n, s.patience(c, since))); tasks > 0 {
 				holds = append(holds, &hold{class: c, node: n, tasks: tasks, since: since})
 			}
 		}

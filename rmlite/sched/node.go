@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -33,6 +34,8 @@ type Node struct {
 	Accepts  Accepts
 	// Away says that it is out of service, and not only paused.
 	Away bool
+	// Lost says that it no longer counts as part of the cluster.
+	Lost bool
 	// Limit is the most slots at once, from a throttle or probation; 0 is no limit. It does not hold up a cleanup.
 	Limit int
 	// ClosesAt, if set, is when its maintenance begins. It takes only cleanups, and tasks that will have ended by then.
@@ -40,21 +43,24 @@ type Node struct {
 }
 
 type node struct {
-	used    resource.Room // by slots; the backlog and the reserve are apart
-	hold    *hold
-	backlog []*Slot // in the order in which the node will start them
+	used     resource.Room // by slots; the backlog and the reserve are apart
+	hold     *hold
+	promises []*hold // in the order in which they are served
+	backlog  []*Slot // in the order in which the node will start them
 	Node
 
-	host      *host
-	slots     []*Slot
-	reserved  []*Slot
-	masters   resource.Room
-	brief     resource.Room // the part of used that short tasks hold
-	logged    int           // its position in the log, or -1
-	clearings int           // that keep masters off it
-	hungry    bool
-	failing   bool
-	known     bool // false while it has only been named by Adopt
+	host     *host
+	slots    []*Slot
+	reserved []*Slot
+	masters  resource.Room
+	// leaving is the load of its slots that are being preempted, and promised that of its promises.
+	leaving, promised resource.Room
+	brief             resource.Room // the part of used that short tasks hold
+	logged            int           // its position in the log, or -1
+	clearings         int           // that keep masters off it
+	hungry            bool
+	failing           bool
+	known             bool // false while it has only been named by Adopt
 }
 
 type rack struct {
@@ -79,11 +85,18 @@ func (s *Scheduler) SetNode(to Node) {
 		n.host = s.host(to.Address)
 		n.host.nodes = append(n.host.nodes, n)
 	}
-	s.total = s.total.Sub(n.offered())
+	s.resized = s.resized || n.Room != to.Room || n.Lost != to.Lost || n.Address != to.Address
+	s.total, s.capacity = s.total.Sub(n.offered()), s.capacity.Sub(n.counted())
+	relabelled := !n.known || !maps.Equal(n.Labels, to.Labels)
 	n.Node, n.known = to, true
-	s.total = s.total.Add(n.offered())
-	if h := n.hold; h != nil && !s.canHold(h) {
-		s.abandon(h)
+	s.total, s.capacity = s.total.Add(n.offered()), s.capacity.Add(n.counted())
+	if relabelled {
+		s.assignToQueues(n)
+	}
+	for _, h := range n.holds() {
+		if h.tasks > 0 && !s.canHold(h) {
+			s.abandon(h)
+		}
 	}
 	s.promote(n)
 	s.rewindMasters()
@@ -96,10 +109,12 @@ func (s *Scheduler) RemoveNode(name string) {
 	if n == nil {
 		return
 	}
-	if n.hold != nil {
-		s.abandon(n.hold)
+	for _, h := range n.holds() {
+		if h.tasks > 0 {
+			s.abandon(h)
+		}
 	}
-	s.total = s.total.Sub(n.offered())
+	s.total, s.capacity, s.resized = s.total.Sub(n.offered()), s.capacity.Sub(n.counted()), true
 	s.leaveRack(n)
 	s.leaveHost(n)
 	s.rewindMasters()
@@ -107,6 +122,7 @@ func (s *Scheduler) RemoveNode(name string) {
 	s.nodes, s.outline = without(s.nodes, n), nil
 	delete(s.byName, name)
 	n.Accepts, n.known, s.changed = AcceptsNothing, false, true
+	s.assignToQueues(n)
 }
 
 // Used returns the ordinary room that a node's tasks hold, and the number of its slots, with those in its reserve
@@ -137,6 +153,14 @@ func (n *node) offered() resource.Room {
 	return n.Room
 }
 
+// counted is what the node adds to the cluster's capacity.
+func (n *node) counted() resource.Room {
+	if n.Lost {
+		return resource.Room{}
+	}
+	return n.Room
+}
+
 func (s *Scheduler) findRack(name string) (int, bool) {
 	return slices.BinarySearchFunc(s.racks, name, func(r *rack, name string) int { return strings.Compare(r.name, name) })
 }
@@ -160,12 +184,12 @@ func (s *Scheduler) leaveRack(n *node) {
 // touch moves a node to the end of the log, where every class will look at it again. It must follow anything
 // that may let the node take a task that it could not take before.
 func (s *Scheduler) touch(n *node) {
-	s.changed = true
+	s.changed, s.unswept = true, len(s.parked)
 	if !n.known {
 		return
 	}
 	s.unlog(n)
-	if len(s.log) > 2*len(s.nodes)+64 {
+	if len(s.log) > 2*len(s.nodes)+len(s.classes)/16+64 {
 		s.compactLog()
 	}
 	n.logged = len(s.log)
@@ -192,6 +216,9 @@ func (s *Scheduler) compactLog() {
 	s.log = s.log[:kept]
 	for _, c := range s.classes {
 		c.cursor, c.counted = moved[c.cursor], moved[c.counted]
+	}
+	for _, v := range s.vacancies {
+		v.cursor = moved[v.cursor]
 	}
 }
 

@@ -23,12 +23,11 @@ func (s *Scheduler) Outline(queue string) Outline {
 		}
 	}
 	outline := *s.outline
-	outline.Free = s.total
-	for _, q := range s.queues {
-		outline.Free = outline.Free.Sub(q.used)
-	}
+	outline.Free = s.total.Sub(s.root.used)
 	if q := s.findQueue(queue); q != nil {
-		outline.Free = q.limit.Trim(outline.Free.Add(q.used)).Sub(q.used)
+		for _, a := range q.caps {
+			outline.Free = a.limit.Trim(outline.Free.Add(a.used)).Sub(a.used)
+		}
 	}
 	outline.Free = outline.Free.Max(resource.Room{})
 	return outline

@@ -1,6 +1,34 @@
 package sched
 
-import "math"
+import (
+	"math"
+	"time"
+
+	"github.com/rung/rung/internal/resource"
+)
+
+// ports counts in shares as any resource does. Nodes do not offer it, since the nodes of a host have the same ports.
+var ports = resource.Counted("ports")
+
+func withPorts(room resource.Room, count int) resource.Room {
+	if count == 0 {
+		return room
+	}
+	return room.With(ports, int64(count))
+}
+
+// withPorts adds the ports of every host to some room of the whole cluster.
+func (s *Scheduler) withPorts(room resource.Room) resource.Room {
+	return withPorts(room, s.ports*len(s.hosts))
+}
+
+// inService is how much of a resource there is for new tasks, were the cluster idle.
+func (s *Scheduler) inService(d resource.Dimension) int64 {
+	if d == ports {
+		return int64(s.ports * len(s.hosts))
+	}
+	return s.total.Amount(d)
+}
 
 // host is the ports of one address. Agents that share a host share its ports too.
 type host struct {
@@ -11,14 +39,14 @@ type host struct {
 
 // SetPorts bounds the ports that tasks are allotted. Those that are held outside the range count until they are freed.
 func (s *Scheduler) SetPorts(first, last uint32) {
-	s.firstPort, s.ports = first, int(last-first)+1
+	s.firstPort, s.ports, s.resized = first, int(last-first)+1, true
 	s.rewind()
 }
 
 // AdoptPorts records the ports that an adopted slot was allotted.
-func (s *Scheduler) AdoptPorts(slot *Slot, address string, ports []uint32) {
-	slot.host, slot.Ports = s.host(address), ports
-	for _, port := range ports {
+func (s *Scheduler) AdoptPorts(slot *Slot, address string, allotted []uint32) {
+	slot.host, slot.Ports = s.host(address), allotted
+	for _, port := range allotted {
 		slot.host.held[port] = true
 	}
 }
@@ -43,7 +71,47 @@ func (s *Scheduler) portsFor(c *class, n *node) int {
 	if c.ports == 0 {
 		return math.MaxInt32
 	}
-	return max(0, s.ports-len(n.host.held)) / c.ports
+	return max(0, s.portsOpenTo(c, n.host)) / c.ports
+}
+
+// portsOpenTo counts the host's ports that are free, and not held for another class.
+func (s *Scheduler) portsOpenTo(c *class, h *host) int {
+	free := s.ports - len(h.held)
+	for _, n := range h.nodes {
+		if n.isHeld() {
+			free -= int(s.keptFrom(c, n).Amount(ports))
+		}
+	}
+	return free
+}
+
+// gatherablePorts is for how many tasks of the class the node will have ports, once all has ended that is worth waiting for.
+func (s *Scheduler) gatherablePorts(c *class, n *node, patience time.Duration) int {
+	if c.ports == 0 {
+		return math.MaxInt32
+	}
+	free := s.ports - len(n.host.held)
+	for _, other := range n.host.nodes {
+		if h := other.hold; h != nil && h.class != c && (other != n || !h.yieldsTo(c)) {
+			free -= h.tasks * h.class.ports
+		}
+		free -= int(other.promised.Amount(ports))
+		for _, slot := range other.slots {
+			if len(slot.Ports) > 0 && !slot.outlasts(patience, s.now) {
+				free += len(slot.Ports)
+			}
+		}
+	}
+	return max(0, free) / c.ports
+}
+
+// unpromisedPorts counts the ports that the host will have once its preempted tasks have stopped, and that nobody is promised.
+func (s *Scheduler) unpromisedPorts(h *host) int {
+	free := s.ports - len(h.held)
+	for _, n := range h.nodes {
+		free += int(n.leaving.Amount(ports) - n.promised.Amount(ports))
+	}
+	return free
 }
 
 // allotPorts goes round the range, so that a port just freed has time to leave TIME_WAIT.
@@ -66,7 +134,11 @@ func (s *Scheduler) freePorts(slot *Slot) {
 	for _, port := range slot.Ports {
 		delete(slot.host.held, port)
 	}
-	for _, n := range slot.host.nodes {
+	s.touchHost(slot.host)
+}
+
+func (s *Scheduler) touchHost(h *host) {
+	for _, n := range h.nodes {
 		s.touch(n)
 	}
 }

@@ -1,20 +1,93 @@
 package sched
 
 import (
-	"cmp"
 	"slices"
+	"sort"
 	"time"
 
-	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/internal/resource"
 )
 
+// Cause says why a slot is preempted.
+type Cause int
+
+// The causes of preemption.
+const (
+	// ForGuarantee makes room for a queue that is below its guarantee.
+	ForGuarantee Cause = iota + 1
+	// ForShare makes room for a user who is below their share.
+	ForShare
+	// ForMastersTasks moves a master that is in the way of a master's tasks.
+	ForMastersTasks
+)
+
+const (
+	// sharesAtLeastEvery is how often users' shares are worked out while tasks wait.
+	sharesAtLeastEvery = 5 * time.Second
+	// searchAgainAfter is the rest after a search for room that found none, since a search may read every slot.
+	searchAgainAfter = 15 * time.Second
+	// claimAtOnce bounds the tasks of one claim, unless they are one gang.
+	claimAtOnce = 4096
+)
+
+// A claim is a right to take room from others, for some tasks of one demand.
+type claim struct {
+	demand *Demand
+	tasks  int
+	cause  Cause
+	// yields reports whether a slot must give way to the claim, given those that already do.
+	yields func(*Slot) bool
+	// urgent says that it may also have room that is being gathered for another user.
+	urgent bool
+}
+
+// claimable is the most tasks of a demand, beyond those that have been promised room, that fit a bound and its limits.
+func (s *Scheduler) claimable(d *Demand, fits func(more resource.Room) bool) int {
+	c, unit, promised := d.class, d.class.unit(), 0
+	if c.isPromised() {
+		promised = c.heldFor
+	}
+	units := min(d.wants-promised, max(unit, claimAtOnce)) / unit
+	if c.gang > 0 && promised > 0 {
+		return 0
+	}
+	return unit * sort.Search(units, func(i int) bool {
+		tasks := (i + 1) * unit
+		return !fits(c.load.Times(tasks)) || !s.mayGrowGivenRoom(c, c.load.Times(promised+tasks)) || !s.withinRations(d.user, c, promised+tasks)
+	})
+}
+
+// guarantees reports whether the queue's guarantee has a say about tasks of a size, and covers so much in all.
+func (q *queue) guarantees(size, all resource.Room) bool {
+	return size.ShareOf(q.guarantee) > 0 && q.guarantee.AsLimit().Allows(all)
+}
+
+// guarantor returns the class's queue, or else the nearest above it, whose guarantee has room for its next task.
+func (s *Scheduler) guarantor(c *class) *queue {
+	more := c.load.Times(c.unit())
+	for q := c.queue; q != s.root; q = q.parent {
+		if q.guarantees(c.load, q.used.Add(more)) && s.mayGrowGivenRoom(c, more) {
+			return q
+		}
+	}
+	return nil
+}
+
+// guaranteeClaim is what a demand may take for its queue's guarantee, from the queues outside that.
+func (s *Scheduler) guaranteeClaim(d *Demand) claim {
+	q := s.guarantor(d.class)
+	if q == nil {
+		return claim{}
+	}
+	tasks := s.claimable(d, func(more resource.Room) bool { return q.guarantee.AsLimit().Allows(q.used.Add(q.promised).Add(more)) })
+	return claim{d, tasks, ForGuarantee, func(slot *Slot) bool { return !q.contains(slot.Demand.user.queue) }, true}
+}
+
 // enforceGuarantees runs when nothing more fits. A queue that has had a task waiting within its guarantee for
 // PreemptAfter takes room back for it.
-func (s *Scheduler) enforceGuarantees() {
+func (s *Scheduler) enforceGuarantees(search *victimSearch) {
 	for _, q := range s.queues {
-		starved := s.starved(q)
-		if len(starved) == 0 {
+		if len(s.guaranteed) == 0 || !q.belowAGuarantee() || !slices.ContainsFunc(q.classes, func(c *class) bool { return s.guarantor(c) != nil }) {
 			q.preemptAt = time.Time{}
 			continue
 		}
@@ -22,187 +95,140 @@ func (s *Scheduler) enforceGuarantees() {
 			q.preemptAt = s.now.Add(s.config.PreemptAfter)
 		}
 		if s.reached(q.preemptAt) {
-			s.takeBack(q, starved)
+			if searched := !search.spent(); s.takeBack(q, search) || !searched {
+				q.preemptAt = s.now.Add(reviewEvery)
+			} else {
+				q.preemptAt = s.now.Add(max(reviewEvery, s.config.PreemptAfter))
+			}
 		}
 		s.wake = earlier(s.wake, q.preemptAt)
 	}
 }
 
-func (s *Scheduler) starved(q *queue) []*class {
-	if !q.guaranteed() || !q.Guarantee.AsLimit().LeavesRoom(q.used) {
-		return nil
+func (q *queue) belowAGuarantee() bool {
+	for ; q != nil; q = q.parent {
+		if q.guarantee != (resource.Room{}) && q.guarantee.AsLimit().LeavesRoom(q.used) {
+			return true
+		}
 	}
-	var starved []*class
-	for _, classes := range q.classes {
-		for _, c := range classes {
-			if q.Guarantee.AsLimit().Allows(q.used.Add(c.size.Times(c.unit()))) && s.mayGrow(c, c.unit()) {
-				starved = append(starved, c)
+	return false
+}
+
+// takeBack serves a queue's waiting demands in their order, and reports whether any got room. The users who wait in
+// one class divide what there is to take.
+func (s *Scheduler) takeBack(q *queue, search *victimSearch) (took bool) {
+	for _, c := range inOrder(q.classes, (*class).before) {
+		for more := true; more && len(c.lines) > 0; {
+			claim := s.guaranteeClaim(c.head())
+			if c.gang == 0 {
+				claim.tasks = (claim.tasks + len(c.lines) - 1) / len(c.lines)
 			}
+			served := search.take(claim)
+			took, more = took || served, served && c.only == nil
 		}
 	}
-	return starved
+	return took
 }
 
-func (s *Scheduler) takeBack(q *queue, starved []*class) {
-	slices.SortFunc(starved, func(a, b *class) int {
-		if a.before(b) {
-			return -1
-		}
-		return 1
-	})
-	claimed := q.used
-	for _, c := range starved {
-		claimed = claimed.Add(c.size.Times(c.firmlyHeld()))
-	}
-	for _, c := range starved {
-		held, tasks := c.firmlyHeld(), 0
-		for held+tasks < c.wants && (c.gang == 0 || held+tasks == 0) &&
-			q.Guarantee.AsLimit().Allows(claimed.Add(c.size.Times(tasks+c.unit()))) && s.mayGrow(c, held+tasks+c.unit()) {
-			tasks += c.unit()
-		}
-		if tasks > 0 {
-			claimed = claimed.Add(c.size.Times(s.preemptFor(c, tasks)))
-		}
-	}
-	// The search reads every slot, so one that found nothing is not repeated soon.
-	q.preemptAt = s.now.Add(reviewEvery)
-	if claimed == q.used {
-		q.preemptAt = s.now.Add(max(reviewEvery, s.config.PreemptAfter))
-	}
-}
-
-func (c *class) firmlyHeld() int {
-	tasks := 0
-	for _, h := range c.holds {
-		if h.firm {
-			tasks += h.tasks
-		}
-	}
-	return tasks
-}
-
-func (n *node) freeAfterPreemption() resource.Room {
-	free := n.free()
-	for _, slot := range n.slots {
-		if slot.preempted {
-			free = free.Add(slot.size())
-		}
-	}
-	return free
-}
-
-// eviction is a plan to free room for some tasks of one class. Nothing is stopped until it is complete.
-type eviction struct {
-	class   *class
-	left    int // tasks still without room
-	sites   []*site
-	victims []*Slot
-	taken   map[*queue]resource.Room
-}
-
-// site is an eviction's work on one node.
-type site struct {
-	node    *node
-	free    resource.Room // with that of the victims, less that of tasks
-	tasks   int
-	pending []*Slot // newest first; not yet enough to make room for another task
-}
-
-// preemptFor stops the newest tasks that make room for up to so many of the class's, holds that room, and returns
-// for how many it did.
-func (s *Scheduler) preemptFor(c *class, tasks int) int {
-	e := &eviction{class: c, left: tasks, taken: map[*queue]resource.Room{}}
-	sites := map[*node]*site{}
-	var candidates []*Slot
-	for _, n := range s.nodes {
-		if h := n.hold; !s.holdable(c, n) || h != nil && (h.firm || h.class.lane == lane.Cleanup) {
-			continue
-		}
-		sites[n] = &site{node: n, free: n.freeAfterPreemption()}
-		e.claim(sites[n])
-		for _, slot := range n.slots {
-			if e.mayTake(slot, resource.Room{}) {
-				candidates = append(candidates, slot)
-			}
-		}
-	}
-	slices.SortFunc(candidates, func(a, b *Slot) int {
-		return cmp.Or(b.placedAt.Compare(a.placedAt), cmp.Compare(b.turn, a.turn))
-	})
-	for i := 0; i < len(candidates) && e.left > 0; i++ {
-		e.consider(sites[candidates[i].node], candidates[i])
-	}
-	if e.left == tasks || c.gang > 0 && e.left > 0 {
-		return 0
-	}
-	s.carryOut(e)
-	return tasks - e.left
-}
-
-// mayTake reports whether the slot's queue is still above its guarantee without what is already being taken.
-func (e *eviction) mayTake(slot *Slot, alsoTaken resource.Room) bool {
-	d, q := slot.Demand, slot.Demand.user.queue
-	if !d.ask.Preemptible || d.ask.Lane == lane.Cleanup || slot.preempted || q == e.class.queue {
-		return false
-	}
-	return !q.guaranteed() || !q.Guarantee.AsLimit().Allows(q.used.Sub(q.preempted).Sub(e.taken[q]).Sub(alsoTaken))
-}
-
-// consider adds a slot to those that might be stopped on its node. Once they make room for a task, those of them
-// that are needed become victims.
-func (e *eviction) consider(at *site, slot *Slot) {
-	at.pending = append(at.pending, slot)
-	var chosen []*Slot
-	free, taken := at.free, map[*queue]resource.Room{}
-	for _, slot := range at.pending {
-		if q := slot.Demand.user.queue; e.mayTake(slot, taken[q]) {
-			chosen = append(chosen, slot)
-			free, taken[q] = free.Add(slot.size()), taken[q].Add(slot.size())
-		}
-	}
-	if !e.class.size.Fits(free) {
+// enforceShares runs when nothing more fits. It notes who is below their share, and lets those who have been for
+// long enough take room.
+func (s *Scheduler) enforceShares(search *victimSearch) {
+	if s.root.waiting == 0 {
 		return
 	}
-	for _, slot := range slices.Backward(chosen) {
-		if spared := free.Sub(slot.size()); e.class.size.Fits(spared) {
-			free = spared
-			continue
+	if !s.now.Before(s.sharesAt) {
+		s.apportion()
+		s.sharesAt = s.now.Add(s.sharesEvery)
+		var takers []*user
+		for _, q := range s.queues {
+			for _, u := range q.users {
+				if at := s.watchShare(u); s.reached(at) {
+					takers = append(takers, u)
+				} else {
+					s.sharesAt = earlier(s.sharesAt, at)
+				}
+			}
 		}
-		q := slot.Demand.user.queue
-		e.victims, e.taken[q] = append(e.victims, slot), e.taken[q].Add(slot.size())
-		at.pending = without(at.pending, slot)
-	}
-	at.free = free
-	e.claim(at)
-}
-
-// claim counts the site's free room towards the tasks that are left.
-func (e *eviction) claim(at *site) {
-	tasks := min(e.left, at.free.Holds(e.class.size))
-	if tasks > 0 && at.tasks == 0 {
-		e.sites = append(e.sites, at)
-	}
-	at.tasks += tasks
-	at.free = at.free.Sub(e.class.size.Times(tasks))
-	e.left -= tasks
-}
-
-func (s *Scheduler) carryOut(e *eviction) {
-	for _, h := range slices.Clone(e.class.holds) {
-		if !h.firm {
-			s.shrink(h, h.tasks)
+		for _, u := range inOrder(takers, func(a, b *user) bool { return a.standing.before(b.standing) }) {
+			s.takeShare(u, search)
+		}
+		if s.sharesFound = s.now; search.spent() || s.sharesAt.Sub(s.now) < reviewEvery {
+			s.sharesAt = s.now.Add(reviewEvery)
 		}
 	}
-	for _, slot := range e.victims {
-		s.preempt(slot)
+	s.wake = earlier(s.wake, s.sharesAt)
+}
+
+// watchShare notes whether the user is below their share, and returns when they may take room, or zero.
+func (s *Scheduler) watchShare(u *user) time.Time {
+	note := func(since *time.Time, holds bool) {
+		if !holds || u.queue.patience == Never {
+			*since = time.Time{}
+		} else if since.IsZero() {
+			*since = later(u.waitingSince, s.sharesFound)
+		}
 	}
-	for _, at := range e.sites {
-		s.addHold(&hold{class: e.class, node: at.node, tasks: at.tasks, firm: true, since: s.now})
+	note(&u.shortSince, slices.ContainsFunc(u.lines, func(l *line) bool {
+		c := l.class
+		return c.load != resource.Room{} && u.mayHave(c, u.used, c.load.Times(c.unit()))
+	}))
+	note(&u.starvedSince, !u.shortSince.IsZero() && u.used.ShareOf(u.due) < 0.5)
+	if u.shortSince.IsZero() {
+		return time.Time{}
+	}
+	return later(u.takeAt, u.patientUntil(u.shortSince))
+}
+
+func (u *user) patientUntil(since time.Time) time.Time {
+	return since.Add(time.Duration(u.queue.patience))
+}
+
+// mayHave reports whether the user's share has room for more of a class. A first task may be larger than the share.
+func (u *user) mayHave(c *class, held, more resource.Room) bool {
+	return held.Add(more).Fits(u.due) || held == resource.Room{} && more == c.load.Times(c.unit())
+}
+
+// shareClaim is what a demand may take for its user's share, at a time. A user who has been below half of their share
+// takes from those above theirs, and any other only from those above twice theirs.
+func (s *Scheduler) shareClaim(d *Demand, at time.Time) claim {
+	u, c := d.user, d.class
+	if c.load == (resource.Room{}) || u.shortSince.IsZero() {
+		return claim{}
+	}
+	held, times := u.used.Add(u.promised), 2
+	if !u.starvedSince.IsZero() && !at.Before(u.patientUntil(u.starvedSince)) {
+		times = 1
+	}
+	tasks := s.claimable(d, func(more resource.Room) bool { return u.mayHave(c, held, more) })
+	// Two users whose shares are both below one task would otherwise stop each other's tasks in turn, and neither finish.
+	sparesLast := !held.Add(c.load.Times(tasks)).Fits(u.due)
+	yields := func(slot *Slot) bool {
+		owner, staying := slot.Demand.user, slot.Demand.user.staying()
+		return owner != u && owner.queue.patience != Never && slot.load().ShareOf(staying.Sub(owner.due.Times(times))) > 0 &&
+			!(sparesLast && staying == slot.load().Times(slot.Demand.home.unit()))
+	}
+	return claim{d, tasks, ForShare, yields, times == 1}
+}
+
+func (s *Scheduler) takeShare(u *user, search *victimSearch) {
+	if search.spent() {
+		return
+	}
+	took := false
+	for _, l := range inOrder(u.lines, (*line).precedes) {
+		for more := true; more && l.state == listed; {
+			served := search.take(s.shareClaim(l.demands[0], s.now))
+			took, more = took || served, served && l.class.only == nil
+		}
+	}
+	if !took {
+		u.takeAt = s.now.Add(min(searchAgainAfter, time.Duration(u.queue.patience)))
 	}
 }
 
-func (s *Scheduler) preempt(slot *Slot) {
-	q := slot.Demand.user.queue
-	slot.preempted, q.preempted = true, q.preempted.Add(slot.size())
+func (s *Scheduler) preempt(slot *Slot, cause Cause) {
+	if slot.Cause = cause; !slot.preempted {
+		slot.countPreempted(1)
+	}
 	s.plan.Preempt = append(s.plan.Preempt, slot)
 }

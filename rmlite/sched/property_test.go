@@ -20,12 +20,19 @@ func oneOf[T int | float64 | string | time.Duration | Accepts](t *rapid.T, label
 
 func drawConfig(t *rapid.T) Config {
 	config := withQueues()
-	for _, name := range []string{DefaultQueue, "a", "b"} {
-		guarantee := oneOf(t, "guarantee", 0., 2, 4)
-		q := QueueConfig{Name: name, Weight: oneOf(t, "weight", 1., 3), Guarantee: cores(guarantee)}
-		q.Cap = capAt(resource.Room{CPU: cores(oneOf(t, "cap", 0., 0, 4, 7)).CPU})
-		config.Queues = append(config.Queues, q)
+	leaf := func(name string) QueueConfig {
+		return QueueConfig{
+			Name: name, Weight: oneOf(t, "weight", 1., 3), Guarantee: cores(oneOf(t, "guarantee", 0., 2, 4)),
+			Cap: cpuCap(oneOf(t, "cap", 0., 0, 4, 7)), UserCap: cpuCap(oneOf(t, "user cap", 0., 0, 0, 4)),
+		}
 	}
+	lab := QueueConfig{Name: "lab", Queues: []QueueConfig{leaf("a"), leaf("b")}, Cap: cpuCap(oneOf(t, "cap", 0., 8)), UserCap: cpuCap(oneOf(t, "user cap", 0., 5))}
+	if oneOf(t, "nodes", "all", "all", "some") == "some" {
+		lab.Nodes = []string{"n[1-4]"}
+	}
+	config.Queues = []QueueConfig{leaf(DefaultQueue), lab}
+	config.PreemptUsersAfter = Wait(oneOf(t, "preempt users", 4*time.Second, 5*time.Minute))
+	config.HalfLife = oneOf(t, "half-life", 0, 10*time.Second, time.Hour)
 	config.GatherAfter = oneOf(t, "gather", 0, time.Second, 10*time.Second)
 	config.PreemptAfter = oneOf(t, "preempt", 0, 3*time.Second)
 	config.Backlog = oneOf(t, "backlog", 3, 64)
@@ -44,7 +51,7 @@ func drawNode(t *rapid.T) Node {
 
 func drawAsk(t *rapid.T) (ask Ask, count int) {
 	ask, count = work(oneOf(t, "user", "ann", "bob", "cy"), oneOf(t, "size", 1., 0.5, 2, 4)), oneOf(t, "count", 60, 5, 1)
-	ask.Queue, ask.Priority = oneOf(t, "queue", DefaultQueue, "a", "b"), oneOf(t, "priority", 0, 1)
+	ask.Queue, ask.Priority = oneOf(t, "queue", DefaultQueue, "lab.a", "lab.b"), oneOf(t, "priority", 0, 1)
 	ask.Size.Memory *= resource.Bytes(oneOf(t, "memory", 1, 1, 2))
 	ask.TimeLimit = oneOf(t, "limit", 0, time.Minute, time.Hour)
 	switch oneOf(t, "kind", "work", "work", "work", "gang", "cleanup", "large cleanup", "setup", "master") {
@@ -153,16 +160,22 @@ func (w *world) checkNothingIdles() {
 			if j.ask.Lane == lane.Cleanup && w.forbids(j, n, 1, true, false) == "" {
 				w.t.Fatalf("cleanup %d waits although the reserve of %s admits it", j.ask.Job, n.Name)
 			}
-			for k := 1; w.byName[n.Name].hold == nil && w.queuedOn(n.Name) == 0 && w.forbids(j, n, k, false, false) == ""; k++ {
+			for k := 1; !w.heldAt(n, j) && w.queuedOn(n.Name) == 0 && w.forbids(j, n, k, false, false) == ""; k++ {
 				if perHost[n.Address]++; len(w.portsHeld(n.Address))+perHost[n.Address]*j.ask.Ports <= portsOfHost {
 					places++
 				}
 			}
 		}
-		if places >= members && w.underCap(j.ask.Queue, j.ask.Size.Times(members)) {
+		if places >= members && w.breaksTerms(j.ask, j.ask.Size.Times(members)) == "" && w.root.promised == (resource.Room{}) {
 			w.t.Fatalf("job %d waits beside idle room: %s", j.ask.Job, w.Explain(j.Demand, w.now))
 		}
 	}
+}
+
+// heldAt reports whether room is held on the node, or ports that the job could use on its host.
+func (w *world) heldAt(n Node, j *job) bool {
+	own := w.byName[n.Name]
+	return own.isHeld() || j.ask.Ports > 0 && slices.ContainsFunc(own.host.nodes, (*node).isHeld)
 }
 
 func (w *world) checkBooks() {
@@ -182,7 +195,8 @@ func (w *world) checkBooks() {
 		}
 	}
 	for _, q := range w.Queues() {
-		want(w.t, "use of queue "+q.Name, q.Used, w.usedBy(q.Name))
+		used, _ := w.sum(func(t *task) bool { return t.job.in(q.Name) && t.job.ask.Lane != lane.Cleanup && !t.queued })
+		want(w.t, "use of queue "+q.Name, q.Used, used)
 	}
 }
 
@@ -209,8 +223,9 @@ func TestNoLimitIsPassedAndNoRoomIdles(t *testing.T) {
 		w.run(2 * time.Minute)
 		for _, q := range w.queues {
 			want(t, "users left", len(q.users), 0)
-			want(t, "room left", [4]resource.Room{q.used, q.held, q.preempted, q.masters}, [4]resource.Room{})
+			want(t, "room left", q.tally, tally{})
 		}
+		want(t, "left in the root", w.root.tally, tally{})
 		want(t, "wake", w.NextWake(), time.Time{})
 	})
 }
@@ -229,7 +244,11 @@ func TestEveryTaskThatCouldFitRunsInTheEnd(t *testing.T) {
 			}
 		}
 		w.run(3 * time.Hour)
-		want(t, "waiting", w.Waiting(), [lane.Count]int{})
+		for _, j := range w.jobs {
+			if len(j.waits) > 0 && !w.borrows(j.ask, j.unitSize()) {
+				t.Fatalf("job %d still waits: %s", j.ask.Job, w.Explain(j.Demand, w.now))
+			}
+		}
 	})
 }
 

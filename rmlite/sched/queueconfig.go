@@ -165,6 +165,9 @@ func (q *QueueEntry) validateValues() error {
 	case q.Nodes != nil && len(q.Nodes) == 0:
 		return invalid("nodes", "lists no node; remove the key to use all, or write `state: paused` to use none")
 	}
+	if _, err := readNodeNames(q.Nodes); err != nil {
+		return invalid("nodes", "%v", err)
+	}
 	for _, amount := range []struct {
 		key   string
 		limit resource.Limit

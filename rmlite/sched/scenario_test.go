@@ -221,14 +221,17 @@ func TestPreemptionSparesGuaranteesAndTasksThatMayNotRunTwice(t *testing.T) {
 	w.run(time.Minute)
 	want(t, "preempted from a queue one task above its guarantee", w.preemptions, 1)
 
-	w = guaranteed(t, 1, 4, 0)
+	w = guaranteed(t, 1, 0, 0)
 	once := inQueue("other", 1)
 	once.Preemptible = false
 	w.submit(once, 1, forever)
+	w.config.Queues[0].Guarantee = cores(4)
+	w.Configure(w.config)
 	w.submit(inQueue("other", 1), 3, forever)
 	members := gang("ann", 4, 1)
 	members.Queue = "prod"
-	w.submit(members, 4, forever)
+	stuck := w.submit(members, 4, forever)
+	says(t, w.Explain(stuck.Demand, w.now), "but no tasks that may be preempted would make room for it")
 	w.run(time.Minute)
 	want(t, "preempted for a gang that still could not start", w.preemptions, 0)
 }
@@ -306,7 +309,8 @@ func TestABacklogCountsAgainstCapsAndMostRunning(t *testing.T) {
 	w.submit(work("ann", 1), 1000, time.Millisecond)
 	w.run(20 * time.Millisecond)
 	want(t, "backlog under a cap", w.queuedOn("n0"), 3)
-	want(t, "the user's use", w.Queues()[0].Users[0].Used, cores(5))
+	want(t, "the user's use, as it is shown", w.Queues()[0].Users[0].Used, cores(2))
+	want(t, "their share", w.Queues()[0].Users[0].Share, 1)
 
 	w = newWorld(t, DefaultConfig(), 1, cores(2))
 	ask := work("ann", 1)

@@ -4,10 +4,12 @@
 // Two structures keep a placement cheap however large the cluster is. Demands that look alike to a node share a
 // class, which keeps them in fair order. Nodes stand in a log in the order in which they last changed, and each
 // class has a cursor in that log, so it never looks twice at a node that had no room for it.
+//
+// Who goes first is in queue.go, share.go and line.go; what fits is in fit.go and limits.go; and who takes room from
+// whom is in apportion.go, preempt.go and evict.go.
 package sched
 
 import (
-	"slices"
 	"time"
 
 	"github.com/rung/rung/internal/lane"
@@ -19,29 +21,44 @@ const reviewEvery = time.Second
 
 // Scheduler holds the nodes, the waiting tasks and the placed ones. It is not safe for concurrent use.
 type Scheduler struct {
-	config Config
-	queues []*queue
+	config          Config
+	root            *queue
+	queues          []*queue             // the leaves
+	leaves, parents map[string]*queue    // by full name
+	guaranteed      []resource.Dimension // the resources of which any queue has a guarantee
 
-	byName  map[string]*node
-	nodes   []*node
-	racks   []*rack
-	hosts   map[string]*host
-	log     []*node       // each node once, at its latest change; nil where it stood before
-	total   resource.Room // of the nodes that accept work
-	scale   resource.Room // the total by which standings were last reckoned
-	outline *Outline      // nil once a node has changed
+	byName   map[string]*node
+	nodes    []*node
+	racks    []*rack
+	hosts    map[string]*host
+	log      []*node       // each node once, at its latest change; nil where it stood before
+	total    resource.Room // of the nodes that accept work
+	capacity resource.Room // of the nodes that are not lost
+	scale    resource.Room // the capacity by which standings were last reckoned, with ports
+	resized  bool          // the queues' terms have yet to follow the capacity
+	rankAt   time.Time     // when all standings are next reckoned
+	outline  *Outline      // nil once a node has changed
 
 	shared     map[shape]*class
+	vacancies  map[resource.Room]*vacancy
 	classes    []*class
+	timed      []*class        // those that have a review due
 	sweepAt    int             // the number of classes at which unused ones are dropped
 	cleanups   ranking[*class] // those with a cleanup to place; the other lanes' are in their queues
 	backlogged []*class        // those that may have a slot to recall
 	hungry     []*node         // may have space in their backlogs
 
+	parked         []*line
+	swept, unswept int // the position of the sweep among them, and how many it has yet to look at since a change
+	sweepBudget    int
+	nextSweep      time.Time
+
+	sharesFound, sharesAt time.Time // when users' shares were last worked out, and when they next will be
+	sharesEvery           time.Duration
+
 	firstPort uint32
 	ports     int // in the range
 
-	masters         resource.Room
 	masterOf        map[uint64]*Slot // by job
 	clearings       []clearing
 	reviewMastersAt time.Time
@@ -55,7 +72,7 @@ type Scheduler struct {
 	wake    time.Time
 	changed bool
 	plan    Plan
-	turns   []*queue // scratch for serve
+	pass    uint64 // counts the calls of serve
 }
 
 // Plan is what the caller of Schedule must do.
@@ -70,7 +87,10 @@ type Plan struct {
 
 // New returns a scheduler with no nodes and no ports. The configuration must be valid.
 func New(config Config) *Scheduler {
-	s := &Scheduler{byName: map[string]*node{}, hosts: map[string]*host{}, shared: map[shape]*class{}, masterOf: map[uint64]*Slot{}}
+	s := &Scheduler{
+		leaves: map[string]*queue{}, byName: map[string]*node{}, hosts: map[string]*host{},
+		shared: map[shape]*class{}, vacancies: map[resource.Room]*vacancy{}, masterOf: map[uint64]*Slot{},
+	}
 	s.Configure(config)
 	return s
 }
@@ -89,15 +109,19 @@ func (s *Scheduler) Schedule(now time.Time, most int) Plan {
 	for s.changed && len(s.plan.Place) < most {
 		s.changed = false
 		s.serveCleanups(most)
-		s.serve(lane.Control, most)
-		s.serve(lane.Work, most)
+		s.serve(most)
+		if !s.changed {
+			s.sweepParked()
+		}
 		if !s.changed {
 			s.fillBacklogs(most)
 		}
 	}
 	if s.changed = len(s.plan.Place) >= most; !s.changed {
 		s.recallToFreeNodes()
-		s.enforceGuarantees()
+		search := victimSearch{s: s}
+		s.enforceGuarantees(&search)
+		s.enforceShares(&search)
 		s.reviewMasters()
 	}
 	plan := s.plan
@@ -125,26 +149,14 @@ func (s *Scheduler) serveCleanups(most int) {
 }
 
 // serve gives each turn to the queue that stands lowest, until none has a task that fits.
-func (s *Scheduler) serve(l lane.Lane, most int) {
-	turns := s.turns[:0]
-	for _, q := range s.queues {
-		if len(q.classes[l]) > 0 {
-			turns = append(turns, q)
+func (s *Scheduler) serve(most int) {
+	s.pass++
+	for len(s.plan.Place) < most {
+		c := s.firstReady(s.root)
+		if c == nil {
+			return
 		}
-	}
-	s.turns = turns
-	for len(turns) > 0 && len(s.plan.Place) < most {
-		lowest := 0
-		for i, q := range turns {
-			if q.standing.before(turns[lowest].standing) {
-				lowest = i
-			}
-		}
-		if c := turns[lowest].classes[l].first(nil, s.ready); c != nil {
-			s.placeHead(c)
-		} else {
-			turns = slices.Delete(turns, lowest, lowest+1)
-		}
+		s.placeHead(c)
 	}
 }
 
@@ -184,21 +196,33 @@ func earlier(a, b time.Time) time.Time {
 	return a
 }
 
+// later returns the later of two times.
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
 // reviewBy has the class reviewed no later than at.
 func (s *Scheduler) reviewBy(c *class, at time.Time) {
+	if c.due.IsZero() && !at.IsZero() {
+		s.timed = append(s.timed, c)
+	}
 	c.due = earlier(c.due, at)
 	s.wake = earlier(s.wake, at)
 }
 
 // review makes again the decisions that time alone can change.
 func (s *Scheduler) review() {
-	s.wake, s.changed = time.Time{}, true
-	for _, c := range s.classes {
-		if !s.reached(c.due) {
-			s.wake = earlier(s.wake, c.due)
+	timed := s.timed
+	s.wake, s.changed, s.timed = time.Time{}, true, nil
+	for _, c := range timed {
+		due := c.due
+		if c.due = (time.Time{}); !s.reached(due) {
+			s.reviewBy(c, due)
 			continue
 		}
-		c.due = time.Time{}
 		s.reviewHolds(c)
 		s.recallStale(c)
 		if c.only != nil && c.only.class == c {

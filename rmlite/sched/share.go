@@ -1,50 +1,62 @@
 package sched
 
 import (
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/internal/resource"
 )
 
-// standing is a place in the fair order: the lowest share first, then whoever was served longest ago.
+// standing is a place in the fair order: the lowest share first, then the least past use, then whoever was served
+// longest ago.
 type standing struct {
-	share  float64
-	served uint64
-	serial uint64
+	share, past float64
+	served      uint64
+	serial      uint64
 }
 
 func (a standing) before(b standing) bool {
-	if a.share != b.share {
+	switch {
+	case a.share != b.share:
 		return a.share < b.share
-	}
-	if a.served != b.served {
+	case a.past != b.past:
+		return a.past < b.past
+	case a.served != b.served:
 		return a.served < b.served
 	}
 	return a.serial < b.serial
 }
 
-// account is what a queue or a user has and wants. Cleanups are counted as tasks but add nothing to used.
-type account struct {
-	standing         standing
-	used             resource.Room
-	running, waiting int
+// tally is what some tasks hold and wait for. Cleanups are counted as tasks, but add to no room.
+// The rooms include ports.
+type tally struct {
+	used resource.Room
+	// These are parts of used: held by masters, by tasks that may not be preempted, by tasks that are being
+	// preempted, and by tasks in backlogs.
+	masters, fixed, preempted, ahead resource.Room
+	// held is kept on nodes for waiting tasks, and promised is the part of that which preemption frees.
+	held, promised            resource.Room
+	running, waiting, backlog int
 }
 
-type queue struct {
-	QueueConfig
-	account
-	limit   resource.Limit // its Cap
-	removed bool
-	users   map[string]*user
-	classes [lane.Count]ranking[*class] // those with a task to place
+func (t *tally) add(other tally) {
+	t.used, t.masters, t.fixed = t.used.Add(other.used), t.masters.Add(other.masters), t.fixed.Add(other.fixed)
+	t.preempted, t.ahead = t.preempted.Add(other.preempted), t.ahead.Add(other.ahead)
+	t.held, t.promised = t.held.Add(other.held), t.promised.Add(other.promised)
+	t.running, t.waiting, t.backlog = t.running+other.running, t.waiting+other.waiting, t.backlog+other.backlog
+}
 
-	masters   resource.Room
-	held      resource.Room // on nodes, for its waiting tasks
-	preempted resource.Room // part of used, and on its way out
-	preemptAt time.Time     // set while it waits below its guarantee
+// staying is what will be held once the preempted tasks have stopped.
+func (t *tally) staying() resource.Room { return t.used.Sub(t.preempted) }
+
+// account is what a queue or a user has and wants.
+type account struct {
+	standing standing
+	tally
+	past *past
+	// due is its fair share, as apportion last found it.
+	due   resource.Room
+	claim portion // scratch for apportion
 }
 
 // user is one user within one queue.
@@ -53,84 +65,25 @@ type user struct {
 	name    string
 	queue   *queue
 	demands int
-	lines   []*line
-}
+	// books has every tally that counts the user's tasks: their own, those of the queues, and those of rations.
+	books   []*tally
+	rations []*allowance
+	kinds
 
-// QueueUse is a queue's settings and what it holds. Share is the dominant fraction of the cluster.
-type QueueUse struct {
-	Name            string
-	Weight          float64
-	Guarantee, Used resource.Room
-	Cap             resource.Limit
-	// Closed says that it takes no job.
-	Closed           bool
-	Share            float64
-	Running, Waiting int
-	Users            []UserUse
-}
-
-// UserUse is what one user holds in one queue.
-type UserUse struct {
-	Name             string
-	Used             resource.Room
-	Share            float64
-	Running, Waiting int
-}
-
-// Queues lists the queues, each with the users who have a task in it, by name.
-func (s *Scheduler) Queues() []QueueUse {
-	var all []QueueUse
-	for _, q := range s.queues {
-		if q.gone() {
-			continue
-		}
-		use := QueueUse{
-			Name: q.Name, Weight: q.Weight, Guarantee: q.Guarantee, Cap: q.limit, Closed: q.closed(),
-			Used: q.used, Share: q.used.ShareOf(s.total), Running: q.running, Waiting: q.waiting,
-		}
-		for _, u := range q.users {
-			if u.running+u.waiting > 0 {
-				use.Users = append(use.Users, UserUse{u.name, u.used, u.used.ShareOf(s.total), u.running, u.waiting})
-			}
-		}
-		slices.SortFunc(use.Users, func(a, b UserUse) int { return strings.Compare(a.Name, b.Name) })
-		all = append(all, use)
-	}
-	slices.SortFunc(all, func(a, b QueueUse) int { return strings.Compare(a.Name, b.Name) })
-	return all
-}
-
-// Waiting counts the waiting tasks in each lane.
-func (s *Scheduler) Waiting() [lane.Count]int { return s.waiting }
-
-func (q *queue) gone() bool { return q.removed && len(q.users) == 0 }
-
-func (s *Scheduler) findQueue(name string) *queue {
-	for _, q := range s.queues {
-		if q.Name == name {
-			return q
-		}
-	}
-	return nil
-}
-
-// queue finds or makes a queue. A stored job may name one that is no longer configured.
-func (s *Scheduler) queue(name string) *queue {
-	q := s.findQueue(name)
-	if q == nil {
-		q = &queue{QueueConfig: QueueConfig{Name: name, Weight: 1}, removed: true, users: map[string]*user{}}
-		q.standing = s.newcomer()
-		s.queues = append(s.queues, q)
-	}
-	return q
+	waitingSince time.Time
+	// shortSince is set while a further task would fit in their share, and starvedSince while they hold under half of it.
+	shortSince, starvedSince time.Time
+	takeAt                   time.Time // a search for room that found none is not repeated before this
 }
 
 func (s *Scheduler) user(q *queue, name string) *user {
 	u := q.users[name]
 	if u == nil {
 		u = &user{name: name, queue: q}
-		u.standing = s.newcomer()
+		u.standing, u.past = s.newcomer(), q.pastOf(name)
 		q.users[name] = u
+		u.openBooks()
+		s.rankUser(u)
 	}
 	return u
 }
@@ -141,90 +94,157 @@ func (s *Scheduler) newcomer() standing {
 	return standing{served: 2 * s.turn, serial: s.serial}
 }
 
-func (u *user) forgetIfIdle() {
-	if u.demands == 0 && u.running == 0 && u.queue.users[u.name] == u {
-		delete(u.queue.users, u.name)
+// openBooks finds the tallies that count the user's tasks, and enters the user in the rations.
+func (u *user) openBooks() {
+	u.books, u.rations = append(make([]*tally, 0, 4), &u.tally), nil
+	for q := u.queue; q != nil; q = q.parent {
+		u.books = append(u.books, &q.tally)
+		if q.rations == nil {
+			continue
+		}
+		ration := q.rations[u.name]
+		if ration == nil {
+			ration = &allowance{limit: q.userLimit, tally: &tally{}, queue: q, isRation: true}
+			q.rations[u.name] = ration
+		}
+		ration.add(u.tally)
+		ration.users = append(ration.users, u)
+		u.books, u.rations = append(u.books, ration.tally), append(u.rations, ration)
 	}
 }
 
-// charge counts a task of the demand for its user and queue (tasks is 1), or no longer (-1).
+func (u *user) forgetIfIdle() {
+	if u.demands > 0 || u.running > 0 || u.queue.users[u.name] != u {
+		return
+	}
+	delete(u.queue.users, u.name)
+	for _, ration := range u.rations {
+		if ration.users = without(ration.users, u); len(ration.users) == 0 {
+			delete(ration.queue.rations, u.name)
+		}
+	}
+}
+
+// charge counts a task of the demand for its user and queues (tasks is 1), or no longer (-1).
 func (s *Scheduler) charge(d *Demand, tasks int) {
-	u, q := d.user, d.user.queue
+	u, room := d.user, d.home.load.Times(tasks)
 	d.running += tasks
-	u.running += tasks
-	q.running += tasks
+	for _, book := range u.books {
+		book.running += tasks
+		book.used = book.used.Add(room)
+		if d.ask.Master {
+			book.masters = book.masters.Add(room)
+		}
+		if d.home.fixed {
+			book.fixed = book.fixed.Add(room)
+		}
+	}
 	if d.ask.Lane == lane.Cleanup {
 		return
 	}
-	room := d.ask.Size.Times(tasks)
-	u.used, q.used = u.used.Add(room), q.used.Add(room)
-	if d.ask.Master {
-		s.masters, q.masters = s.masters.Add(room), q.masters.Add(room)
+	if d.home.fixed {
+		u.queue.speakFor(room)
+	}
+	for q := u.queue; q != s.root; q = q.parent {
+		if q.unsaved = true; tasks > 0 {
+			q.standing.served = 2*s.turn + 1
+		}
+		s.rankQueue(q)
 	}
 	if tasks > 0 {
-		u.standing.served, q.standing.served = 2*s.turn+1, 2*s.turn+1
+		u.standing.served = 2*s.turn + 1
 	}
 	s.rankUser(u)
-	s.rankQueue(q)
+	s.applyRations(u)
+}
+
+// countBacklog counts a slot as one that waits in a backlog (tasks is 1), or no longer (-1).
+func (slot *Slot) countBacklog(tasks int) {
+	for _, book := range slot.Demand.user.books {
+		book.ahead, book.backlog = book.ahead.Add(slot.load().Times(tasks)), book.backlog+tasks
+	}
+}
+
+// countPreempted counts a slot as one that is being stopped (tasks is 1), or no longer (-1).
+func (slot *Slot) countPreempted(tasks int) {
+	room := slot.load().Times(tasks)
+	slot.preempted, slot.node.leaving = tasks > 0, slot.node.leaving.Add(room)
+	for _, book := range slot.Demand.user.books {
+		book.preempted = book.preempted.Add(room)
+	}
+}
+
+// shareWith is the share by which the account would be ordered if it held more. Past use is added to the present
+// share, but at most doubles it, so that nobody is kept below half of what others get.
+func (s *Scheduler) shareWith(a *account, more resource.Room) float64 {
+	share := a.used.Add(more).ShareOf(s.scale)
+	return share + min(share, a.past.average)
 }
 
 func (s *Scheduler) rankUser(u *user) {
-	u.standing.share = u.used.ShareOf(s.scale)
+	s.remember(&u.account)
+	u.standing.share, u.standing.past = s.shareWith(&u.account, resource.Room{}), u.past.average
 	// For a user who is in many of the classes, it is cheaper to order them afresh than to move each.
-	lists := &u.queue.classes
-	afresh := 8*len(u.lines) > len(lists[lane.Control])+len(lists[lane.Work])
+	afresh := len(u.lines) > 1 && 8*len(u.lines) > len(u.queue.classes)
 	for _, l := range u.lines {
 		c, led := l.class, l.at == 0
 		l.standing = u.standing
-		if c.lines.fix(l); !afresh && (led || l.at == 0) {
-			s.listOf(c).fix(c)
+		c.lines.fix(l)
+		if list := s.listOf(c); (led || l.at == 0) && !(afresh && list == &u.queue.classes) {
+			list.fix(c)
 		}
 	}
 	if afresh {
-		lists[lane.Control].reorder()
-		lists[lane.Work].reorder()
+		u.queue.classes.reorder()
 	}
 }
 
-func (s *Scheduler) rankQueue(q *queue) { q.standing = s.standingWith(q, resource.Room{}) }
+func (s *Scheduler) rankQueue(q *queue) {
+	s.remember(&q.account)
+	if q.standing = s.standingWith(q, resource.Room{}); q.listed {
+		q.parent.wanting.fix(q)
+	}
+}
 
 // standingWith is where the queue would stand with more room. Below its guarantee its share is negative, which
-// puts it before all queues that have theirs.
+// puts it before all queues that have theirs. A guarantee of devices alone does not, or it would put tasks first
+// that use none.
 func (s *Scheduler) standingWith(q *queue, more resource.Room) standing {
 	at, used := q.standing, q.used.Add(more)
-	if q.guaranteed() && q.Guarantee.AsLimit().LeavesRoom(used) {
-		at.share = used.ShareOf(q.Guarantee) - 1
+	at.past = q.past.average / q.Weight
+	if q.floor.Basic() != (resource.Room{}) && q.floor.AsLimit().LeavesRoom(used) {
+		at.share = used.ShareOf(q.floor) - 1
 	} else {
-		at.share = used.ShareOf(s.scale) / q.Weight
+		at.share = s.shareWith(&q.account, more) / q.Weight
 	}
 	return at
 }
 
-func (q *queue) guaranteed() bool { return q.Guarantee != resource.Room{} }
-
-// rescale reckons all standings anew once the cluster's size has moved by 1%. Doing so for every node that joins
-// would cost nodes times users after a restart.
+// rescale follows the cluster's size, and the fading of past use. It orders the users anew only once the size has
+// moved by 1%. Doing so for every node that joins would cost nodes times users.
 func (s *Scheduler) rescale() {
-	if s.total.Sub(s.scale).Max(s.scale.Sub(s.total)).Fits(s.scale.Part(0.01)) {
-		return
-	}
-	s.scale = s.total
-	for _, q := range s.queues {
-		s.rankQueue(q)
-		for _, u := range q.users {
-			s.rankUser(u)
+	if s.resized {
+		s.resized = false
+		if whole := s.withPorts(s.capacity); !whole.Sub(s.scale).Max(s.scale.Sub(whole)).Fits(s.scale.Part(0.01)) {
+			s.scale, s.rankAt = whole, time.Time{}
 		}
+		s.reckon()
+	}
+	if !s.now.Before(s.rankAt) {
+		s.rankAll()
 	}
 }
 
-// mayGrow reports whether the limits on the class's queue and on masters allow it so many more tasks.
-func (s *Scheduler) mayGrow(c *class, tasks int) bool {
-	if c.lane == lane.Cleanup {
-		return true
+func (s *Scheduler) rankAll() {
+	s.rankAt = s.now.Add(s.fadeEvery())
+	for _, top := range s.root.children {
+		top.each(s.rankQueue)
 	}
-	q, more := c.queue, c.size.Times(tasks)
-	if !q.limit.Allows(q.used.Add(more)) {
-		return false
+	for _, q := range s.queues {
+		for _, u := range q.users {
+			s.rankUser(u)
+			s.fitRations(u)
+		}
+		s.forgetFaded(q)
 	}
-	return !c.master || s.mastersFit(s.masters, more, s.total.AsLimit()) && s.mastersFit(q.masters, more, q.limit) && !s.capIsKept(q, more)
 }

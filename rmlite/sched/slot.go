@@ -17,8 +17,8 @@ type Slot struct {
 	Reserved bool
 	// Backlog is set while the slot waits on its node for room.
 	Backlog bool
-	// InTheWay is set for a master that is preempted to make room for a master's tasks.
-	InTheWay bool
+	// Cause is set once the slot is preempted.
+	Cause Cause
 
 	started, brief, recalled, preempted, released bool
 
@@ -33,6 +33,8 @@ type Slot struct {
 }
 
 func (slot *Slot) size() resource.Room { return slot.Demand.ask.Size }
+
+func (slot *Slot) load() resource.Room { return slot.Demand.home.load }
 
 // Adopt records a task that was placed before the RM restarted. Its index must not be waiting.
 func (s *Scheduler) Adopt(d *Demand, index int, node string, placedAt time.Time, started bool) *Slot {
@@ -72,7 +74,7 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 		d.learn(max(0, now.Sub(slot.since)))
 	}
 	if slot.preempted {
-		d.user.queue.preempted = d.user.queue.preempted.Sub(slot.size())
+		slot.countPreempted(-1)
 	}
 	if d.ask.Spread {
 		d.perRack[slot.rack]--
@@ -111,7 +113,7 @@ func (s *Scheduler) place(d *Demand, n *node, backlog bool) {
 	if backlog {
 		return
 	}
-	if h := n.hold; h != nil && h.class == d.class && !slot.Reserved {
+	if h := n.heldFor(d.class); h != nil && !slot.Reserved {
 		s.shrink(h, 1)
 	}
 	s.offerBacklog(n)
@@ -156,6 +158,7 @@ func (n *node) vacate(slot *Slot) {
 		n.reserved = without(n.reserved, slot)
 	case slot.Backlog:
 		n.backlog = without(n.backlog, slot)
+		slot.countBacklog(-1)
 	default:
 		n.slots = swapOut(n.slots, slot.at, func(moved *Slot) { moved.at = slot.at })
 		n.tally(slot, slot.size().Times(-1))
@@ -173,7 +176,7 @@ func (n *node) tally(slot *Slot, room resource.Room) {
 }
 
 // swapOut removes the element at i by moving the last one there.
-func swapOut[T Slot | hold](list []*T, i int, moved func(*T)) []*T {
+func swapOut[T Slot | hold | line](list []*T, i int, moved func(*T)) []*T {
 	last := len(list) - 1
 	list[i] = list[last]
 	moved(list[i])

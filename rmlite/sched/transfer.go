@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"slices"
 	"time"
 
 	"github.com/rung/rung/internal/lane"
@@ -9,22 +10,28 @@ import (
 // Transfer gives a slot to another demand of the same size and lane, as when its job has been changed.
 // The slot then counts in that demand's queue, against its MaxRunning, and with its time limit.
 func (s *Scheduler) Transfer(slot *Slot, to *Demand) {
-	from, recalled, preempted, listed := slot.Demand, slot.recalled, slot.preempted, slot.recallAt >= 0
+	from, recalled, listed := slot.Demand, slot.recalled, slot.recallAt >= 0
 	if to.ended == 0 {
 		to.ended, to.mean, to.longest = from.ended, from.mean, from.longest
 	}
 	s.endRecall(slot)
-	if preempted {
-		from.user.queue.preempted = from.user.queue.preempted.Sub(slot.size())
-		to.user.queue.preempted = to.user.queue.preempted.Add(slot.size())
-	}
 	if from.ask.Spread {
 		from.perRack[slot.rack]--
 		to.perRack[slot.rack]++
 	}
-	s.charge(from, -1)
+	preempted := slot.preempted
+	count := func(tasks int) {
+		if preempted {
+			slot.countPreempted(tasks)
+		}
+		if slot.Backlog {
+			slot.countBacklog(tasks)
+		}
+		s.charge(slot.Demand, tasks)
+	}
+	count(-1)
 	slot.Demand = to
-	s.charge(to, 1)
+	count(1)
 	if recalled {
 		slot.recalled = true
 		to.home.recalling++
@@ -47,7 +54,7 @@ func (s *Scheduler) CouldTransfer(slots []*Slot, queue string, now time.Time) bo
 		ask := slot.Demand.ask
 		ask.Queue = queue
 		there := s.Open(ask, now)
-		if !s.mayGrow(there.home, 1) {
+		if !s.withinTerms(there) {
 			s.Close(there)
 			break
 		}
@@ -62,6 +69,13 @@ func (s *Scheduler) CouldTransfer(slots []*Slot, queue string, now time.Time) bo
 		s.charge(slot.Demand, 1)
 	}
 	return len(taken) == len(slots)
+}
+
+// withinTerms reports whether the caps and guarantees allow the demand one more task, whether or not its queue is paused.
+func (s *Scheduler) withinTerms(d *Demand) bool {
+	c := d.home
+	return !(c.fixed && s.borrowsGuarantee(c.queue, c.load)) &&
+		!slices.ContainsFunc(d.user.allowances(), func(a *allowance) bool { return c.lane != lane.Cleanup && !s.admits(a, c, c.load) })
 }
 
 // Overtook reports whether the slot's task started ahead of one for which its room is now being gathered.

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -50,7 +51,7 @@ func TestAQueueIsChosenOrRefusedWithTheAlternatives(t *testing.T) {
 		{"ann", "nope", `there is no queue "nope"; use one of: prod, default`},
 		{"eve", "", "may not submit to any queue"},
 	} {
-		queue, err := s.QueueFor(c[0], c[1])
+		queue, err := s.ChooseQueue(c[0], nil, c[1])
 		says(t, fmt.Sprint(queue, err), c[2])
 	}
 }
@@ -98,21 +99,24 @@ func TestAWaitIsExplainedInNumbers(t *testing.T) {
 	explain := func(ask Ask, count int) string { return w.Explain(w.submit(ask, count, forever).Demand, w.now) }
 	few := work("ann", 1)
 	few.MaxRunning = 1
-	says(t, explain(master("cy", 1.5), 2), "application masters hold 1.5 CPU and 1.5GiB and may hold 50% of the cluster's 4 CPU")
+	says(t, explain(movable("cy", 1.5), 2), "application masters hold 1.5 CPU and 1.5GiB and may hold 50% of the cluster's 4 CPU")
 	says(t, explain(inQueue("tiny", 1), 2), `queue "tiny" is capped at 1 CPU and 1GiB and uses 1 CPU and 1GiB`)
 	says(t, explain(few, 2), "it has 1 task running and may run 1 at once")
 	says(t, explain(gang("bob", 2, 0.5), 2), "for each of 2 members at once, and there is room for 1")
 	says(t, explain(inQueue("prod", 2), 1), "below its guarantee of 2 CPU and 2GiB and takes room back in 15s")
 	says(t, explain(work("ann", 1), 5), "of 3 nodes: 1 too small beside the application masters there, 1 short of CPU and memory, 1 not taking work")
-	says(t, explain(work("ann", 1), 1), `user "ann" holds 25% of the cluster and queue "default" holds 62.5%; `+
-		"ahead of it in the queue: 1 user holding no more; ahead of it from the same user: 5 tasks of older")
+	says(t, explain(work("ann", 1), 1), `user "ann" holds 16.7% of the cluster and queue "default" holds 41.7%; `+
+		"ahead of it in the queue: 1 user holding no more, with past use counted; ahead of it from the same user: 5 tasks of older")
 }
+
+// shortTime finds the zeros that Go prints after whole hours or minutes.
+var shortTime = regexp.MustCompile(`(h)0m0s$|(m)0s$`)
 
 func TestTheManualGivesEveryDefaultAndAValidExample(t *testing.T) {
 	page, err := os.ReadFile("../../docs/scheduling.md")
 	want(t, "reading the page", err, nil)
 	for field, value := range reflect.ValueOf(DefaultConfig()).Fields() {
-		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), value); field.Name != "Queues" {
+		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), shortTime.ReplaceAllString(fmt.Sprint(value), "$1$2")); value.Kind() != reflect.Slice {
 			want(t, row, strings.Contains(string(page), row), true)
 		}
 	}

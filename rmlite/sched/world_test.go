@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rung/rung/internal/lane"
@@ -299,7 +300,7 @@ func (w *world) portsHeld(address string) (ports []uint32) {
 }
 
 func (w *world) usedBy(queue string) resource.Room {
-	room, _ := w.sum(func(t *task) bool { return t.job.ask.Queue == queue && t.job.ask.Lane != lane.Cleanup })
+	room, _ := w.sum(func(t *task) bool { return t.job.in(queue) && t.job.ask.Lane != lane.Cleanup })
 	return room
 }
 
@@ -328,8 +329,10 @@ func (w *world) forbids(j *job, n Node, tasks int, reserved, backlog bool) strin
 		return "its most running"
 	case !isCleanup && n.Limit > 0 && slots+tasks > n.Limit:
 		return "the node's limit"
-	case !isCleanup && !w.underCap(ask.Queue, more):
-		return "the queue's cap"
+	case w.breaksTerms(ask, more) != "":
+		return w.breaksTerms(ask, more)
+	case strings.HasPrefix(ask.Queue, "lab.") && w.config.Queues[len(w.config.Queues)-1].Nodes != nil && n.Name == "n0":
+		return "the queue's nodes"
 	case reserved && (!isCleanup || !lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) ||
 		!reserve.Add(more).Fits(n.Reserve) || !own.Add(more).Fits(lane.UserShare(n.Reserve))):
 		return "the rules of the reserve"
@@ -357,11 +360,68 @@ func capAt(room resource.Room) (limit resource.Cap) {
 	return limit
 }
 
-func (w *world) underCap(queue string, more resource.Room) bool {
-	used := w.usedBy(queue).Add(more)
-	return !slices.ContainsFunc(w.config.Queues, func(q QueueConfig) bool {
-		return q.Name == queue && (q.Cap.CPU != nil && used.CPU > *q.Cap.CPU || q.Cap.Memory != nil && used.Memory > *q.Cap.Memory)
-	})
+func cpuCap(n float64) resource.Cap { return capAt(resource.Room{CPU: cores(n).CPU}) }
+
+func (j *job) in(queue string) bool { return isBeneath(j.ask.Queue, queue) }
+
+func isBeneath(leaf, queue string) bool { return leaf == queue || strings.HasPrefix(leaf, queue+".") }
+
+// breaksTerms names a term of the ask's queues that so much more would break.
+func (w *world) breaksTerms(ask Ask, more resource.Room) string {
+	for q := range w.config.AllQueues() {
+		if !isBeneath(ask.Queue, q.FullName) || ask.Lane == lane.Cleanup {
+			continue
+		}
+		own, _ := w.sum(func(t *task) bool {
+			return t.job.in(q.FullName) && t.job.ask.User == ask.User && t.job.ask.Lane != lane.Cleanup
+		})
+		switch {
+		case !q.Cap.Limit().Allows(w.usedBy(q.FullName).Add(more)):
+			return "the queue's cap"
+		case !q.UserCap.Limit().Allows(own.Add(more)):
+			return "the cap on each user"
+		case q.State == Paused:
+			return "the queue's pause"
+		}
+	}
+	if w.borrows(ask, more) {
+		return "another queue's guarantee"
+	}
+	return ""
+}
+
+// borrows reports whether more work that cannot be preempted would put a guarantee further out of reach.
+func (w *world) borrows(ask Ask, more resource.Room) (borrows bool) {
+	if ask.Preemptible || ask.Lane == lane.Cleanup {
+		return false
+	}
+	var total resource.Room
+	for _, n := range w.hosts {
+		if n.Accepts == AcceptsAll {
+			total = total.Add(n.Room)
+		}
+	}
+	var needs func(prefix string, queues []QueueConfig, bound resource.Limit) (before, after resource.Room)
+	needs = func(prefix string, queues []QueueConfig, bound resource.Limit) (before, after resource.Room) {
+		for _, q := range queues {
+			name := prefix + q.Name
+			old, now := needs(name+".", q.Queues, q.Cap.Limit())
+			if len(q.Queues) == 0 {
+				old, _ = w.sum(func(t *task) bool { return t.job.in(name) && !t.job.ask.Preemptible && t.job.ask.Lane != lane.Cleanup })
+				if now = old; name == ask.Queue {
+					now = old.Add(more)
+				}
+			}
+			before, after = before.Add(old.Max(q.Guarantee)), after.Add(now.Max(q.Guarantee))
+		}
+		for _, d := range after.Sub(before).Dimensions() {
+			borrows = borrows || !bound.Allows(after.Only(d))
+		}
+		return before, after
+	}
+	needs("", w.config.Queues, resource.Cap{CPU: &total.CPU, Memory: &total.Memory}.Limit())
+	guaranteed, _ := promised(w.config.Queues)
+	return borrows && guaranteed != resource.Room{}
 }
 
 // start is when the job first started, since the epoch.

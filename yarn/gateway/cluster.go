@@ -110,7 +110,7 @@ func (g *Gateway) getQueueUserAcls(ctx context.Context, _ *hadooppb.GetQueueUser
 	reply, err := g.client.ListQueues(ctx, &emptypb.Empty{})
 	response := &hadooppb.GetQueueUserAclsInfoResponse{}
 	for _, queue := range reply.GetQueues() {
-		if !queue.Closed {
+		if !queue.Closed && !queue.HasChildren {
 			response.QueueUserAcls = append(response.QueueUserAcls, &hadooppb.QueueUserACLInfo{
 				QueueName: &queue.Name, UserAcls: []hadooppb.QueueACL{hadooppb.QueueACL_QACL_SUBMIT_APPLICATIONS},
 			})

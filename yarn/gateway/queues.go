@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
@@ -24,15 +25,18 @@ func (g *Gateway) getQueueInfo(ctx context.Context, request *hadooppb.GetQueueIn
 	}
 	name := cmp.Or(request.GetQueueName(), rootQueue)
 	var info *hadooppb.QueueInfo
-	if name == rootQueue {
-		info = view.info(rootQueue, view.queues...)
-		for _, queue := range view.queues {
-			if request.GetIncludeChildQueues() {
-				info.ChildQueues = append(info.ChildQueues, view.info(queue.Name, queue))
-			}
+	levels := 0
+	if request.GetIncludeChildQueues() {
+		if levels = 1; request.GetRecursive() {
+			levels = len(view.queues)
 		}
-	} else if at := slices.IndexFunc(view.queues, func(queue *api.Queue) bool { return app.Queue(queue.Name) == app.Queue(name) }); at >= 0 {
-		info = view.info(view.queues[at].Name, view.queues[at])
+	}
+	if name == rootQueue {
+		info = view.info(rootQueue, view.childrenOf("")...)
+		info.ChildQueues = view.tree("", levels)
+	} else if queue := view.find(name); queue != nil {
+		name, info = queue.Name, view.info(queue.Name, queue)
+		info.ChildQueues = view.tree(queue.Name, levels)
 	}
 	if info != nil && request.GetIncludeApplications() {
 		info.Applications = view.applicationsIn(name)
@@ -45,7 +49,6 @@ type queueView struct {
 	queues []*api.Queue
 	// room and used are the whole cluster's.
 	room, used resource.Room
-	weights    float64
 	unfinished []*hadooppb.ApplicationReport
 }
 
@@ -55,9 +58,6 @@ func (g *Gateway) viewQueues(ctx context.Context) (view queueView, err error) {
 		return view, err
 	}
 	view.queues = reply.Queues
-	for _, queue := range view.queues {
-		view.weights += queue.Weight
-	}
 	overview, err := g.client.GetOverview(ctx, &emptypb.Empty{})
 	if err != nil {
 		return view, err
@@ -71,23 +71,66 @@ func (g *Gateway) viewQueues(ctx context.Context) (view queueView, err error) {
 	return view, err
 }
 
+// find takes a queue's full name, or else its last name.
+func (v queueView) find(name string) *api.Queue {
+	at := slices.IndexFunc(v.queues, func(queue *api.Queue) bool { return app.Queue(queue.Name) == app.Queue(name) })
+	if at < 0 {
+		at = slices.IndexFunc(v.queues, func(queue *api.Queue) bool { return queue.Name == queue.Parent+"."+name })
+	}
+	if at < 0 {
+		return nil
+	}
+	return v.queues[at]
+}
+
+func (v queueView) childrenOf(parent string) []*api.Queue {
+	return slices.DeleteFunc(slices.Clone(v.queues), func(queue *api.Queue) bool { return queue.Parent != parent })
+}
+
+// tree describes the queues beneath a parent, so many levels deep.
+func (v queueView) tree(parent string, levels int) (infos []*hadooppb.QueueInfo) {
+	if levels == 0 {
+		return nil
+	}
+	for _, queue := range v.childrenOf(parent) {
+		info := v.info(queue.Name, queue)
+		info.ChildQueues = v.tree(queue.Name, levels-1)
+		infos = append(infos, info)
+	}
+	return infos
+}
+
+// capacityOf is the queue's part of its siblings' weights, and the part of the cluster that this comes to.
+func (v queueView) capacityOf(queue *api.Queue) (ofParent, ofAll float64) {
+	weights := 0.0
+	for _, sibling := range v.childrenOf(queue.Parent) {
+		weights += sibling.Weight
+	}
+	ofParent, ofAll = queue.Weight/weights, 1
+	if queue.Parent != "" {
+		_, ofAll = v.capacityOf(v.find(queue.Parent))
+	}
+	return ofParent, ofParent * ofAll
+}
+
 func (v queueView) applicationsIn(queue string) []*hadooppb.ApplicationReport {
 	return slices.DeleteFunc(slices.Clone(v.unfinished), func(report *hadooppb.ApplicationReport) bool {
-		return !matches(&hadooppb.GetApplicationsRequest{Queues: []string{queue}}, report)
+		return !strings.HasPrefix(report.GetQueue(), queue+".") && !matches(&hadooppb.GetApplicationsRequest{Queues: []string{queue}}, report)
 	})
 }
 
-// info describes one queue, or all as the root. A queue's capacity is its part of the weights.
+// info describes one queue, or all at the top as the root.
 func (v queueView) info(name string, queues ...*api.Queue) *hadooppb.QueueInfo {
 	var (
-		used                     resource.Room
-		weight, fraction, most   float64
-		tasks, waiting, accepted int64
+		used                          resource.Room
+		capacity, due, fraction, most float64
+		tasks, waiting, accepted      int64
 	)
 	state := hadooppb.QueueState_Q_STOPPED
 	for _, queue := range queues {
 		used = used.Add(queue.Share.GetUsed().Value())
-		weight, fraction = weight+queue.Weight, fraction+queue.Share.GetFraction()
+		ofParent, ofAll := v.capacityOf(queue)
+		capacity, due, fraction = capacity+ofParent, due+ofAll, fraction+queue.Share.GetFraction()
 		tasks, waiting = tasks+int64(queue.Share.GetRunning()), waiting+int64(queue.Share.GetWaiting())
 		if !queue.Closed {
 			state, most = hadooppb.QueueState_Q_RUNNING, min(1, most+v.capOf(queue))
@@ -99,9 +142,9 @@ func (v queueView) info(name string, queues ...*api.Queue) *hadooppb.QueueInfo {
 			accepted++
 		}
 	}
-	var capacity, current float64
-	if weight > 0 {
-		capacity, current = weight/v.weights, min(fraction, 1)*v.weights/weight
+	var current float64
+	if due > 0 {
+		current = min(fraction, 1) / due
 	}
 	held, free := app.Resource(api.NewRoom(used)), app.Resource(api.NewRoom(v.room.Sub(v.used)))
 	return &hadooppb.QueueInfo{

@@ -123,13 +123,13 @@ func (a *API) metrics(r *http.Request) (map[string]int64, error) {
 }
 
 func (a *API) rootQueue(r *http.Request) (*hadooppb.QueueInfo, error) {
-	response, err := a.Queue(r.Context(), &hadooppb.GetQueueInfoRequest{IncludeChildQueues: new(true)})
+	response, err := a.Queue(r.Context(), &hadooppb.GetQueueInfoRequest{IncludeChildQueues: new(true), Recursive: new(true)})
 	return response.GetQueueInfo(), err
 }
 
 // A queue is as the capacity scheduler describes one. Its capacities are percentages.
 type queue struct {
-	Type         string             `json:"type"`
+	Type         string             `json:"type,omitempty"`
 	Name         string             `json:"queueName"`
 	State        string             `json:"state"`
 	Capacity     float32            `json:"capacity"`
@@ -148,24 +148,30 @@ type queue struct {
 	Queues       map[string][]queue `json:"queues,omitempty"`
 }
 
-// queueOf gives the same figures as parts of the parent and of the cluster, since every queue's parent is the root.
-func queueOf(kind string, info *hadooppb.QueueInfo) queue {
+// queueOf describes a queue and those beneath it. Its parent's capacity is that part of the cluster.
+func queueOf(info *hadooppb.QueueInfo, parent float32) queue {
 	capacity, most, stats := 100*info.GetCapacity(), 100*info.GetMaximumCapacity(), info.GetQueueStatistics()
-	return queue{
-		Type: kind, Name: info.GetQueueName(), State: strings.TrimPrefix(info.GetState().String(), "Q_"),
-		Capacity: capacity, Used: 100 * info.GetCurrentCapacity(), Most: most, OfAll: capacity, UsedOfAll: capacity * info.GetCurrentCapacity(), MostOfAll: most,
+	described := queue{
+		Type: "capacitySchedulerLeafQueueInfo", Name: info.GetQueueName(), State: strings.TrimPrefix(info.GetState().String(), "Q_"),
+		Capacity: capacity, Used: 100 * info.GetCurrentCapacity(), Most: most, OfAll: parent * capacity,
+		UsedOfAll: parent * capacity * info.GetCurrentCapacity(), MostOfAll: most,
 		Applications: stats.GetNumAppsRunning() + stats.GetNumAppsPending(), Active: stats.GetNumAppsRunning(), Pending: stats.GetNumAppsPending(),
 		Containers: stats.GetAllocatedContainers(), Allocated: stats.GetAllocatedContainers(), Waiting: stats.GetPendingContainers(),
 		Room: room{stats.GetAllocatedMemoryMb(), stats.GetAllocatedVcores()},
 	}
+	var children []queue
+	for _, child := range info.GetChildQueues() {
+		children = append(children, queueOf(child, parent*info.GetCapacity()))
+	}
+	if len(children) > 0 {
+		described.Type, described.Queues = "", map[string][]queue{"queue": children}
+	}
+	return described
 }
 
 func (a *API) scheduler(r *http.Request) (map[string]queue, error) {
 	info, err := a.rootQueue(r)
-	root, leaves := queueOf("capacityScheduler", info), []queue{}
-	for _, child := range info.GetChildQueues() {
-		leaves = append(leaves, queueOf("capacitySchedulerLeafQueueInfo", child))
-	}
-	root.Queues = map[string][]queue{"queue": leaves}
+	root := queueOf(info, 1)
+	root.Type = "capacityScheduler"
 	return map[string]queue{"schedulerInfo": root}, err
 }

@@ -118,15 +118,17 @@ func copyAligned(to io.Writer, from io.Reader) (size int64, err error) {
 	defer writeBuffers.Put(buffer)
 	for err == nil {
 		filled := 0
-		for n := 0; err == nil && filled < len(buffer); filled += n {
+		for err == nil && filled < len(buffer) {
+			var n int
 			n, err = from.Read(buffer[filled:])
+			filled += n
 		}
 		if _, err := to.Write(buffer[:filled]); err != nil {
 			return size, err
 		}
 		size += int64(filled)
 	}
-	if err == io.EOF { //nolint:errorlint // An EOF that is wrapped is a sender that broke off.
+	if err == io.EOF { // An EOF that is wrapped is a sender that broke off.
 		return size, nil
 	}
 	return size, err

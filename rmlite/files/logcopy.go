@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"google.golang.org/grpc/mem"
-
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/rmlite/errs"
@@ -138,22 +136,19 @@ func (r *run) send(send func(*api.Frame) error, window *flow.Window) error {
 	if r.stored != nil {
 		return send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset, Stored: r.stored}}})
 	}
-	for at := r.skip; at < r.size; {
+	var buffer []byte
+	for at := r.skip; at < r.size; at += int64(len(buffer)) {
 		// Half, because a frame that waits is in memory twice: here, and encoded.
 		length := int(min(window.Fit(2*(r.size-at))/2, r.size-at, api.ChunkSize))
-		if err := r.sendPart(send, at, length); err != nil {
+		if length != len(buffer) {
+			buffer = make([]byte, length)
+		}
+		if n, err := r.content.ReadAt(buffer, at); n < length {
+			return cmp.Or(err, io.ErrUnexpectedEOF)
+		}
+		if err := send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: buffer}}}); err != nil {
 			return err
 		}
-		at += int64(length)
 	}
 	return nil
-}
-
-func (r *run) sendPart(send func(*api.Frame) error, at int64, length int) error {
-	buffer := mem.DefaultBufferPool().Get(length)
-	defer mem.DefaultBufferPool().Put(buffer)
-	if n, err := r.content.ReadAt(*buffer, at); n < length {
-		return cmp.Or(err, io.ErrUnexpectedEOF)
-	}
-	return send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: *buffer}}})
 }

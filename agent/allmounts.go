@@ -20,8 +20,8 @@ func (a *Agent) mountsFor(t *attempt) ([]isolation.Mount, error) {
 // A directory stands before those beneath it.
 func (allowed allowedMounts) withTheRest(user person, named []*api.Mount, failing []string) []*api.Mount {
 	may := func(path string, writable bool) bool {
-		_, err := allowed.permitOne(user, path, writable)
-		return err == nil
+		mount, err := allowed.permitOne(user, path, writable)
+		return err == nil && (!allowed.needsUser(mount) || user.account.CheckRunsTasks(user.name, path) == nil)
 	}
 	var all []*api.Mount
 	for _, mount := range named {

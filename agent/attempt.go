@@ -45,6 +45,7 @@ type attempt struct {
 	process     *isolation.Attempt
 	launched    chan struct{}
 	mounts      []isolation.Mount
+	person      *isolation.Person // Nil for the shared account.
 	claim       *allot.Claim
 	item, image string
 	given       map[string]string
@@ -123,6 +124,9 @@ func (a *Agent) runAttempt(t *attempt) {
 
 func (a *Agent) launch(t *attempt) (err error) {
 	if t.mounts, err = a.mountsFor(t); err != nil {
+		return err
+	}
+	if t.person, err = a.personFor(a.settings.Load().allowed, t.user(), t.mounts); err != nil {
 		return err
 	}
 	spec, err := a.prepare(t)

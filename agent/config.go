@@ -65,6 +65,8 @@ type Mount struct {
 	// Users may mount it. "*" stands for everyone, and @NAME for a group on the RM's host.
 	Users    []string `yaml:"users" people:"users"`
 	Writable bool     `yaml:"writable"`
+	// AsUser runs a task that mounts it with its user's own uid and groups.
+	AsUser bool `yaml:"as_user"`
 	// Group is a name or a gid that tasks with this mount get as a supplementary group.
 	Group string `yaml:"group"`
 }

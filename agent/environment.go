@@ -44,6 +44,9 @@ func (a *Agent) environment(t *attempt, item map[string]string, ofImage []string
 	env := append(make(environment, 0, 24),
 		"PATH="+isolation.DefaultPath, "HOME="+isolation.WorkDir, "SHELL=/bin/sh", "LANG=C.UTF-8", "TMPDIR="+isolation.TempDir)
 	env.set("USER", a.host.Account().Name)
+	if p := t.person; p != nil {
+		env = append(env, "USER="+p.Name, "LOGNAME="+p.Name, "HOME="+p.Home)
+	}
 	env.setAll(a.settings.Load().Env)
 	env = append(env, ofImage...)
 	env.setAll(t.stage().GetEnv())
@@ -63,14 +66,14 @@ func (a *Agent) environment(t *attempt, item map[string]string, ofImage []string
 	if t.assignment.GetKind() == api.StageKind_STAGE_KIND_CLEANUP {
 		env.set("RUNG_OUTCOME", t.assignment.GetOutcome().Word())
 	}
-	env.setCooperation(t.assignment, t.order, a.address)
+	env.setCooperation(t.assignment, t.order, t.token(), a.address)
 	return env
 }
 
 // setCooperation adds what tasks need to find and trust each other, where the RM gave it.
-func (e *environment) setCooperation(assignment *api.Assignment, order *api.Order, address string) {
+func (e *environment) setCooperation(assignment *api.Assignment, order *api.Order, token, address string) {
 	before := len(*e)
-	if token := order.GetToken(); token != "" {
+	if token != "" {
 		e.set("RUNG_TOKEN", token)
 		e.set("PATH", isolation.SharedDir+"/bin:"+e.path())
 	}

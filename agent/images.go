@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/rung/rung/api"
@@ -25,6 +24,9 @@ func (a *Agent) addImage(t *attempt, spec *isolation.Spec) (err error) {
 	request := image.Request{Ref: t.stage().GetImage(), Job: spec.Job, User: t.note.User, Logins: loginsOf(t.assignment)}
 	if request.Ref == "" {
 		return nil
+	}
+	if p := t.person; p != nil {
+		request.Owner = image.Owner{UID: int(p.UID), GID: int(p.GID)}
 	}
 	pull := a.pull
 	if local, ok := imageref.ParseLocal(request.Ref); ok {
@@ -140,10 +142,13 @@ func (a *Agent) imageOpener(t *attempt, local imageref.Local) (image.Opener, err
 	if err != nil {
 		return nil, err
 	}
-	account := a.host.Account()
-	as := &syscall.Credential{Uid: account.UID, Gid: account.GID}
+	reader, err := a.personFor(allowed, t.user(), append([]isolation.Mount{mount}, t.mounts...))
+	if err != nil {
+		return nil, err
+	}
+	as := a.credential(reader)
 	if mount.Group != 0 {
-		as.Groups = []uint32{mount.Group}
+		as.Groups = append(as.Groups, mount.Group)
 	}
 	return a.keptFrom(allowed.rules(t.user()), image.Beneath(mount.Allowed, as)), nil
 }

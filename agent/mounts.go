@@ -41,10 +41,12 @@ func resolveMounts(mounts []Mount) (allowedMounts, error) {
 			yamlfile.Require(len(mount.Users) > 0, at+"users", `must say who may mount it: a list of names and @groups, or "*" for everyone`),
 			yamlfile.Require(known, at+"group", fmt.Sprintf("this host has no group %q; give its name or its number", mount.Group)),
 			yamlfile.Require(mount.Group == "" || gid != 0, at+"group", "cannot be root's"),
+			yamlfile.Require(!slices.ContainsFunc(allowed, func(other allowedMount) bool { return other.Path == mount.Path && other.AsUser != mount.AsUser }),
+				at+"as_user", "differs from that of another entry for the same path; make them agree"),
 		); err != nil {
 			return nil, err
 		}
-		allowed = append(allowed, allowedMount{mount, gid, len(userlist.Mentions(mount)) > 0})
+		allowed = append(allowed, allowedMount{mount, gid, mount.AsUser || len(userlist.Mentions(mount)) > 0})
 	}
 	slices.SortStableFunc(allowed, func(a, b allowedMount) int { return len(b.Path) - len(a.Path) })
 	return allowed, nil

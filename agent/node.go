@@ -118,7 +118,7 @@ func (n *node) obey(orders *api.Orders, reports chan<- *api.Report) {
 // configure gives the roster the settings that are in force.
 func (n *node) configure() {
 	settings := n.settings.Load()
-	site := roster.Site{Labels: settings.Labels, Counts: settings.Resources, NeedsAccounts: settings.allowed.needAccounts()}
+	site := roster.Site{Labels: settings.Labels, Counts: settings.Resources, AsUser: settings.allowed.asUserPaths(), NeedsAccounts: settings.allowed.needAccounts()}
 	for _, mount := range settings.allowed.checks() {
 		site.Mounts = append(site.Mounts, mount.Path)
 	}

@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"path"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"golang.org/x/net/netutil"
@@ -83,13 +83,14 @@ func (a *Agent) serveTasks(ctx context.Context) {
 // proxy lets nothing through without a token, since the RM would take such a call for the node's own.
 func (a *Agent) proxy(task grpc.ServerStream) error {
 	method, _ := grpc.MethodFromServerStream(task)
+	service, _ := path.Split(method)
 	tokens := metadata.ValueFromIncomingContext(task.Context(), api.TokenKey)
 	switch {
 	case len(tokens) != 1 || tokens[0] == "":
 		return status.Error(codes.Unauthenticated, "this task has no token with which to call the RM; "+
-			"only gangs, services and application masters (master: true) get RUNG_TOKEN")
-	case !strings.HasPrefix(method, "/"+api.Jobs_ServiceDesc.ServiceName+"/") || strings.Count(method, "/") != 2:
-		return status.Error(codes.PermissionDenied, "a task may act only on its own job; run this command outside it")
+			"only gangs, services, application masters (master: true) and tasks that run as their users get RUNG_TOKEN")
+	case service != "/"+api.Jobs_ServiceDesc.ServiceName+"/" && service != "/"+api.Cluster_ServiceDesc.ServiceName+"/":
+		return status.Error(codes.PermissionDenied, "no task may make this call; run the command outside it")
 	}
 	ctx := metadata.NewOutgoingContext(task.Context(), metadata.Pairs(api.TokenKey, tokens[0]))
 	return a.rms.call(ctx, func(ctx context.Context, conn *rmconn.Conn) error {

@@ -27,6 +27,9 @@ const DefaultSocket = "/run/rung/rm.sock"
 // RungInTask is where every task finds the rung command.
 const RungInTask = "/run/rung/bin/rung"
 
+// WorkDirInTask is where every task finds its job's files.
+const WorkDirInTask = "/run/task/work"
+
 // NoExitCode is the exit code of an attempt whose command never gave one.
 const NoExitCode = -1
 

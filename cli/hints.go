@@ -51,7 +51,7 @@ func hintSandbox(stderr string) string {
 	case strings.Contains(stderr, "Read-only file system"):
 		return "Files are read-only in a task. Write under $RUNG_OUT and fetch that with `rung get`, or use --mount PATH:rw."
 	case strings.Contains(stderr, "Permission denied"):
-		return "Tasks run under a shared account, and not as you. Send files with --file, or open them to that account."
+		return hintDenied(stderr)
 	}
 	return ""
 }

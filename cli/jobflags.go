@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -30,6 +31,8 @@ type stageFlags struct {
 	each, eachRow string
 	env           map[string]string
 	mounts        []string
+	// here is the current directory, if --here was given.
+	here string
 }
 
 func addStageFlags(command *cobra.Command) *stageFlags {
@@ -56,6 +59,13 @@ func addStageFlags(command *cobra.Command) *stageFlags {
 	flags.StringVar(&stage.Image, "image", "", "run in the OCI image `REF`; with no command, run the image's own")
 	flags.StringArrayVar(&f.mounts, "mount", nil, "show a host path that the admin allows, as `PATH[:rw]`")
 	flags.StringVar(&stage.Workdir, "workdir", "", "start the command in `DIR`")
+	flags.BoolFunc("here", "mount the current directory for writing, and start there", func(text string) error {
+		here, err := strconv.ParseBool(text)
+		if here {
+			f.here, err = os.Getwd()
+		}
+		return err
+	})
 	flags.BoolVar(&stage.Burst, "burst", false, "let a task use idle CPU beyond --cpu")
 	flags.Var(&f.disk, "disk", "the most that a task may hold on the node's disk")
 	flags.Func("job-dir", "give the tasks $RUNG_JOB_DIR, which holds up to `SIZE` on each node until the job ends", func(text string) error {
@@ -93,6 +103,15 @@ func (f *stageFlags) addPlacement() {
 	flags.Uint32Var(&stage.Ports, "ports", 0, "allot `N` ports to each task")
 }
 
+// allMounts are those of --mount, and that of --here unless they have its path.
+func (f *stageFlags) allMounts() []*api.Mount {
+	all := &api.StageSpec{Mounts: client.ParseMounts(f.mounts)}
+	if f.here != "" {
+		client.Inherit(all, nil, []*api.Mount{{Path: filepath.Clean(f.here), Writable: true}})
+	}
+	return all.Mounts
+}
+
 // build returns the stage that runs command, and its items if it has any.
 func (f *stageFlags) build(command []string) (stage *api.StageSpec, items *client.Items, err error) {
 	if slices.Contains([]int64{int64(f.stage.Count), int64(f.size.CPU), int64(f.size.Memory), int64(f.disk), int64(f.stage.Pids)}, 0) {
@@ -101,7 +120,11 @@ func (f *stageFlags) build(command []string) (stage *api.StageSpec, items *clien
 	stage = f.stage
 	stage.Command, stage.Size, stage.DiskBytes = command, api.NewRoom(f.size), int64(f.disk)
 	stage.JobDirBytes = int64(f.jobDir)
-	client.Inherit(stage, f.env, client.ParseMounts(f.mounts))
+	if f.here != "" && stage.Workdir != "" {
+		return nil, nil, misuse("--here and --workdir both say where to start; keep one, and use --mount .:rw for the mount alone")
+	}
+	stage.Workdir = cmp.Or(stage.Workdir, f.here)
+	client.Inherit(stage, f.env, f.allMounts())
 	each, eachRow := f.flags.Changed("each"), f.flags.Changed("each-row")
 	switch {
 	case each && eachRow || (each || eachRow) && f.flags.Changed("count"):
@@ -163,7 +186,7 @@ func (f *jobFlags) submission(ctx context.Context, c *client.Client, args []stri
 		return nil, false, refusal
 	} else if batch {
 		s, err = f.fromBatch(ctx, c, args)
-	} else if command := scriptCommand(args[0]); command != nil {
+	} else if command := scriptCommand(args[0], f.here != "" || f.stage.Workdir != ""); command != nil {
 		f.files, f.spec.Name = append(f.files, args[0]), cmp.Or(f.spec.Name, filepath.Base(args[0]))
 		s, err = f.fromCommand(append(command, args[1:]...))
 	} else if dash > 0 || len(args) > 1 {
@@ -187,12 +210,17 @@ func (f *jobFlags) submission(ctx context.Context, c *client.Client, args []stri
 }
 
 // scriptCommand returns the command that runs a file which begins with #!, and nil for any other.
-func scriptCommand(path string) []string {
+// The file is sent to the work directory, and the command may start elsewhere.
+func scriptCommand(path string, elsewhere bool) []string {
 	interpreter := shebang.Interpreter(path)
 	if interpreter == nil {
 		return nil
 	}
-	return append(interpreter, "./"+filepath.Base(path))
+	dir := "."
+	if elsewhere {
+		dir = api.WorkDirInTask
+	}
+	return append(interpreter, dir+"/"+filepath.Base(path))
 }
 
 func (f *jobFlags) fromCommand(command []string) (*client.Submission, error) {
@@ -213,7 +241,7 @@ func (f *jobFlags) fromFile(path string) (s *client.Submission, err error) {
 			path, f.command.CommandPath(), filepath.Base(path))
 	}
 	f.flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Changed && flag.Name != "env" && flag.Name != "mount" {
+		if flag.Changed && !slices.Contains([]string{"env", "mount", "here"}, flag.Name) {
 			err = misuse(fmt.Sprintf("--%s describes one stage, so with a job file set it in the file", flag.Name))
 		}
 	})
@@ -231,7 +259,7 @@ func (f *jobFlags) fromFile(path string) (s *client.Submission, err error) {
 
 // finish applies the flags that concern the whole job, and checks it.
 func (f *jobFlags) finish(s *client.Submission) error {
-	spec, mounts := s.Spec, client.ParseMounts(f.mounts)
+	spec, mounts := s.Spec, f.allMounts()
 	if err := jobspec.CheckShared(&api.StageSpec{Env: f.env, Mounts: mounts}); err != nil {
 		return err
 	}
@@ -254,6 +282,7 @@ func (f *jobFlags) finish(s *client.Submission) error {
 	for _, stage := range append([]*api.StageSpec{spec.Setup, spec.Cleanup}, spec.Stages...) {
 		if stage != nil {
 			client.Inherit(stage, f.env, mounts)
+			stage.Workdir = cmp.Or(stage.Workdir, f.here)
 		}
 	}
 	if err := s.AddFile(f.files...); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -123,7 +122,7 @@ func (l loader) stages(file jobFile) (err error) {
 		return l.source.Cite("stages", fmt.Errorf("the job has %d stages; the limit is %d", len(file.Stages), jobspec.MaxStages))
 	}
 	// Checked here, a fault is cited at the top of the file and not in each stage that inherits it.
-	shared := &api.StageSpec{Env: file.Env, Mounts: ParseMounts(file.Mounts)}
+	shared := &api.StageSpec{Env: file.Env, Mounts: parseMountsFrom(l.dir, file.Mounts)}
 	if err := l.locate(jobspec.CheckShared(shared)); err != nil {
 		return err
 	}
@@ -157,7 +156,7 @@ func (l loader) stage(at string, f *stageFile, shared *api.StageSpec) (*api.Stag
 		Size:  api.NewRoom(resource.Room{CPU: f.CPU, Memory: f.Memory, GPUs: f.GPUs, Counts: f.Resources}),
 		Burst: f.Burst, DiskBytes: int64(f.Disk), Pids: f.Pids,
 		TimeLimit: optional(f.Time), Grace: optional(f.Grace), Retries: f.Retries, NoRerun: f.Rerun != nil && !*f.Rerun,
-		Inputs: f.Inputs, Image: f.Image, Mounts: ParseMounts(f.Mounts), Workdir: f.Workdir, JobDirBytes: int64(f.JobDir),
+		Inputs: f.Inputs, Image: f.Image, Mounts: parseMountsFrom(l.dir, f.Mounts), Workdir: f.Workdir, JobDirBytes: int64(f.JobDir),
 		Node: f.Node, Constraints: f.Constraints, PreferHosts: f.PreferHosts, PreferRacks: f.PreferRacks, Spread: f.Spread,
 		Gang: f.Gang, Leader: f.Leader, Service: f.Service, Master: f.Master, Ports: f.Ports,
 	}
@@ -202,14 +201,4 @@ func Inherit(stage *api.StageSpec, env map[string]string, mounts []*api.Mount) {
 			stage.Mounts = append(stage.Mounts, mount)
 		}
 	}
-}
-
-// ParseMounts reads mounts that are written PATH, PATH:ro or PATH:rw.
-func ParseMounts(texts []string) []*api.Mount {
-	var mounts []*api.Mount
-	for _, text := range texts {
-		dir, writable := strings.CutSuffix(strings.TrimSuffix(text, ":ro"), ":rw")
-		mounts = append(mounts, &api.Mount{Path: path.Clean(dir), Writable: writable})
-	}
-	return mounts
 }

@@ -197,6 +197,7 @@ func (c *Client) Submit(ctx context.Context, s *Submission) (*api.SubmitReply, e
 	if err := c.UploadFiles(ctx, s); err != nil {
 		return nil, err
 	}
+	noteLogin(s.Spec)
 	reply, err := c.JobsClient.Submit(ctx, &api.SubmitRequest{RequestId: s.request, Spec: s.Spec})
 	return reply, s.locate(err)
 }

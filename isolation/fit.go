@@ -16,6 +16,8 @@ type fit struct {
 	// view is equal for attempts that may use one sandbox in turn. It is empty if none may follow, and in a sandbox
 	// that has had no attempt yet.
 	view string
+	// person is empty for the shared account, for which alone spares are made.
+	person string
 	// disk is the work disk of all the sandboxes of one init. Even a spare has one.
 	disk string
 }
@@ -24,7 +26,7 @@ func (s Spec) fit() fit {
 	if s.Fence.hasDevices() {
 		return fit{disk: s.Disk} // The next attempt may have other devices.
 	}
-	return fit{owner: s.User, view: s.viewKey(), disk: s.Disk}
+	return fit{owner: s.User, person: s.As.key(), view: s.viewKey(), disk: s.Disk}
 }
 
 // viewKey holds inode numbers because a mount keeps showing a file that has since been replaced.
@@ -68,7 +70,7 @@ const (
 
 func (f fit) saves(want fit) saving {
 	switch {
-	case f.disk != want.disk:
+	case f.person != want.person, f.disk != want.disk:
 		return unfit
 	case f.unused():
 		return spare

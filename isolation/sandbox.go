@@ -24,6 +24,8 @@ type sandbox struct {
 	host    *Host
 	process initProcess
 	conn    *wire.Conn
+	// account is who all of its attempts run as. An adopted sandbox, which takes no further one, has none.
+	account wire.Account
 
 	// These belong to whoever has taken the sandbox from the pool, and otherwise to the pool.
 	id         string
@@ -51,8 +53,11 @@ func (sb *sandbox) dir() string { return sb.host.dirs.sandbox(sb.id) }
 var initEnv = []string{"GOMAXPROCS=1", "GOGC=25", "GODEBUG=disablethp=1"}
 
 // newSandbox starts an init, and does not wait for it to be ready.
-func (h *Host) newSandbox(disk string) (*sandbox, error) {
-	sb := &sandbox{host: h, id: rand.Text(), fit: fit{disk: disk}, generation: h.pool.stamp()}
+func (h *Host) newSandbox(disk string) (*sandbox, error) { return h.newSandboxAs(nil, disk) }
+
+// newSandboxAs is newSandbox for a person, or with nil for the shared account.
+func (h *Host) newSandboxAs(as *Person, disk string) (*sandbox, error) {
+	sb := &sandbox{host: h, account: h.accountFor(as), id: rand.Text(), fit: fit{disk: disk}, generation: h.pool.stamp()}
 	if err := sb.create(); err != nil {
 		if sb.conn != nil {
 			sb.conn.Close()
@@ -69,6 +74,7 @@ func (sb *sandbox) create() error {
 		return err
 	}
 	setup := h.setup
+	setup.Account = sb.account
 	mounts, err := h.mounts.at(sb.generation)
 	if err != nil {
 		return err
@@ -108,7 +114,7 @@ func (sb *sandbox) makeDirs() error {
 }
 
 // makeTaskDirs makes the directories that a task can reach.
-func makeTaskDirs(dir string, account Account) error {
+func makeTaskDirs(dir string, account wire.Account) error {
 	const temporary = os.ModeSticky | 0o777
 	for _, made := range []struct {
 		name string

@@ -30,7 +30,7 @@ func (sb *sandbox) makeScratch() error {
 	h, dir := sb.host, sb.dir()
 	sb.limit, sb.hasQuota = 0, h.HasQuotas(sb.fit.disk)
 	if sb.fit.disk == "" && !sb.hasQuota {
-		return makeTaskDirs(dir, h.account)
+		return makeTaskDirs(dir, sb.account)
 	}
 	scratch, err := h.Place(filepath.Join(dir, scratchName), sb.fit.disk)
 	if err == nil && sb.hasQuota {
@@ -44,7 +44,7 @@ func (sb *sandbox) makeScratch() error {
 			return err
 		}
 	}
-	return errors.Join(os.Mkdir(filepath.Join(scratch, wire.Layer), 0o700), makeTaskDirs(scratch, h.account))
+	return errors.Join(os.Mkdir(filepath.Join(scratch, wire.Layer), 0o700), makeTaskDirs(scratch, sb.account))
 }
 
 // removeScratch does nothing to a sandbox that has none.

@@ -43,6 +43,8 @@ type Spec struct {
 	Last bool
 	// User lets the attempt's init build a new sandbox for another attempt with the same value. Empty means that it ends.
 	User string
+	// As is who the attempt runs as. Nil means the shared account.
+	As *Person
 	// Note is the caller's own. It is saved before the launch and comes back after a restart.
 	Note []byte
 
@@ -142,7 +144,7 @@ func (s Spec) check() error {
 			return fmt.Errorf("the mount %q is not an absolute path", mount.Path)
 		}
 	}
-	return nil
+	return s.As.check()
 }
 
 func (s Spec) limits() cgroup.Limits {

@@ -34,7 +34,7 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	fit := spec.fit()
 	sb := h.pool.take(fit)
 	if sb == nil {
-		if sb, err = h.newSandbox(spec.Disk); err != nil {
+		if sb, err = h.newSandboxAs(spec.As, spec.Disk); err != nil {
 			return nil, err
 		}
 	}
@@ -84,8 +84,11 @@ func (h *Host) request(spec Spec) (*wire.Start, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := openJobDirTo(spec.As, spec.JobDir); err != nil {
+		return nil, fmt.Errorf("open the job's directory to its user: %w", err)
+	}
 	if spec.Image != nil {
-		if err := h.supplyBase(*view.Image); err != nil {
+		if err := h.supplyBase(*view.Image, h.accountFor(spec.As)); err != nil {
 			return nil, fmt.Errorf("prepare its image: %w", err)
 		}
 	}

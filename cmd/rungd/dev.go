@@ -57,10 +57,11 @@ func devCommand() *cobra.Command {
 	flags.StringVar(&d.dir, "dir", "", "keep the state here, and serve DIR/rm.sock")
 	flags.IntVar(&d.nodes, "nodes", 1, "how many nodes to run")
 	roomFlags(flags, &d.agent)
-	flags.Func("mount", "let every job mount `PATH[:rw]`; may be repeated", func(text string) error {
+	flags.Func("mount", "let every job mount `PATH[:rw][:as_user]`; may be repeated", func(text string) error {
+		text, asUser := strings.CutSuffix(text, ":as_user")
 		path, writable := strings.CutSuffix(text, ":rw")
 		path, err := filepath.Abs(path)
-		d.agent.Mounts = append(d.agent.Mounts, agent.Mount{Path: path, Users: []string{"*"}, Writable: writable})
+		d.agent.Mounts = append(d.agent.Mounts, agent.Mount{Path: path, Users: []string{"*"}, Writable: writable, AsUser: asUser})
 		return err
 	})
 	flags.StringVar(&d.agent.Health.Listen, "health", "", "the first node's health endpoint, or off (default 127.0.0.1:8042)")

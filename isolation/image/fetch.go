@@ -44,6 +44,7 @@ type workspace struct {
 // contents is an image that has not been unpacked.
 type contents struct {
 	key    requestKey // for the content, if it has one
+	owner  Owner
 	digest string
 	config []byte
 	layers []layerSource
@@ -95,7 +96,7 @@ func (s *Store) fetch(ctx context.Context, config Config, from source, claim Cla
 		return nil, err
 	}
 	id := fmt.Sprintf("%s%x", imagePrefix, sha256.Sum256([]byte(strings.Join(layers, " ")+"\n"+file.Config.WorkingDir)))
-	if err := s.assemble(ctx, config, id, layers, file.Config.WorkingDir); err != nil {
+	if err := s.assemble(ctx, config, id, layers, file.Config.WorkingDir, c.owner); err != nil {
 		return nil, err
 	}
 	defer s.drop(id)
@@ -143,10 +144,10 @@ func (s *Store) fetchLayers(ctx context.Context, left *budget, c *contents, diff
 	names := make([]string, len(diffIDs))
 	for i, diffID := range diffIDs {
 		group.Go(func() error {
-			if err := s.fetchLayer(ctx, c.layers[i], diffID, left); err != nil {
+			if err := s.fetchLayer(ctx, c.layers[i], diffID, c.owner, left); err != nil {
 				return fmt.Errorf("layer %d of %d: %w", i+1, len(diffIDs), err)
 			}
-			names[i] = s.layerName(diffID)
+			names[i] = layerName(diffID, c.owner)
 			return left.check()
 		})
 	}
@@ -155,14 +156,14 @@ func (s *Store) fetchLayers(ctx context.Context, left *budget, c *contents, diff
 }
 
 // layerName holds the owner, since files that were unpacked for another account would be read-only to this one.
-func (s *Store) layerName(diffID v1.Hash) string {
-	return fmt.Sprintf("%s%d-%d-%s", layerPrefix, s.owner.UID, s.owner.GID, diffID.Hex)
+func layerName(diffID v1.Hash, owner Owner) string {
+	return fmt.Sprintf("%s%d-%d-%s", layerPrefix, owner.UID, owner.GID, diffID.Hex)
 }
 
 // fetchLayer holds the layer if it returns nil. Anyone can write a manifest that names a layer. So one on disk is used
 // unread only if it came from this blob of this registry, and the registry offers that blob to this request too.
-func (s *Store) fetchLayer(ctx context.Context, from layerSource, diffID v1.Hash, left *budget) error {
-	name := s.layerName(diffID)
+func (s *Store) fetchLayer(ctx context.Context, from layerSource, diffID v1.Hash, owner Owner, left *budget) error {
+	name := layerName(diffID, owner)
 	if from.origin != "" { // The turn is the registry's own, so that a slow one holds up no other.
 		endTurn, err := s.takeTurn(ctx, from.origin)
 		if err != nil {
@@ -183,7 +184,7 @@ func (s *Store) fetchLayer(ctx context.Context, from layerSource, diffID v1.Hash
 		return err
 	}
 	defer remove(scratch)
-	r, err := unpackLayer(ctx, from.read, diffID, layerDir{scratch, s.owner}, left)
+	r, err := unpackLayer(ctx, from.read, diffID, layerDir{scratch, owner}, left)
 	if err != nil {
 		return err
 	}
@@ -217,7 +218,7 @@ func (s *Store) holdFrom(name, origin string) (record, bool) {
 }
 
 // assemble holds the image if it returns nil.
-func (s *Store) assemble(ctx context.Context, config Config, id string, layers []string, workDir string) error {
+func (s *Store) assemble(ctx context.Context, config Config, id string, layers []string, workDir string, owner Owner) error {
 	endTurn, err := s.takeTurn(ctx, id)
 	if err != nil {
 		return err
@@ -243,7 +244,7 @@ func (s *Store) assemble(ctx context.Context, config Config, id string, layers [
 		return err
 	}
 	defer remove(scratch)
-	size, err := merged.root.write(ctx, filepath.Join(scratch, rootfsName), s.owner)
+	size, err := merged.root.write(ctx, filepath.Join(scratch, rootfsName), owner)
 	if err != nil {
 		return err
 	}

@@ -73,6 +73,8 @@ type Request struct {
 	// User is whose rights Open has, and whom Config.Credentials must name. What one user has read is never taken
 	// as proof that another may.
 	User string
+	// Owner, if set, takes the place of the store's, and gets a copy of the image of its own.
+	Owner Owner
 	// Logins are the user's own, by registry.
 	Logins map[string]Login
 	// Open opens the files of a local image. Nil refuses every local image.

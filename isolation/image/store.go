@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +32,10 @@ type Store struct {
 }
 
 // requestKey is the same for requests that may share an answer. reader stands for the rights that it was read with.
-type requestKey struct{ ref, job, reader, file string }
+type requestKey struct {
+	ref, job, reader, file string
+	owner                  Owner
+}
 
 // resolved is what a reference stands for.
 type resolved struct {
@@ -95,6 +99,7 @@ func (s *Store) Acquire(ctx context.Context, request Request) (*Image, error) {
 	if err != nil {
 		return nil, blameUnlessEnded(ctx, request, err)
 	}
+	from = ownedBy{from, cmp.Or(request.Owner, s.owner)}
 	if image := s.lendKnown(from.key()); image != nil {
 		return image, nil
 	}

@@ -23,7 +23,7 @@ func (m *mirror) judge(look linkReader) error {
 		return nil
 	}
 	return m.onHost(func() error {
-		m.access = m.table.Judge(sb.view.Rules, sb.Account.UID, look)
+		m.access = m.table.Judge(sb.view.Rules, sb.Account.SharedUID(), look)
 		return nil
 	})
 }

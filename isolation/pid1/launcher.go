@@ -58,6 +58,9 @@ func (r launcher) start(cmd command) (pid int, err error) {
 		}
 		unix.Close(fd)
 	}
+	if denied, ok := errors.AsType[confine.Denied](err); ok {
+		err = r.sandbox.explainDenied(denied, cmd.dir)
+	}
 	return pid, err
 }
 
@@ -108,7 +111,7 @@ func letRun(pid int) {
 func (sb *sandbox) openDir(dir string) (fd int, err error) {
 	err = sb.asAccount(func() (err error) {
 		if fd, err = sb.find(dir+"/.", unix.O_DIRECTORY); err != nil {
-			return confine.BadDir(dir, err)
+			return confine.BadDir(dir, sb.explain(err, sb.tree, dir))
 		}
 		return nil
 	})

@@ -1,7 +1,6 @@
 package pid1
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,24 +12,36 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// listAccount gives the account an entry whose home is the work directory. Java and ssh take the home from
-// there, and an image has no entry for it at all.
+// listAccount gives the account an entry with its home, which for the shared one is the work directory. Java and ssh
+// take the home from there, and neither an image nor the host need have an entry for it at all.
 func (sb *sandbox) listAccount() error {
 	a := sb.Account
-	passwd, group := sb.readList("/etc/passwd"), sb.readList("/etc/group")
-	entry := fmt.Sprintf("%s:x:%d:%d:Rung task:%s:/bin/sh\n", a.Name, a.UID, a.GID, wire.WorkDir)
-	err := sb.replaceList("passwd", without(passwd, a.UID)+entry)
-	if rest := without(group, a.GID); len(rest) >= len(group) {
-		err = errors.Join(err, sb.replaceList("group", rest+fmt.Sprintf("%s:x:%d:\n", a.Name, a.GID)))
+	about, home, groups := "Rung task", wire.WorkDir, []wire.Group{{Name: a.Name, GID: a.GID}}
+	group := sb.readList("/etc/group")
+	if a.Person != nil {
+		about, home, groups = a.Name, a.Person.Home, a.Person.Groups
+	} else if len(without(group, "", a.GID)) < len(group) {
+		groups = nil // The host's name for it stands.
 	}
-	return err
+	passwd := without(sb.readList("/etc/passwd"), a.Name, a.UID) + fmt.Sprintf("%s:x:%d:%d:%s:%s:/bin/sh\n", a.Name, a.UID, a.GID, about, home)
+	if err := sb.replaceList("passwd", passwd); err != nil || len(groups) == 0 {
+		return err
+	}
+	// The first entry for a name or an id counts, so these go before the host's.
+	var own strings.Builder
+	for _, g := range groups {
+		if g.Name != "" {
+			fmt.Fprintf(&own, "%s:x:%d:\n", g.Name, g.GID)
+		}
+	}
+	return sb.replaceList("group", own.String()+group)
 }
 
-// without drops the lines for an id, which is the third field in both lists.
-func without(list string, id uint32) string {
+// without drops the lines for a name or an id, which are the first and the third field in both lists.
+func without(list, name string, id uint32) string {
 	var kept strings.Builder
 	for line := range strings.Lines(list) {
-		if fields := strings.SplitN(line, ":", 4); len(fields) < 4 || fields[2] != strconv.FormatUint(uint64(id), 10) {
+		if fields := strings.SplitN(line, ":", 4); len(fields) < 4 || fields[0] != name && fields[2] != strconv.FormatUint(uint64(id), 10) {
 			kept.WriteString(strings.TrimSuffix(line, "\n") + "\n")
 		}
 	}

@@ -48,7 +48,7 @@ type sandbox struct {
 	layer *layer
 
 	view wire.View
-	// groups are the supplementary groups of the view's mounts.
+	// groups are the supplementary groups of the account and of the view's mounts.
 	groups []uint32
 	// mirror is nil until it is needed, and relaying is set once it stands in for an automount.
 	mirror   *mirror
@@ -76,6 +76,11 @@ type command struct {
 // sandbox needs its own.
 func newSandbox(g ground, image *wire.Image, ownIPC bool) (*sandbox, error) {
 	sb := &sandbox{ground: g, ownIPC: ownIPC}
+	if person := g.Account.Person; person != nil {
+		for _, group := range person.Groups {
+			sb.groups = append(sb.groups, group.GID)
+		}
+	}
 	sb.launcher = launcher{sb, lockedThread()}
 	return sb, onThread(sb.launcher.work, func() (err error) {
 		if ownIPC {

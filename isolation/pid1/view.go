@@ -130,7 +130,8 @@ func (sb *sandbox) openAllowed(mount wire.Mount) (int, error) {
 		if source, err = resolve(allowed, beneath, unix.O_DIRECTORY, unix.RESOLVE_BENEATH); errors.Is(err, unix.ENOTDIR) {
 			source, err = resolve(allowed, beneath, 0, unix.RESOLVE_BENEATH)
 		}
-		return err
+		// The thread is at the host's root.
+		return sb.explain(err, tree{unix.AT_FDCWD}, mount.Path)
 	})
 	return source, err
 }

@@ -84,7 +84,7 @@ func (s *stage) mayRunAsUser(on *node) bool {
 			return true
 		}
 	}
-	return false
+	return s.spec.AllMounts && len(on.Offer.GetAsUserMounts()) > 0
 }
 
 // longestAbove is the length of the longest of dirs that is or holds path, or 0.

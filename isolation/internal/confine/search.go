@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -14,14 +15,14 @@ import (
 )
 
 // Search calls run with each program that argv[0] may mean, as execvp does, until one starts. The caller's root
-// must be the sandbox's. It returns a *wire.Failure when the command is to blame.
+// must be the sandbox's. It returns a *wire.Failure when the command is to blame, or else a Denied.
 func Search(argv, env []string, dir string, run func(program string, argv []string) error) error {
 	if argv[0] == shell {
 		argv = slices.Concat(shellFor(env), argv[1:])
 	}
 	name := argv[0]
 	if slices.ContainsFunc(slices.Concat(argv, env), func(word string) bool { return strings.ContainsRune(word, 0) }) {
-		return cannotRun(wire.NotExecutable, name, "an argument or a variable holds a NUL byte, which Linux cannot pass")
+		return CannotRun(wire.NotExecutable, name, "an argument or a variable holds a NUL byte, which Linux cannot pass")
 	}
 	var denied error
 	for _, program := range Candidates(name, env) {
@@ -33,9 +34,9 @@ func Search(argv, env []string, dir string, run func(program string, argv []stri
 		err := runPatiently(program, argv, run)
 		switch {
 		case errors.Is(err, unix.EACCES):
-			denied = cannotRun(wire.NotExecutable, program, "permission denied; it must be a file that everyone may execute (chmod a+rx)")
+			denied = cmp.Or[error](denied, Denied{program})
 		case errors.Is(err, unix.ENOENT) && looked == nil:
-			return cannotRun(wire.NotFound, program, "the interpreter that it names does not exist; check its #! line, and that its lines do not end in CRLF")
+			return CannotRun(wire.NotFound, program, "the interpreter that it names does not exist; check its #! line, and that its lines do not end in CRLF")
 		case !errors.Is(err, unix.ENOENT):
 			return blame(program, err)
 		}
@@ -44,10 +45,15 @@ func Search(argv, env []string, dir string, run func(program string, argv []stri
 		return denied
 	}
 	if strings.Contains(name, "/") {
-		return cannotRun(wire.NotFound, name, "no such file in the sandbox; check the path, or ship it with --file")
+		return CannotRun(wire.NotFound, name, "no such file in the sandbox; check the path, or ship it with --file")
 	}
-	return cannotRun(wire.NotFound, name, "command not found in PATH; check the name, or write ./NAME for a file of the job's")
+	return CannotRun(wire.NotFound, name, "command not found in PATH; check the name, or write ./NAME for a file of the job's")
 }
+
+// Denied is the first program that the account was not permitted to run. The caller can find out why.
+type Denied struct{ Program string }
+
+func (d Denied) Error() string { return fmt.Sprintf("cannot run %q: permission denied", d.Program) }
 
 const shell = "/bin/sh"
 
@@ -106,17 +112,22 @@ func blame(program string, err error) error {
 	errno, _ := errors.AsType[unix.Errno](err)
 	switch errno {
 	case unix.E2BIG, unix.ELOOP, unix.ENAMETOOLONG, unix.EISDIR, unix.ENOTDIR, unix.ELIBBAD, unix.ETXTBSY:
-		return cannotRun(wire.NotExecutable, program, errno.Error())
+		return CannotRun(wire.NotExecutable, program, errno.Error())
 	default:
 		return err
 	}
 }
 
-func cannotRun(code int, program, why string) error {
+// CannotRun is the failure of a command that is to blame for not starting.
+func CannotRun(code int, program, why string) error {
 	return &wire.Failure{Code: code, Why: fmt.Sprintf("cannot run %q: %s", program, why)}
 }
 
 // BadDir is the failure for a directory that the command cannot start in.
 func BadDir(dir string, err error) error {
-	return &wire.Failure{Code: wire.NotExecutable, Why: fmt.Sprintf("cannot start in %q: %v; check --workdir and --mount", dir, err)}
+	why := fmt.Sprintf("cannot start in %q: %v", dir, err)
+	if !errors.Is(err, unix.EACCES) {
+		why += "; check --workdir and --mount"
+	}
+	return &wire.Failure{Code: wire.NotExecutable, Why: why}
 }

@@ -81,6 +81,30 @@ type Setup struct {
 type Account struct {
 	Name     string
 	UID, GID uint32
+	// Person is nil for the account that tasks share.
+	Person *Person `json:",omitempty"`
+}
+
+// Person is what a user's own account has besides.
+type Person struct {
+	Home   string
+	Groups []Group
+	// SharedUID is that of the account that other tasks share.
+	SharedUID uint32
+}
+
+// Group is a supplementary group.
+type Group struct {
+	Name string
+	GID  uint32
+}
+
+// SharedUID is that of the account that tasks share.
+func (a Account) SharedUID() uint32 {
+	if a.Person != nil {
+		return a.Person.SharedUID
+	}
+	return a.UID
 }
 
 // Request is the agent's message about the attempt named by Key. One other field is set.

@@ -1,0 +1,50 @@
+package e2e
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+
+	"github.com/rung/rung/e2e/harness"
+)
+
+// serveOverNFS puts an NFS mount of a directory in its place, with root squashed. The server is the kernel's, and has
+// the tests' own network and its own state.
+func serveOverNFS(c *harness.Cluster, dir string) {
+	const start = `mv "$0" "$0.export"; mkdir "$0"
+		modprobe nfsd; modprobe nfsv4
+		mount -t tmpfs tmpfs /var/lib/nfs; touch /var/lib/nfs/etab; mount -t nfsd nfsd /proc/fs/nfsd
+		exportfs -i -o rw,fsid=0,root_squash,no_subtree_check "127.0.0.1:$0.export"
+		rpc.nfsd -N 3 --grace-time 10 --lease-time 10 -H 127.0.0.1 2`
+	run := func(script string) {
+		if result := c.Run(exec.Command("sh", "-ec", script, dir)); result.Code != 0 {
+			c.T.Fatalf("%s: %+v", script, result)
+		}
+	}
+	run(start)
+	mountd := exec.Command("rpc.mountd", "--foreground", "-N", "2", "-N", "3")
+	if err := mountd.Start(); err != nil {
+		c.T.Fatal(err)
+	}
+	c.T.Cleanup(func() {
+		run(`umount -l "$0"; rpc.nfsd 0; exportfs -ua`)
+		_, _ = mountd.Process.Kill(), mountd.Wait()
+		run(`umount /proc/fs/nfsd /var/lib/nfs`)
+	})
+	run(`mount -t nfs4 -o soft 127.0.0.1:/ "$0"`)
+}
+
+func TestATaskRunsAsItsUserOnNFSThatSquashesRoot(t *testing.T) {
+	if _, err := os.Stat("/guest/in"); err != nil {
+		t.Skip("it starts the kernel's NFS server, so it runs only in the guest: make test-vm")
+	}
+	s := newHomes(t)
+	serveOverNFS(s.Cluster, s.people.Homes)
+	if _, err := os.ReadDir(s.ann.Home); !os.IsPermission(err) {
+		t.Fatalf("root is not squashed: %v", err)
+	}
+	s.start()
+	defer s.agent.Stop() // Its sandboxes hold the mount.
+	s.wantOwnFilesOnly(t)
+	s.wantLoginHidden(t)
+}

@@ -128,7 +128,7 @@ linters:
             - {pkg: github.com/rung/rung/cli/, desc: *top}
             - {pkg: github.com/rung/rung/dashboard, desc: *top}
         deciding:
-          files: ["${config-path}/{agent/roster,launcher,rmlite/sched,rmlite/blacklist,rmlite/cluster}/**", "!$test"]
+          files: ["${config-path}/{agent/roster,launcher,rmlite/sched,rmlite/blacklist,rmlite/cluster,rmlite/forecast}/**", "!$test"]
           deny:
             - {pkg: os, desc: &pure deciding code does no I/O}
             - {pkg: net$, desc: *pure}

@@ -78,23 +78,31 @@ func (c *Cluster) accepts(n *node) sched.Accepts {
 	}
 }
 
+func (c *Cluster) isAway(n *node) bool {
+	return n.Lost || c.drainOf(n) != nil || n.Offer.GetUnhealthy() != ""
+}
+
+// describe is the node as the scheduler sees it.
+func (c *Cluster) describe(n *node) sched.Node {
+	return sched.Node{
+		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(),
+		Mounts: n.Offer.GetMounts(), FailingMounts: n.Offer.GetFailingMounts(),
+		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: c.accepts(n), Limit: n.verdict.Limit,
+		Lost: n.Lost, Away: c.isAway(n) || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
+	}
+}
+
 // publish tells the scheduler what a node can take now, and takes back the backlog of one that takes no work.
 func (c *Cluster) publish(n *node) {
 	accepts := c.accepts(n)
 	n.drainsChangeAt = c.nextDrainChange(n)
-	away := n.Lost || c.drainOf(n) != nil || n.Offer.GetUnhealthy() != ""
-	c.blacklist.SetAway(n.name, away)
+	c.blacklist.SetAway(n.name, c.isAway(n))
 	if n.Lost {
 		c.lost[n.name] = true
 	} else {
 		delete(c.lost, n.name)
 	}
-	c.sched.SetNode(sched.Node{
-		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(),
-		Mounts: n.Offer.GetMounts(), FailingMounts: n.Offer.GetFailingMounts(),
-		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: accepts, Limit: n.verdict.Limit,
-		Lost: n.Lost, Away: away || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
-	})
+	c.sched.SetNode(c.describe(n))
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return
 	}

@@ -161,6 +161,9 @@ func (c *Cluster) ask(s *stage, spec *api.StageSpec) sched.Ask {
 	ask := askOf(s.Summary.Kind, s.kind, spec)
 	ask.Job, ask.Stage, ask.User, ask.Queue, ask.Priority = j.id, int(s.Summary.Number), j.Summary.User, j.Summary.Queue, int(j.spec.Priority)
 	ask.Preemptible, ask.Attached = s.movable(), s.kind.isAttached()
+	if at := j.Summary.FrontAt; at != nil {
+		ask.Front = at.AsTime().UnixNano()
+	}
 	ask.Features = api.FeaturesNeeded(j.spec, spec)
 	ask.Barred = func(name string) bool {
 		n := c.nodes[name]

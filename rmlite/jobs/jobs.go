@@ -44,6 +44,8 @@ type Jobs struct {
 	usage sync.RWMutex
 	// merged is the end of the days whose usage is known to be merged.
 	merged time.Time
+
+	forecasts forecasts
 }
 
 // owned returns a job's summary if the caller may read its data and change it.
@@ -92,9 +94,11 @@ func (j *Jobs) Why(ctx context.Context, who auth.Caller, id uint64) (*api.Explan
 		return nil, err
 	}
 	why := &api.Explanation{}
+	var waits, hasStarted bool
 	err := j.Catalog.Find(id, func(c *cluster.Cluster) (bool, error) {
 		if why.Lines = c.Why(id, time.Now()); len(why.Lines) > 0 {
 			why.Lines = slices.Concat(why.Lines, j.Files.Stalls(id), c.Summary(id).LossTexts())
+			waits, hasStarted = c.WaitsForRoom(id), c.Summary(id).StartedAt != nil
 		}
 		return len(why.Lines) > 0, nil
 	}, func() error {
@@ -106,6 +110,12 @@ func (j *Jobs) Why(ctx context.Context, who auth.Caller, id uint64) (*api.Explan
 		why.Lines = append([]string{line}, saved.GetSummary().LossTexts()...)
 		return err
 	})
+	if err == nil && waits {
+		why.Forecast, err = j.forecast(id)
+	}
+	if why.Forecast != nil {
+		why.Lines = append(why.Lines, describeForecast(why.Forecast, hasStarted, time.Now())...)
+	}
 	return why, err
 }
 

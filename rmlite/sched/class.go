@@ -20,6 +20,7 @@ type shape struct {
 	ports       int
 	master      bool
 	fixed       bool // it may not be preempted
+	front       int64
 	timeLimit   time.Duration
 	cleanupUser string // the reserve is rationed by user
 	constraints string
@@ -71,6 +72,8 @@ func (c *class) rewind() { c.cursor, c.lacked = 0, 0 }
 func (c *class) before(other *class) bool {
 	switch {
 	case c.lane == lane.Cleanup || other.lane == lane.Cleanup:
+	case c.front != other.front:
+		return c.front > other.front
 	case c.queue != other.queue:
 		own, others := rivals(c.queue, other.queue)
 		return own.before(others)
@@ -86,6 +89,7 @@ func (s *Scheduler) classFor(d *Demand) *class {
 	if ask.Lane == lane.Cleanup {
 		key.timeLimit, key.cleanupUser = ask.TimeLimit, ask.User
 	} else {
+		key.front = ask.Front
 		key.timeLimit, key.fixed, key.load = roundUp(ask.TimeLimit), !ask.Preemptible, withPorts(ask.Size, ask.Ports)
 	}
 	if ask.Node != "" || len(ask.Labels)+len(ask.Mounts)+len(ask.Features) > 0 {
@@ -142,7 +146,7 @@ func (s *Scheduler) listOf(c *class) *ranking[*class] {
 // which may be nil.
 func (s *Scheduler) firstWanting(best *class, suits func(*class) bool) *class {
 	best = s.cleanups.first(best, suits)
-	if best != nil && best.lane == lane.Cleanup {
+	if best = s.firstFront(best, suits); best != nil && (best.lane == lane.Cleanup || best.front != 0) {
 		return best
 	}
 	return s.root.first(best, suits)

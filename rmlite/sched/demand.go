@@ -22,6 +22,8 @@ type Ask struct {
 	Lane        lane.Lane
 	Size        resource.Room
 	Ports       int
+	// Front, if it is not 0, puts the tasks before all others but cleanups. The highest goes first.
+	Front int64
 	// TimeLimit is 0 for a task that may run for ever.
 	TimeLimit time.Duration
 
@@ -262,6 +264,9 @@ func (d *Demand) barred(n *node) bool { return d.ask.Barred != nil && d.ask.Barr
 // before orders one user's demands: by lane, by priority, then by age. Cleanups go in the order in which they fell due.
 func (d *Demand) before(other *Demand) bool {
 	a, b := &d.ask, &other.ask
+	if a.Front != b.Front && a.Lane != lane.Cleanup && b.Lane != lane.Cleanup {
+		return a.Front > b.Front
+	}
 	if a.Lane != b.Lane {
 		return a.Lane < b.Lane
 	}

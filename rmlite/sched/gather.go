@@ -34,7 +34,7 @@ func (s *Scheduler) gatherInstead(next *class, n *node) bool {
 }
 
 func (s *Scheduler) mayGather(c, next *class, n *node) bool {
-	if c.isPromised() || c.lane != lane.Cleanup && s.now.Sub(c.head().waitingSince) < s.config.GatherAfter {
+	if c.isPromised() || c.lane != lane.Cleanup && c.front == 0 && s.now.Sub(c.head().waitingSince) < s.config.GatherAfter {
 		return false
 	}
 	if c.gang > 0 {
@@ -56,16 +56,17 @@ func (s *Scheduler) mayHoldMore(c *class) bool {
 	return c.heldFor < c.mayHold() && (len(c.holds) == 0 || c.lane == lane.Cleanup || s.holds < max(16, len(s.nodes)/10))
 }
 
-// yieldsTo reports whether the class may take over the node on which the hold gathers: it is a cleanup, or it is a
-// gang, which needs many nodes at once, and has waited longer.
+// yieldsTo reports whether the class may take over the node on which the hold gathers: it is a cleanup or nearer the
+// front, or it is a gang, which needs many nodes at once, and has waited longer.
 func (h *hold) yieldsTo(c *class) bool {
-	return h.class.lane != lane.Cleanup && (c.lane == lane.Cleanup || c.gang > 0 && c.head().servedAt.Before(h.since))
+	return h.class.lane != lane.Cleanup &&
+		(c.lane == lane.Cleanup || c.front > h.class.front || c.front == h.class.front && c.gang > 0 && c.head().servedAt.Before(h.since))
 }
 
 // outranks reports whether c would still go before next if it had the room that is already held for it.
 func (s *Scheduler) outranks(c, next *class) bool {
 	switch {
-	case c.lane == lane.Cleanup || next.lane == lane.Cleanup:
+	case c.lane == lane.Cleanup || next.lane == lane.Cleanup || c.front != next.front:
 		return c.before(next)
 	case c.queue != next.queue:
 		own, others := rivals(c.queue, next.queue)
@@ -84,7 +85,7 @@ func (s *Scheduler) outranks(c, next *class) bool {
 // overdue reports whether c is a larger task that is only behind its own user's older stream of small ones, and has
 // had no turn for GatherAfter. It then gets one.
 func (s *Scheduler) overdue(c, next *class) bool {
-	return c.sameUser(next) && c.lane == next.lane && len(c.holds) == 0 && !c.size.Times(c.unit()).Fits(next.size) &&
+	return c.sameUser(next) && c.lane == next.lane && c.front == next.front && len(c.holds) == 0 && !c.size.Times(c.unit()).Fits(next.size) &&
 		c.head().ask.Priority >= next.head().ask.Priority && s.now.Sub(c.head().servedAt) >= s.config.GatherAfter
 }
 

@@ -82,7 +82,7 @@ func (s *Scheduler) mayUse(c *class, h *hold) bool {
 		return true
 	case h.class.lane == lane.Cleanup:
 		return false
-	case c.lane == lane.Cleanup || c.isPromised():
+	case c.lane == lane.Cleanup || c.isPromised() || c.front > h.class.front:
 		return true
 	case c.timeLimit <= 0:
 		return false

@@ -145,6 +145,7 @@ func (s *Scheduler) show(l *line) {
 	c.wants += l.wants
 	if c.lines.add(l); len(c.lines) == 1 {
 		s.listOf(c).add(c)
+		s.listFront(c, true)
 		c.queue.relist()
 	} else {
 		s.listOf(c).fix(c)
@@ -173,6 +174,7 @@ func (s *Scheduler) detach(l *line) {
 		c.wants -= l.wants
 		if len(c.lines) == 1 {
 			s.listOf(c).remove(c)
+			s.listFront(c, false)
 			c.queue.relist()
 		}
 		if c.lines.remove(l); len(c.lines) > 0 {

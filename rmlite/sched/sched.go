@@ -45,6 +45,7 @@ type Scheduler struct {
 	timed      []*class        // those that have a review due
 	sweepAt    int             // the number of classes at which unused ones are dropped
 	cleanups   ranking[*class] // those with a cleanup to place; the other lanes' are in their queues
+	fronts     []*class        // those at the front that want room
 	backlogged []*class        // those that may have a slot to recall
 	hungry     []*node         // may have space in their backlogs
 
@@ -152,7 +153,10 @@ func (s *Scheduler) serveCleanups(most int) {
 func (s *Scheduler) serve(most int) {
 	s.pass++
 	for len(s.plan.Place) < most {
-		c := s.firstReady(s.root)
+		c := s.firstFront(nil, s.ready)
+		if c == nil {
+			c = s.firstReady(s.root)
+		}
 		if c == nil {
 			return
 		}

@@ -1,0 +1,239 @@
+package forecast_test
+
+import (
+	"cmp"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/rmlite/forecast"
+	"github.com/rung/rung/rmlite/sched"
+)
+
+// The trace: jobs of 12 users arrive at random on 16 nodes of 16 CPU under the default settings, and ask for a tenth
+// more than the nodes can do.
+const (
+	traceNodes, traceCores = 16, 16
+	traceUsers, traceJobs  = 12, 300
+	traceLoad              = 1.1
+	// Shorter waits are not scored: a fifth of them is below the precision of the scheduler's own timers.
+	scoredFrom = time.Minute
+)
+
+var traceSeeds = []uint64{1, 2, 3}
+
+type tracedJob struct {
+	ask       sched.Ask
+	tasks     int
+	submitted time.Time
+	demand    *sched.Demand
+
+	// asked is when it got its estimate.
+	asked, estimate, started time.Time
+	left, finished           int
+	ran                      time.Duration
+}
+
+func newTrace(random *rand.Rand, begin time.Time, usedOfLimit float64) (jobs []*tracedJob) {
+	var coreTime float64
+	for i := range traceJobs {
+		limit := []time.Duration{10, 30, 60, 120, 240}[random.IntN(5)] * time.Minute
+		j := &tracedJob{tasks: 1, ask: sched.Ask{
+			Job: uint64(i + 1), User: fmt.Sprint("user", random.IntN(traceUsers)), Queue: sched.DefaultQueue, Lane: lane.Work, Preemptible: true,
+			Size:      resource.Room{CPU: resource.Core << random.IntN(4), Memory: resource.GiB},
+			TimeLimit: time.Duration(float64(limit) * (0.8 + 0.4*random.Float64())).Round(time.Second),
+		}}
+		switch kind := random.IntN(10); {
+		case kind < 3:
+			j.tasks = 2 + random.IntN(31)
+		case kind == 3:
+			j.tasks = 2 + random.IntN(7)
+			j.ask.Gang = j.tasks
+		}
+		coreTime += float64(j.tasks) * float64(j.ask.Size.CPU/resource.Core) * float64(j.ask.TimeLimit) * usedOfLimit
+		jobs = append(jobs, j)
+	}
+	gap := coreTime / (traceNodes * traceCores * traceLoad) / traceJobs
+	for _, j := range jobs {
+		begin = begin.Add(time.Duration(gap * random.ExpFloat64()))
+		j.submitted, j.left = begin, j.tasks
+	}
+	return jobs
+}
+
+type tracedTask struct {
+	slot *sched.Slot
+	ends time.Time
+}
+
+// replay is what really happens. It shares no code with the forecast but the scheduler.
+type replay struct {
+	*sched.Scheduler
+	now     time.Time
+	jobs    []*tracedJob
+	running []tracedTask
+	// takes draws how long a task really runs.
+	takes func(limit time.Duration) time.Duration
+}
+
+func (r *replay) jobOf(slot *sched.Slot) *tracedJob { return r.jobs[slot.Demand.Ask().Job-1] }
+
+func (r *replay) schedule() {
+	for more := true; more; more = !r.NextWake().IsZero() && !r.NextWake().After(r.now) {
+		plan := r.Schedule(r.now, 1000)
+		for i, slot := range plan.Place {
+			j := r.jobOf(slot)
+			r.Started(slot, r.now)
+			j.started = cmp.Or(j.started, r.now)
+			task := tracedTask{slot, r.now.Add(r.takes(j.ask.TimeLimit))}
+			if j.ask.Gang > 0 && i > 0 && plan.Place[i-1].Demand == slot.Demand {
+				task.ends = r.running[len(r.running)-1].ends
+			}
+			r.running = append(r.running, task)
+		}
+		for _, victim := range plan.Preempt {
+			r.release(func(task tracedTask) bool {
+				return task.slot == victim || task.slot.Demand == victim.Demand && r.jobOf(victim).ask.Gang > 0
+			}, func(j *tracedJob, slot *sched.Slot) { r.Requeue(j.demand, slot.Index, nil, r.now) })
+		}
+	}
+}
+
+func (r *replay) release(which func(tracedTask) bool, then func(*tracedJob, *sched.Slot)) {
+	r.running = slices.DeleteFunc(r.running, func(task tracedTask) bool {
+		if !which(task) {
+			return false
+		}
+		r.Release(task.slot, r.now)
+		then(r.jobOf(task.slot), task.slot)
+		return true
+	})
+}
+
+func (r *replay) runUntil(until time.Time) {
+	for r.schedule(); r.now.Before(until); r.schedule() {
+		next := until
+		if wake := r.NextWake(); !wake.IsZero() && wake.Before(next) {
+			next = wake
+		}
+		for _, task := range r.running {
+			if task.ends.Before(next) {
+				next = task.ends
+			}
+		}
+		r.now = next
+		r.release(func(task tracedTask) bool { return !task.ends.After(r.now) }, func(j *tracedJob, slot *sched.Slot) {
+			j.finished, j.ran = j.finished+1, j.ran+r.now.Sub(slot.Since())
+			if j.left--; j.left == 0 {
+				r.Close(j.demand)
+			}
+		})
+	}
+}
+
+func (r *replay) forecast() map[uint64]forecast.Start {
+	scene := forecast.Scene{Now: r.now, Stages: map[forecast.StageID]forecast.Stage{}}
+	var open []*sched.Demand
+	for _, j := range r.jobs {
+		if j.demand != nil && j.left > 0 {
+			open = append(open, j.demand)
+			scene.Stages[forecast.StageID{Job: j.ask.Job}] = forecast.Stage{Usual: j.ran / time.Duration(max(1, j.finished))}
+		}
+	}
+	scene.Scheduler = r.Snapshot(open, r.now)
+	return forecast.Run(scene, func() bool { return false })
+}
+
+// A trial is one way to replay the traces.
+type trial struct {
+	// leastOfLimit is the least part of its limit that a task runs for.
+	leastOfLimit float64
+	// quiet submits the jobs at 20 times the rate, and estimates them all after the last. Otherwise each gets its
+	// estimate as it is submitted, and later jobs may overtake it.
+	quiet bool
+}
+
+func (how trial) replay(seed uint64) []*tracedJob {
+	random := rand.New(rand.NewPCG(seed, 0))
+	r := &replay{Scheduler: sched.New(sched.DefaultConfig()), now: time.Unix(1e9, 0), takes: func(limit time.Duration) time.Duration {
+		return limit - time.Duration(float64(limit)*(1-how.leastOfLimit)*random.Float64())
+	}}
+	begin := r.now
+	r.jobs = newTrace(random, begin, (1+how.leastOfLimit)/2)
+	for i := range traceNodes {
+		r.SetNode(sched.Node{Name: fmt.Sprint("n", i), Room: resource.Room{CPU: traceCores * resource.Core, Memory: 64 * resource.GiB}})
+	}
+	for _, j := range r.jobs {
+		if how.quiet {
+			j.submitted = begin.Add(j.submitted.Sub(begin) / 20)
+		}
+		r.runUntil(j.submitted)
+		j.demand = r.Open(j.ask, r.now)
+		r.Offer(j.demand, 0, j.tasks, r.now)
+		if r.schedule(); j.started.IsZero() && !how.quiet {
+			j.asked, j.estimate = r.now, r.forecast()[j.ask.Job].At
+		}
+	}
+	if how.quiet {
+		for id, start := range r.forecast() {
+			r.jobs[id-1].asked, r.jobs[id-1].estimate = r.now, start.At
+		}
+	}
+	for _, j := range r.jobs {
+		for j.started.IsZero() {
+			r.runUntil(r.now.Add(time.Hour))
+		}
+	}
+	return r.jobs
+}
+
+// score counts jobs that waited, and those of them whose estimate was within a fifth of the wait.
+type score struct{ waited, near int }
+
+func (s *score) add(j *tracedJob) {
+	if wait := j.started.Sub(j.asked); !j.asked.IsZero() && wait >= scoredFrom {
+		if s.waited++; !j.estimate.IsZero() && j.estimate.Sub(j.started).Abs() <= wait/5 {
+			s.near++
+		}
+	}
+}
+
+func (s *score) percent() float64 { return 100 * float64(s.near) / float64(max(1, s.waited)) }
+
+// A job that starts before the next is submitted met nothing that the forecast could not know.
+func TestAnEstimateIsCloseIfLimitsAreTrueAndNoJobComesMeanwhile(t *testing.T) {
+	var undisturbed score
+	jobs := trial{leastOfLimit: 1}.replay(traceSeeds[0])
+	for i, next := range jobs[1:] {
+		if jobs[i].started.Before(next.submitted) {
+			undisturbed.add(jobs[i])
+		}
+	}
+	if undisturbed.waited < 20 || undisturbed.percent() < 90 {
+		t.Errorf("%d of %d estimates were within a fifth; want 90%%", undisturbed.near, undisturbed.waited)
+	}
+}
+
+func BenchmarkEstimates(b *testing.B) {
+	for _, how := range []trial{{1, false}, {0.9, false}, {0.5, false}, {1, true}} {
+		b.Run(fmt.Sprintf("%+v", how), func(b *testing.B) {
+			for b.Loop() {
+				var all, short score
+				for _, seed := range traceSeeds {
+					for _, j := range how.replay(seed) {
+						if all.add(j); j.started.Sub(j.asked) < 15*time.Minute {
+							short.add(j)
+						}
+					}
+				}
+				b.ReportMetric(float64(all.waited), "waits")
+				b.ReportMetric(all.percent(), "%-near")
+				b.ReportMetric(short.percent(), "%-near-under-15m")
+			}
+		})
+	}
+}

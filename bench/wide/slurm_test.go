@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rung/rung/bench/measure"
 	"github.com/rung/rung/e2e/harness"
@@ -50,16 +51,23 @@ func BenchmarkSbatch(b *testing.B) {
 func BenchmarkSqueue(b *testing.B) {
 	const jobs = 100_000
 	c := harness.New(b)
-	c.StartRM("")
+	rm := c.StartRM("")
 	api, squeue := c.Client(), slurmCommand(b, c, "squeue")
 	measure.Rate(b, jobs, 64, func(int) error {
 		_, err := api.Start(context.Background(), measure.Job(measure.Stage(1, "true")))
 		return err
 	})
-	took := measure.Latencies(5, func() {
-		if lines := strings.Count(c.Run(squeue()).Stdout, "\n"); lines != 1+jobs {
+	const rounds = 5
+	var own time.Duration
+	before := rm.CPUTime()
+	took := measure.Latencies(rounds, func() {
+		cmd := squeue()
+		if lines := strings.Count(c.Run(cmd).Stdout, "\n"); lines != 1+jobs {
 			b.Fatalf("squeue printed %d lines", lines)
 		}
+		own += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	})
+	measure.Report("squeue's own CPU", measure.Millis(own)/rounds, "ms")
+	measure.Report("the RM's CPU for it", measure.Millis(rm.CPUTime()-before)/rounds, "ms")
 	measure.Report(fmt.Sprintf("squeue of %d jobs", jobs), measure.Median(took), "ms", measure.AtMost(1000))
 }

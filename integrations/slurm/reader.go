@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os/user"
 	"slices"
+	"sort"
 	"strings"
 	"time"
 
@@ -166,6 +167,30 @@ func (s *selection) covers(e *entry, index *uint32) bool {
 	})
 }
 
+// span bounds the indexes of an array that the command line names, so that one task is found without reading them all.
+func (s *selection) span(e *entry) (from, to uint32) {
+	count := e.array.count()
+	before := func(id uint32) uint32 {
+		return uint32(sort.Search(int(count), func(index int) bool { return e.array.id(uint32(index)) >= id }))
+	}
+	from = count
+	for _, t := range s.targets {
+		switch {
+		case t.job != e.Id:
+		case t.index != nil:
+			from, to = min(from, *t.index), max(to, min(*t.index+1, count))
+		case t.ids != nil:
+			from, to = min(from, before(t.ids[0].first)), max(to, before(t.ids[len(t.ids)-1].last+1))
+		default:
+			return 0, count
+		}
+	}
+	if len(s.targets) == 0 {
+		return 0, count
+	}
+	return from, max(from, to)
+}
+
 func (e *entry) arrayRows(s *selection) (rows []*row) {
 	idle := map[api.State]*row{}
 	add := func(task *api.Task) {
@@ -180,13 +205,14 @@ func (e *entry) arrayRows(s *selection) (rows []*row) {
 			}
 		}
 	}
+	from, to := s.span(e)
 	if e.State == api.State_STATE_PENDING && e.Tasks.Pending == e.Tasks.Total() {
-		for index := range e.array.count() {
+		for index := from; index < to; index++ {
 			add(&api.Task{Index: index, State: api.State_STATE_PENDING})
 		}
 		return rows
 	}
-	filter := &api.ListTasksRequest{Job: e.Id, Stage: jobspec.MainName}
+	filter := &api.ListTasksRequest{Job: e.Id, Stage: jobspec.MainName, From: from, Limit: to - from}
 	if s.since.IsZero() {
 		filter.States = unfinished
 	}
@@ -194,9 +220,11 @@ func (e *entry) arrayRows(s *selection) (rows []*row) {
 		if status.Code(err) == codes.NotFound { // Their records were removed for room, so the job stands for them.
 			e.array = nil
 			return []*row{{entry: e}}
-		} else if e.keep(err); err == nil {
-			add(task)
 		}
+		if e.keep(err); err != nil || task.Index >= to {
+			break
+		}
+		add(task)
 	}
 	return rows
 }

@@ -158,6 +158,7 @@ func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
 	flags.StringVar(&f.cleanup, "cleanup", "", "run this shell `COMMAND` last, however the job ends")
 	flags.StringVar(&f.spec.Name, "name", "", "the job's `NAME`")
 	flags.StringVar(&f.spec.Queue, "queue", "", "submit to the queue `NAME`")
+	flags.StringVar(&f.spec.Project, "project", "", "charge the job's usage to the project `NAME`")
 	flags.Int32Var(&f.spec.Priority, "priority", 0, "go before your jobs with a lower `N`")
 	flags.Func("after", "begin only when `JOB` has succeeded; or end:JOB, failure:JOB, start:JOB, task:JOB", func(text string) error {
 		for entry := range strings.SplitSeq(text, ",") {
@@ -264,6 +265,7 @@ func (f *jobFlags) finish(s *client.Submission) error {
 		return err
 	}
 	spec.Name, spec.Queue = cmp.Or(f.spec.Name, spec.Name), cmp.Or(f.spec.Queue, spec.Queue)
+	spec.Project = cmp.Or(f.spec.Project, spec.Project)
 	spec.After, spec.Depends = append(spec.After, f.spec.After...), append(spec.Depends, f.spec.Depends...)
 	spec.Notify, spec.Singleton = spec.Notify || f.spec.Notify, spec.Singleton || f.spec.Singleton
 	spec.Hold = spec.Hold || f.spec.Hold

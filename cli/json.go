@@ -23,6 +23,7 @@ type jobJSON struct {
 	Name        string            `json:"name"`
 	User        string            `json:"user"`
 	Queue       string            `json:"queue"`
+	Project     string            `json:"project,omitempty"`
 	State       string            `json:"state"`
 	Reason      string            `json:"reason"`
 	SubmittedAt timeJSON          `json:"submitted_at"`
@@ -40,7 +41,7 @@ type jobJSON struct {
 
 func jobToJSON(job *api.Job) jobJSON {
 	return jobJSON{
-		job.Id, job.Name, job.User, job.Queue, job.State.Word(), job.Reason,
+		job.Id, job.Name, job.User, job.Queue, job.Project, job.State.Word(), job.Reason,
 		timeToJSON(job.SubmittedAt), timeToJSON(job.StartedAt), timeToJSON(job.EndedAt),
 		countsToJSON(job.Tasks), usageToJSON(job.Usage), mapped(job.Stages, stageToJSON), job.Annotations,
 		timeToJSON(job.FetchedAt), mapped(job.Lost, api.Loss.Word), holdToJSON(job.Hold), timeToJSON(job.FrontAt),

@@ -29,6 +29,7 @@ type jobFile struct {
 	Stages       []stageFile       `yaml:"stages" doc:"Arrays of tasks. Each begins when the one before has succeeded."`
 	Cleanup      *stageFile        `yaml:"cleanup" doc:"One task that runs last, however the job ended."`
 	Queue        string            `yaml:"queue" doc:"The queue whose share the job uses."`
+	Project      string            `yaml:"project" doc:"What the job's usage is charged to."`
 	Priority     int32             `yaml:"priority" doc:"Orders the job among your others. Higher goes first."`
 	After        []dependency      `yaml:"after" doc:"Jobs that must succeed before this one begins. end:JOB, failure:JOB, start:JOB and task:JOB wait for other events."`
 	Hold         bool              `yaml:"hold" doc:"The job starts only when it is released."`
@@ -83,7 +84,7 @@ func Load(name string) (*Submission, error) {
 	}
 	s := NewSubmission(&api.JobSpec{
 		Name:  cmp.Or(file.Name, nameOf(name)),
-		Queue: file.Queue, Priority: file.Priority, Hold: file.Hold, Notify: file.Notify, Singleton: file.Singleton,
+		Queue: file.Queue, Project: file.Project, Priority: file.Priority, Hold: file.Hold, Notify: file.Notify, Singleton: file.Singleton,
 	})
 	s.source, s.dir = source, filepath.Dir(name)
 	for i, text := range file.After {

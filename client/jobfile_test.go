@@ -48,6 +48,7 @@ env: {A: shared, B: shared}
 mounts: [/data]
 queue: research
 priority: -3
+project: p
 after: [end:9, 4, 5]
 notify: true
 hold: true

@@ -179,6 +179,7 @@ func Normalize(job *api.JobSpec) error {
 	}
 	c.at("name").text("the job's name", job.Name, MaxNameBytes)
 	c.at("queue").text("the queue's name", job.Queue, MaxNameBytes)
+	c.at("project").text("the project's name", job.Project, MaxNameBytes)
 	inRange(c, "priority", job.Priority, -MaxPriority, MaxPriority)
 	checkAfter(c, job)
 	loneMaster := len(job.Stages) == 1 && job.Stages[0].Master

@@ -73,6 +73,7 @@ func (c *Cluster) tick() {
 	c.checkNodes(late)
 	c.cancelAbandoned(late)
 	c.blacklist.Tick(c.now)
+	c.countRunning()
 	for _, item := range c.out.lazy {
 		// A task or job that has ended since was stored then.
 		if item.hot() {

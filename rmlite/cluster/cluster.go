@@ -52,7 +52,7 @@ type Cluster struct {
 	epoch    uint64
 	identity *record.Identity
 	counters counters
-	usage    hourOfUsage
+	usage    usage
 
 	jobs       *btree.BTreeG[*job]
 	users      map[string]*user

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rung/rung/api"
-	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/rmlite/blacklist"
 	"github.com/rung/rung/rmlite/record"
 )
@@ -45,6 +44,7 @@ func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
 	wait := &c.waits[api.LaneOf(s.Summary.Kind, s.spec)]
 	*wait += (began.Sub(t.due) - *wait) / 8
 	c.out.lazy = append(c.out.lazy, t)
+	c.countLateStart(t)
 	c.markRunning(s, at)
 }
 
@@ -65,6 +65,7 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 	if stopping == "" && result.Cause != api.Cause_CAUSE_NOT_STARTED {
 		c.sched.Judged(t.slot, !result.Succeeded())
 	}
+	c.countEnd(t, result.Usage)
 	c.release(t)
 	t.Stopping = ""
 	t.discount(result)
@@ -81,12 +82,10 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 		result.Reason = stopping
 	}
 	attempt.Result = result
-	used := charge(result.Usage, t.size())
-	s.Summary.Usage = api.SumUsage(s.Summary.Usage, used)
+	s.Summary.Usage = api.SumUsage(s.Summary.Usage, charge(result.Usage, t.size()))
 	if result.LogCut && result.Succeeded() {
 		s.Summary.CutLogs++
 	}
-	c.tally(s.job, 0, used)
 	c.saveTask(t)
 
 	switch {
@@ -288,17 +287,4 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 // verdict is a result that the RM gives an attempt when its node cannot.
 func (c *Cluster) verdict(cause api.Cause, reason string) *api.Result {
 	return &api.Result{Cause: cause, ExitCode: api.NoExitCode, Reason: reason, EndedAt: timestamppb.New(c.now)}
-}
-
-// charge adds to what an attempt used the room that it held meanwhile.
-func charge(used *api.Usage, size *api.Room) *api.Usage {
-	if used == nil {
-		return nil
-	}
-	seconds := used.WallTime.AsDuration().Seconds()
-	return &api.Usage{
-		CpuTime: used.CpuTime, ThrottledTime: used.ThrottledTime, WallTime: used.WallTime, PeakMemoryBytes: used.PeakMemoryBytes,
-		CoreSeconds:       seconds * float64(size.Millicores) / float64(resource.Core),
-		MemoryByteSeconds: seconds * float64(size.MemoryBytes),
-	}
 }

@@ -42,7 +42,7 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	if err != nil {
 		return nil, &jobspec.Fault{Path: []string{"queue"}, Message: err.Error()}
 	}
-	if err := c.checkUser(in.User, spec); err != nil {
+	if err := cmp.Or(c.checkUser(in.User, spec), c.checkProject(in.User, spec.Project)); err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(c.checkAfter(spec, spec.Dependencies(), in.Ended), c.checkCanBegin(spec.After, in.Ended)); err != nil {
@@ -64,13 +64,13 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	c.counters.Job = max(c.counters.Job, id)
 	c.save(c.counters)
 	parts.Job = &record.Job{RequestId: in.RequestID, WaitsFor: jobsOf(spec.Dependencies()), Summary: &api.Job{
-		Id: id, Name: spec.Name, User: in.User, Queue: queue, State: pending, SubmittedAt: timestamppb.New(at),
+		Id: id, Name: spec.Name, User: in.User, Queue: queue, Project: spec.Project, State: pending, SubmittedAt: timestamppb.New(at),
 		Annotations: spec.Annotations,
 	}}
 	c.write(store.Op{Key: record.RequestKey(in.User, in.RequestID), Value: []byte(record.Number(id))})
 	parts.Job.RegistryLogins, spec.RegistryLogins = spec.RegistryLogins, nil
 	j := c.admit(parts)
-	c.tally(j, 1, nil)
+	c.countJob(j)
 	c.start(j, in.Ended)
 	return &api.SubmitReply{Job: j.id, Notes: c.notes(j)}, nil
 }

@@ -15,11 +15,11 @@ import (
 // Day is the period into which old hours of usage are merged.
 const Day = 24 * time.Hour
 
-// sums adds up rows by user and queue.
-type sums map[[2]string]*api.UsageRow
+// sums adds up rows by user, queue and project.
+type sums map[[3]string]*api.UsageRow
 
 func (s sums) add(row *api.UsageRow) *api.UsageRow {
-	owner := [2]string{row.User, row.Queue}
+	owner := [3]string{row.User, row.Queue, row.Project}
 	sum := s[owner]
 	if sum == nil {
 		s[owner] = row
@@ -40,24 +40,30 @@ func (h History) usageRows(ctx context.Context, from time.Time, visit func(key s
 }
 
 // Usage sums the periods that start between the hour of the request's since, and its until.
-func (h History) Usage(ctx context.Context, request *api.UsageRequest) ([]*api.UsageRow, error) {
-	total := sums{}
-	err := h.usageRows(ctx, request.Since.AsTime().Truncate(time.Hour), func(key string, row *api.UsageRow) bool {
-		if request.Until != nil && !record.UsageStart(key).Before(request.Until.AsTime()) {
+// The rows in recent take the place of any that are stored under their keys.
+func (h History) Usage(ctx context.Context, request *api.UsageRequest, recent map[string]*api.UsageRow) ([]*api.UsageRow, error) {
+	total, since := sums{}, request.Since.AsTime().Truncate(time.Hour)
+	add := func(key string, row *api.UsageRow) (more bool) {
+		start := record.UsageStart(key)
+		if request.Until != nil && !start.Before(request.Until.AsTime()) {
 			return false
 		}
-		if request.User == "" || request.User == row.User {
+		if !start.Before(since) && cmp.Or(request.User, row.User) == row.User && cmp.Or(request.Project, row.Project) == row.Project {
 			total.add(row)
 		}
 		return true
-	})
+	}
+	err := h.usageRows(ctx, since, func(key string, row *api.UsageRow) bool { return recent[key] != nil || add(key, row) })
+	for key, row := range recent {
+		add(key, row)
+	}
 	return slices.SortedFunc(maps.Values(total), func(a, b *api.UsageRow) int {
-		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Queue, b.Queue))
+		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Project, b.Project))
 	}), err
 }
 
 // MergeDay finds the first day with usage from a midnight on. If that ended before a time, it returns the day's end
-// and the commits that leave it one row for each user and queue. Every sum is the same after each of them.
+// and the commits that leave it one row for each user, queue and project. Every sum is the same after each of them.
 func (h History) MergeDay(ctx context.Context, from, before time.Time) (end time.Time, commits [][]store.Op, err error) {
 	total, keys := sums{}, map[*api.UsageRow][]string{}
 	err = h.usageRows(ctx, from, func(key string, row *api.UsageRow) bool {

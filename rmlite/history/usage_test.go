@@ -34,7 +34,7 @@ func TestMergingHoursIntoDaysChangesNoSum(t *testing.T) {
 	check(t, st.Commit(t.Context(), ops))
 	wantSum := func(since, until time.Duration, jobs uint64) {
 		t.Helper()
-		rows, err := h.Usage(t.Context(), &api.UsageRequest{Since: timestamppb.New(first.Add(since)), Until: timestamppb.New(first.Add(until))})
+		rows, err := h.Usage(t.Context(), &api.UsageRequest{Since: timestamppb.New(first.Add(since)), Until: timestamppb.New(first.Add(until))}, nil)
 		check(t, err)
 		if !slices.EqualFunc(rows, []string{"ada", "bo"}, func(row *api.UsageRow, user string) bool {
 			return row.User == user && row.Jobs == jobs && row.Usage.CoreSeconds == 2*float64(jobs)

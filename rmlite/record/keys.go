@@ -55,7 +55,7 @@ func UsageFrom(start time.Time) string { return Usage + Number(uint64(max(start.
 
 // UsageKey holds what one term counted in a period. Each term has rows of its own, so that none reads before it writes.
 func UsageKey(start time.Time, cluster uint32, epoch uint64, row *api.UsageRow) string {
-	return UsageFrom(start) + Index(cluster) + Number(epoch) + row.GetUser() + "\x00" + row.GetQueue()
+	return UsageFrom(start) + Index(cluster) + Number(epoch) + row.GetUser() + "\x00" + row.GetQueue() + "\x00" + row.GetProject()
 }
 
 // UsageStart is the start of the period of a UsageKey.
@@ -98,7 +98,7 @@ func StageTasks(job uint64, stage uint32) string { return JobTasks(job) + Index(
 func RequestKey(user, request string) string { return "request/" + user + "\x00" + request }
 
 // ByUser is the prefix of an index of finished jobs. The keys of every index end with the job's Number.
-func ByUser(user string) string { return "by-user/" + user + "\x00" }
+func ByUser(user string) string { return Users + user + "\x00" }
 
 // ByName is the prefix of an index of finished jobs.
 func ByName(name string) string { return "by-name/" + name + "\x00" }

@@ -1,25 +1,25 @@
 package retention
 
 import (
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/rmlite/auth"
 	"github.com/rung/rung/rmlite/history"
 	"github.com/rung/rung/rmlite/internal/rmtest"
 )
 
 func TestTheHistoryThatGoesIsThatOfWhoeverHoldsMost(t *testing.T) {
-	for name, flood := range map[string]struct{ jobs, commandBytes int }{"many jobs": {60, 1}, "large jobs": {3, 30_000}} {
+	for name, flood := range map[string]struct{ jobs, commandBytes int }{"many jobs": {30, 1}, "large jobs": {3, 30_000}} {
 		t.Run(name, func(t *testing.T) {
 			s := newScene(t)
 			finish := func(who auth.Caller, commandBytes int) uint64 {
 				spec := rmtest.Spec()
 				spec.Stages[0].Command = []string{strings.Repeat("x", commandBytes)}
 				job := s.Submit(who, spec)
-				s.node.Finish("", 1)
+				s.node.End(s.node.Take(), &api.Result{Cause: api.Cause_CAUSE_EXITED})
 				return job
 			}
 			var modest []uint64
@@ -36,14 +36,11 @@ func TestTheHistoryThatGoesIsThatOfWhoeverHoldsMost(t *testing.T) {
 			for user, excess := range excessRecords(held, held["ann"].bytes/2) {
 				s.Must(keeper.makeRoom(t.Context(), rules, rules.forRecords(user, excess, held[user], s.later()), s.later()))
 			}
-			left := kept(s.Term)
-			if len(left) >= len(modest)+flood.jobs {
-				t.Errorf("all %d jobs are left", len(left))
+			left, err := keeper.recordsByUser(t.Context())
+			if s.Must(err); left["ann"].bytes > held["ann"].bytes*3/5 || left["bob"] != held["bob"] {
+				t.Errorf("of %v, %v is left", held, left)
 			}
 			for _, job := range modest {
-				if !slices.Contains(left, job) {
-					t.Fatalf("bob's job %d went", job)
-				}
 				s.wantLost(job)
 			}
 		})

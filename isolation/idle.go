@@ -12,7 +12,8 @@ func (h *Host) EndIdle() {
 	go func() {
 		defer close(gone)
 		for _, sb := range ended {
-			_ = sb.process.wait() // It fails only for an init that has been cleared away.
+			// The wait fails only for an init that has been cleared away.
+			sb.anchor.drop(sb.process.wait() == nil)
 		}
 	}()
 	select {

@@ -22,6 +22,8 @@ const (
 
 // pool knows every sandbox whose init lives, and which of them wait for an attempt.
 type pool struct {
+	regulars regulars
+
 	mu sync.Mutex
 	// all is false for a sandbox that is withdrawn.
 	all map[*sandbox]bool

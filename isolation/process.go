@@ -26,11 +26,14 @@ type identity struct {
 }
 
 // initProcess is a sandbox's init, held by a pidfd. Waiting for it takes no thread.
-type initProcess struct{ pidfd *os.File }
+type initProcess struct {
+	pid   int
+	pidfd *os.File
+}
 
-func holdProcess(pidfd int) (initProcess, error) {
+func holdProcess(pid, pidfd int) (initProcess, error) {
 	err := unix.SetNonblock(pidfd, true)
-	return initProcess{os.NewFile(uintptr(pidfd), "pidfd")}, err
+	return initProcess{pid, os.NewFile(uintptr(pidfd), "pidfd")}, err
 }
 
 func startTime(pid int) (string, error) {
@@ -84,7 +87,7 @@ func findInit(dir, boot string) (initProcess, bool) {
 		return initProcess{}, false
 	}
 	// The check comes after the open, so it is of the process that is now held.
-	process, err := holdProcess(pidfd)
+	process, err := holdProcess(id.PID, pidfd)
 	if start, startErr := startTime(id.PID); err != nil || startErr != nil || start != id.Start {
 		process.close()
 		return initProcess{}, false

@@ -17,6 +17,7 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/tasklog"
 	"github.com/rung/rung/internal/testenv"
+	"github.com/rung/rung/isolation/internal/wire"
 )
 
 func ofUser(user string, spec Spec) Spec {
@@ -176,6 +177,7 @@ func TestADescriptorThatAJobPassedOutShowsNothingOfTheUsersNextJob(t *testing.T)
 		must(t, err)
 		defer listener.Close()
 		token := rand.Text()
+		r.pass(in(ofUser("ann", command("true"))))
 		for _, dir := range []string{"/", "/proc", WorkDir, OutDir, TempDir, "/dev/shm", "/dev/mqueue"} {
 			r.pass(in(ofUser("ann", selfSpec(t, "pass", name, dir))))
 			held := receiveDirectory(t, listener)
@@ -198,6 +200,69 @@ func TestADescriptorThatAJobPassedOutShowsNothingOfTheUsersNextJob(t *testing.T)
 	})
 }
 
+func TestAClosedPathStaysClosedToADescriptorThatOutlivesItsSandbox(t *testing.T) {
+	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
+		dir, name := mkdir(t, t.TempDir(), 0o755), "@rung-test-"+rand.Text()
+		write(t, dir+"/open", "", 0o644)
+		write(t, mkdir(t, dir+"/closed", 0o755)+"/secret", "", 0o644)
+		listener, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
+		must(t, err)
+		defer listener.Close()
+		passing := func(user string, then ...string) Spec {
+			spec := in(ofUser(user, selfSpec(t, "pass", name, dir)))
+			spec.Argv = append(then, spec.Argv...)
+			spec.Mounts, spec.Rules = []Mount{{Path: dir}}, []Rule{{Path: dir + "/closed"}}
+			return spec
+		}
+		expectClosed := func(after string) {
+			held := receiveDirectory(t, listener)
+			defer unix.Close(held)
+			if unix.Faccessat(held, "open", 0, 0) != nil || unix.Faccessat(held, "closed/secret", 0, 0) == nil {
+				t.Errorf("after %s, the descriptor is dead or leads to the closed path", after)
+			}
+		}
+		r.pass(passing(""))
+		expectClosed("init was killed")
+
+		r.pass(in(ofUser("ann", command("true"))))
+		r.pass(passing("ann"))
+		expectClosed("the sandbox was rebuilt")
+
+		lasting := func() *Attempt { return r.ready(passing("", "sh", "-c", `"$@"; echo ready; exec sleep 1000`, "sh")) }
+		lasting()
+		must(t, r.Close())
+		adopted := r.reopen().Attempts[0]
+		adopted.Kill("seen")
+		r.wait(adopted)
+		must(t, adopted.Forget())
+		r.settled(adopted)
+		expectClosed("a restart")
+
+		alone := lasting()
+		must(t, r.Close())
+		alone.group().Kill()
+		testenv.Eventually(t, "init to exit", func() bool { return exists(alone.sandbox.dir() + "/" + wire.Retired) })
+		expectClosed("init exited without an agent")
+	})
+}
+
+func TestOnlyAnOwnerWhoCameAMomentAgoIsARegular(t *testing.T) {
+	var known regulars
+	began := time.Now()
+	for _, step := range []struct {
+		owner string
+		at    time.Duration
+		want  bool
+	}{
+		{"ann", 0, false}, {"bob", 0, false}, {"ann", 1, true}, {"", 1, false}, {"", 1, false},
+		{"ann", idleLife + 1, true}, {"ann", 2*idleLife + 2, true}, {"bob", 2*idleLife + 2, false}, {"ann", time.Hour, false},
+	} {
+		if got := known.arrive(step.owner, began.Add(step.at)); got != step.want {
+			t.Errorf("%+v: got %v", step, got)
+		}
+	}
+}
+
 // globFrom looks from an open directory. The way to its parents is left to the kernel.
 func globFrom(dir int, way, pattern string) []string {
 	top, err := unix.Openat(dir, "."+way, unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -211,7 +276,8 @@ func globFrom(dir int, way, pattern string) []string {
 
 func TestAFurtherCommandSharesItsTasksIPCInARebuiltSandbox(t *testing.T) {
 	r := newRig(t)
-	r.pass(ofUser("ann", command("true")))
+	trivial := func() Spec { return ofUser("ann", command("true")) }
+	r.inTurn(trivial, trivial)
 	a := r.ready(ofUser("ann", shell("ipcmk -Q >/dev/null; echo ready; exec sleep 1000")))
 	p, err := a.Exec(r.ctx(), ExecSpec{Argv: []string{"grep", "-c", ".", "/proc/sysvipc/msg"}, Hostname: "other"})
 	must(t, err)

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -166,6 +168,9 @@ func (h *Host) reconnect(a *Attempt) error {
 		var err error
 		if sb.conn, err = wire.Dial(sb.dir(), wire.Hello{}); err == nil {
 			a.sandbox = sb
+			if unix.Access(filepath.Join(sb.dir(), wire.Anchor), unix.F_OK) == nil {
+				sb.holdAnchor()
+			}
 			a.watchTimeLimit()
 			sb.run()
 			return nil

@@ -20,7 +20,7 @@ func (sb *sandbox) recycle(result wire.Result) {
 		}
 	case again:
 		sb.host.tasks.Go(func() { sb.recycle(wire.Result{Reusable: sb.scrub() == nil}) })
-	case result.Rebuildable && sb.fit.owner != "":
+	case result.Rebuildable && sb.regular:
 		sb.host.tasks.Go(sb.rebuild)
 	default:
 		sb.vacate()
@@ -61,8 +61,11 @@ func (sb *sandbox) replaceDirs() error {
 			return err
 		}
 	}
-	if err := h.clearGroups(sb.id); err != nil {
-		return err
+	// Init has removed the cgroup, unless it expected another attempt of the job.
+	if sb.fit.view != "" {
+		if err := h.clearGroups(sb.id); err != nil {
+			return err
+		}
 	}
 	if err := os.Rename(sb.dir(), h.dirs.sandbox(id)); err != nil {
 		return err

@@ -14,7 +14,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
-	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -26,6 +25,7 @@ type sandbox struct {
 	conn    *wire.Conn
 	// account is who all of its attempts run as. An adopted sandbox, which takes no further one, has none.
 	account wire.Account
+	anchor  anchor
 
 	// These belong to whoever has taken the sandbox from the pool, and otherwise to the pool.
 	id         string
@@ -35,6 +35,8 @@ type sandbox struct {
 	// fenced says that init is in its own groups for cores and devices, on cgroup v1.
 	fenced bool
 	expiry *time.Timer
+	// regular says that its owner is likely to send another job soon.
+	regular bool
 	// limit is the hard one on the disk, if the sandbox hasQuota.
 	limit    resource.Bytes
 	hasQuota bool
@@ -94,7 +96,7 @@ func (sb *sandbox) create() error {
 	if err != nil {
 		return fmt.Errorf("start %s: %w", h.cfg.InitPath, err)
 	}
-	if sb.process, err = holdProcess(pidfd); err == nil {
+	if sb.process, err = holdProcess(pid, pidfd); err == nil {
 		err = saveIdentity(dir, pid, h.boot)
 	}
 	if err != nil {
@@ -186,6 +188,7 @@ func (sb *sandbox) watch() {
 	defer sb.process.close()
 	defer sb.host.pool.drop(sb)
 	defer sb.host.fences.tidy()
+	defer sb.anchor.drop(false)
 	for {
 		event, err := wire.Receive[wire.Event](sb.conn)
 		if err != nil {
@@ -212,6 +215,7 @@ func (sb *sandbox) watch() {
 	if sb.process.kill(); sb.process.wait() != nil {
 		return
 	}
+	sb.anchor.drop(true)
 	sb.mu.Lock()
 	sb.gone, a = true, sb.attempt
 	sb.mu.Unlock()
@@ -284,9 +288,5 @@ func (h *Host) removeSandbox(id string) {
 }
 
 func (h *Host) clearGroups(id string) error {
-	var err error
-	for _, parent := range []cgroup.Group{h.node.pool(false), h.node.pool(true), h.node.inits()} {
-		err = errors.Join(err, clearGroup(parent.Child(id)))
-	}
-	return err
+	return errors.Join(clearGroup(h.node.pool(false).Child(id)), clearGroup(h.node.pool(true).Child(id)))
 }

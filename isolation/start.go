@@ -49,6 +49,10 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 			sb.files[file.Name] = true
 		}
 	}
+	sb.regular = h.pool.regulars.arrive(fit.owner, a.record.Launched)
+	if len(spec.Rules) > 0 {
+		sb.holdAnchor()
+	}
 	if spec.Last {
 		sb.fit.view = ""
 	}

@@ -67,7 +67,11 @@ func serve() error {
 	controls <- conn
 	go s.acceptAll(listener, controls)
 	go s.serveControls(controls)
-	if s.loop(); s.unsaved != nil {
+	s.loop()
+	if s.sandbox != nil && s.sandbox.anchored {
+		complain("take the sandbox's mounts away", s.sandbox.unmountRoot())
+	}
+	if s.unsaved != nil {
 		return nil
 	}
 	return os.WriteFile(wire.Retired, nil, 0o600)

@@ -3,6 +3,7 @@ package pid1
 import (
 	"errors"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -30,8 +31,9 @@ func (s *server) show(view wire.View) {
 // rebuild replaces the sandbox. Of all that a task could see, only the PID namespace stays.
 func (s *server) rebuild() {
 	last := s.sandbox
-	if err := errors.Join(last.unmountProc(), last.dismantle()); err != nil {
-		os.Exit(0) // Init holds no attempt, and the agent clears up after it.
+	// Init holds no attempt, so it can simply exit. The agent clears up after it.
+	if errors.Join(last.unmountProc(), last.dismantle()) != nil {
+		os.Exit(0)
 	}
 	s.sandbox, s.groups = nil, groups{}
 	s.tell(wire.Event{Rebuilt: true})
@@ -56,14 +58,35 @@ func (sb *sandbox) deviceOfProc() uint64 {
 	return id.device
 }
 
-// dismantle takes a sandbox that holds no process out of init's mount namespace. Its mounts part from each other, so a
-// descriptor for one of them leads to no other, and to nothing of the next sandbox's.
-func (sb *sandbox) dismantle() (err error) {
+// anchor moves the sandbox's root to wire.Anchor.
+func (sb *sandbox) anchor() error {
+	if err := os.Mkdir(wire.Anchor, 0o700); err != nil {
+		return err
+	}
+	sb.anchored = true
+	return pathError("mount", wire.Anchor, unix.MoveMount(sb.root, "", unix.AT_FDCWD, wire.Anchor, unix.MOVE_MOUNT_F_EMPTY_PATH))
+}
+
+// unmountRoot leaves a descriptor for one of the sandbox's mounts with no way to anything of the next sandbox's.
+func (sb *sandbox) unmountRoot() error {
+	if !sb.anchored {
+		return detach(wire.FDPath(sb.root))
+	}
+	point, err := filepath.Abs(wire.Anchor)
+	if err != nil {
+		return err
+	}
+	return sb.withMirror(func(m *mirror) error { return m.onHost(func() error { return os.Remove(point) }) })
+}
+
+// dismantle takes a sandbox that holds no process out of init's mount namespace.
+func (sb *sandbox) dismantle() error {
+	err := sb.unmountRoot()
 	if sb.mirror != nil {
-		err = sb.mirror.close()
+		err = errors.Join(err, sb.mirror.close())
 	}
 	close(sb.launcher.work)
-	err = errors.Join(err, detach(wire.FDPath(sb.root)), unix.Close(sb.root))
+	err = errors.Join(err, unix.Close(sb.root))
 	// A job may have had a path mounted over the root itself.
 	if point, _ := resolve(unix.AT_FDCWD, sb.Root, 0, 0); point >= 0 {
 		defer unix.Close(point)

@@ -44,6 +44,8 @@ type sandbox struct {
 	ownIPC bool
 	// procDevice tells the sandbox's own /proc from anything that is mounted over it.
 	procDevice uint64
+	// anchored says that the root is mounted on wire.Anchor.
+	anchored bool
 	// layer is nil unless the root is an image.
 	layer *layer
 
@@ -175,6 +177,9 @@ func (sb *sandbox) showView() error {
 		return err
 	}
 	if len(view.Rules) > 0 {
+		if err := sb.anchor(); err != nil {
+			return err
+		}
 		go sb.mirror.keepClosed()
 	}
 	if len(view.Mounts) > 0 {

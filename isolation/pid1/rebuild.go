@@ -42,22 +42,6 @@ func (s *server) rebuild() {
 	}
 }
 
-// unmountProc fails if anything still refers to the sandbox's /proc. A task may have passed a descriptor for it to
-// a process outside, which would show that process the next job's tasks, with their files and their token.
-func (sb *sandbox) unmountProc() error {
-	if sb.deviceOfProc() != sb.procDevice {
-		return errors.New("something is mounted over /proc")
-	}
-	proc := wire.FDPath(sb.root) + "/proc"
-	_ = unix.Unmount(proc+"/keys", unix.MNT_DETACH) // Not every kernel has it. If it stays, the next call fails.
-	return unix.Unmount(proc, 0)
-}
-
-func (sb *sandbox) deviceOfProc() uint64 {
-	id, _ := identify(sb.proc())
-	return id.device
-}
-
 // anchor moves the sandbox's root to wire.Anchor.
 func (sb *sandbox) anchor() error {
 	if err := os.Mkdir(wire.Anchor, 0o700); err != nil {
@@ -86,7 +70,7 @@ func (sb *sandbox) dismantle() error {
 		err = errors.Join(err, sb.mirror.close())
 	}
 	close(sb.launcher.work)
-	err = errors.Join(err, unix.Close(sb.root))
+	err = errors.Join(err, unix.Close(sb.root), unix.Close(sb.underProc))
 	// A job may have had a path mounted over the root itself.
 	if point, _ := resolve(unix.AT_FDCWD, sb.Root, 0, 0); point >= 0 {
 		defer unix.Close(point)

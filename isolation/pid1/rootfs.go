@@ -56,17 +56,18 @@ func (sb *sandbox) hide(dir string) error {
 // smallAndRoots is a tmpfs in which a task can write nothing.
 const smallAndRoots = "mode=755,size=32m"
 
+const inert = unix.MS_NODEV | unix.MS_NOEXEC
+
 // furnish gives a root the parts that every sandbox has of its own. It hides run, which holds wire.TaskDir.
 func (sb *sandbox) furnish(run string) error {
-	const inert = unix.MS_NODEV | unix.MS_NOEXEC
+	if err := sb.mountProc(); err != nil {
+		return err
+	}
 	for _, m := range []struct {
 		kind, target string
 		flags        uintptr
 		options      string
 	}{
-		// This keeps the host's /proc covered while the sandbox's is being unmounted.
-		{"tmpfs", "/proc", inert, smallAndRoots},
-		{"proc", "/proc", inert, "hidepid=invisible"},
 		{"tmpfs", run, inert, smallAndRoots},
 		{"tmpfs", "/dev", unix.MS_NOEXEC, smallAndRoots},
 		{"devpts", "/dev/pts", unix.MS_NOEXEC, "ptmxmode=666,mode=620,max=256"},
@@ -78,8 +79,7 @@ func (sb *sandbox) furnish(run string) error {
 			return err
 		}
 	}
-	sb.procDevice = sb.deviceOfProc()
-	err := errors.Join(sb.makeDevices(), sb.maskKeys(), sb.listAccount(), sb.bind(wire.Task, wire.TaskDir, noDevices))
+	err := errors.Join(sb.makeDevices(), sb.listAccount(), sb.bind(wire.Task, wire.TaskDir, noDevices))
 	if err != nil || sb.Shared == "" {
 		return err
 	}
@@ -117,14 +117,6 @@ func (sb *sandbox) makeDevices() error {
 		err = errors.Join(err, pathError("symlink", name, unix.Symlinkat(target, dev, name)))
 	}
 	return err
-}
-
-// maskKeys hides the kernel's keyrings, which belong to the account and not to a namespace.
-func (sb *sandbox) maskKeys() error {
-	if !exists("/proc/keys") {
-		return nil
-	}
-	return sb.bind("/dev/null", "/proc/keys", readOnly)
 }
 
 // keepResolver brings back the part of /run that /etc/resolv.conf points into. It shows the directory

@@ -42,7 +42,8 @@ type sandbox struct {
 	launcher launcher
 	// ownIPC says that the launcher's thread has an IPC namespace apart from the rest of init.
 	ownIPC bool
-	// procDevice tells the sandbox's own /proc from anything that is mounted over it.
+	// underProc is the empty directory that /proc is mounted on. procDevice tells /proc from anything over it.
+	underProc  int
 	procDevice uint64
 	// anchored says that the root is mounted on wire.Anchor.
 	anchored bool

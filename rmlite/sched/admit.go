@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -26,7 +27,7 @@ func (s *Scheduler) CouldFit(ask Ask) error {
 	for _, n := range s.nodes {
 		total = total.Add(n.Room)
 		if wanted.metBy(n) {
-			fit := n.Room.Holds(ask.Size)
+			fit := (&shape{size: ask.Size, apart: ask.Apart}).heldBy(n.Room)
 			if ask.Lane == lane.Cleanup && lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) {
 				fit++
 			}
@@ -44,6 +45,8 @@ func (s *Scheduler) CouldFit(ask Ask) error {
 	case places < members && slices.Contains(slices.Collect(maps.Values(budget)), byPorts):
 		return fmt.Errorf("is a gang of %d tasks with %s each; the RM's `ports` range of %d for each host serves %d",
 			members, plural.Count(ask.Ports, "port"), s.ports, places)
+	case places < members && ask.Apart:
+		return fmt.Errorf("needs %d separate nodes with %s each; %d of those that it may use have that", members, ask.Size, places)
 	case places < members:
 		return fmt.Errorf("is a gang of %d tasks of %s; the nodes that it may use have room for %d", members, ask.Size, places)
 	}
@@ -102,6 +105,8 @@ func (s *Scheduler) whyNoNode(wanted needs, size resource.Room) error {
 	switch {
 	case noneLeft(wanted.allows):
 		return fmt.Errorf("asks for node %q, which is not in the cluster; `rung nodes` lists them", wanted.pin)
+	case noneLeft(wanted.accepts):
+		return errors.New("avoids every node that it could use; avoid fewer")
 	case noneLeft(wanted.within.uses):
 		return fmt.Errorf("is in queue %q, which keeps to its own nodes, and none of those is in the cluster and open to it; `rung queues` names them",
 			wanted.within.Name)

@@ -141,7 +141,7 @@ type search struct {
 
 // try reports whether the node could take the task.
 func (f *search) try(n *node) bool {
-	if f.s.places(f.d.class, n) == 0 || !f.s.welcome(f.d, n) {
+	if f.s.places(f.d.class, n) == 0 || f.d.taken[n] || !f.s.welcome(f.d, n) {
 		return false
 	}
 	if cost := f.s.cost(f.d, n); f.best == nil || cost < f.cost {

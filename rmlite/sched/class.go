@@ -17,6 +17,7 @@ type shape struct {
 	queue       *queue
 	lane        lane.Lane
 	gang        int
+	apart       bool
 	ports       int
 	master      bool
 	fixed       bool // it may not be preempted
@@ -66,6 +67,14 @@ func (c *class) sameUser(other *class) bool {
 // unit is the number of tasks that start at once.
 func (c *class) unit() int { return max(1, c.gang) }
 
+// heldBy is how many tasks of the shape some room on one node holds.
+func (s *shape) heldBy(room resource.Room) int {
+	if s.apart {
+		return min(1, room.Holds(s.size))
+	}
+	return room.Holds(s.size)
+}
+
 func (c *class) rewind() { c.cursor, c.lacked = 0, 0 }
 
 // before is the whole order of service, for two classes that both want room.
@@ -85,15 +94,15 @@ func (c *class) before(other *class) bool {
 
 func (s *Scheduler) classFor(d *Demand) *class {
 	ask := &d.ask
-	key := shape{size: ask.Size, queue: d.user.queue, lane: ask.Lane, gang: ask.Gang, ports: ask.Ports, master: ask.Master}
+	key := shape{size: ask.Size, queue: d.user.queue, lane: ask.Lane, gang: ask.Gang, apart: ask.Apart, ports: ask.Ports, master: ask.Master}
 	if ask.Lane == lane.Cleanup {
 		key.timeLimit, key.cleanupUser = ask.TimeLimit, ask.User
 	} else {
 		key.front = ask.Front
 		key.timeLimit, key.fixed, key.load = roundUp(ask.TimeLimit), !ask.Preemptible, withPorts(ask.Size, ask.Ports)
 	}
-	if ask.Node != "" || len(ask.Labels)+len(ask.Mounts)+len(ask.Features) > 0 {
-		key.constraints = fmt.Sprintf("%q%q%q%q", ask.Node, ask.Labels, ask.Mounts, ask.Features)
+	if ask.Node != "" || len(ask.Labels)+len(ask.Mounts)+len(ask.Features)+len(ask.Avoid) > 0 {
+		key.constraints = fmt.Sprintf("%q%q%q%q%q", ask.Node, ask.Labels, ask.Mounts, ask.Features, ask.Avoid)
 	}
 	c := s.shared[key]
 	if c == nil {

@@ -32,6 +32,8 @@ type Ask struct {
 	Labels   map[string]string
 	Mounts   []string
 	Features []string
+	// Avoid names nodes that the tasks may not use.
+	Avoid []string
 	// Barred reports the nodes that this job may not use. It may be nil, and must not change during Schedule.
 	Barred func(node string) bool
 
@@ -41,7 +43,9 @@ type Ask struct {
 	HostsOf func(index int) []string
 
 	// Gang is the number of members, or 0. Nothing of a gang is placed until that many indexes wait.
-	Gang   int
+	Gang int
+	// Apart gives each member of the gang a node of its own.
+	Apart  bool
 	Master bool
 	// MaxRunning is the most slots at once, or 0. It does not apply to a gang.
 	MaxRunning  int
@@ -75,6 +79,8 @@ type Demand struct {
 	servedAt     time.Time // its last placement, or else waitingSince
 	declinedAt   time.Time // when it first declined a node, which starts the locality waits
 	perRack      map[string]int
+	// taken has the nodes of the members placed so far, while a gang that is kept apart is being placed.
+	taken map[*node]bool
 
 	ended         int
 	mean, longest time.Duration

@@ -185,7 +185,7 @@ func (n *node) unpromised() resource.Room { return n.free().Add(n.leaving).Sub(n
 // fit is how many tasks the site will have room for.
 func (e *eviction) fit(at *site) (tasks int) {
 	for _, n := range at.nodes {
-		tasks += min(n.unpromised().Holds(e.class.size), math.MaxInt16)
+		tasks += min(e.class.heldBy(n.unpromised()), math.MaxInt16)
 	}
 	if tasks > 0 && e.class.ports > 0 {
 		tasks = min(tasks, e.s.unpromisedPorts(at.nodes[0].host)/e.class.ports)
@@ -207,7 +207,7 @@ func (e *eviction) count(at *site) {
 // them that are needed become victims.
 func (e *eviction) consider(at *site, slot *Slot) {
 	at.pending, at.spare = append(at.pending, slot), at.spare.Add(slot.size())
-	if len(at.nodes) == 0 || len(at.nodes) == 1 && at.nodes[0].unpromised().Add(at.spare).Holds(e.class.size) <= at.tasks {
+	if len(at.nodes) == 0 || len(at.nodes) == 1 && e.class.heldBy(at.nodes[0].unpromised().Add(at.spare)) <= at.tasks {
 		return
 	}
 	var chosen []*Slot
@@ -247,7 +247,7 @@ func (s *Scheduler) carryOut(e *eviction) {
 	}
 	for _, at := range e.sites {
 		for _, n := range at.nodes {
-			if tasks := min(at.tasks, n.unpromised().Holds(c.size)); tasks > 0 {
+			if tasks := min(at.tasks, c.heldBy(n.unpromised())); tasks > 0 {
 				s.addHold(&hold{class: c, node: n, tasks: tasks, firm: true, since: s.now})
 				at.tasks -= tasks
 			}

@@ -14,17 +14,23 @@ type needs struct {
 	labels   map[string]string
 	mounts   []string
 	features []string
+	avoid    []string
 	within   *queue
 }
 
 func (s *Scheduler) needsOf(ask Ask) needs {
-	return needs{ask.Node, ask.Labels, ask.Mounts, ask.Features, s.findQueue(ask.Queue)}
+	return needs{ask.Node, ask.Labels, ask.Mounts, ask.Features, slices.Sorted(slices.Values(ask.Avoid)), s.findQueue(ask.Queue)}
 }
 
 func (w *needs) metBy(n *node) bool {
-	return w.allows(n) && w.within.uses(n) && w.labelled(n) && w.mounted(n) && w.missingFeature(n) == ""
+	return w.allows(n) && w.accepts(n) && w.within.uses(n) && w.labelled(n) && w.mounted(n) && w.missingFeature(n) == ""
 }
 func (w *needs) allows(n *node) bool { return w.pin == "" || w.pin == n.Name }
+
+func (w *needs) accepts(n *node) bool {
+	_, avoided := slices.BinarySearch(w.avoid, n.Name)
+	return !avoided
+}
 
 // uses reports whether the node is open to the queue and all above it. No queue at all uses every node.
 func (q *queue) uses(n *node) bool {
@@ -128,7 +134,7 @@ func (s *Scheduler) places(c *class, n *node) int {
 	if !c.size.Fits(free) || !s.couldRun(c, n) || !s.welcome(c.only, n) {
 		return 0
 	}
-	count := min(free.Holds(c.size), s.portsFor(c, n))
+	count := min(c.heldBy(free), s.portsFor(c, n))
 	if c.master {
 		count = min(count, 1)
 	}

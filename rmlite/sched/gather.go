@@ -98,7 +98,7 @@ func (s *Scheduler) gatherable(c *class, n *node, since time.Time, most int) int
 			room = room.Add(slot.size())
 		}
 	}
-	return min(most, room.Holds(c.size), s.gatherablePorts(c, n, patience))
+	return min(most, c.heldBy(room), s.gatherablePorts(c, n, patience))
 }
 
 func (s *Scheduler) patience(c *class, since time.Time) time.Duration {

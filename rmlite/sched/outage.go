@@ -16,7 +16,7 @@ func (s *Scheduler) CouldHoldGang(d *Demand) bool {
 	places := 0
 	for _, n := range s.nodes {
 		if s.couldRun(d.home, n) && !d.barred(n) {
-			if places += n.Room.Holds(d.home.size); places >= d.ask.Gang {
+			if places += d.home.heldBy(n.Room); places >= d.ask.Gang {
 				return true
 			}
 		}

@@ -180,9 +180,17 @@ func (s *Scheduler) placeHead(c *class) {
 		s.dropHolds(c)
 	}
 	s.place(d, n, false)
-	for range c.gang - 1 {
-		s.place(d, s.choose(d), false)
+	if c.apart {
+		d.taken = map[*node]bool{}
 	}
+	for range c.gang - 1 {
+		if c.apart {
+			d.taken[n] = true
+		}
+		n = s.choose(d)
+		s.place(d, n, false)
+	}
+	d.taken = nil
 	s.refresh(d)
 	if len(d.window.tasks) > 0 {
 		s.reconsider(d) // The task that came into the window may want a node that was declined.

@@ -175,10 +175,10 @@ func (a *Agent) supervise(t *attempt) {
 	t.leaveDisk()
 	outcome := t.process.Outcome()
 	end := t.endOf(outcome)
+	a.blameDisk(t, end)
 	if err := a.keepOutput(t, outcome, end.GetResult()); err != nil {
 		end.Result.Cause, end.Result.Reason = causeOf(err), clip(err.Error(), maxReason)
 	}
-	a.blameDisk(t, end)
 	end.Result.OutputDropped = outcome.LeftOutput && end.Result.OutputBytes == 0
 	if a.ctx.Err() != nil {
 		return

@@ -25,8 +25,6 @@ const (
 	homeCheck, workDirCheck = "work", "work_dir"
 	// sweepEvery is how often garbage is looked for on a work disk, and how soon after it is back.
 	sweepEvery = 5 * time.Second
-	// probePatience bounds what a look at its disk adds to the end of a failed task.
-	probePatience = time.Second
 )
 
 // workDisk is a disk that tasks write to.
@@ -171,45 +169,10 @@ func (ds *workDisks) adopt(t *attempt) {
 	}
 }
 
-// blameDisk makes a failure neither the task's nor the node's, if a work disk that the task used refuses writes.
-func (a *Agent) blameDisk(t *attempt, end *api.Ended) {
-	result := end.GetResult()
-	mayBeTheDisk := []api.Cause{api.Cause_CAUSE_EXITED, api.Cause_CAUSE_BAD_JOB, api.Cause_CAUSE_NODE_FAULT}
-	if result.Succeeded() || !slices.Contains(mayBeTheDisk, result.GetCause()) {
-		return
+func (ds *workDisks) checkNow() {
+	if monitor := ds.monitor.Load(); monitor != nil {
+		monitor.CheckNow("disk."+workDirCheck+".write", "disk."+workDirCheck+".space", "disk."+workDirCheck+".inodes")
 	}
-	for _, d := range slices.Compact([]*workDisk{t.on, t.jobDirOn}) {
-		err := a.disks.broken(d, end.GetStartedAt() == nil)
-		if err == nil {
-			continue
-		}
-		if result.Cause = api.Cause_CAUSE_LOST; end.GetStartedAt() == nil {
-			result.Cause = api.Cause_CAUSE_NO_SPACE
-		}
-		result.Reason = clip(fmt.Sprintf("the node's disk %s failed (%v): %s", d.dir, err, result.Reason), maxReason)
-		return
-	}
-}
-
-// broken probes a work disk, and has its checks run at once if it fails. A full one is broken only for a task that
-// never started, since any other may have filled it.
-func (ds *workDisks) broken(d *workDisk, evenFull bool) error {
-	if d == nil || d == ds.home {
-		return nil
-	}
-	answer := make(chan error, 1)
-	go func() { answer <- health.TryWrite(d.own) }()
-	select {
-	case err := <-answer:
-		if monitor := ds.monitor.Load(); err != nil && monitor != nil {
-			monitor.CheckNow("disk."+workDirCheck+".write", "disk."+workDirCheck+".space")
-		}
-		if evenFull || !health.IsFull(err) {
-			return err
-		}
-	case <-time.After(probePatience):
-	}
-	return nil
 }
 
 // sweepDisk removes what a work disk would not give up before, and what a reboot has left there.

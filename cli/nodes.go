@@ -27,13 +27,14 @@ type nodeJSON struct {
 	Version     string            `json:"version"`
 	Connected   bool              `json:"connected"`
 	JobDirs     []uint64          `json:"job_dirs,omitempty"`
+	Disks       []diskJSON        `json:"disks,omitempty"`
 	Maintenance []*drainJSON      `json:"maintenance,omitempty"`
 }
 
 func nodeToJSON(n *api.Node) nodeJSON {
 	return nodeJSON{
 		n.Name, n.State.Word(), n.Rack, n.Reason, roomToJSON(n.Room), roomToJSON(n.Used), n.Attempts, n.Labels, n.Address, n.Version, n.Connected, n.JobDirs,
-		mapped(n.Maintenance, drainToJSON),
+		mapped(n.Disks, diskToJSON), mapped(n.Maintenance, drainToJSON),
 	}
 }
 
@@ -49,7 +50,7 @@ func (a *app) nodesCommand() *cobra.Command {
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
 			nodes := func(yield func(*api.Node, error) bool) {
 				for node, err := range c.Nodes(ctx) {
-					if (!troubled || node.GetState() != api.NodeState_NODE_STATE_READY) && !yield(node, err) {
+					if (!troubled || node.GetState() != api.NodeState_NODE_STATE_READY || lacksADisk(node)) && !yield(node, err) {
 						return
 					}
 				}
@@ -68,7 +69,7 @@ func (a *app) nodesCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	command.Flags().BoolVar(&troubled, "troubled", false, "list only nodes that are not ready")
+	command.Flags().BoolVar(&troubled, "troubled", false, "list only nodes that are not ready, or that lack a disk")
 	return a.withJSON(command)
 }
 
@@ -81,7 +82,7 @@ func nodeRow(node *api.Node) []string {
 	return []string{
 		node.Name, node.State.Word(), node.Rack,
 		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), number(node.Attempts),
-		node.Version, reasonOrPlan(node),
+		node.Version, withDisksLeftOut(reasonOrPlan(node), node),
 	}
 }
 

@@ -136,6 +136,7 @@ func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error 
 			failing = append(failing, "  "+safe(check.Code+after(", since ", clock(check.Since))+": "+check.Text+after("; ", check.Advice)))
 		}
 	}
+	a.section("Disks", mapped(node.Disks, diskLine))
 	a.section("Failing checks", failing)
 	a.showBlacklist(detail)
 	return nil

@@ -96,10 +96,14 @@ func lacks(status Status) string {
 	if mounts := status.BadMounts(); len(mounts) > 0 {
 		parts = append(parts, "takes no task that needs "+strings.Join(mounts, " or "))
 	}
+	var leftOut []string
 	for _, d := range status.Disks {
 		if d.LeftOut != "" {
-			parts = append(parts, "runs on without the disk "+d.Dir)
+			leftOut = append(leftOut, d.Dir)
 		}
+	}
+	if len(leftOut) > 0 {
+		parts = append(parts, "runs on without "+strings.Join(leftOut, " and "))
 	}
 	for _, check := range status.Failing {
 		if check.Devices {

@@ -7,12 +7,12 @@ cd "$(dirname "$0")/../.."
 read -ra patterns <<<"${PACKAGES:-./isolation/... ./agent/... ./e2e/...}"
 
 # The pattern for a package's tests, or nothing to leave it out. Of e2e, only
-# files with isolation or recovery in their path depend on the cgroup version.
+# files with isolation, recovery or disks in their path depend on the kernel.
 tests_in() {
 	if [[ ${RUN:-} || ${PACKAGES:-} || $1 != e2e* ]]; then
 		echo "${RUN:-.}"
 	else
-		find "$1" -maxdepth 1 -regex '.*\(isolation\|recovery\).*_test\.go' \
+		find "$1" -maxdepth 1 -regex '.*\(isolation\|recovery\|disks\).*_test\.go' \
 			-exec sed -n 's/^func \(Test[[:alnum:]_]*\)(t .*/^\1$/p' {} + | paste -sd'|'
 	fi
 }
@@ -35,4 +35,4 @@ while read -r dir; do
 	go test -c -o "$tmp/$dir/package.test" "./$dir"
 done <<<"$dirs"
 
-e2e/guest/run.sh -p autofs -i "$tmp" -t 2400 -m 3072 e2e/guest/guest-tests
+e2e/guest/run.sh -p autofs -p e2fsprogs -p xfsprogs -i "$tmp" -t 2400 -m 3072 e2e/guest/guest-tests

@@ -61,7 +61,8 @@ func TestASecondMasterRepeatsNoFinishedMap(t *testing.T) {
 }
 
 func TestRestartsInTheShuffleRepeatNoTask(t *testing.T) {
-	s := newHadoopSite(t, hadoopSettings{standby: true})
+	workDirs := "work_dirs: [" + t.TempDir() + ", " + t.TempDir() + "]\n"
+	s := newHadoopSite(t, hadoopSettings{standby: true, settings: settings{agent: workDirs}})
 	ada := s.user("ada")
 	want := ada.putRecords(64, 4)
 	// A slow port keeps a transfer going for long enough to be cut.

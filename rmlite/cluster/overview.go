@@ -31,7 +31,7 @@ func (c *Cluster) nodeView(n *node) *api.Node {
 	view := &api.Node{
 		Name: n.name, Rack: n.rack, Room: n.Offer.GetRoom(), Used: api.NewRoom(used), Attempts: uint32(len(n.tasks)),
 		Version: n.Hello.Version, Address: n.Hello.Address, Labels: n.Offer.GetLabels(), Connected: n.link != nil,
-		Mounts: slices.Concat(n.Offer.GetMounts(), n.Offer.GetFailingMounts()), JobDirs: n.keptJobs(), Maintenance: c.maintenanceOf(n),
+		Mounts: slices.Concat(n.Offer.GetMounts(), n.Offer.GetFailingMounts()), Disks: n.Offer.GetDisks(), JobDirs: n.keptJobs(), Maintenance: c.maintenanceOf(n),
 	}
 	view.State, view.Reason = c.nodeState(n)
 	if usual := c.usualAccount(); usual != n.Hello.AccountUid {

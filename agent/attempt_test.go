@@ -39,6 +39,13 @@ func TestTheEnvironmentIsExactlyTheCleanOne(t *testing.T) {
 	t.Setenv("SECRET_OF_THE_AGENT", "x")
 	r := newRig(t)
 	got := strings.Fields(r.succeeds(r.assign("", command("env"), asCleanup)))
+	for _, name := range slices.Concat(coreVariables[1:], openMPVariables) {
+		if at := slices.Index(got, name+"=1"); at >= 0 {
+			got = slices.Delete(got, at, at+1)
+		} else {
+			t.Errorf("%s is not 1", name)
+		}
+	}
 	slices.Sort(got)
 	equal(t, "the environment", strings.Join(got, " "), "HOME=/run/task/work LANG=C.UTF-8 OMP_NUM_THREADS=1 PATH="+isolation.DefaultPath+
 		" RUNG_ATTEMPT=1 RUNG_COUNT=3 RUNG_IN=/run/task/in RUNG_INDEX=1 RUNG_JOB=7 RUNG_NODE=n1 RUNG_OUT=/run/task/out"+

@@ -44,6 +44,9 @@ func TestABadSettingIsRefusedWithItsLine(t *testing.T) {
 		"mounts:\n- {path: /data/.., users: ann}":          ":2: mounts.0.path: cannot be the whole host",
 		"mounts:\n- {path: /d, users: ann, group: nosuch}": ":2: mounts.0.group: this host has no group",
 		"mounts:\n- {path: /d, users: ann, group: root}":   ":2: mounts.0.group: cannot be root's",
+		"cdi_dirs: [etc]":                                  ":1: cdi_dirs: must be absolute",
+		"resources: {gpus: 2}":                             ":1: resources: gpus is built in",
+		"devices: {fpga: xilinx}":                          ":1: devices.fpga: must be a CDI kind",
 		"logs:\n  max_entries: 0":                          ":2: logs.max_entries: must be more than 0",
 		"health:\n  interval: 0":                           ":2: health.interval: must be at least",
 	} {
@@ -69,7 +72,7 @@ func TestTheManualGivesEverySettingWithItsDefault(t *testing.T) {
 			t.Errorf("%s: the default is not %q (%v)", path, value, err)
 		}
 		top, _, _ := strings.Cut(path, ".")
-		other := Config{Name: "x", RM: "x", CPU: 1, Memory: 1, Address: "x", Account: "x", LogDir: "x", CgroupParent: "x"}
+		other := Config{Name: "x", RM: "x", CPU: 1, Memory: 1, Address: "x", Account: "x", LogDir: "x", CgroupParent: "x", PinCores: true}
 		equal(t, "whether "+path+" reloads", reloads, !slices.Contains(got.needRestart(other), top))
 	}
 	for field := range reflect.TypeFor[Config]().Fields() {

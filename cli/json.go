@@ -75,12 +75,14 @@ func usageToJSON(u *api.Usage) usageJSON {
 }
 
 type roomJSON struct {
-	CPU         float64 `json:"cpu"`
-	MemoryBytes int64   `json:"memory_bytes"`
+	CPU         float64          `json:"cpu"`
+	MemoryBytes int64            `json:"memory_bytes"`
+	GPUs        int64            `json:"gpus,omitempty"`
+	Resources   map[string]int64 `json:"resources,omitempty"`
 }
 
 func roomToJSON(room *api.Room) roomJSON {
-	return roomJSON{float64(room.GetMillicores()) / 1000, room.GetMemoryBytes()}
+	return roomJSON{float64(room.GetMillicores()) / 1000, room.GetMemoryBytes(), room.GetGpus(), room.GetCounts()}
 }
 
 type stageJSON struct {

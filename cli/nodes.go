@@ -74,14 +74,14 @@ func (a *app) nodesCommand() *cobra.Command {
 }
 
 func nodeTable(screen *console.Screen, print func(string)) *table {
-	return newTable(screen, print, "NODE", "STATE", "RACK", "CPU", "MEMORY", "TASKS", "VERSION", "REASON")
+	return newTable(screen, print, "NODE", "STATE", "RACK", "CPU", "MEMORY", resourcesColumn, "TASKS", "VERSION", "REASON")
 }
 
 func nodeRow(node *api.Node) []string {
 	room, used := node.Room.Value(), node.Used.Value()
 	return []string{
 		node.Name, node.State.Word(), node.Rack,
-		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), number(node.Attempts),
+		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), resourcesUsed(used, room), number(node.Attempts),
 		node.Version, withDisksLeftOut(reasonOrPlan(node), node),
 	}
 }

@@ -87,7 +87,8 @@ average over the recent past. WAIT is the longest that a task has been waiting.`
 			if a.json {
 				return writeJSON(a.out, mapped(reply.Queues, queueToJSON))
 			}
-			t := a.table("QUEUE", "USER", "SHARE", "PAST", "CPU", "MEMORY", "RUNNING", "WAITING", "WAIT", "WEIGHT", "GUARANTEE", "CAP", "TERMS")
+			t := a.table("QUEUE", "USER", "SHARE", "PAST", "CPU", "MEMORY", resourcesColumn,
+				"RUNNING", "WAITING", "WAIT", "WEIGHT", "GUARANTEE", "CAP", "TERMS")
 			for _, queue := range reply.Queues {
 				t.row(append(shareRow(queue.Name, "", queue.Share),
 					strconv.FormatFloat(queue.Weight, 'g', -1, 64), cmp.Or(bound(queue.Guarantee), "-"), capOf(queue), termsOf(queue))...)
@@ -112,7 +113,7 @@ func shareRow(queue, user string, share *api.Share) []string {
 	}
 	return []string{
 		queue, user, fmt.Sprintf("%.0f%%", 100*share.GetFraction()), fmt.Sprintf("%.0f%%", 100*share.GetPastFraction()),
-		used.CPU.String(), used.Memory.String(), number(share.GetRunning()), number(share.GetWaiting()), wait,
+		used.CPU.String(), used.Memory.String(), resourcesOf(used), number(share.GetRunning()), number(share.GetWaiting()), wait,
 	}
 }
 

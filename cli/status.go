@@ -151,12 +151,13 @@ func (a *app) showStages(job *api.Job) {
 	a.line("")
 	// A master may have added thousands, of which the latest say the most.
 	hidden := max(0, len(job.Stages)-2*mostListed)
-	t := a.table("STAGE", "STATE", "TIME", "CPU", "MEMORY", "CPU-TIME", "PEAK-MEMORY", "TASKS")
+	t := a.table("STAGE", "STATE", "TIME", "CPU", "MEMORY", resourcesColumn, "CPU-TIME", "PEAK-MEMORY", "TASKS")
 	for i, stage := range job.Stages {
 		if i < mostListed || i >= mostListed+hidden {
 			size := stage.Size.Value()
 			cpu, _, peak := used(stage.Usage)
-			t.row(stage.Name, stage.State.Word(), span(stage.StartedAt, stage.EndedAt), size.CPU.String(), size.Memory.String(), cpu, peak, tally(stage.Tasks))
+			t.row(stage.Name, stage.State.Word(), span(stage.StartedAt, stage.EndedAt), size.CPU.String(), size.Memory.String(), resourcesOf(size),
+				cpu, peak, tally(stage.Tasks))
 		}
 	}
 	if t.flush(); hidden > 0 {

@@ -101,13 +101,13 @@ func (a *app) validate(file string) validJSON {
 		return validJSON{File: file, Error: err.Error()}
 	}
 	verdict := validJSON{File: file, Valid: true, Name: s.Spec.Name}
-	t := a.table("STAGE", "TASKS", "CPU", "MEMORY", "COMMAND")
+	t := a.table("STAGE", "TASKS", "CPU", "MEMORY", resourcesColumn, "COMMAND")
 	for _, stage := range append(append([]*api.StageSpec{s.Spec.Setup}, s.Spec.Stages...), s.Spec.Cleanup) {
 		if stage != nil {
 			size := stage.Size.Value()
 			command := cmp.Or(strings.Join(stage.Command, " "), "that of "+stage.Image)
 			verdict.Tasks += stage.Count
-			t.row(stage.Name, number(stage.Count), size.CPU.String(), size.Memory.String(), clip(strings.TrimPrefix(command, "/bin/sh -c "), 60))
+			t.row(stage.Name, number(stage.Count), size.CPU.String(), size.Memory.String(), resourcesOf(size), clip(strings.TrimPrefix(command, "/bin/sh -c "), 60))
 		}
 	}
 	if !a.json {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -60,6 +61,8 @@ type table struct {
 	header []string
 	rows   [][]string
 	widths []int
+	// hidden is the column that is left out, or -1. It is nil until the first rows are printed.
+	hidden *int
 }
 
 func (a *app) table(header ...string) *table { return newTable(a.stdout, a.line, header...) }
@@ -84,9 +87,18 @@ func (t *table) row(cells ...string) {
 }
 
 func (t *table) flush() {
+	if t.hidden == nil {
+		t.hidden = new(slices.Index(t.header, resourcesColumn))
+		if at := *t.hidden; at >= 0 && slices.ContainsFunc(t.rows[1:], func(cells []string) bool { return cells[at] != "-" }) {
+			*t.hidden = -1
+		}
+	}
 	for _, cells := range t.rows {
 		var line strings.Builder
 		for i, cell := range cells {
+			if i == *t.hidden {
+				continue
+			}
 			padding := strings.Repeat(" ", t.widths[i]-textWidth(cell)+2)
 			if t.header[i] == "STATE" {
 				cell = t.screen.Paint(cell)

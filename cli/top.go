@@ -100,6 +100,9 @@ func (g *glance) draw(screen *console.Screen, print func(string)) error {
 	print("Nodes   " + strings.Join(nodes, ", "))
 	print(fmt.Sprintf("CPU     %s %s of %s", gauge(float64(used.CPU)/float64(max(room.CPU, 1)), 30), used.CPU, room.CPU))
 	print(fmt.Sprintf("Memory  %s %s of %s", gauge(float64(used.Memory)/float64(max(room.Memory, 1)), 30), used.Memory, room.Memory))
+	for _, d := range room.Extra().Dimensions() {
+		print(safe(fmt.Sprintf("%-7s %s %d of %d", d.Noun, gauge(used.Only(d).ShareOf(room), 30), used.Amount(d), room.Amount(d))))
+	}
 	print(fmt.Sprintf("Tasks   %d running and %d waiting, in %s", g.now.GetRunning(), g.now.GetWaiting(), plural.Count(g.overview.UnfinishedJobs, "job")))
 	print("Lanes   " + strings.Join(mapped(g.overview.Lanes, func(l *api.LaneLoad) string {
 		return safe(fmt.Sprintf("%s: %d waiting, wait %s", l.Lane, l.Waiting, brief(l.Wait.AsDuration())))

@@ -104,9 +104,9 @@ func (m *Monitor) record(ctx context.Context, r *runner, round int, found readin
 			found.state = report.Warning
 		}
 	}
-	before := r.verdict.State
+	before, said := r.verdict.State, r.verdict.Message
 	r.verdict = r.verdict.after(found, passesNeeded, time.Now())
-	if (before == report.Failing) != (r.verdict.State == report.Failing) {
+	if (before == report.Failing) != (r.verdict.State == report.Failing) || r.check.devices && said != r.verdict.Message {
 		m.changed()
 	}
 }

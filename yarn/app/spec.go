@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -106,32 +105,6 @@ func CheckLabel(expression string) error {
 		return fmt.Errorf("the application asks for the node label %.100q, but Rung has none of YARN's node labels; remove that setting", expression)
 	}
 	return nil
-}
-
-// Room converts a container's size. It is at least one core and 1 GiB, as in YARN by default: programs ask for less
-// than they need and count on that.
-func Room(size *hadooppb.Resource) (*api.Room, error) {
-	for _, other := range size.GetResourceValueMap() {
-		if name := other.GetKey(); name != "memory-mb" && name != "vcores" && other.GetValue() != 0 {
-			return nil, fmt.Errorf("a container asks for the resource %.100q, but YARN programs can ask Rung only for memory and cores; remove that setting", name)
-		}
-	}
-	memory, cores := size.GetMemory(), size.GetVirtualCores()
-	if memory < 0 || cores < 0 || memory > int64(jobspec.MaxMemory/resource.MiB) || int64(cores) > int64(jobspec.MaxCPU/resource.Core) {
-		return nil, fmt.Errorf("a container asks for %d MiB and %d cores, which no node can have; ask for a size that fits a node", memory, cores)
-	}
-	return api.NewRoom(resource.Room{
-		CPU:    resource.Millicores(max(cores, 1)) * resource.Core,
-		Memory: max(resource.Bytes(memory)*resource.MiB, resource.GiB),
-	}), nil
-}
-
-// Resource converts room to whole MiB and cores, rounding down. Hadoop 2 reads both as 32 bits.
-func Resource(room *api.Room) *hadooppb.Resource {
-	return &hadooppb.Resource{
-		Memory:       new(min(room.GetMemoryBytes()/int64(resource.MiB), math.MaxInt32)),
-		VirtualCores: new(int32(min(room.GetMillicores()/int64(resource.Core), math.MaxInt32))),
-	}
 }
 
 // Shorten returns text as valid UTF-8 of at most that many bytes, with a mark where it was cut.

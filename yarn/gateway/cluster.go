@@ -29,11 +29,19 @@ func (g *Gateway) handleCluster(server *rpc.Server) {
 	handle(server, "getClusterNodeLabels", func(context.Context, *hadooppb.GetClusterNodeLabelsRequest) (*hadooppb.GetClusterNodeLabelsResponse, error) {
 		return &hadooppb.GetClusterNodeLabelsResponse{}, nil
 	})
-	handle(server, "getResourceTypeInfo", func(context.Context, *hadooppb.GetAllResourceTypeInfoRequest) (*hadooppb.GetAllResourceTypeInfoResponse, error) {
-		return &hadooppb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: []*hadooppb.ResourceTypeInfo{
-			{Name: new(memoryResource), Units: new("Mi")}, {Name: new(coresResource), Units: new("")},
-		}}, nil
-	})
+	handle(server, "getResourceTypeInfo", g.getResourceTypeInfo)
+}
+
+func (g *Gateway) getResourceTypeInfo(ctx context.Context, _ *hadooppb.GetAllResourceTypeInfoRequest) (*hadooppb.GetAllResourceTypeInfoResponse, error) {
+	largest, err := g.largestNode(ctx)
+	if err != nil {
+		return nil, err
+	}
+	types := []*hadooppb.ResourceTypeInfo{{Name: new(memoryResource), Units: new("Mi")}, {Name: new(coresResource), Units: new("")}}
+	for _, other := range app.Resource(largest).ResourceValueMap {
+		types = append(types, &hadooppb.ResourceTypeInfo{Name: other.Key, Units: other.Units})
+	}
+	return &hadooppb.GetAllResourceTypeInfoResponse{ResourceTypeInfo: types}, nil
 }
 
 // nodeID has the port 0, since a node listens on none.

@@ -3,9 +3,11 @@ package master
 import (
 	"cmp"
 	"fmt"
+	"hash/fnv"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/yarn/app"
 	"github.com/rung/rung/yarn/hadooppb"
 	"github.com/rung/rung/yarn/rpc"
@@ -29,21 +31,32 @@ type shape struct {
 	request  int64
 	memory   int64
 	cores    int32
+	// extra is a checksum of its GPUs and counted resources, or zero if it has none.
+	extra uint64
 }
 
-const keyFormat = "%d/%d/%d/%d"
+const keyFormat = "%d/%d/%d/%d/%x"
 
 // key begins the keys of the shape's wants. It holds the whole shape, since room may come after the master has stopped asking.
-func (s shape) key() string { return fmt.Sprintf(keyFormat, s.priority, s.request, s.memory, s.cores) }
+func (s shape) key() string {
+	return fmt.Sprintf(keyFormat, s.priority, s.request, s.memory, s.cores, s.extra)
+}
 
 func parseShape(key string) (s shape, err error) {
-	_, err = fmt.Sscanf(key, keyFormat, &s.priority, &s.request, &s.memory, &s.cores)
+	_, err = fmt.Sscanf(key, keyFormat, &s.priority, &s.request, &s.memory, &s.cores, &s.extra)
 	return s, err
 }
 
 func shapeOf(ask *hadooppb.ResourceRequest) shape {
 	size := ask.GetCapability()
-	return shape{ask.GetPriority().GetPriority(), ask.GetAllocationRequestId(), size.GetMemory(), size.GetVirtualCores()}
+	s := shape{priority: ask.GetPriority().GetPriority(), request: ask.GetAllocationRequestId(), memory: size.GetMemory(), cores: size.GetVirtualCores()}
+	// A size that cannot be read is refused when the ask is taken.
+	if room, _ := app.Room(size); room.Value().Extra() != (resource.Room{}) {
+		sum := fnv.New64a()
+		fmt.Fprint(sum, room.Value().Extra())
+		s.extra = sum.Sum64()
+	}
+	return s
 }
 
 // asks is what a master wants, and where. It does no I/O.

@@ -18,7 +18,8 @@ const mostHosts = jobspec.MaxWants / 2
 // wants lists as many as the RM takes at once, the most urgent first. The rest follow as those are served.
 func (a *asks) wants() (wants []*api.Want) {
 	shapes := slices.SortedFunc(maps.Keys(a.shapes), func(x, y shape) int {
-		return cmp.Or(cmp.Compare(x.priority, y.priority), cmp.Compare(x.request, y.request), cmp.Compare(x.memory, y.memory), cmp.Compare(x.cores, y.cores))
+		return cmp.Or(cmp.Compare(x.priority, y.priority), cmp.Compare(x.request, y.request), cmp.Compare(x.memory, y.memory),
+			cmp.Compare(x.cores, y.cores), cmp.Compare(x.extra, y.extra))
 	})
 	bytes := maxHintBytes
 	// A want keeps its place in line only while it is the same, so the order must not follow the counts.

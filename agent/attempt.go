@@ -39,6 +39,8 @@ type attempt struct {
 	dismissed    atomic.Bool
 	renewals     chan struct{}
 	leaseFrom    atomic.Int64
+	retimes      chan struct{}
+	timeLimit    atomic.Int64
 	acknowledged chan struct{}
 
 	// The goroutine owns these. Others may read process once launched is closed. It is nil if there was no launch.
@@ -64,7 +66,7 @@ func (n *node) hold(id *api.AttemptID, note note) *attempt {
 	t := &attempt{
 		id: id, key: id.Key(), note: note,
 		turn: make(chan roster.Launch, 1), halts: make(chan struct{}, 1), renewals: make(chan struct{}, 1),
-		acknowledged: make(chan struct{}), launched: make(chan struct{}), leaveDisk: func() {},
+		retimes: make(chan struct{}, 1), acknowledged: make(chan struct{}), launched: make(chan struct{}), leaveDisk: func() {},
 	}
 	t.ctx, t.cancel = context.WithCancel(n.ctx)
 	n.attempts[roster.KeyOf(id)] = t
@@ -219,6 +221,8 @@ func (a *Agent) awaitExit(t *attempt) bool {
 			}
 		case <-t.renewals:
 			t.process.Renew(time.Duration(t.leaseFrom.Load()))
+		case <-t.retimes:
+			t.process.SetTimeLimit(time.Duration(t.timeLimit.Load()))
 		case <-stuck:
 			stuck = nil
 			a.logOf(t).Warn("the task has survived SIGKILL, and keeps its room; look for a dead mount")

@@ -140,6 +140,9 @@ func (n *node) carryOut() {
 		case roster.Renew:
 			t.leaseFrom.Store(int64(do.From))
 			signal(t.renewals)
+		case roster.Retime:
+			t.timeLimit.Store(int64(do.Limit))
+			signal(t.retimes)
 		case roster.End:
 			n.ended(t, do.Ended)
 		case roster.Forget:

@@ -21,6 +21,7 @@ var features = []feature{
 	{"YARN's masters and containers", runsYARNProgram},
 	{"Slurm's commands", runsSlurmTask},
 	{"secret variables", func(job *JobSpec, _ *StageSpec) bool { return len(job.GetSecretEnv())+len(job.GetSealedEnv()) > 0 }},
+	{FeatureRetime, func(*JobSpec, *StageSpec) bool { return false }},
 	{"jobs' directories", func(_ *JobSpec, stage *StageSpec) bool { return stage.GetJobDirBytes() > 0 }},
 }
 

@@ -46,6 +46,9 @@ const (
 // Renew makes the attempt's lease count from an uptime.
 type Renew struct{ From time.Duration }
 
+// Retime gives the attempt another time limit, whether it has started or not.
+type Retime struct{ Limit time.Duration }
+
 // End is the attempt's one result. Whatever is still being done for it is of no use.
 type End struct{ *api.Ended }
 
@@ -56,6 +59,7 @@ func (Begin) action()  {}
 func (Launch) action() {}
 func (Halt) action()   {}
 func (Renew) action()  {}
+func (Retime) action() {}
 func (End) action()    {}
 func (Forget) action() {}
 

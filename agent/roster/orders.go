@@ -51,6 +51,11 @@ func (r *Roster) Obey(orders *api.Orders, now time.Time) {
 	if from := orders.GetRenewFrom(); from != 0 {
 		r.renew(time.Duration(from))
 	}
+	for _, limit := range orders.GetTimeLimits() {
+		if t := r.attempts[KeyOf(limit.GetId())]; t != nil && t.phase != ended {
+			r.do(t, Retime{limit.GetLength().AsDuration()})
+		}
+	}
 }
 
 func (r *Roster) held(ids []*api.AttemptID) []*attempt {

@@ -44,6 +44,7 @@ type key struct {
 func keyOf(id *api.AttemptID) key { return key{id.Cluster, id.Serial} }
 
 type attempt struct {
+	newLimit   *durationpb.Duration
 	assignment *api.Assignment
 	order      *api.Order
 	startedAt  *timestamppb.Timestamp
@@ -152,6 +153,9 @@ func (n *node) obey(orders *api.Orders) {
 	n.halt(orders.Recall, 0)
 	n.halt(orders.Stop, syscall.SIGTERM)
 	n.halt(orders.Kill, syscall.SIGKILL)
+	for _, limit := range orders.TimeLimits {
+		n.retime(n.held[keyOf(limit.Id)], limit.Length)
+	}
 	n.fleet.Killed.Add(int64(len(orders.Kill)))
 	n.startWhatFits()
 }
@@ -189,13 +193,27 @@ func (n *node) start(a *attempt, now time.Time) {
 	if hook := n.fleet.config.OnStart; hook != nil {
 		hook(n.name, a.assignment, a.order)
 	}
+	n.planEnd(a)
+}
+
+func (n *node) retime(a *attempt, limit *durationpb.Duration) {
+	if a == nil || a.end != nil {
+		return
+	}
+	if a.newLimit = limit; a.startedAt != nil {
+		n.running = slices.DeleteFunc(n.running, func(other *attempt) bool { return other == a })
+		n.planEnd(a)
+	}
+}
+
+func (n *node) planEnd(a *attempt) {
 	stage := a.assignment.Stage
 	takes := time.Duration(numberAfter("sleep", stage.Command) * float64(time.Second))
 	cause, code := api.Cause_CAUSE_EXITED, int32(numberAfter("exit", stage.Command))
-	if limit := stage.TimeLimit.AsDuration(); limit > 0 && limit < takes {
+	if limit := cmp.Or(a.newLimit, stage.TimeLimit).AsDuration(); limit > 0 && limit < takes {
 		takes, cause, code = limit, api.Cause_CAUSE_TIME_LIMIT, 128+int32(syscall.SIGTERM)
 	}
-	a.due, a.cause, a.code = now.Add(takes), cause, code
+	a.due, a.cause, a.code = a.startedAt.AsTime().Add(takes), cause, code
 	at, _ := slices.BinarySearchFunc(n.running, a.due, func(other *attempt, due time.Time) int { return other.due.Compare(due) })
 	n.running = slices.Insert(n.running, at, a)
 }

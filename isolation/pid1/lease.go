@@ -86,11 +86,20 @@ func (s *server) resume(a *attempt) {
 	l.pausedFor += time.Since(l.pausedAt)
 	l.pausedAt = time.Time{}
 	s.sandbox.wake(a.Cgroup)
-	if !a.ending && a.TimeLimit > 0 {
-		s.limitTime(a.TimeLimit + l.pausedFor - time.Since(a.result.Started))
-	}
+	s.resetTimeLimit(a)
 	if waiting := l.waiting; waiting != nil {
 		l.waiting = nil
 		s.handle(*waiting)
+	}
+}
+
+// resetTimeLimit sets the timer to what is left of the time limit. A pause does not count towards it.
+func (s *server) resetTimeLimit(a *attempt) {
+	if a.ending || a.lease.paused() {
+		return
+	}
+	a.stopTimer()
+	if a.TimeLimit > 0 {
+		s.limitTime(a.TimeLimit + a.lease.pausedFor - time.Since(a.result.Started))
 	}
 }

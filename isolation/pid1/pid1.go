@@ -210,6 +210,9 @@ func (s *server) handle(request wire.Request) {
 	case a == nil: // It crossed the attempt's end.
 	case request.RenewFrom != 0:
 		s.renew(a, request.RenewFrom)
+	case request.TimeLimit != nil:
+		a.TimeLimit = *request.TimeLimit
+		s.resetTimeLimit(a)
 	case request.Stop != nil && !request.Stop.Now && a.lease.paused():
 		a.lease.waiting = &request
 	case request.Stop != nil:

@@ -64,7 +64,8 @@ func (g *Gateway) updateApplicationTimeouts(ctx context.Context, request *hadoop
 	if !expiry.After(time.Now()) || !expiry.After(began) {
 		return nil, rpc.YarnException.Errorf("the expiry %s has passed; give a later one, or kill the application", app.FormatExpiry(expiry))
 	}
-	_, err = g.client.Update(ctx, &api.UpdateRequest{Job: job.Id, Stage: app.MasterStage, TimeLimit: durationpb.New(expiry.Sub(began))})
+	limit := expiry.Sub(began.Truncate(time.Millisecond))
+	_, err = g.client.Update(ctx, &api.UpdateRequest{Job: job.Id, Stage: app.MasterStage, TimeLimit: durationpb.New(limit)})
 	return &hadooppb.UpdateApplicationTimeoutsResponse{ApplicationTimeouts: request.ApplicationTimeouts}, err
 }
 

@@ -117,6 +117,8 @@ type Request struct {
 	Watch *Position `json:",omitempty"`
 	// RenewFrom is the uptime from which the attempt's lease now counts.
 	RenewFrom time.Duration `json:",omitempty"`
+	// TimeLimit replaces the attempt's.
+	TimeLimit *time.Duration `json:",omitempty"`
 	// Rebuild has no Key. It comes between attempts, once the agent has replaced the task's directories, and asks
 	// for a new sandbox in place of the last.
 	Rebuild bool `json:",omitempty"`

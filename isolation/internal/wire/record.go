@@ -41,6 +41,8 @@ type Entry struct {
 	Released bool `json:",omitempty"`
 	// OverDisk means that the first stop that the agent asked for was for the attempt's use of the disk.
 	OverDisk bool `json:",omitempty"`
+	// TimeLimit replaces the record's.
+	TimeLimit *time.Duration `json:",omitempty"`
 	// OverQuota means that it ran into its hard disk limit.
 	OverQuota bool `json:",omitempty"`
 }
@@ -111,6 +113,9 @@ func ReadRecord(path string) (record Record, sum Entry, err error) {
 	}
 	for err == nil {
 		err = decoder.Decode(&sum)
+	}
+	if sum.TimeLimit != nil {
+		record.TimeLimit = *sum.TimeLimit
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return record, sum, nil

@@ -18,8 +18,8 @@ func (a *app) whyCommand() *cobra.Command {
 	return a.withJSON(&cobra.Command{
 		Use:   "why JOB-or-NODE",
 		Short: "Explain why a job waits or failed, or a node takes no work",
-		Long: `For a job, say what it waits for, in numbers, or why it failed. For a node, give its state, its failing checks,
-and the blacklist's verdict with the evidence and when it ends.`,
+		Long: `For a job, say what it waits for, its place in line and when it is expected to start, or why it failed.
+For a node, give its state, its failing checks, and the blacklist's verdict with the evidence and when it ends.`,
 		Example:    "  rung why 42\n  rung why node7",
 		SuggestFor: []string{"explain"},
 		Args:       takes(1, 1),
@@ -47,6 +47,8 @@ type whyJobJSON struct {
 	State  string   `json:"state"`
 	Reason string   `json:"reason"`
 	Lines  []string `json:"lines"`
+	Place  uint32   `json:"place,omitempty"`
+	Start  timeJSON `json:"expected_start,omitempty"`
 }
 
 func (a *app) whyJob(ctx context.Context, c *client.Client, id uint64) error {
@@ -59,7 +61,7 @@ func (a *app) whyJob(ctx context.Context, c *client.Client, id uint64) error {
 		return err
 	}
 	if a.json {
-		return writeJSON(a.out, whyJobJSON{id, job.State.Word(), job.Reason, append([]string{}, why.Lines...)})
+		return writeJSON(a.out, whyJobJSON{id, job.State.Word(), job.Reason, append([]string{}, why.Lines...), why.Forecast.GetPlace(), timeToJSON(why.Forecast.GetStart())})
 	}
 	for _, line := range why.Lines {
 		a.line(safe(line))

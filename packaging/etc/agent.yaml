@@ -12,6 +12,9 @@
 #cpu: 4
 #memory: 8GiB
 
+# Directories on several disks, over which tasks are spread. Needs a restart.
+#work_dirs: [/disk1/rung, /disk2/rung]
+
 # What a stage's constraints can ask for.
 #labels: {disk: ssd}
 

@@ -79,6 +79,14 @@ stage_adapters() {
 	((status == 0)) || echo "package: rung-spark.jar is left out" >&2
 }
 
+# For clients in other languages. The agents' link and the store's records are not theirs to use.
+stage_contract() {
+	local file
+	for file in api/*.proto; do
+		[[ $file == api/link.proto || $file == api/record.proto ]] || put "$file" "share/rung/proto/${file##*/}"
+	done
+}
+
 stage_licenses() {
 	local module dir file
 	{
@@ -123,6 +131,7 @@ stage_programs
 stage_system
 stage_help
 stage_adapters
+stage_contract
 stage_licenses
 stage_for_nfpm
 shopt -s nullglob

@@ -30,6 +30,7 @@ contents:
   - {src: usr/share/doc/rung, dst: /usr/share/doc/rung, type: tree}
   - {src: usr/share/rung/examples, dst: /usr/share/rung/examples, type: tree}
   - {src: usr/share/rung/dask, dst: /usr/share/rung/dask, type: tree}
+  - {src: usr/share/rung/proto, dst: /usr/share/rung/proto, type: tree}
   - {src: usr/share/rung/r, dst: /usr/share/rung/r, type: tree}
   - {src: usr/share/rung/snakemake, dst: /usr/share/rung/snakemake, type: tree}
   - {src: usr/share/rung/spark, dst: /usr/share/rung/spark, type: tree}

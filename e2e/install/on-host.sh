@@ -57,6 +57,8 @@ for program in sbatch srun squeue sacct scancel sinfo scontrol; do
 done
 
 step "the word count from the deb"
+# The packaged .proto files need no other.
+(cd "$tmp/deb/usr/share/rung/proto" && test -f jobs.proto && sed -n 's/^import "\([a-z]*\.proto\)";/\1/p' ./*.proto | xargs ls >/dev/null)
 count_words "$tmp/deb/usr/bin" "$tmp/deb/usr/share/rung/examples/wordcount"
 
 step "the word count from go install"

@@ -14,7 +14,7 @@ const (
 	// heavyShare of what the heaviest task writes makes a task heavy too.
 	heavyShare = 0.25
 	// capShare of a disk's throughput is left to its heavy writers together.
-	capShare = 0.5
+	capShare = 0.4
 	// leastCap keeps a capped task moving, in bytes a second.
 	leastCap = 256 << 10
 	// patience is how long the caps stay after anyone last waited.
@@ -45,7 +45,7 @@ type use struct {
 }
 
 // share divides one disk. While the disk is congested and a task that writes little waits for it, the heavy writers
-// together are held to half of its throughput. They are let go once nobody else has waited for a while.
+// together are held to capShare of its throughput. They are let go once nobody else has waited for a while.
 type share struct {
 	// throughput is the disk's average while congested, and rates are the tasks' writes, in bytes a second.
 	throughput float64

@@ -25,13 +25,13 @@ func TestWhoIsCappedAndWhen(t *testing.T) {
 		tasks tasks
 		want  caps
 	}
-	capped := phase{1, congested, tasks{"hog": hog, "other": syncer}, caps{"hog": 20 * mib}}
+	capped := phase{1, congested, tasks{"hog": hog, "other": syncer}, caps{"hog": 16 * mib}}
 	for name, phases := range map[string][]phase{
 		"a writer alone has the whole disk":       {{9, congested, tasks{"hog": hog, "idle": {}}, nil}},
 		"heavy writers are left to each other":    {{9, congested, tasks{"hog": hog, "other": hog}, nil}},
 		"a disk that keeps up costs nobody":       {{9, calm, tasks{"hog": hog, "other": syncer}, nil}},
-		"heavy writers share one half":            {{1, congested, tasks{"a": hog, "b": hog, "other": syncer}, caps{"a": 10 * mib, "b": 10 * mib}}},
-		"the agent's own probe counts":            {{1, congested, tasks{"hog": hog, self: {waits: true}}, caps{"hog": 20 * mib}}},
+		"heavy writers divide one cap":            {{1, congested, tasks{"a": hog, "b": hog, "other": syncer}, caps{"a": 8 * mib, "b": 8 * mib}}},
+		"the agent's own probe counts":            {{1, congested, tasks{"hog": hog, self: {waits: true}}, caps{"hog": 16 * mib}}},
 		"the cap stays while the other works":     {capped, {99, calm, tasks{"hog": hog, "other": syncer}, capped.want}},
 		"the cap stays while the other is stuck":  {capped, {99, congested, tasks{"hog": hog, "other": {}}, capped.want}},
 		"the cap goes when the other falls quiet": {capped, {6, calm, tasks{"hog": hog, "other": {}}, nil}},

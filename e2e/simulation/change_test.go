@@ -9,13 +9,14 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/indexes"
+	"github.com/rung/rung/rmlite/forecast"
 )
 
 // changeJob holds, releases or updates a job, cancels some of its tasks, or plans maintenance under it.
 func (w *world) changeJob(r *request, n *node) {
 	var what string
 	var err error
-	switch w.rng.IntN(7) {
+	switch w.rng.IntN(8) {
 	case 0:
 		what, err = "hold", w.rm.Hold(r.job, &api.Hold{By: r.User}, w.now)
 	case 1:
@@ -31,10 +32,23 @@ func (w *world) changeJob(r *request, n *node) {
 		drain := &api.Drain{Start: timestamppb.New(start), Deadline: timestamppb.New(start), End: timestamppb.New(start.Add(2 * time.Second))}
 		_, err = w.rm.Drain([]string{n.name}, drain, false, w.now)
 		what = "maintenance of " + n.name
+	case 5:
+		what = fmt.Sprint("forecast ", w.forecast(r.job))
 	default:
 		first := w.rng.Uint32N(6)
 		chosen := indexes.Of(&api.IndexRange{First: first, Last: first + w.rng.Uint32N(3)})
 		what, err = fmt.Sprint("cancel ", chosen), w.rm.CancelTasks(r.job, fmt.Sprint("s", w.rng.IntN(2)), chosen, r.User, w.now)
 	}
 	w.log(fmt.Sprint("change ", r.job, ": ", what, ": ", err))
+}
+
+// forecast looks ahead from whatever state the faults have left, and must cover each job that waits for room.
+func (w *world) forecast(job uint64) bool {
+	scene, _ := w.rm.Scene(w.now)
+	steps := 0
+	_, covered := forecast.Run(scene, func() bool { steps++; return steps > 200 })[job]
+	if w.rm.WaitsForRoom(job) && !covered {
+		broken(fmt.Sprintf("job %d waits for room, and has no forecast", job))
+	}
+	return covered
 }

@@ -95,7 +95,7 @@ func drawAsk(t *rapid.T) (ask Ask, count int) {
 // drawEvent returns something that can happen to a cluster, as a function so that it can happen to two.
 func drawEvent(t *rapid.T) func(*world) {
 	pick := rapid.IntRange(0, 1000).Draw(t, "pick")
-	switch oneOf(t, "event", "submit", "run", "submit", "run", "submit", "run", "node", "lose", "fail", "cancel", "reload") {
+	switch oneOf(t, "event", "submit", "run", "submit", "run", "submit", "run", "node", "lose", "fail", "cancel", "reload", "update") {
 	case "submit":
 		ask, count := drawAsk(t)
 		runs := oneOf(t, "runs", 10*time.Millisecond, time.Second, 7*time.Second, 50*time.Second)
@@ -113,6 +113,13 @@ func drawEvent(t *rapid.T) func(*world) {
 			if len(w.tasks) > 0 {
 				failed := w.tasks[pick%len(w.tasks)]
 				w.requeue(failed, failed.Node)
+			}
+		}
+	case "update":
+		queue, front := oneOf(t, "queue", DefaultQueue, "lab.a", "lab.b"), int64(oneOf(t, "front", 0, 1, 2))
+		return func(w *world) {
+			if len(w.jobs) > 0 {
+				w.update(w.jobs[pick%len(w.jobs)], queue, front)
 			}
 		}
 	case "cancel":

@@ -101,6 +101,9 @@ func (s *story) play(words []string) {
 		}
 		s.nodes[args[0]] = n
 		s.join(args[0])
+	case "upgrade": // NODE
+		s.nodes[args[0]].features = api.Features()
+		s.join(args[0])
 	case "cut": // NODE
 		s.Disconnect(s.nodes[args[0]].link, s.now)
 		s.nodes[args[0]].link = 0

@@ -67,7 +67,7 @@ func (t *attempt) loginRules() (rules []isolation.Rule) {
 	if t.person == nil {
 		return nil
 	}
-	for _, path := range []string{filepath.Join(t.assignment.GetAccount().GetHome(), ".config", "rung"), t.assignment.GetLoginDir()} {
+	for _, path := range []string{filepath.Join(t.assignment.GetAccount().GetHome(), ".config", "rung"), t.assignment.GetLoginPath()} {
 		if path = filepath.Clean(path); filepath.IsAbs(path) && path != "/" {
 			rules = append(rules, isolation.Rule{Path: path})
 		}

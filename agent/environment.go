@@ -39,7 +39,7 @@ func (e environment) path() string {
 	return isolation.DefaultPath
 }
 
-// environment is all that a task gets: the defaults, the admin's, the image's, the stage's, the item's, and Rung's own.
+// environment is all that a task gets: the defaults, the admin's, the image's, the secrets, the stage's, the item's, and Rung's own.
 func (a *Agent) environment(t *attempt, item map[string]string, ofImage []string) []string {
 	env := append(make(environment, 0, 24),
 		"PATH="+isolation.DefaultPath, "HOME="+isolation.WorkDir, "SHELL=/bin/sh", "LANG=C.UTF-8", "TMPDIR="+isolation.TempDir)
@@ -49,6 +49,7 @@ func (a *Agent) environment(t *attempt, item map[string]string, ofImage []string
 	}
 	env.setAll(a.settings.Load().Env)
 	env = append(env, ofImage...)
+	env.setAll(t.assignment.GetSecretEnv())
 	env.setAll(t.stage().GetEnv())
 	env.setAll(item)
 	env = env.withThreads(t.note.Size.CPU)

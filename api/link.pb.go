@@ -965,7 +965,7 @@ type Assignment struct {
 	// The user's, for a node that needs accounts.
 	Account *Account `protobuf:"bytes,41,opt,name=account,proto3" json:"account,omitempty"`
 	// As in the job.
-	LoginDir      string `protobuf:"bytes,42,opt,name=login_dir,json=loginDir,proto3" json:"login_dir,omitempty"`
+	LoginPath     string `protobuf:"bytes,42,opt,name=login_path,json=loginPath,proto3" json:"login_path,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1119,9 +1119,9 @@ func (x *Assignment) GetAccount() *Account {
 	return nil
 }
 
-func (x *Assignment) GetLoginDir() string {
+func (x *Assignment) GetLoginPath() string {
 	if x != nil {
-		return x.LoginDir
+		return x.LoginPath
 	}
 	return ""
 }
@@ -1887,7 +1887,7 @@ const file_link_proto_rawDesc = "" +
 	"\aWelcome\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\aR\acluster\x12\x14\n" +
 	"\x05epoch\x18\x02 \x01(\x04R\x05epoch\x127\n" +
-	"\theartbeat\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\theartbeat\"\xf6\x05\n" +
+	"\theartbeat\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\theartbeat\"\xf8\x05\n" +
 	"\n" +
 	"Assignment\x12\x14\n" +
 	"\x05epoch\x18\x01 \x01(\x04R\x05epoch\x12\x17\n" +
@@ -1908,8 +1908,9 @@ const file_link_proto_rawDesc = "" +
 	"\rjob_dir_bytes\x18\x0f \x01(\x03R\vjobDirBytes\x12A\n" +
 	"\n" +
 	"secret_env\x18( \x03(\v2\".rung.v1.Assignment.SecretEnvEntryR\tsecretEnv\x12*\n" +
-	"\aaccount\x18) \x01(\v2\x10.rung.v1.AccountR\aaccount\x12\x1b\n" +
-	"\tlogin_dir\x18* \x01(\tR\bloginDir\x1a<\n" +
+	"\aaccount\x18) \x01(\v2\x10.rung.v1.AccountR\aaccount\x12\x1d\n" +
+	"\n" +
+	"login_path\x18* \x01(\tR\tloginPath\x1a<\n" +
 	"\x0eSecretEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x7f\n" +

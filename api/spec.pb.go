@@ -187,8 +187,8 @@ type JobSpec struct {
 	SecretEnv map[string]string `protobuf:"bytes,40,rep,name=secret_env,json=secretEnv,proto3" json:"secret_env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	// The form in which the RM stores secret_env. No call takes or gives it.
 	SealedEnv []byte `protobuf:"bytes,41,opt,name=sealed_env,json=sealedEnv,proto3" json:"sealed_env,omitempty"`
-	// The directory of the submitter's login, if that is not the usual one. A task that runs as its user cannot see it.
-	LoginDir string `protobuf:"bytes,42,opt,name=login_dir,json=loginDir,proto3" json:"login_dir,omitempty"`
+	// Where the submitter's login is, if not in the usual place. A task that runs as its user cannot read this path.
+	LoginPath string `protobuf:"bytes,42,opt,name=login_path,json=loginPath,proto3" json:"login_path,omitempty"`
 	// The job begins held, and starts only when it is released.
 	Hold          bool `protobuf:"varint,43,opt,name=hold,proto3" json:"hold,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -344,9 +344,9 @@ func (x *JobSpec) GetSealedEnv() []byte {
 	return nil
 }
 
-func (x *JobSpec) GetLoginDir() string {
+func (x *JobSpec) GetLoginPath() string {
 	if x != nil {
-		return x.LoginDir
+		return x.LoginPath
 	}
 	return ""
 }
@@ -1020,7 +1020,7 @@ const file_spec_proto_rawDesc = "" +
 	"\x06counts\x18\x04 \x03(\v2\x19.rung.v1.Room.CountsEntryR\x06counts\x1a9\n" +
 	"\vCountsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xbd\x06\n" +
+	"\x05value\x18\x02 \x01(\x03R\x05value:\x028\x01\"\xbf\x06\n" +
 	"\aJobSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12#\n" +
 	"\x05files\x18\x02 \x03(\v2\r.rung.v1.FileR\x05files\x12(\n" +
@@ -1041,8 +1041,9 @@ const file_spec_proto_rawDesc = "" +
 	"\n" +
 	"secret_env\x18( \x03(\v2\x1f.rung.v1.JobSpec.SecretEnvEntryR\tsecretEnv\x12\x1d\n" +
 	"\n" +
-	"sealed_env\x18) \x01(\fR\tsealedEnv\x12\x1b\n" +
-	"\tlogin_dir\x18* \x01(\tR\bloginDir\x12\x12\n" +
+	"sealed_env\x18) \x01(\fR\tsealedEnv\x12\x1d\n" +
+	"\n" +
+	"login_path\x18* \x01(\tR\tloginPath\x12\x12\n" +
 	"\x04hold\x18+ \x01(\bR\x04hold\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +

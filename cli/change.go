@@ -98,6 +98,7 @@ func (a *app) retryCommand() *cobra.Command {
 		size    resource.Room
 		disk    resource.Bytes
 		files   []string
+		secrets []string
 		logins  bool
 		wait    bool
 	)
@@ -128,6 +129,12 @@ The files are those that were submitted, unless --file sends new ones. New limit
 				}
 				request.RegistryLogins = again.Spec.RegistryLogins
 			}
+			for _, name := range secrets {
+				if err := client.AddSecret(spec, name); err != nil {
+					return err
+				}
+			}
+			request.SecretEnv = spec.SecretEnv
 			job, err := c.Rerun(ctx, request, files...)
 			if err != nil {
 				return err
@@ -155,6 +162,7 @@ The files are those that were submitted, unless --file sends new ones. New limit
 	flags.SortFlags = false
 	flags.BoolVar(&wait, "wait", false, "wait for the job, and fail if it does")
 	flags.StringArrayVar(&files, "file", nil, "send the file or folder `PATH`, in place of the job's of that name")
+	flags.StringArrayVar(&secrets, "secret", nil, "send your variable `NAME` as a secret, in place of the job's of that name")
 	flags.BoolVar(&logins, "registry-auth", false, "send your docker login for the registries of the job's images, in place of the job's")
 	flags.Var(&size.CPU, "cpu", "the new number of cores for each task")
 	flags.Var(&size.Memory, "memory", "the new memory for each task")

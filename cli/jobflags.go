@@ -143,6 +143,7 @@ type jobFlags struct {
 	command *cobra.Command
 	spec    *api.JobSpec
 	files   []string
+	secrets []string
 	cleanup string
 	logins  bool
 	note    func(string, ...string)
@@ -154,6 +155,7 @@ func (a *app) addJobFlags(command *cobra.Command) *jobFlags {
 	f.flags.BoolVar(&f.stage.Master, "master", false, "let the task add stages to its job")
 	flags.AddFlag(f.flags.Lookup("master"))
 	flags.StringArrayVar(&f.files, "file", nil, "send the file or folder `PATH` to each task's work directory")
+	flags.StringArrayVar(&f.secrets, "secret", nil, "pass on your variable `NAME`, which nothing shows or stores unencrypted")
 	flags.BoolVar(&f.logins, "registry-auth", false, "send your docker login for the registries of the job's images")
 	flags.StringVar(&f.cleanup, "cleanup", "", "run this shell `COMMAND` last, however the job ends")
 	flags.StringVar(&f.spec.Name, "name", "", "the job's `NAME`")
@@ -285,6 +287,11 @@ func (f *jobFlags) finish(s *client.Submission) error {
 		if stage != nil {
 			client.Inherit(stage, f.env, mounts)
 			stage.Workdir = cmp.Or(stage.Workdir, f.here)
+		}
+	}
+	for _, name := range f.secrets {
+		if err := client.AddSecret(spec, name); err != nil {
+			return err
 		}
 	}
 	if err := s.AddFile(f.files...); err != nil {

@@ -24,6 +24,7 @@ type jobFile struct {
 	Name         string            `yaml:"name" doc:"The job's name. The default is the file's."`
 	Files        []string          `yaml:"files" doc:"Files, folders or globs, relative to this file, that every task finds in its work directory."`
 	Env          map[string]string `yaml:"env" doc:"Variables for every task."`
+	Secrets      []string          `yaml:"secrets" doc:"Names of your own variables that every task gets, and that nothing shows or stores unencrypted."`
 	Mounts       []string          `yaml:"mounts" doc:"Host paths for every task, as PATH or PATH:rw."`
 	Setup        *stageFile        `yaml:"setup" doc:"One task that runs first."`
 	Stages       []stageFile       `yaml:"stages" doc:"Arrays of tasks. Each begins when the one before has succeeded."`
@@ -99,6 +100,11 @@ func Load(name string) (*Submission, error) {
 	cite := func(i int, err error) error { return source.Cite(fmt.Sprintf("files.%d", i), err) }
 	if err := s.addFiles(l.dir, file.Files, cite); err != nil {
 		return nil, err
+	}
+	for i, name := range file.Secrets {
+		if err := AddSecret(s.Spec, name); err != nil {
+			return nil, source.Cite(fmt.Sprintf("secrets.%d", i), err)
+		}
 	}
 	if file.RegistryAuth {
 		if err := s.AddRegistryLogins(); err != nil {

@@ -43,6 +43,7 @@ func load(t *testing.T, files ...string) *Submission {
 }
 
 const everyKey = `name: all
+secrets: [PATH]
 files: ["*.sh", lib/data]
 env: {A: shared, B: shared}
 mounts: [/data]
@@ -95,7 +96,7 @@ func TestAJobFileCanSetEveryFieldOfTheContract(t *testing.T) {
 	set := map[protoreflect.Name]bool{"attached": true} // Only `rung run` attaches.
 	// The first comes from a file of Docker's, and only programs set the others.
 	set["registry_logins"], set["annotations"], set["on_demand"], set["task_hosts"] = true, true, true, true
-	set["secret_env"], set["sealed_env"], set["login_dir"] = true, true, true
+	set["sealed_env"], set["login_path"] = true, true
 	set["token"], set["all_mounts"], set["apart"], set["avoid_nodes"] = true, true, true, true
 	for _, message := range []proto.Message{spec, spec.Stages[0], spec.Stages[1], spec.Stages[2], spec.Stages[3]} {
 		message.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {

@@ -36,8 +36,8 @@ func noteLogin(spec *api.JobSpec) {
 		return
 	}
 	if file := os.Getenv("RUNG_LOGIN"); file != "" {
-		spec.LoginDir, _ = filepath.Abs(file) // Without a current directory the login could not have been read either.
+		spec.LoginPath, _ = filepath.Abs(file) // Without a current directory the login could not have been read either.
 	} else if file, err := credential.LoginFile(); err == nil && os.Getenv("XDG_CONFIG_HOME") != "" {
-		spec.LoginDir = filepath.Dir(file)
+		spec.LoginPath = filepath.Dir(file)
 	}
 }

@@ -203,6 +203,7 @@ func TestAYARNGatewayDoesNotTakeATaskForItsUser(t *testing.T) {
 		exec 3<>/dev/tcp/${address/:/\/}; printf 'GET /ws/v1/cluster/apps HTTP/1.0\r\nHost: %s\r\n\r\n' $address >&3; cat <&3`
 	gateway := s.ann.Command("yarn", "--", "bash", "-c",
 		`tr -d ' \n' < "$HADOOP_CONF_DIR/yarn-site.xml" > site; bash -c "$0" site > own; echo ready; read`, ask)
+	gateway.Stderr, gateway.Env = os.Stderr, append(gateway.Env, "TMPDIR="+s.ann.Home)
 	input, _ := gateway.StdinPipe()
 	output, _ := gateway.StdoutPipe()
 	if err := gateway.Start(); err != nil {

@@ -124,5 +124,6 @@ func TestAJobBringsItsUsersRegistryLoginAndShowsItToNobody(t *testing.T) {
 		if strings.Contains(shown.String(), secret) {
 			t.Errorf("the login shows as %q", secret)
 		}
+		wantNoFileHolds(t, rm.Dir, secret)
 	}
 }

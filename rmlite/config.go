@@ -34,6 +34,8 @@ type Config struct {
 	CertificateLifetime time.Duration `yaml:"certificate_lifetime"`
 	// Admins are admins on the socket and with any login, as root is on the socket.
 	Admins []string `yaml:"admins" people:"users"`
+	// SecretKey is the file with the key for jobs' secrets. Empty means secret.key beside the RM's store.
+	SecretKey string `yaml:"secret_key"`
 	// Blobs is a directory or an s3:// URL. Empty means beneath the RM's directory.
 	Blobs string              `yaml:"blobs"`
 	Etcd  election.EtcdConfig `yaml:"etcd"`

@@ -36,7 +36,7 @@ func (rm *RM) loadParts(ctx context.Context, st *store.Store, epoch uint64) (*pa
 	scan := func(visit func(string, []byte) bool) error {
 		return st.Scan(ctx, store.Range{Prefix: record.Hot}, visit)
 	}
-	state, err := cluster.Load(rm.config.Load().cluster(), epoch, record.NewIdentity(), scan, time.Now())
+	state, err := cluster.Load(rm.clusterConfig(), epoch, record.NewIdentity(), scan, time.Now())
 	if err != nil {
 		return nil, err
 	}

@@ -40,6 +40,7 @@ type RM struct {
 	// address is where others reach this RM: HOST:PORT, or else its socket.
 	address string
 	config  atomic.Pointer[Config]
+	keys    atomic.Pointer[cluster.Keys]
 	log     *slog.Logger
 
 	backing   backing
@@ -108,6 +109,11 @@ func (rm *RM) open(ctx context.Context, config Config) (err error) {
 	if err := rm.openBacking(ctx, config); err != nil {
 		return err
 	}
+	keys, err := rm.readKeys(config)
+	if err != nil {
+		return err
+	}
+	rm.useKeys(keys)
 	if rm.blobs, err = files.OpenBlobs(rm.blobLocation()); err != nil {
 		return err
 	}
@@ -204,6 +210,10 @@ func (rm *RM) Reload(config Config) error {
 	if err := config.Validate(); err != nil {
 		return err
 	}
+	keys, err := rm.readKeys(config)
+	if err != nil {
+		return err
+	}
 	old := rm.config.Load()
 	if err := rm.racks.Configure(config.Racks); err != nil {
 		return err
@@ -218,13 +228,14 @@ func (rm *RM) Reload(config Config) error {
 		rm.log.Warn("name, socket, listen, advertise, blobs, etcd and failover take effect only when the RM is restarted, which disturbs no task")
 	}
 	rm.config.Store(&config)
+	rm.useKeys(keys)
 	rm.people.Forget()
 	select {
 	case rm.reloaded <- struct{}{}:
 	default:
 	}
 	if p := rm.standing.Load().parts; p != nil {
-		p.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.Configure(config.cluster()) })
+		p.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.Configure(rm.clusterConfig()) })
 		p.Nodes.RefreshRacks()
 	}
 	return nil

@@ -53,6 +53,11 @@ func Dev(t testing.TB, args ...string) *Cluster {
 func (c *Cluster) NewRM(name, config string, args ...string) *Daemon {
 	d := c.newDaemon("rm", name, config)
 	d.Args = append(d.Args, args...)
+	if slices.Contains(args, "--etcd") { // Several RMs must be given one key.
+		c.check(os.MkdirAll(d.Dir, 0o755))
+		c.check(os.MkdirAll(filepath.Join(d.Dir, "state"), 0o700))
+		c.check(os.WriteFile(filepath.Join(d.Dir, "state", "secret.key"), []byte(strings.Repeat("42", 32)), 0o600))
+	}
 	if c.Addr == "" {
 		c.Addr = d.Socket()
 	}

@@ -187,6 +187,8 @@ func Normalize(job *api.JobSpec) error {
 	checkFiles(c, job.Files)
 	checkAnnotations(c, job.Annotations)
 	checkLogins(c, job.RegistryLogins)
+	checkSecrets(c, job.SecretEnv)
+	c.text("the login's path", job.LoginPath, maxPathBytes)
 	c.fits("job", job) // The defaults take room too.
 	return c.err()
 }

@@ -27,6 +27,7 @@ type Config struct {
 	MaxQueuedJobs int
 	// NamesGroups is set if some setting depends on which groups a user is in.
 	NamesGroups bool
+	Keys        Keys
 	// FirstPort and LastPort bound the ports that tasks are allotted.
 	FirstPort, LastPort uint32
 	Scheduling          sched.Config
@@ -122,6 +123,7 @@ func (c *Cluster) Configure(config Config) {
 	c.sched.Configure(config.Scheduling)
 	c.sched.SetPorts(config.FirstPort, config.LastPort)
 	c.blacklist.Configure(config.Blacklist)
+	c.unlock()
 }
 
 func (c *Cluster) job(id uint64) *job {

@@ -65,6 +65,9 @@ func (c *Cluster) Release(id uint64, byAdmin bool, now time.Time) error {
 	if hold := j.Summary.Hold; hold.Admin && !byAdmin {
 		return errs.Denied.Errorf("job %d was held by the admin %s, so only an admin may release it", id, hold.By)
 	}
+	if err := c.checkUnlocked(j); err != nil {
+		return err
+	}
 	j.Summary.Hold = nil
 	c.reoffer(j)
 	return nil

@@ -27,8 +27,10 @@ const (
 // job is an unfinished job.
 type job struct {
 	*record.Job
-	id     uint64
-	spec   *api.JobSpec
+	id   uint64
+	spec *api.JobSpec
+	// locked says that no key opens its secrets.
+	locked bool
 	stages []*stage
 	// ordered is how many of the stages run one after another: the setup and the work.
 	ordered uint32
@@ -65,6 +67,7 @@ func (j *job) added() []*stage {
 
 // admit makes a job hot, whether it is new, loaded or reopened.
 func (c *Cluster) admit(parts *record.Parts) *job {
+	c.sealSecrets(parts)
 	j := &job{Job: parts.Job, id: parts.Job.Summary.Id, spec: parts.Spec, byName: map[string]*stage{}, unwatched: c.now}
 	for number, spec := range parts.Specs() {
 		s := j.addStage(parts.Stages[number], spec)
@@ -194,7 +197,7 @@ func (c *Cluster) end(j *job) {
 		j.Summary.Reason += j.cleanup.failure()
 	}
 	if j.Summary.State == succeeded {
-		j.RegistryLogins = nil // Only a retry would need them.
+		j.SealedLogins = nil // Only a retry would need them.
 	}
 	if j.Summary.State != cancelled {
 		j.Summary.CancelledBy = 0

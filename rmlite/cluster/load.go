@@ -40,6 +40,7 @@ func Load(config Config, epoch uint64, fresh *record.Identity, scan Scanner, now
 		}
 		j := l.admit(found.parts)
 		j.specStored = true
+		l.tryKeys(j)
 		for _, s := range j.stages {
 			held = append(held, l.resume(s)...)
 		}

@@ -244,6 +244,9 @@ func (c *Cluster) Launch(request *api.LaunchRequest, now time.Time) error {
 	case t.node.link == nil:
 		return errs.Unavailable.Errorf("node %s is not connected just now", t.node.name)
 	}
+	if err := c.checkUnlocked(s.job); err != nil {
+		return err
+	}
 	spec := proto.CloneOf(s.spec)
 	proto.Merge(spec, &api.StageSpec{Command: request.Command, Env: request.Env, Size: t.Summary.Size})
 	t.Unlaunched, t.due = false, now

@@ -38,6 +38,10 @@ func (c *Cluster) place() {
 		if t.Unlaunched {
 			continue
 		}
+		if t.stage.job.locked {
+			c.failLocked(t)
+			continue
+		}
 		to := destination{t.node, t.stage}
 		if assignments[to] == nil {
 			if t.stage.kind.isGang() && peers[t.stage] == nil {
@@ -157,11 +161,9 @@ func (c *Cluster) newAssignment(to destination, peers []*api.Peer) *api.Assignme
 	if s.actsAsJob() {
 		assignment.Secret = c.sign(fmt.Sprint("secret of job ", j.id))
 	}
-	if s.spec.Image != "" {
-		assignment.RegistryLogins = j.RegistryLogins
-	}
+	c.addSecrets(assignment, s)
 	if to.node.Offer.GetNeedsAccounts() {
-		assignment.Account, assignment.LoginDir = c.accountOf(j.Summary.User), j.spec.LoginDir
+		assignment.Account, assignment.LoginPath = c.accountOf(j.Summary.User), j.spec.LoginPath
 	}
 	if s.spec.JobDirBytes > 0 {
 		assignment.JobDir, assignment.JobDirBytes = c.jobDirID(j), j.jobDirBytes

@@ -75,8 +75,8 @@ func (c *Cluster) Amend(parts *record.Parts, request *api.RetryRequest) error {
 	for _, file := range request.Files {
 		job.Files = append(slices.DeleteFunc(job.Files, func(old *api.File) bool { return old.Name == file.GetName() }), file)
 	}
-	if len(request.RegistryLogins) > 0 {
-		parts.Job.RegistryLogins = request.RegistryLogins
+	if err := c.amendSecrets(parts, request); err != nil {
+		return err
 	}
 	limits := &api.StageSpec{Size: request.Size, DiskBytes: request.DiskBytes, Pids: request.Pids}
 	number := slices.IndexFunc(parts.Stages, func(s *record.Stage) bool {
@@ -107,7 +107,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 	if kindOf(parts.Spec, api.StageKind_STAGE_KIND_WORK, parts.Spec.Stages[0]) == remoteMaster {
 		return errs.Precondition.Errorf("job %d was driven by a program outside the cluster; run that program again", summary.Id)
 	}
-	if err := cmp.Or(checkRefill(parts), c.reenterQueue(parts), c.checkUser(summary.User, parts.Spec)); err != nil {
+	if err := cmp.Or(checkRefill(parts), c.checkOpens(parts), c.reenterQueue(parts), c.checkUser(summary.User, parts.Spec)); err != nil {
 		return err
 	}
 	if err := c.checkAwaited(parts, requestID, ended); err != nil {

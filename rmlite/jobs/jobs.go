@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/rmlite/auth"
@@ -85,6 +87,10 @@ func (j *Jobs) Spec(ctx context.Context, who auth.Caller, id uint64) (spec *api.
 		}
 		return err
 	})
+	if len(spec.GetSealedEnv()) > 0 {
+		spec = proto.CloneOf(spec)
+		spec.SealedEnv = nil
+	}
 	return spec, err
 }
 

@@ -27,8 +27,8 @@ func (j *Jobs) Retry(ctx context.Context, who auth.Caller, request *api.RetryReq
 	switch {
 	case err != nil:
 		return nil, err
-	case len(request.Files)+len(request.RegistryLogins) > 0 && who.Name != job.User:
-		return nil, errs.Denied.Errorf("job %d runs as %s, so only they may change its files or logins", job.Id, job.User)
+	case len(request.Files)+len(request.RegistryLogins)+len(request.SecretEnv) > 0 && who.Name != job.User:
+		return nil, errs.Denied.Errorf("job %d runs as %s, so only they may change its files, logins or secrets", job.Id, job.User)
 	case len(request.Files) > jobspec.MaxFiles:
 		return nil, errs.Invalid.Errorf("a job has at most %d files at its top level", jobspec.MaxFiles)
 	}

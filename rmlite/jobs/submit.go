@@ -50,12 +50,18 @@ func (j *Jobs) Submit(ctx context.Context, who auth.Caller, request *api.SubmitR
 	}
 
 	spec := request.Spec
+	if len(spec.GetSealedEnv()) > 0 {
+		return nil, errs.Invalid.New("only the RM sets sealed_env; give secrets in secret_env")
+	}
 	if err := errors.Join(j.Files.Admit(ctx, who.Name), jobspec.Normalize(spec)); err != nil {
 		return nil, err
 	}
 	uploads := record.Uploads(spec.Files, (&record.Parts{Spec: spec}).Specs()...)
 	var reply *api.SubmitReply
 	err := j.admit(ctx, who.Name, uploads, spec.Dependencies(), func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time.Time) (_ []store.Op, err error) {
+		if err := c.CheckSeals(spec); err != nil {
+			return nil, err
+		}
 		if reply, err = c.Submit(cluster.Submission{User: who.Name, RequestID: request.RequestId, Spec: spec, Ended: ended}, now); err != nil {
 			return nil, err
 		}

@@ -209,10 +209,12 @@ type Job struct {
 	Dispatched bool `protobuf:"varint,7,opt,name=dispatched,proto3" json:"dispatched,omitempty"`
 	// The digest that each image tag stands for in this job.
 	ImageDigests map[string]string `protobuf:"bytes,8,rep,name=image_digests,json=imageDigests,proto3" json:"image_digests,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	// Only in records of the first release, which did not encrypt them.
+	// Sealed before the record is first stored.
 	RegistryLogins []*api.RegistryLogin `protobuf:"bytes,9,rep,name=registry_logins,json=registryLogins,proto3" json:"registry_logins,omitempty"`
 	// The job's registry logins, encrypted.
 	SealedLogins []byte `protobuf:"bytes,40,opt,name=sealed_logins,json=sealedLogins,proto3" json:"sealed_logins,omitempty"`
+	// The RM held it for want of the key to its secrets, and lets it go on once it has that.
+	HeldForKey bool `protobuf:"varint,41,opt,name=held_for_key,json=heldForKey,proto3" json:"held_for_key,omitempty"`
 	// How often it has been retried.
 	Retries       uint32 `protobuf:"varint,10,opt,name=retries,proto3" json:"retries,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -317,6 +319,13 @@ func (x *Job) GetSealedLogins() []byte {
 		return x.SealedLogins
 	}
 	return nil
+}
+
+func (x *Job) GetHeldForKey() bool {
+	if x != nil {
+		return x.HeldForKey
+	}
+	return false
 }
 
 func (x *Job) GetRetries() uint32 {
@@ -902,7 +911,7 @@ const file_record_proto_rawDesc = "" +
 	"\n" +
 	"UsersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xf2\x03\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x94\x04\n" +
 	"\x03Job\x12&\n" +
 	"\asummary\x18\x01 \x01(\v2\f.rung.v1.JobR\asummary\x12\x1d\n" +
 	"\n" +
@@ -916,7 +925,9 @@ const file_record_proto_rawDesc = "" +
 	"dispatched\x12G\n" +
 	"\rimage_digests\x18\b \x03(\v2\".rung.record.Job.ImageDigestsEntryR\fimageDigests\x12?\n" +
 	"\x0fregistry_logins\x18\t \x03(\v2\x16.rung.v1.RegistryLoginR\x0eregistryLogins\x12#\n" +
-	"\rsealed_logins\x18( \x01(\fR\fsealedLogins\x12\x18\n" +
+	"\rsealed_logins\x18( \x01(\fR\fsealedLogins\x12 \n" +
+	"\fheld_for_key\x18) \x01(\bR\n" +
+	"heldForKey\x12\x18\n" +
 	"\aretries\x18\n" +
 	" \x01(\rR\aretries\x1a?\n" +
 	"\x11ImageDigestsEntry\x12\x10\n" +

@@ -27,7 +27,7 @@ const (
 	ConfFile = ".yarn-conf"
 )
 
-// A Manifest is what the master's sidecar needs to know of a submission. It holds the submitter's credentials.
+// A Manifest is what the master's sidecar needs to know of a submission.
 type Manifest struct {
 	Submission *hadooppb.ApplicationSubmissionContext `json:"-"`
 	// Resources says where each resource is among the job's files, by its ResourceKey. A path is relative to the work

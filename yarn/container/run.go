@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/rung/rung/yarn/app"
 )
 
 const (
@@ -44,7 +46,8 @@ func (p *Plan) Run(ctx context.Context, dir string, stdout, stderr io.Writer) (i
 	cmd := exec.CommandContext(ctx, "/bin/bash", scriptFile)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, stdout, stderr, copyEvery
 	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
-		return strings.HasPrefix(entry, "RUNG_TOKEN=") || strings.HasPrefix(entry, "RUNG_SECRET=")
+		name, _, _ := strings.Cut(entry, "=")
+		return name == "RUNG_TOKEN" || name == "RUNG_SECRET" || name == app.TokensVariable
 	})
 	java := p.javaHome()
 	if java != "" {

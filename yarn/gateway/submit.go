@@ -146,6 +146,7 @@ func (g *Gateway) send(ctx context.Context, ticket *api.Ticket, submission *hado
 		return err
 	}
 	defer files.Close()
+	manifest.MoveTokens(spec)
 	if err := g.addFiles(ctx, files, manifest); err != nil {
 		return err
 	}

@@ -37,6 +37,9 @@ func Sidecar(ctx context.Context, rm *client.Client) (int, error) {
 		return 0, err
 	}
 	manifest, err := app.ParseManifest(data)
+	if err == nil {
+		err = manifest.RestoreTokens()
+	}
 	if err != nil {
 		return 0, err
 	}

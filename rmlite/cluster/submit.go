@@ -38,7 +38,7 @@ type Submission struct {
 func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error) {
 	c.now = now
 	spec := in.Spec
-	queue, err := c.sched.QueueFor(in.User, spec.Queue)
+	queue, err := c.sched.QueueFor(in.User, c.groupsOf(in.User), spec.Queue)
 	if err != nil {
 		return nil, &jobspec.Fault{Path: []string{"queue"}, Message: err.Error()}
 	}
@@ -51,6 +51,9 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	parts := &record.Parts{Spec: spec}
 	for number, stage := range parts.Specs() {
 		part, path := placeIn(spec, stage)
+		if err := c.limitTime(spec, part, stage, queue, path); err != nil {
+			return nil, err
+		}
 		if err := c.checkFit(spec, part, stage, in.User, queue, path); err != nil {
 			return nil, err
 		}

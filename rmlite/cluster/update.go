@@ -29,7 +29,7 @@ func (c *Cluster) Update(request *api.UpdateRequest, byAdmin bool, now time.Time
 	}
 	queue := j.Summary.Queue
 	if request.Queue != "" {
-		if queue, err = c.sched.ChooseQueue(j.Summary.User, c.groupsOf(j.Summary.User), request.Queue); err != nil {
+		if queue, err = c.sched.QueueFor(j.Summary.User, c.groupsOf(j.Summary.User), request.Queue); err != nil {
 			return errs.Precondition.Errorf("%w", err)
 		}
 	}

@@ -26,6 +26,10 @@ func newFleet(nodes, variants int) *fleet {
 	for i := range 4 {
 		config.Queues = append(config.Queues, QueueConfig{Name: fmt.Sprint("q", i), Weight: float64(1 + i)})
 	}
+	return newFleetIn(config, nodes, variants)
+}
+
+func newFleetIn(config Config, nodes, variants int) *fleet {
 	f := &fleet{Scheduler: New(config), now: epoch, random: rand.New(rand.NewPCG(1, 2))}
 	for i := range nodes {
 		room := resource.Room{CPU: 32 * resource.Core, Memory: 128 * resource.GiB}
@@ -33,7 +37,7 @@ func newFleet(nodes, variants int) *fleet {
 	}
 	for i := range 10000 {
 		ask := work(fmt.Sprint("u", i/2), float64(int(1)<<f.random.IntN(4)))
-		ask.Job, ask.Queue = uint64(i), fmt.Sprint("q", i/2%4)
+		ask.Job, ask.Queue = uint64(i), f.queues[i/2%len(f.queues)].Name
 		ask.Size.Memory *= 1 << f.random.IntN(3) * 2
 		ask.Size.Memory -= resource.Bytes(i/8%variants) * resource.KiB
 		f.Offer(f.Open(ask, f.now), 0, 1000, f.now)
@@ -68,11 +72,7 @@ func (f *fleet) measure(b *testing.B) {
 		f.turnOver()
 	}
 	b.ReportMetric(float64(b.Elapsed())/float64(f.placed), "ns/placement")
-	used := resource.Room{}
-	for _, q := range f.Queues() {
-		used = used.Add(q.Used)
-	}
-	b.ReportMetric(100*used.ShareOf(f.total), "%used")
+	b.ReportMetric(100*f.root.used.ShareOf(f.total), "%used")
 }
 
 func forEachSize(b *testing.B, run func(b *testing.B, nodes int)) {
@@ -83,6 +83,18 @@ func forEachSize(b *testing.B, run func(b *testing.B, nodes int)) {
 
 func BenchmarkReleaseAndPlace(b *testing.B) {
 	forEachSize(b, func(b *testing.B, nodes int) { newFleet(nodes, 1).measure(b) })
+}
+
+func BenchmarkNestedQueues(b *testing.B) {
+	config := withQueues()
+	for i := range 20 {
+		parent := QueueConfig{Name: fmt.Sprint("p", i), CapShare: 0.5}
+		for j := range 10 {
+			parent.Queues = append(parent.Queues, QueueConfig{Name: fmt.Sprint("q", j), Weight: float64(1 + j%3), GuaranteeShare: 0.002, UserCapShare: 0.1})
+		}
+		config.Queues = append(config.Queues, parent)
+	}
+	newFleetIn(config, 5000, 1).measure(b)
 }
 
 func BenchmarkKindsOfTask(b *testing.B) {

@@ -31,14 +31,9 @@ func (a applicant) admittedTo(q *queue) bool {
 
 func (a applicant) mayUse(q *queue) bool { return !q.closed && a.admittedTo(q) }
 
-// QueueFor is ChooseQueue for a user who is in no group.
-func (s *Scheduler) QueueFor(user, asked string) (string, error) {
-	return s.ChooseQueue(user, nil, asked)
-}
-
-// ChooseQueue returns the full name of the queue for a user's job. The job may ask for a queue by its full name, or by
+// QueueFor returns the full name of the queue for a user's job. The job may ask for a queue by its full name, or by
 // its last name if no other has that.
-func (s *Scheduler) ChooseQueue(user string, groups []string, asked string) (string, error) {
+func (s *Scheduler) QueueFor(user string, groups []string, asked string) (string, error) {
 	who := applicant{user, groups}
 	var q *queue
 	if asked == "" {

@@ -51,7 +51,7 @@ func TestAQueueIsChosenOrRefusedWithTheAlternatives(t *testing.T) {
 		{"ann", "nope", `there is no queue "nope"; use one of: prod, default`},
 		{"eve", "", "may not submit to any queue"},
 	} {
-		queue, err := s.ChooseQueue(c[0], nil, c[1])
+		queue, err := s.QueueFor(c[0], nil, c[1])
 		says(t, fmt.Sprint(queue, err), c[2])
 	}
 }

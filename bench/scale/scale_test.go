@@ -1,6 +1,7 @@
 package scale
 
 import (
+	"crypto/rand"
 	"fmt"
 	"os"
 	"slices"
@@ -12,6 +13,8 @@ import (
 
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/testenv"
 )
 
@@ -94,6 +97,22 @@ func BenchmarkPlacement(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// BenchmarkManySizes compares the cost of others' tasks before and after one user adds 20,000 waiting jobs, each of
+// its own size.
+func BenchmarkManySizes(b *testing.B) {
+	s := newScene(b, load{nodes: 20, users: 10, tasks: 1_000_000, takes: 300 * time.Millisecond, staggered: true}, spare())
+	for b.Loop() {
+		before, greedy := s.measure(), s.Client()
+		s.forEach(20_000, func(i int) error {
+			size := resource.Room{CPU: 1000, Memory: 256*resource.MiB + resource.Bytes(i)*resource.MiB}
+			stage := &api.StageSpec{Name: "work", Size: api.NewRoom(size), Command: []string{"sleep", "3600"}}
+			_, err := greedy.JobsClient.Submit(b.Context(), &api.SubmitRequest{RequestId: rand.Text(), Spec: &api.JobSpec{Stages: []*api.StageSpec{stage}}})
+			return err
+		})
+		b.ReportMetric(s.measure()/before, "times-the-cost")
 	}
 }
 

@@ -3,7 +3,7 @@
 //
 //	go test ./bench/scale -bench Throughput/bbolt/alike -benchtime 1x
 //
-// Throughput also has etcd for bbolt, and staggered for alike. The others are Placement, Restart and Listings.
+// Throughput also has etcd for bbolt, and staggered for alike. The others are Placement, ManySizes, Restart and Listings.
 package scale
 
 import (
@@ -39,6 +39,7 @@ var (
 	takes  = flag.Duration("takes", 2500*time.Millisecond, "the mean run time of Throughput's tasks, which sets the rate that the nodes ask for")
 	fleet  = flag.Int("nodes", 5000, "how many nodes, and how many users")
 	byCLI  = flag.Bool("cli", false, "time real runs of `rung submit`, which do not wait behind the simulated nodes in this process")
+	leaves = flag.Int("queues", 0, "how many queues the users are spread over, in groups of ten under a parent; 0 is the default queue alone")
 	kinds  = flag.Int("sizes", 60, "how many different sizes the users ask for")
 )
 
@@ -75,6 +76,28 @@ func sizeOf(user int) resource.Room {
 	return sizes[kind%len(sizes)].Sub(resource.Room{Memory: resource.Bytes(kind/len(sizes)%500) * resource.MiB})
 }
 
+// queueSettings gives every parent a cap, and every queue beneath one a guarantee and a cap on each user.
+func queueSettings() string {
+	var settings strings.Builder
+	settings.WriteString("scheduling:\n queues:\n - name: default\n")
+	for i := range *leaves {
+		if i%10 == 0 {
+			fmt.Fprintf(&settings, " - name: p%d\n   cap_share: 0.9\n   queues:\n", i/10)
+		}
+		fmt.Fprintf(&settings, "   - {name: q%d, weight: %d, guarantee_share: %f, user_cap_share: 0.5}\n", i, 1+i%3, 0.25/float64(*leaves))
+	}
+	return settings.String()
+}
+
+// queueOf puts neighbours together, so that a queue's users ask for different sizes.
+func queueOf(user int) string {
+	if *leaves == 0 {
+		return "default"
+	}
+	queue := user * *leaves / *fleet
+	return fmt.Sprintf("p%d.q%d", queue/10, queue)
+}
+
 // scene is an RM whose nodes are full, and whose users have more waiting.
 type scene struct {
 	*harness.Cluster
@@ -106,7 +129,7 @@ func newScene(b *testing.B, l load, spare int) *scene {
 	if l.etcd {
 		args = append(args, "--etcd", testenv.Etcd(b, 1)[0].URL, "--blobs", filepath.Join(s.Dir, "blobs"))
 	}
-	s.rm = s.StartRM("racks: {table: "+s.WriteFile("racks", table.String())+"}", args...)
+	s.rm = s.StartRM("racks: {table: "+s.WriteFile("racks", table.String())+"}\n"+queueSettings(), args...)
 	s.Leader(0)
 
 	token, keys := s.Token("--uses", fmt.Sprint(l.nodes)), make([]*tls.Config, l.nodes)
@@ -174,7 +197,7 @@ func (s *scene) submit(ctx context.Context, user, tasks int, after ...uint64) er
 		takes *= 0.5 + float64(user%101)/100
 	}
 	stage := &api.StageSpec{Name: "work", Count: uint32(tasks), Size: api.NewRoom(sizeOf(user)), Command: []string{"sleep", fmt.Sprintf("%.3f", takes)}}
-	_, err = api.NewJobsClient(conn).Submit(ctx, &api.SubmitRequest{RequestId: rand.Text(), Spec: &api.JobSpec{After: after, Stages: []*api.StageSpec{stage}}})
+	_, err = api.NewJobsClient(conn).Submit(ctx, &api.SubmitRequest{RequestId: rand.Text(), Spec: &api.JobSpec{After: after, Queue: queueOf(user), Stages: []*api.StageSpec{stage}}})
 	return err
 }
 
@@ -184,7 +207,7 @@ func (s *scene) timedSubmit(user int) error {
 		return s.submit(s.b.Context(), user, 10)
 	}
 	size := sizeOf(user)
-	cmd := s.Command("submit", "--count", "10", "--cpu", size.CPU.String(), "--memory", size.Memory.String(), "--", "sleep", fmt.Sprint(s.takes.Seconds()))
+	cmd := s.Command("submit", "--count", "10", "--queue", queueOf(user), "--cpu", size.CPU.String(), "--memory", size.Memory.String(), "--", "sleep", fmt.Sprint(s.takes.Seconds()))
 	cmd.Env = append(cmd.Env, "RUNG_ADDR="+s.address, "RUNG_LOGIN="+filepath.Join(s.keys, fmt.Sprint("user", user)))
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, out)

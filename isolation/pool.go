@@ -18,6 +18,8 @@ const (
 	// A used sandbox waits this long for its next attempt, and at most maxIdle wait at once.
 	idleLife = 2 * time.Second
 	maxIdle  = 64
+	// A sandbox that has waited this long is taken to have no further use as it is.
+	outwornAfter = 20 * time.Millisecond
 )
 
 // pool knows every sandbox whose init lives, and which of them wait for an attempt.
@@ -119,6 +121,22 @@ func (p *pool) take(want fit) *sandbox {
 	return best
 }
 
+// takeOutworn returns a sandbox that would suit attempts like this one if it were rebuilt, or nil. Its job has ended,
+// or gives each of its tasks other inputs.
+func (p *pool) takeOutworn(want fit) *sandbox {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, sb := range p.idle {
+		rebuilt := sb.fit
+		rebuilt.view = ""
+		if sb.fit.view != "" && rebuilt.saves(want) == sameInit && time.Since(sb.idleSince) >= outwornAfter {
+			p.removeIdle(sb)
+			return sb
+		}
+	}
+	return nil
+}
+
 // put offers a sandbox to the next attempt, or ends it if it cannot be kept.
 func (p *pool) put(sb *sandbox) {
 	p.mu.Lock()
@@ -132,7 +150,7 @@ func (p *pool) put(sb *sandbox) {
 		p.removeIdle(oldest)
 		oldest.process.kill()
 	}
-	p.idle = append(p.idle, sb)
+	p.idle, sb.idleSince = append(p.idle, sb), time.Now()
 	if !sb.fit.unused() {
 		sb.expiry = time.AfterFunc(idleLife, func() {
 			p.mu.Lock()

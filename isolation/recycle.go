@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -50,11 +52,22 @@ func (sb *sandbox) rebuild() {
 	}
 }
 
+// rebuildOutworn follows an attempt that needed a new sandbox, and gets one ready for the next of its kind.
+func (h *Host) rebuildOutworn(like fit) {
+	if sb := h.pool.takeOutworn(like); sb != nil && sb.claim() {
+		h.tasks.Go(sb.rebuild)
+	}
+}
+
 // replaceDirs gives the sandbox new directories and a new id, which is also the name of its cgroup.
 func (sb *sandbox) replaceDirs() error {
 	h, id := sb.host, rand.Text()
 	if err := h.removeScratch(sb.id); err != nil {
 		return err
+	}
+	// Most tasks leave these empty, and then nothing has to be listed.
+	for _, name := range []string{wire.Work, wire.In, wire.Out} {
+		_ = unix.Rmdir(filepath.Join(sb.dir(), name))
 	}
 	for _, name := range taskTrees {
 		if err := removeTree(filepath.Join(sb.dir(), name)); err != nil {

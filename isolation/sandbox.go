@@ -33,8 +33,9 @@ type sandbox struct {
 	files      map[string]bool
 	generation int
 	// fenced says that init is in its own groups for cores and devices, on cgroup v1.
-	fenced bool
-	expiry *time.Timer
+	fenced    bool
+	idleSince time.Time
+	expiry    *time.Timer
 	// regular says that its owner is likely to send another job soon.
 	regular bool
 	// limit is the hard one on the disk, if the sandbox hasQuota.
@@ -44,6 +45,8 @@ type sandbox struct {
 	mu sync.Mutex
 	// attempt owns the sandbox's directory from its start to its release.
 	attempt *Attempt
+	// claimed means that a rebuild owns the directory, with no attempt.
+	claimed bool
 	// gone means that init has exited, and left that the host has closed on its running attempt.
 	gone, left bool
 }
@@ -218,10 +221,11 @@ func (sb *sandbox) watch() {
 	sb.anchor.drop(true)
 	sb.mu.Lock()
 	sb.gone, a = true, sb.attempt
+	free := a == nil && !sb.claimed
 	sb.mu.Unlock()
-	if a == nil {
+	if free {
 		sb.host.removeSandbox(sb.id)
-	} else if !a.ended() {
+	} else if a != nil && !a.ended() {
 		a.settle()
 	}
 }
@@ -242,6 +246,14 @@ func (sb *sandbox) assign(a *Attempt) bool {
 	return !sb.gone
 }
 
+// claim is assign for a rebuild.
+func (sb *sandbox) claim() bool {
+	sb.mu.Lock()
+	defer sb.mu.Unlock()
+	sb.claimed = !sb.gone
+	return sb.claimed
+}
+
 // send needs no error: an init that cannot be told is killed, and watch reports that.
 func (sb *sandbox) send(request wire.Request) {
 	err := sb.conn.SetWriteDeadline(time.Now().Add(patience))
@@ -253,11 +265,11 @@ func (sb *sandbox) send(request wire.Request) {
 	}
 }
 
-// vacate takes the directory back from the attempt, and reports whether init still lives.
+// vacate takes the directory back from the attempt or the rebuild, and reports whether init still lives.
 func (sb *sandbox) vacate() bool {
 	sb.mu.Lock()
 	defer sb.mu.Unlock()
-	sb.attempt = nil
+	sb.attempt, sb.claimed = nil, false
 	if sb.gone {
 		sb.host.tasks.Go(func() { sb.host.removeSandbox(sb.id) })
 	}

@@ -44,6 +44,7 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	if sb.fit.view != "" {
 		request.View = nil
 	} else {
+		defer h.rebuildOutworn(fit)
 		sb.fit, sb.files = fit, map[string]bool{}
 		for _, file := range spec.Files {
 			sb.files[file.Name] = true

@@ -35,4 +35,4 @@ while read -r dir; do
 	go test -c -o "$tmp/$dir/package.test" "./$dir"
 done <<<"$dirs"
 
-e2e/guest/run.sh -p autofs -p e2fsprogs -p xfsprogs -i "$tmp" -t 2400 -m 3072 e2e/guest/guest-tests
+e2e/guest/run.sh -p autofs -p nfs-kernel-server -p e2fsprogs -p xfsprogs -i "$tmp" -t 2400 -m 3072 e2e/guest/guest-tests

@@ -102,7 +102,7 @@ func (c *command) sbatch(ctx context.Context, args []string) error {
 	}
 	reply, err := c.client.Submit(ctx, s)
 	if err != nil {
-		return fmt.Errorf("Batch job submission failed: %w", err) //nolint:staticcheck // Programs look for Slurm's words.
+		return fmt.Errorf("Batch job submission failed: %w", err) // Programs look for Slurm's words.
 	}
 	if b.request.has("parsable") {
 		c.line(itoa(reply.Job))

@@ -123,6 +123,9 @@ func nodeFields() fields[*group] {
 		{'f', "Features", "AVAIL_FEATURES", featureList},
 		{'b', "features_act", "ACTIVE_FEATURES", featureList},
 		{'v', "Version", "VERSION", each((*api.Node).GetVersion)},
+		{'u', "User", "USER", fixed("Unknown")},
+		{'H', "Timestamp", "TIMESTAMP", fixed("Unknown")},
+		{'i', "Reservation", "RESERVATION", fixed("")},
 		{'d', "Disk", "TMP_DISK", fixed("0")},
 		{'w', "Weight", "WEIGHT", fixed("1")},
 		{'s', "Size", "JOB_SIZE", fixed("1-infinite")},
@@ -138,15 +141,15 @@ func nodeColumns(given map[string]string) ([]column[*group], error) {
 	case given["Format"] != "":
 		return nodeFields().long(given["Format"])
 	case given["summarize"] != "":
-		format = "%#P %.5a %.10l %.16F %N"
+		format = "%#P %.5a %.10l %.16F  %N"
 	case given["list-reasons"] != "":
-		format = "%20E %N"
+		format = "%20E %9u %19H %N"
 	case given["Node"] != "" && given["long"] != "":
-		format = "%#N %.6D %.#P %.11T %4c %.8z %.6m %.8d %.6w %.8f %20E"
+		format = "%#N %.6D %#P %.11T %.4c %.8z %.6m %.8d %.6w %.8f %20E"
 	case given["Node"] != "":
-		format = "%#N %.6D %.#P %6t"
+		format = "%#N %.6D %#P %6t"
 	case given["long"] != "":
-		format = "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %N"
+		format = "%#P %.5a %.10l %.10s %.4r %.8h %.10g %.6D %.11T %.11i %N"
 	}
 	return nodeFields().short(cmp.Or(given["format"], os.Getenv("SINFO_FORMAT"), format))
 }

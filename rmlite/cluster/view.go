@@ -190,6 +190,11 @@ func (c *Cluster) Why(id uint64, now time.Time) []string {
 	return lines
 }
 
+// backsOff reports whether a task with no attempt is resting before another try.
+func (t *task) backsOff() bool {
+	return t.Summary.State == pending && !t.queued && !t.stage.kind.isGang() && !t.stage.onHold()
+}
+
 func (c *Cluster) explain(s *stage, now time.Time) string {
 	if s.kind == remoteMaster {
 		return "a program outside the cluster holds the job open, and adds its tasks"
@@ -201,7 +206,7 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 	for _, t := range s.tasks {
 		switch {
 		case t.attempt() == nil:
-			if t.Summary.State == pending && !t.queued && !s.kind.isGang() && !s.onHold() {
+			if t.backsOff() {
 				resting++
 				if last := t.last(); last != nil && (latest == nil || last.Id.Serial > latest.Id.Serial) {
 					latest = last
@@ -236,7 +241,7 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 	if s.Stopping != undecided || s.Regrouping {
 		add(uint32(s.held), "being stopped, with a grace of "+s.spec.Grace.AsDuration().String())
 	} else if s.onHold() {
-		add(counts.Pending-starting-unlaunched-resting, "held")
+		add(counts.Pending-starting-unlaunched, "held")
 	} else if s.kind == onDemand {
 		text += c.explainWants(s, now)
 	} else if waiting := counts.Pending - starting - resting; waiting > 0 {

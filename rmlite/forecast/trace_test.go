@@ -41,7 +41,7 @@ type tracedJob struct {
 func newTrace(random *rand.Rand, begin time.Time, usedOfLimit float64) (jobs []*tracedJob) {
 	var coreTime float64
 	for i := range traceJobs {
-		limit := []time.Duration{10, 30, 60, 120, 240}[random.IntN(5)] * time.Minute
+		limit := []time.Duration{10 * time.Minute, 30 * time.Minute, time.Hour, 2 * time.Hour, 4 * time.Hour}[random.IntN(5)]
 		j := &tracedJob{tasks: 1, ask: sched.Ask{
 			Job: uint64(i + 1), User: fmt.Sprint("user", random.IntN(traceUsers)), Queue: sched.DefaultQueue, Lane: lane.Work, Preemptible: true,
 			Size:      resource.Room{CPU: resource.Core << random.IntN(4), Memory: resource.GiB},
@@ -155,6 +155,8 @@ type trial struct {
 	// quiet submits the jobs at 20 times the rate, and estimates them all after the last. Otherwise each gets its
 	// estimate as it is submitted, and later jobs may overtake it.
 	quiet bool
+	// oneUser submits all of the jobs, which then go in the order of their age.
+	oneUser bool
 }
 
 func (how trial) replay(seed uint64) []*tracedJob {
@@ -168,6 +170,9 @@ func (how trial) replay(seed uint64) []*tracedJob {
 		r.SetNode(sched.Node{Name: fmt.Sprint("n", i), Room: resource.Room{CPU: traceCores * resource.Core, Memory: 64 * resource.GiB}})
 	}
 	for _, j := range r.jobs {
+		if how.oneUser {
+			j.ask.User = "user"
+		}
 		if how.quiet {
 			j.submitted = begin.Add(j.submitted.Sub(begin) / 20)
 		}
@@ -219,7 +224,9 @@ func TestAnEstimateIsCloseIfLimitsAreTrueAndNoJobComesMeanwhile(t *testing.T) {
 }
 
 func BenchmarkEstimates(b *testing.B) {
-	for _, how := range []trial{{1, false}, {0.9, false}, {0.5, false}, {1, true}} {
+	for _, how := range []trial{
+		{leastOfLimit: 1}, {leastOfLimit: 0.9}, {leastOfLimit: 0.5}, {leastOfLimit: 1, quiet: true}, {leastOfLimit: 1, oneUser: true},
+	} {
 		b.Run(fmt.Sprintf("%+v", how), func(b *testing.B) {
 			for b.Loop() {
 				var all, short score

@@ -116,6 +116,7 @@ type Activity struct {
 // Measure returns the cluster's present load.
 func (c *Cluster) Measure(now time.Time) Activity {
 	load := Activity{Sample: &api.Sample{At: timestamppb.New(now), Running: uint64(len(c.slots))}, Jobs: c.jobs.Len(), Nodes: map[api.NodeState]int{}}
+	pool, pooled := c.sched.Pool()
 	var room, used resource.Room
 	for name, n := range c.nodes {
 		state, _ := c.nodeState(n)
@@ -125,7 +126,7 @@ func (c *Cluster) Measure(now time.Time) Activity {
 			room, used = room.Add(n.Offer.GetRoom().Value()), used.Add(held)
 		}
 	}
-	load.Sample.Room, load.Sample.Used = api.NewRoom(room), api.NewRoom(used)
+	load.Sample.Room, load.Sample.Used = api.NewRoom(pool.Or(room)), api.NewRoom(pooled.Or(used))
 	longest := c.sched.LongestWaits(now)
 	for l, waiting := range c.sched.Waiting() {
 		load.Sample.Waiting += uint64(waiting)

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -16,7 +17,7 @@ import (
 // CouldFit says why the ask could not run even on an idle cluster, in words that follow the name of a stage.
 // While no node is known, only the queue's cap is checked.
 func (s *Scheduler) CouldFit(ask Ask) error {
-	if err := s.fitsCap(ask); err != nil || len(s.nodes) == 0 {
+	if err := cmp.Or(s.fitsPool(ask), s.fitsCap(ask)); err != nil || len(s.nodes) == 0 {
 		return err
 	}
 	wanted, members := s.needsOf(ask), max(1, ask.Gang)
@@ -25,7 +26,7 @@ func (s *Scheduler) CouldFit(ask Ask) error {
 		byPorts = s.ports / ask.Ports
 	}
 	for _, n := range s.nodes {
-		total = total.Add(n.Room)
+		total = total.Add(n.Room.Basic())
 		if wanted.metBy(n) {
 			fit := (&shape{size: ask.Size, apart: ask.Apart}).heldBy(n.Room)
 			if ask.Lane == lane.Cleanup && lane.SuitsReserve(ask.Size, ask.TimeLimit, n.Reserve) {
@@ -134,6 +135,9 @@ func (s *Scheduler) whyNoNode(wanted needs, size resource.Room) error {
 	}
 	if beyond := size.Beyond(most); len(beyond) > 0 {
 		d := beyond[len(beyond)-1]
+		if most.Amount(d) == 0 && d != resource.CPU && d != resource.Memory {
+			return s.whyNoneHas(d, size.Amount(d), most, len(nodes) < len(s.nodes))
+		}
 		return fmt.Errorf("asks for %s; %s offers %s", d.Words(size.Amount(d)), largest, d.Words(most.Amount(d)))
 	}
 	return fmt.Errorf("asks for %s; no one node offers all of that", size)

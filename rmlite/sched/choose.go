@@ -29,9 +29,10 @@ const (
 	costAvoided   = 1 << 44
 	costAiling    = 1 << 43
 	costDistance  = 1 << 40
-	costSibling   = 1 << 2 // for each task of a spread stage on the same rack
-	costLastWhole = 1 << 1 // a master on the largest node that has none
-	costOrdinary  = 1      // a cleanup that misses the reserve, or a master that is the first on its node
+	costStranding = 1 << 39 // work without GPUs on the last cores of a node with free ones
+	costSibling   = 1 << 2  // for each task of a spread stage on the same rack
+	costLastWhole = 1 << 1  // a master on the largest node that has none
+	costOrdinary  = 1       // a cleanup that misses the reserve, or a master that is the first on its node
 )
 
 func (d *Demand) local() bool {
@@ -117,6 +118,9 @@ func (s *Scheduler) cost(d *Demand, n *node) int64 {
 	if len(d.retries) > 0 && slices.Contains(d.retries[0].avoid, n.Name) {
 		cost += costAvoided
 	}
+	if n.Room.GPUs > 0 && n.strandsGPUs(d.ask.Size) && !d.class.fitsReserve(n) {
+		cost += costStranding
+	}
 	if d.ask.Master {
 		cost += s.costOfMaster(n)
 	}
@@ -195,13 +199,17 @@ func (f *search) tryPreferred() {
 func (s *Scheduler) choose(d *Demand) *node {
 	s.hasPlace(d.class)
 	f, rest := search{s: s, d: d}, s.log[d.class.cursor:]
-	left := shortLog
+	left, spared := shortLog, 0
 	if len(rest) > shortLog {
 		f.tryPreferred()
 		left = lookahead
 	}
 	for i := 0; i < len(rest) && left > 0 && !f.perfect(); i++ {
-		if f.try(rest[i]) {
+		switch n := rest[i]; {
+		case !f.try(n):
+		case spared < sparedNodes && n.Room.GPUs > 0 && n.strandsGPUs(d.ask.Size):
+			spared++
+		default:
 			left--
 		}
 	}

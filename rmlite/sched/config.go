@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 )
 
@@ -17,6 +18,8 @@ type Config struct {
 	Queues []QueueConfig `yaml:"queues"`
 	// DefaultQueues are tried in order for a job that names no queue.
 	DefaultQueues []DefaultQueueRule `yaml:"default_queues"`
+	// Resources are the counted resources of the whole cluster, such as licences.
+	Resources resource.Counts `yaml:"resources"`
 	// HalfLife is how fast past use is forgotten. With 0 it does not count.
 	HalfLife time.Duration `yaml:"half_life"`
 	// PreemptUsersAfter is how long a user waits below half their share before they take room from others.

@@ -15,6 +15,7 @@ func (s *Scheduler) Configure(config Config) {
 	}
 	s.config, s.changed = config, true
 	s.plantQueues()
+	s.configurePool()
 	s.root.each(func(q *queue) {
 		q.nodes, q.rations = nil, nil
 		if len(q.Nodes)+len(q.Constraints) > 0 {
@@ -40,6 +41,7 @@ func (s *Scheduler) Configure(config Config) {
 	}
 	s.reckon()
 	s.rankAll()
+	s.lendPool()
 	s.rewind()
 }
 

@@ -74,6 +74,8 @@ func (s *Scheduler) explainLimit(d *Demand) string {
 
 func (s *Scheduler) explainCap(a *allowance, c *class, more resource.Room) string {
 	switch {
+	case a.isPool() && (!a.hasRoom(c, more) || s.poolIsKept(c, more)):
+		return s.explainPool(more)
 	case !a.hasRoom(c, more) && a.isRation:
 		return fmt.Sprintf("%s, and its user holds %s; it needs %s more", a.sentence(), a.used, more)
 	case !a.hasRoom(c, more):

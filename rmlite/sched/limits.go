@@ -20,6 +20,9 @@ type allowance struct {
 
 func (a *allowance) covers(u *user) bool { return slices.Contains(u.books, a.tally) }
 
+// isPool reports whether it is the cluster's own counted resources.
+func (a *allowance) isPool() bool { return a.queue.parent == nil }
+
 // String names the allowance within a sentence.
 func (a *allowance) String() string {
 	if a.isRation {
@@ -68,7 +71,7 @@ func (s *Scheduler) mayGrow(c *class, tasks int) bool {
 			return false
 		}
 	}
-	return s.mayGrowGivenRoom(c, more)
+	return s.mayGrowGivenRoom(c, more) && !s.poolIsKept(c, more)
 }
 
 // mayGrowGivenRoom is the part of mayGrow that preemption does nothing about.

@@ -12,6 +12,7 @@ import (
 
 // mastersFit holds masters to their share of whole. A lone master may be larger, if it leaves anything at all.
 func (s *Scheduler) mastersFit(masters, more resource.Room, whole resource.Limit) bool {
+	whole = whole.Basic() // A master's tasks may need none of its GPUs or counts.
 	if masters == (resource.Room{}) {
 		return whole.LeavesRoom(more)
 	}

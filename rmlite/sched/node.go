@@ -49,6 +49,9 @@ type node struct {
 	backlog  []*Slot // in the order in which the node will start them
 	Node
 
+	// own is the room that it offers, to which Room adds the pool. pooled is the part of Room that is counted there.
+	own, pooled resource.Room
+
 	host     *host
 	slots    []*Slot
 	reserved []*Slot
@@ -85,10 +88,12 @@ func (s *Scheduler) SetNode(to Node) {
 		n.host = s.host(to.Address)
 		n.host.nodes = append(n.host.nodes, n)
 	}
+	own := to.Room
+	to.Room = own.Or(s.pool.room())
 	s.resized = s.resized || n.Room != to.Room || n.Lost != to.Lost || n.Address != to.Address
 	s.total, s.capacity = s.total.Sub(n.offered()), s.capacity.Sub(n.counted())
 	relabelled := !n.known || !maps.Equal(n.Labels, to.Labels)
-	n.Node, n.known = to, true
+	n.Node, n.known, n.own, n.pooled = to, true, own, s.pool.part(to.Room)
 	s.total, s.capacity = s.total.Add(n.offered()), s.capacity.Add(n.counted())
 	if relabelled {
 		s.assignToQueues(n)
@@ -129,7 +134,9 @@ func (s *Scheduler) RemoveNode(name string) {
 // and its backlog.
 func (s *Scheduler) Used(name string) (room resource.Room, slots int) {
 	if n := s.byName[name]; n != nil {
-		return n.used, n.count()
+		room = n.used
+		room.Counts = room.Counts.Among(n.own.Counts)
+		return room, n.count()
 	}
 	return resource.Room{}, 0
 }
@@ -150,7 +157,7 @@ func (n *node) offered() resource.Room {
 	if n.Accepts != AcceptsAll {
 		return resource.Room{}
 	}
-	return n.Room
+	return n.Room.Sub(n.pooled)
 }
 
 // counted is what the node adds to the cluster's capacity.
@@ -158,7 +165,7 @@ func (n *node) counted() resource.Room {
 	if n.Lost {
 		return resource.Room{}
 	}
-	return n.Room
+	return n.Room.Sub(n.pooled)
 }
 
 func (s *Scheduler) findRack(name string) (int, bool) {

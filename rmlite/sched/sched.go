@@ -33,6 +33,7 @@ type Scheduler struct {
 	hosts    map[string]*host
 	log      []*node       // each node once, at its latest change; nil where it stood before
 	total    resource.Room // of the nodes that accept work
+	pool     pool
 	capacity resource.Room // of the nodes that are not lost
 	scale    resource.Room // the capacity by which standings were last reckoned, with ports
 	resized  bool          // the queues' terms have yet to follow the capacity
@@ -124,6 +125,7 @@ func (s *Scheduler) Schedule(now time.Time, most int) Plan {
 		s.enforceGuarantees(&search)
 		s.enforceShares(&search)
 		s.reviewMasters()
+		s.reviewPool()
 	}
 	plan := s.plan
 	s.plan = Plan{}

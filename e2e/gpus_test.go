@@ -215,3 +215,20 @@ func TestOtherDevicesAreCountedResourcesOnceTheAdminNamesThem(t *testing.T) {
 	wantOutput(c, "example.com/fpga=a unset\n", "run", "--resource", "fpga=1,scratch=2", "--",
 		"sh", "-c", "true <"+s.node(0)+" && echo $RUNG_DEVICES ${CUDA_VISIBLE_DEVICES-unset}")
 }
+
+func TestTheClustersLicencesBoundTasksOnEveryNode(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("scheduling: {resources: {matlab: 2}}")
+	c.StartAgent("n1", "")
+	c.StartAgent("n2", "")
+	says(t, c.Rung("submit", "--resource", "matlab=3", "--", "true").Stderr, "asks for 3 matlab; the cluster has 2 matlab")
+	job := c.Submit("--count", "3", "--resource", "matlab=1", "--grace", "0s", "--", "sleep", "600")
+	c.WaitRunning(job, 2)
+	says(t, c.Must("why", job), "2 of the cluster's 2 are in use")
+	says(t, c.Must("queues"), "matlab=2")
+	says(t, c.Must("status", job), "matlab=1")
+	next := c.Submit("--resource", "matlab=2", "--", "true")
+	c.Must("cancel", job)
+	c.Wait(next, "succeeded")
+}

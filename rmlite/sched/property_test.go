@@ -36,13 +36,14 @@ func drawConfig(t *rapid.T) Config {
 	config.GatherAfter = oneOf(t, "gather", 0, time.Second, 10*time.Second)
 	config.PreemptAfter = oneOf(t, "preempt", 0, 3*time.Second)
 	config.Backlog = oneOf(t, "backlog", 3, 64)
-	return config
+	return withLicences(config, 4)
 }
 
 func drawNode(t *rapid.T) Node {
 	i := rapid.IntRange(0, 4).Draw(t, "node")
+	room := cores(oneOf(t, "room", 4., 2, 8)).With(resource.GPU, int64(oneOf(t, "gpus", 0, 1, 2)))
 	return Node{
-		Name: fmt.Sprint("n", i), Rack: oneOf(t, "rack", "/r0", "/r1"), Room: cores(oneOf(t, "room", 4., 2, 8)),
+		Name: fmt.Sprint("n", i), Rack: oneOf(t, "rack", "/r0", "/r1"), Room: room,
 		Address: oneOf(t, "address", "h0", "h1"), Reserve: lane.DefaultReserve, Labels: map[string]string{"disk": oneOf(t, "disk", "ssd", "hdd")},
 		Accepts: oneOf(t, "accepts", AcceptsAll, AcceptsAll, AcceptsAll, AcceptsCleanup, AcceptsNothing),
 		Limit:   oneOf(t, "limit", 0, 0, 0, 2),
@@ -67,7 +68,13 @@ func drawAsk(t *rapid.T) (ask Ask, count int) {
 	case "master":
 		ask.Lane, ask.Master, count = lane.Control, true, 1
 	}
-	switch oneOf(t, "quirk", "", "", "", "pin", "label", "bar", "host", "hosts", "spread", "most", "once", "ports") {
+	switch oneOf(t, "quirk", "", "", "", "pin", "label", "bar", "host", "hosts", "spread", "most", "once", "ports", "licences", "gpus") {
+	case "licences":
+		if ask.Lane != lane.Cleanup {
+			ask = licensed(ask, int64(oneOf(t, "licences", 1, 3)))
+		}
+	case "gpus":
+		ask.Size.GPUs = 1
 	case "pin":
 		ask.Node = "n1"
 	case "label":
@@ -173,7 +180,8 @@ func (w *world) checkNothingIdles() {
 				}
 			}
 		}
-		if places >= members && w.breaksTerms(j.ask, j.ask.Size.Times(members)) == "" && w.root.promised == (resource.Room{}) {
+		if places >= members && w.breaksTerms(j.ask, j.ask.Size.Times(members)) == "" && w.root.promised == (resource.Room{}) &&
+			(j.ask.Size.Counts.IsZero() || w.pool.awaited == nil) {
 			w.t.Fatalf("job %d waits beside idle room: %s", j.ask.Job, w.Explain(j.Demand, w.now))
 		}
 	}
@@ -194,7 +202,7 @@ func (w *world) checkBooks() {
 	want(w.t, "waiting", w.Waiting(), waiting)
 	for _, n := range w.hosts {
 		used, _ := w.Used(n.Name)
-		want(w.t, "use of "+n.Name, used, w.usedOn(n.Name))
+		want(w.t, "use of "+n.Name, used, w.usedOn(n.Name).With(matlab, 0))
 	}
 	for _, c := range w.classes {
 		if list := *w.listOf(c); len(c.lines) > 0 && (list[c.at] != c || c.before(list[(c.at-1)/2])) {

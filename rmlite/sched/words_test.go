@@ -116,7 +116,7 @@ func TestTheManualGivesEveryDefaultAndAValidExample(t *testing.T) {
 	page, err := os.ReadFile("../../docs/scheduling.md")
 	want(t, "reading the page", err, nil)
 	for field, value := range reflect.ValueOf(DefaultConfig()).Fields() {
-		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), shortTime.ReplaceAllString(fmt.Sprint(value), "$1$2")); value.Kind() != reflect.Slice {
+		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), shortTime.ReplaceAllString(fmt.Sprint(value), "$1$2")); value.Kind() != reflect.Slice && value.Kind() != reflect.Struct {
 			want(t, row, strings.Contains(string(page), row), true)
 		}
 	}

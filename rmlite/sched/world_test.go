@@ -247,7 +247,7 @@ func (w *world) end(ended *task) {
 func (w *world) launch(node string) {
 	for _, t := range w.tasks {
 		if t.Node == node && t.queued {
-			if !w.usedOn(node).Add(t.size()).Fits(w.host(node).Room) {
+			if !w.hasRoom(w.host(node), t.size()) {
 				return
 			}
 			w.start(t)
@@ -338,7 +338,7 @@ func (w *world) forbids(j *job, n Node, tasks int, reserved, backlog bool) strin
 		return "the rules of the reserve"
 	case backlog && (ask.Gang > 0 || ask.Lane != lane.Work || w.queuedOn(n.Name) >= w.config.Backlog):
 		return "the rules of the backlog"
-	case !reserved && !backlog && !w.usedOn(n.Name).Add(more).Fits(n.Room):
+	case !reserved && !backlog && !w.hasRoom(n, more):
 		return "the node's room"
 	}
 	return ""
@@ -368,6 +368,9 @@ func isBeneath(leaf, queue string) bool { return leaf == queue || strings.HasPre
 
 // breaksTerms names a term of the ask's queues that so much more would break.
 func (w *world) breaksTerms(ask Ask, more resource.Room) string {
+	if all, _ := w.sum(func(*task) bool { return true }); more.Amount(matlab) > 0 && all.Add(more).Amount(matlab) > w.config.Resources.Of(matlab.Key) {
+		return "the cluster's licences"
+	}
 	for q := range w.config.AllQueues() {
 		if !isBeneath(ask.Queue, q.FullName) || ask.Lane == lane.Cleanup {
 			continue
@@ -444,4 +447,9 @@ func atMost[T int | float64 | time.Duration](t failer, what string, got, most T)
 	if got > most {
 		t.Fatalf("%s: got %v, want at most %v", what, got, most)
 	}
+}
+
+// hasRoom is a node's own view, in which the cluster's counts play no part.
+func (w *world) hasRoom(n Node, more resource.Room) bool {
+	return more.With(matlab, 0).Fits(n.Room.Sub(w.usedOn(n.Name)))
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 )
 
 func TestAJobCanWaitForAStartAnEndOrAFailure(t *testing.T) {
@@ -57,4 +58,26 @@ func TestARetryRevivesTheJobsThatTheFailureCancelled(t *testing.T) {
 	c.Wait(both, "succeeded")
 	c.Must("retry", both)
 	c.Wait(unwanted, "cancelled")
+}
+
+func TestATaskCanWaitForItsCounterpartAndARetryRunsThoseThatCouldNot(t *testing.T) {
+	t.Parallel()
+	c, ledger := ledgered(t, "", "n1")
+	first := c.Submit("--count", "3", "--mount", ledger.Mount(), "--", "sh", "-c", "[ $RUNG_INDEX != 1 ] || { "+harness.Gate("go")+"; [ $RUNG_ATTEMPT = 2 ]; }")
+	mustHold(t, "the refusal", c.Rung("submit", "--count", "2", "--after", "task:"+first, "--", "true").Stderr, "has 3", "has 2")
+	second := c.Submit("--count", "3", "--after", "task:"+first, "--", "true")
+	testenv.Eventually(t, "two tasks to follow", func() bool { return c.Status(second).Count("succeeded") == 2 })
+	mustHold(t, "why", c.Must("why", second), "1 waiting for the tasks", first)
+	ledger.Open("go")
+	if status := c.Wait(second, "cancelled"); status.Count("cancelled") != 1 {
+		t.Errorf("%d tasks were cancelled", status.Count("cancelled"))
+	}
+	c.Wait(first, "failed")
+	late := c.Submit("--count", "3", "--after", "task:"+first, "--", "true")
+	if status := c.Wait(late, "cancelled"); status.Count("succeeded") != 2 {
+		t.Errorf("%d tasks of the job that came late succeeded", status.Count("succeeded"))
+	}
+	c.Must("retry", first)
+	c.Wait(second, "succeeded")
+	c.Wait(late, "succeeded")
 }

@@ -97,7 +97,7 @@ func (c *Cluster) await(j *job) {
 	for _, d := range Awaiting(j.Job, j.spec) {
 		c.dependents[d.Job] = append(c.dependents[d.Job], dependent{d, j})
 		if d.Kind == api.Dependency_KIND_TASK {
-			j.follows = append(j.follows, d.Job)
+			j.follows, c.followers[d.Job] = append(j.follows, d.Job), append(c.followers[d.Job], j)
 		}
 	}
 }
@@ -116,7 +116,16 @@ func (c *Cluster) meetDependencies(j *job, ended map[uint64]Ended) {
 		} else {
 			delete(c.dependents, d.Job)
 		}
+		if d.Kind == api.Dependency_KIND_TASK {
+			c.catchUp(j, d.Job, other.Last)
+		}
 		c.reconsider(j, d, other.State)
+	}
+	// A retry may have reopened tasks that others follow.
+	for _, follower := range c.followers[j.id] {
+		if s := follower.work()[0]; s.demand != nil {
+			c.offer(s)
+		}
 	}
 }
 
@@ -128,6 +137,9 @@ func (c *Cluster) tellDependents(other *job) {
 	}
 	for _, dependent := range waiting {
 		if j := dependent.job; !j.ended() {
+			if dependent.Kind == api.Dependency_KIND_TASK && other.ended() {
+				c.dropFollowing(j, other.id, neverAssigned(other.last().Stage)...)
+			}
 			c.reconsider(j, dependent.Dependency, other.Summary.State)
 			c.advance(j)
 		}
@@ -156,7 +168,9 @@ func (c *Cluster) reconsider(j *job, d *api.Dependency, state api.State) {
 	case j.ended():
 	case met:
 		j.WaitsFor = slices.DeleteFunc(j.WaitsFor, func(id uint64) bool { return id == d.Job })
-		j.follows = slices.DeleteFunc(j.follows, func(id uint64) bool { return id == d.Job })
+		if d.Kind == api.Dependency_KIND_TASK {
+			c.unfollow(j, d.Job)
+		}
 		c.save(j)
 	case state.Ended() && d.Kind != api.Dependency_KIND_TASK:
 		c.cancelFor(j, d.Job, fmt.Sprintf("job %d, which it waited for%s, ended as %s", d.Job, waitedTo[d.Kind], state.Word()))

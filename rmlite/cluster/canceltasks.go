@@ -27,6 +27,10 @@ func (c *Cluster) CancelTasks(id uint64, stageName string, chosen indexes.Set, b
 	if beyond, found := chosen.NextInside(s.spec.Count); found {
 		return errs.NotFound.Errorf("stage %q of job %d has no task %d; its tasks are 0 to %d", s.spec.Name, id, beyond, s.spec.Count-1)
 	}
+	return c.cancelTasks(s, chosen, "cancelled by "+by)
+}
+
+func (c *Cluster) cancelTasks(s *stage, chosen indexes.Set, reason string) error {
 	if s.ended() || s.Stopping != undecided {
 		return nil
 	}
@@ -44,7 +48,7 @@ func (c *Cluster) CancelTasks(id uint64, stageName string, chosen indexes.Set, b
 		case t.attempt() != nil:
 			t.Cancelled = true
 			c.save(t)
-			c.stop(t, "cancelled by "+by)
+			c.stop(t, reason)
 		default:
 			c.finish(t, cancelled)
 		}
@@ -53,7 +57,7 @@ func (c *Cluster) CancelTasks(id uint64, stageName string, chosen indexes.Set, b
 	if s.Begun {
 		c.offer(s)
 		c.closeIfDone(s)
-		c.advance(j)
+		c.advance(s.job)
 	}
 	return nil
 }

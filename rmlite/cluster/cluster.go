@@ -59,6 +59,7 @@ type Cluster struct {
 	users      map[string]*user
 	people     map[string]*api.Account
 	dependents map[uint64][]dependent
+	followers  map[uint64][]*job
 	attached   map[uint64]*job
 	demands    map[*sched.Demand]*stage
 	slots      map[*sched.Slot]*task
@@ -99,6 +100,7 @@ func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
 		users:      map[string]*user{},
 		people:     map[string]*api.Account{},
 		dependents: map[uint64][]dependent{},
+		followers:  map[uint64][]*job{},
 		attached:   map[uint64]*job{},
 		demands:    map[*sched.Demand]*stage{},
 		slots:      map[*sched.Slot]*task{},

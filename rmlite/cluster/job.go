@@ -223,6 +223,9 @@ func (c *Cluster) end(j *job) {
 func (c *Cluster) forget(j *job) {
 	c.jobs.Delete(j)
 	delete(c.attached, j.id)
+	for len(j.follows) > 0 {
+		c.unfollow(j, j.follows[0])
+	}
 	c.blacklist.JobEnded(j.id, c.now)
 	owner := c.users[j.Summary.User]
 	if owner.names[j.Summary.Name]--; owner.names[j.Summary.Name] == 0 {

@@ -21,6 +21,7 @@ type LinkID uint64
 // link is a node's present control stream. Orders are addressed to it and not to the node,
 // so that an assignment made before a reconnect can never arrive after it.
 type link struct {
+	since  time.Time
 	id     LinkID
 	node   *node
 	orders *api.Orders
@@ -48,7 +49,7 @@ func (c *Cluster) Connect(id LinkID, hello *api.Hello, rack string, now time.Tim
 	c.greet(n, hello)
 	c.takeOffer(n, offer)
 	c.dropLink(n)
-	n.link, n.rack, n.heard = &link{id: id, node: n, uptime: uptime}, rack, now
+	n.link, n.rack, n.heard = &link{id: id, node: n, uptime: uptime, since: now}, rack, now
 	c.links[id] = n.link
 	c.orders(n.link).Welcome = &api.Welcome{Cluster: c.identity.Cluster, Epoch: c.epoch, Heartbeat: durationpb.New(c.heartbeat())}
 	c.reconcile(n, held, doubt)

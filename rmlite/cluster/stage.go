@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/indexes"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/sched"
 	"github.com/rung/rung/rmlite/store"
@@ -124,9 +126,12 @@ func (c *Cluster) offer(s *stage) {
 			c.sched.Offer(s.demand, 0, int(s.spec.Count), c.now)
 		}
 	default:
+		unmatched := c.unmatched(s)
 		for _, index := range sortedKeys(s.tasks) {
 			switch t := s.tasks[index]; {
 			case t.Summary.State != pending || t.attempt() != nil:
+			case unmatched.Has(index):
+				t.queued = true // It is not backing off.
 			case t.last() == nil && s.spec.TaskHosts != nil: // It was passed over, and still wants its hosts.
 				t.queued, t.due = true, c.now
 				c.sched.Offer(s.demand, int(index), int(index)+1, c.now)
@@ -134,7 +139,7 @@ func (c *Cluster) offer(s *stage) {
 				c.requeue(t)
 			}
 		}
-		for from, to := range s.dropped().Gaps(s.Next, s.spec.Count) {
+		for from, to := range indexes.Of(slices.Concat(s.dropped(), unmatched)...).Gaps(s.Next, s.spec.Count) {
 			c.sched.Offer(s.demand, int(from), int(to), c.now)
 		}
 	}

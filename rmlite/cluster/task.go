@@ -126,6 +126,7 @@ func (c *Cluster) retire(t *task) {
 	t.retired = true
 	delete(t.stage.tasks, t.Summary.Index)
 	c.save(t)
+	c.tellFollowers(t)
 }
 
 func (s *stage) noteFailure(index uint32, result *api.Result) {

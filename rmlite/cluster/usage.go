@@ -116,13 +116,17 @@ func (t *task) uncounted(end time.Time) *api.Usage {
 	return nil
 }
 
-// countRunning counts the attempts that ran through the end of an hour. A node that is away may have ended its own
-// long ago, so its turn comes when it has reported.
+// hasReported is false of a node that is away or just back, whose attempts may have ended long ago.
+func (c *Cluster) hasReported(n *node) bool {
+	return n.link != nil && c.now.Sub(n.link.since) >= c.heartbeat()
+}
+
+// countRunning counts the attempts that ran through the end of an hour.
 func (c *Cluster) countRunning() {
 	hours := c.hours()
 	due := map[string]*node{}
 	for name, n := range c.nodes {
-		if n.link != nil && len(n.tasks) > 0 && n.CountedUntil < hours.present.start.Unix() {
+		if c.hasReported(n) && len(n.tasks) > 0 && n.CountedUntil < hours.present.start.Unix() {
 			due[name] = n
 		}
 	}

@@ -231,6 +231,8 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 		}
 	}
 	add(s.countUnstored(), "of them exited and wait to store their outputs, so their nodes take no more of this stage")
+	unmatched := c.countUnmatched(s)
+	add(unmatched, fmt.Sprintf("waiting for the tasks with their indexes in these jobs: %v", s.job.follows))
 	add(unlaunched, "holding room until their master gives a command")
 	add(starting, "on nodes that are fetching their files or about to start them")
 	if unheard != nil {
@@ -244,7 +246,7 @@ func (c *Cluster) explain(s *stage, now time.Time) string {
 		add(counts.Pending-starting-unlaunched, "held")
 	} else if s.kind == onDemand {
 		text += c.explainWants(s, now)
-	} else if waiting := counts.Pending - starting - resting; waiting > 0 {
+	} else if waiting := counts.Pending - min(counts.Pending, starting+resting+unmatched); waiting > 0 {
 		add(waiting, "waiting: "+c.sched.Explain(s.demand, now))
 	}
 	return text

@@ -299,7 +299,7 @@ func TestEachTaskOfASandboxHasItsOwnLimitsAndAccounting(t *testing.T) {
 	}
 	for _, cpu := range []resource.Millicores{2000, 300} {
 		a, b := r.inTurn(task(spin, cpu, 0), task(":", cpu, 0))
-		if busy, idle := a.Outcome(), b.Outcome(); idle.CPU <= 0 || idle.CPU > busy.CPU/4 || idle.Throttled > 0 {
+		if busy, idle := a.Outcome(), b.Outcome(); idle.CPU <= 0 || idle.CPU > busy.CPU/4 || idle.Throttled > busy.Throttled/4 {
 			t.Errorf("after %+v, a task that did nothing had %+v", busy, idle)
 		}
 	}

@@ -29,6 +29,7 @@ func (a *Agent) blameDisk(t *attempt, end *api.Ended) {
 		select {
 		case fault := <-answer:
 			if fault != "" {
+				d.blamed.Store(true)
 				a.disks.checkNow()
 				if result.Cause = api.Cause_CAUSE_LOST; end.GetStartedAt() == nil {
 					result.Cause = api.Cause_CAUSE_NO_SPACE

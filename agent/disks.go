@@ -33,6 +33,8 @@ type workDisk struct {
 	dir, own string
 	space    diskspace.Disk
 	device   atomic.Uint64
+	// blamed says that a task has failed through its fault.
+	blamed atomic.Bool
 }
 
 // workDisks are the node's disks. The lists do not change.
@@ -65,7 +67,7 @@ func (a *Agent) openDisks() (err error) {
 		return disks.at(own)
 	}
 	for _, dir := range a.opened.WorkDirs {
-		disks.offered = append(disks.offered, add(a.dirs.ownDirIn(dir)))
+		disks.offered = append(disks.offered, add(a.ownDirIn(dir)))
 	}
 	for _, own := range a.host.WorkDisks() {
 		add(own)
@@ -121,11 +123,13 @@ func (ds *workDisks) anySlow() bool {
 	return slices.ContainsFunc(ds.states(), func(d report.Disk) bool { return d.Slow && d.LeftOut == "" })
 }
 
-// usable reports whether a new attempt may be given a disk. The home disk's faults stop the whole node instead, and
-// one that is no longer listed has no checks.
+// usable reports whether a new attempt may be given a disk. The home disk's faults stop the whole node instead.
+// One that is no longer listed has no checks, so it serves until it fails a task.
 func (ds *workDisks) usable(d *workDisk, in lane.Lane) bool {
-	at := slices.Index(ds.offered, d)
-	return at < 0 || d == ds.home || diskchoice.Usable(ds.states()[at], in == lane.Cleanup)
+	if at := slices.Index(ds.offered, d); at >= 0 && d != ds.home {
+		return diskchoice.Usable(ds.states()[at], in == lane.Cleanup)
+	}
+	return !d.blamed.Load()
 }
 
 // chooseDisk gives an attempt its disk when it first needs one. Later calls make sure that it can still be used.
@@ -219,7 +223,7 @@ func wipeDisks(d dirs) error {
 	}
 	for own := range list.mountPoints {
 		// Whatever the file says, nothing but a directory of the agent's own may go.
-		if own == d.ownDirIn(filepath.Dir(own)) {
+		if ownDirName.MatchString(filepath.Base(own)) {
 			err = cmp.Or(isolation.WipeDisk(own), err)
 		}
 	}

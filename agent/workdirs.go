@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -39,12 +40,14 @@ func validateWorkDirs(dirs []string) error {
 }
 
 // ownDirIn names the agent's own directory in one of the work_dirs. The agent deletes whatever it does not know there,
-// so no other agent may have the same.
-func (d dirs) ownDirIn(workDir string) string {
+// so no other agent may have the same, on this host or on one that shares the file system.
+func (a *Agent) ownDirIn(workDir string) string {
 	hash := fnv.New64a()
-	fmt.Fprint(hash, d.top)
+	fmt.Fprint(hash, a.name, a.dirs.top)
 	return filepath.Join(workDir, fmt.Sprintf("rung-%016x", hash.Sum64()))
 }
+
+var ownDirName = regexp.MustCompile(`^rung-[0-9a-f]{16}$`)
 
 // diskList is the file that names the agent's own directories on its work disks, and where each disk was mounted.
 type diskList struct {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,27 +17,30 @@ import (
 
 // placed is the set of the directories on work disks that have a link.
 type placed struct {
-	mu   sync.Mutex
-	dirs map[string]bool
+	mu sync.Mutex
+	// disks is by a directory's random name, since a disk may be reached by more than one path.
+	disks map[string]string
 }
 
 func (p *placed) set(dir string, linked bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.dirs[dir] = true; !linked {
-		delete(p.dirs, dir)
+	if linked {
+		p.disks[filepath.Base(dir)] = filepath.Dir(dir)
+	} else {
+		delete(p.disks, filepath.Base(dir))
 	}
 }
 
 func (p *placed) has(dir string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.dirs[dir]
+	return p.disks[filepath.Base(dir)] != ""
 }
 
 // findPlaced reads the links of an earlier agent. It must miss none, or a sweep would take a running task's files.
 func (h *Host) findPlaced() error {
-	h.placed.dirs = map[string]bool{}
+	h.placed.disks = map[string]string{}
 	for parent, inside := range map[string]string{h.dirs.sandboxes(): scratchName, h.jobDirLink(""): "", h.cfg.InputDir: ""} {
 		entries, err := os.ReadDir(parent)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -105,14 +109,10 @@ func (h *Host) Sweep(disk string) error {
 }
 
 // WorkDisks lists those on which anything is kept.
-func (h *Host) WorkDisks() (disks []string) {
+func (h *Host) WorkDisks() []string {
 	h.placed.mu.Lock()
 	defer h.placed.mu.Unlock()
-	for dir := range h.placed.dirs {
-		disks = append(disks, filepath.Dir(dir))
-	}
-	slices.Sort(disks)
-	return slices.Compact(disks)
+	return slices.Compact(slices.Sorted(maps.Values(h.placed.disks)))
 }
 
 // WipeDisk removes a work disk of a Host that has been wiped.

@@ -159,6 +159,33 @@ func TestAJobGetsANewDirectoryWhenItsDiskIsLeftOut(t *testing.T) {
 	waitUntilClean(t, disks...)
 }
 
+func TestAJobGoesOnWhenTheDiskOfItsDirectoryIsTakenAway(t *testing.T) {
+	gone, sound := memoryDisk(t), memoryDisk(t)
+	c, agent, ledger := startNode(t, gone)
+	job := submit(c, ledger, "--count 2 --max-running 1 --retries 0 --job-dir 1MiB", harness.Gate("go")+"; stat -c %d $RUNG_JOB_DIR")
+	c.WaitRunning(job, 1)
+	agent.Stop()
+	sh(t, "umount -l %s", gone)
+	agent.Configure(ledger.Config() + "\n" + workDirs(sound))
+	agent.Start()
+	ledger.Open("go")
+	c.Wait(job, "succeeded")
+	wantIn(t, c.Must("logs", job, "main/1"), sound.device(t))
+}
+
+func TestASweepSparesWhatAnotherNameOfTheDiskHolds(t *testing.T) {
+	d := memoryDisk(t)
+	alias := disk(filepath.Join(testenv.ShortDir(t), "alias"))
+	sh(t, "ln -s %s %s", d, alias)
+	c, _, ledger := startNode(t, d, alias)
+	job := submit(c, ledger, "--count 2 --retries 0", "echo >>$LEDGER/up up; touch f; "+harness.Gate("go")+"; test -e f")
+	testenv.Eventually(t, "both tasks", func() bool { return len(ledger.Lines("up")) == 2 })
+	garbage := sh(t, "cd %s/rung-*; mkdir zz; realpath zz", d.workDir())
+	testenv.Eventually(t, "the sweep", func() bool { _, err := os.Stat(garbage); return err != nil })
+	ledger.Open("go")
+	c.Wait(job, "succeeded")
+}
+
 func TestTheDirectoryBeneathADiskThatIsNotMountedIsNeverUsed(t *testing.T) {
 	gone, sound := memoryDisk(t), memoryDisk(t)
 	c, agent, _ := startNode(t, gone, sound)

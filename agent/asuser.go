@@ -63,8 +63,8 @@ func (a *Agent) personFor(allowed allowedMounts, user person, mounts []isolation
 
 // loginRules close the user's Rung login to a task that has their uid. With it the task could outlast its attempt as
 // the user, and might be an admin.
-func (t *attempt) loginRules() (rules []isolation.Rule) {
-	if t.person == nil {
+func (t *attempt) loginRules(as *isolation.Person) (rules []isolation.Rule) {
+	if as == nil {
 		return nil
 	}
 	for _, path := range []string{filepath.Join(t.assignment.GetAccount().GetHome(), ".config", "rung"), t.assignment.GetLoginPath()} {

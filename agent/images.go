@@ -150,5 +150,5 @@ func (a *Agent) imageOpener(t *attempt, local imageref.Local) (image.Opener, err
 	if mount.Group != 0 {
 		as.Groups = append(as.Groups, mount.Group)
 	}
-	return a.keptFrom(allowed.rules(t.user()), image.Beneath(mount.Allowed, as)), nil
+	return a.keptFrom(append(allowed.rules(t.user()), t.loginRules(reader)...), image.Beneath(mount.Allowed, as)), nil
 }

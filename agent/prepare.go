@@ -32,7 +32,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 		TimeLimit: stage.GetTimeLimit().AsDuration(), Grace: stage.GetGrace().AsDuration(),
 		LogCap: t.note.LogCap, Attached: t.assignment.GetAttached(),
 	}
-	spec.As, spec.Rules = t.person, append(spec.Rules, t.loginRules()...)
+	spec.As, spec.Rules = t.person, append(spec.Rules, t.loginRules(t.person)...)
 	var item map[string]string
 	if t.needsPreparing() {
 		if item, err = a.item(t); err != nil {

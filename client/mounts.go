@@ -3,7 +3,6 @@ package client
 import (
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/rung/rung/api"
@@ -28,13 +27,9 @@ func parseMountsFrom(base string, texts []string) []*api.Mount {
 	return mounts
 }
 
-// noteLogin tells a job with mounts where this user's login is, if that is not in the usual place, so that tasks which
-// run as the user are kept from it.
+// noteLogin tells a job where this user's login is, if that is not in the usual place, so that tasks which run as the
+// user are kept from it.
 func noteLogin(spec *api.JobSpec) {
-	stages := append([]*api.StageSpec{spec.Setup, spec.Cleanup}, spec.Stages...)
-	if !slices.ContainsFunc(stages, func(stage *api.StageSpec) bool { return len(stage.GetMounts()) > 0 }) {
-		return
-	}
 	if file := os.Getenv("RUNG_LOGIN"); file != "" {
 		spec.LoginPath, _ = filepath.Abs(file) // Without a current directory the login could not have been read either.
 	} else if file, err := credential.LoginFile(); err == nil && os.Getenv("XDG_CONFIG_HOME") != "" {

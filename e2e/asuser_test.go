@@ -93,9 +93,10 @@ func (s *homesScene) wantLoginHidden(t *testing.T) {
 		t.Fatalf("%+v", result)
 	}
 	s.shell(s.ann, "grep -q PRIVATE .config/rung/login.json second.json; echo visible > .config/other")
-	run := s.ann.Command("run", "--here", "--", "sh", "-c", "cat .config/other .config/rung/login.json second.json; mv .config moved; cat moved/rung/login.json")
+	run := s.ann.Command("run", "--here", "--", "sh", "-c",
+		"cat .config/other .config/rung/login.json second.json; mv .config moved; cat moved/rung/login.json; rung run --here -- cat .config/other second.json")
 	run.Env = append(run.Env, "RUNG_LOGIN=second.json")
-	if result := s.Run(run); result.Stdout != "visible\n" {
+	if result := s.Run(run); result.Stdout != "visible\nvisible\n" {
 		t.Errorf("the task read %q\n%s", result.Stdout, result.Stderr)
 	}
 }

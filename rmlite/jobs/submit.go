@@ -59,6 +59,9 @@ func (j *Jobs) Submit(ctx context.Context, who auth.Caller, request *api.SubmitR
 	uploads := record.Uploads(spec.Files, (&record.Parts{Spec: spec}).Specs()...)
 	var reply *api.SubmitReply
 	err := j.admit(ctx, who.Name, uploads, spec.Dependencies(), func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time.Time) (_ []store.Op, err error) {
+		if who.IsTask() { // A task must not reach its user's login by way of another job.
+			spec.LoginPath = c.Spec(who.Job).GetLoginPath()
+		}
 		if err := c.CheckSeals(spec); err != nil {
 			return nil, err
 		}

@@ -183,7 +183,8 @@ func distinct(listed []*Device) (devices []*Device, faults []error) {
 				repeats = true
 			}
 		}
-		if !repeats {
+		// Within a kind, devices may share a node. Between kinds, that is one device as two tools see it.
+		if !repeats && !slices.ContainsFunc(devices, func(other *Device) bool { return other.kind() != d.kind() && other.Overlaps(d) }) {
 			devices = append(devices, d)
 			for _, node := range d.Own {
 				users[node]++
@@ -211,6 +212,11 @@ func distinct(listed []*Device) (devices []*Device, faults []error) {
 		}
 		return d.Own == nil
 	}), faults
+}
+
+func (d *Device) kind() string {
+	kind, _, _ := strings.Cut(d.Name, "=")
+	return kind
 }
 
 func contains(all, some []string) bool {

@@ -50,14 +50,15 @@ func TestEachRealDeviceCountsOnce(t *testing.T) {
 		files map[string]string
 		want  string
 	}{
-		"numbers, UUIDs and all": {map[string]string{"etc/a.yaml": nvidia}, two},
-		"saved on Windows":       {map[string]string{"etc/a.yaml": "\uFEFF" + strings.ReplaceAll(nvidia, "\n", "\r\n")}, two},
-		"in two directories":     {map[string]string{"etc/a.yaml": file("n.com/gpu", "0 old"), "run/a.yaml": nvidia}, two},
-		"under further kinds":    {map[string]string{"etc/a.yaml": nvidia, "etc/b.yaml": file("k8s.com/gpu", "x nv1"), "etc/c.yaml": file("m.com/gpu", "all nv0 card0 nv1 ctl")}, two},
-		"a node that all share":  {map[string]string{"etc/a.yaml": file("a.com/gpu", "0 render0 kfd", "1 render1 kfd", "all render0 render1 kfd")}, "a.com/gpu=0[render0] a.com/gpu=1[render1]"},
-		"slices of one GPU":      {map[string]string{"etc/a.yaml": file("n.com/gpu", "0:0 nv0 cap1", "0:1 nv0 cap2")}, "n.com/gpu=0:0[cap1] n.com/gpu=0:1[cap2]"},
-		"only all":               {map[string]string{"etc/a.yaml": file("n.com/gpu", "all dxg")}, "n.com/gpu=all[dxg]"},
-		"kinds that are no GPU":  {map[string]string{"etc/a.yaml": file("x.com/kvm", "a kvm"), "etc/b.yaml": file("x.com/fpga", "a fpga0")}, "x.com/fpga=a[fpga0]"},
+		"numbers, UUIDs and all":      {map[string]string{"etc/a.yaml": nvidia}, two},
+		"saved on Windows":            {map[string]string{"etc/a.yaml": "\uFEFF" + strings.ReplaceAll(nvidia, "\n", "\r\n")}, two},
+		"in two directories":          {map[string]string{"etc/a.yaml": file("n.com/gpu", "0 old"), "run/a.yaml": nvidia}, two},
+		"under further kinds":         {map[string]string{"etc/a.yaml": nvidia, "etc/b.yaml": file("k8s.com/gpu", "x nv1"), "etc/c.yaml": file("m.com/gpu", "all nv0 card0 nv1 ctl")}, two},
+		"seen otherwise by two tools": {map[string]string{"etc/a.yaml": nvidia, "etc/b.yaml": file("k8s.com/gpu", "x nv0 render0")}, two},
+		"a node that all share":       {map[string]string{"etc/a.yaml": file("a.com/gpu", "0 render0 kfd", "1 render1 kfd", "all render0 render1 kfd")}, "a.com/gpu=0[render0] a.com/gpu=1[render1]"},
+		"slices of one GPU":           {map[string]string{"etc/a.yaml": file("n.com/gpu", "0:0 nv0 cap1", "0:1 nv0 cap2")}, "n.com/gpu=0:0[cap1] n.com/gpu=0:1[cap2]"},
+		"only all":                    {map[string]string{"etc/a.yaml": file("n.com/gpu", "all dxg")}, "n.com/gpu=all[dxg]"},
+		"kinds that are no GPU":       {map[string]string{"etc/a.yaml": file("x.com/kvm", "a kvm"), "etc/b.yaml": file("x.com/fpga", "a fpga0")}, "x.com/fpga=a[fpga0]"},
 	} {
 		dir := write(t, t.TempDir(), c.files)
 		if got := Read([]string{dir + "/etc", dir + "/run"}, map[string]string{"fpga": "x.com/fpga"}); own(got) != c.want || len(got.Faults) > 0 {

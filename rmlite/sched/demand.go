@@ -225,6 +225,7 @@ func (s *Scheduler) refresh(d *Demand) {
 	if wants == 0 {
 		s.move(d, d.home)
 	}
+	s.applyRations(d.user)
 }
 
 // retryFor returns the position of the first retry that would go to the node now, or -1.

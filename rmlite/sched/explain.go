@@ -113,6 +113,9 @@ func (s *Scheduler) explainPreemption(d *Demand) []string {
 	if s.couldTake(s.shareClaim(d, at)) {
 		return append(parts, fmt.Sprintf("its user holds under half of their share, and takes room from users above theirs in %s", in(at)))
 	}
+	if s.couldTake(s.firstTaskClaim(d, at)) {
+		return append(parts, fmt.Sprintf("its user holds nothing, and takes room for a first task in %s", in(at)))
+	}
 	return parts
 }
 

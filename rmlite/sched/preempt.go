@@ -210,6 +210,23 @@ func (s *Scheduler) shareClaim(d *Demand, at time.Time) claim {
 	return claim{d, tasks, ForShare, yields, times == 1}
 }
 
+// firstTaskClaim is for a user who holds nothing, when what others hold above their shares is too scattered to make room.
+// For one task or gang within the user's share, it also takes single tasks of users who keep half of theirs.
+func (s *Scheduler) firstTaskClaim(d *Demand, at time.Time) claim {
+	u, c, wider := d.user, d.class, s.shareClaim(d, at)
+	if !wider.urgent || u.used.Add(u.promised) != (resource.Room{}) || !c.load.Times(c.unit()).Fits(u.due) {
+		return claim{}
+	}
+	aboveShare := wider.yields
+	wider.tasks = min(wider.tasks, c.unit())
+	wider.yields = func(slot *Slot) bool {
+		owner, ask := slot.Demand.user, &slot.Demand.ask
+		return aboveShare(slot) ||
+			owner.queue.patience != Never && ask.Gang == 0 && !ask.Master && owner.staying().Sub(slot.load()).ShareOf(owner.due) >= 0.5
+	}
+	return wider
+}
+
 func (s *Scheduler) takeShare(u *user, search *victimSearch) {
 	if search.spent() {
 		return
@@ -217,7 +234,8 @@ func (s *Scheduler) takeShare(u *user, search *victimSearch) {
 	took := false
 	for _, l := range inOrder(u.lines, (*line).precedes) {
 		for more := true; more && l.state == listed; {
-			served := search.take(s.shareClaim(l.demands[0], s.now))
+			d := l.demands[0]
+			served := search.take(s.shareClaim(d, s.now)) || search.take(s.firstTaskClaim(d, s.now))
 			took, more = took || served, served && l.class.only == nil
 		}
 	}

@@ -178,9 +178,6 @@ func (s *Scheduler) placeHead(c *class) {
 	if !c.fitsReserve(n) && s.gatherInstead(c, n) {
 		return
 	}
-	if c.gang > 0 {
-		s.dropHolds(c)
-	}
 	s.place(d, n, false)
 	if c.apart {
 		d.taken = map[*node]bool{}
@@ -193,6 +190,9 @@ func (s *Scheduler) placeHead(c *class) {
 		s.place(d, n, false)
 	}
 	d.taken = nil
+	if c.gang > 0 {
+		s.dropHolds(c) // Until now, they gave its members their rank among the nodes' other holds.
+	}
 	s.refresh(d)
 	if len(d.window.tasks) > 0 {
 		s.reconsider(d) // The task that came into the window may want a node that was declined.

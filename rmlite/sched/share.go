@@ -126,6 +126,7 @@ func (u *user) forgetIfIdle() {
 }
 
 // charge counts a task of the demand for its user and queues (tasks is 1), or no longer (-1).
+// The caller refreshes the demand.
 func (s *Scheduler) charge(d *Demand, tasks int) {
 	u, room := d.user, d.home.load.Times(tasks)
 	d.running += tasks
@@ -155,7 +156,6 @@ func (s *Scheduler) charge(d *Demand, tasks int) {
 		u.standing.served = 2*s.turn + 1
 	}
 	s.rankUser(u)
-	s.applyRations(u)
 }
 
 // countBacklog counts a slot as one that waits in a backlog (tasks is 1), or no longer (-1).

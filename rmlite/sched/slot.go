@@ -113,7 +113,7 @@ func (s *Scheduler) place(d *Demand, n *node, backlog bool) {
 	if backlog {
 		return
 	}
-	if h := n.heldFor(d.class); h != nil && !slot.Reserved {
+	if h := n.heldFor(d.class); h != nil && !slot.Reserved && d.ask.Gang == 0 {
 		s.shrink(h, 1)
 	}
 	s.offerBacklog(n)

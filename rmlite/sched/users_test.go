@@ -101,6 +101,19 @@ func TestAUserAtHalfTheirShareTakesOnlyFromThoseAboveTwiceTheirs(t *testing.T) {
 	}
 }
 
+func TestAFirstTaskGetsRoomEvenIfNoNodeHasEnoughAboveOthersShares(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 4, cores(4))
+	for i := range 4 {
+		ask := work(fmt.Sprint("u", i), 1)
+		ask.Node = fmt.Sprint("n", i)
+		w.submit(ask, 4, forever)
+	}
+	bob := w.submit(work("bob", 2), 1, forever)
+	w.run(time.Hour)
+	want(t, "bob's wait", bob.start(), patience+stopping)
+	want(t, "preempted", w.preemptions, 2)
+}
+
 func TestPortsAreGatheredForAGang(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, cores(8))
 	small, members := work("ann", 0.01), gang("bob", 3, 1)

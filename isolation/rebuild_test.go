@@ -139,10 +139,25 @@ func TestLibcontainerBuildsAnImagesMountPointsOnce(t *testing.T) {
 }
 
 func TestAnImageThatCannotBeAContainerIsTheJobsFault(t *testing.T) {
-	r, spec := newRig(t), command("true")
+	r := newRig(t)
+	for _, target := range []string{"/bin/busybox", "/proc/nosuch", "/etc"} {
+		spec := command("true")
+		spec.Image = busyboxImage(t)
+		must(t, os.Symlink(target, spec.Image.Root+"/etc"))
+		r.expectEnd(r.launch(spec), CannotStart, 126, "cannot build a container from the image")
+	}
+}
+
+func TestAnImagesLinksMakeNothingOnTheHost(t *testing.T) {
+	r, spec, outside := newRig(t), command("true"), t.TempDir()
 	spec.Image = busyboxImage(t)
-	write(t, spec.Image.Root+"/etc", "a file", 0o644)
-	r.expectEnd(r.launch(spec), CannotStart, 126, "cannot build a container from the image")
+	for _, name := range []string{"/etc", "/var", "/run", "/dev", "/tmp"} {
+		must(t, os.Symlink(outside, spec.Image.Root+name))
+	}
+	r.wait(r.launch(spec))
+	if made := count(outside + "/*"); made > 0 || !exists(spec.Image.Root+baseSuffix) {
+		t.Errorf("%d files were made on the host, or no base layer was", made)
+	}
 }
 
 // passDirectory sends a descriptor for a directory to whoever listens on an abstract socket.

@@ -20,14 +20,18 @@ import (
 var ownDirs = []string{"/dev", "/proc", "/sys", "/run", wire.TaskDir, wire.SharedDir, wire.TempDir}
 
 // mounts has one for each place where init will mount something. What is mounted there does not matter yet.
-func mounts(image string) []*configs.Mount {
+func mounts(order Order) []*configs.Mount {
 	all := []*configs.Mount{
 		{Device: "proc", Source: "proc", Destination: "/proc"},
 		// To bind /dev is what keeps libcontainer from filling it.
-		{Device: "bind", Source: "/dev", Destination: "/dev", Flags: unix.MS_BIND | unix.MS_REC},
+		{Device: "bind", Source: filepath.Join(order.Stage, stagedDev), Destination: "/dev", Flags: unix.MS_BIND},
 	}
+	// A place behind one of the image's links is left to init, which blames the job if that leads nowhere.
 	missing := func(name string) bool {
-		_, err := os.Lstat(image + name)
+		parent, err := os.Lstat(order.Root + filepath.Dir(name))
+		if err == nil && parent.IsDir() {
+			_, err = os.Lstat(order.Root + name)
+		}
 		return errors.Is(err, fs.ErrNotExist)
 	}
 	dirs := []string{"/sys", wire.TaskDir, wire.SharedDir, wire.TempDir}
@@ -52,7 +56,7 @@ func createContainer(order Order) error {
 	container, err := libcontainer.Create(filepath.Join(order.Stage, stagedState), "base", &configs.Config{
 		Rootfs:          filepath.Join(order.Stage, stagedRoot),
 		Namespaces:      configs.Namespaces{{Type: configs.NEWNS}},
-		Mounts:          mounts(order.Root),
+		Mounts:          mounts(order),
 		Capabilities:    &configs.Capabilities{},
 		NoNewPrivileges: true,
 		NoNewKeyring:    true,

@@ -17,6 +17,7 @@ const (
 	stagedRoot  = "root"
 	stagedLayer = "upper"
 	stagedWork  = "work"
+	stagedDev   = "dev"
 	stagedState = "state"
 )
 
@@ -46,7 +47,7 @@ func stage(order Order) error {
 	if err := errors.Join(unix.Mount("tmpfs", order.Stage, "tmpfs", 0, "mode=700"), os.Chdir(order.Stage)); err != nil {
 		return err
 	}
-	dirs := []string{stagedRoot, stagedLayer, stagedWork}
+	dirs := []string{stagedRoot, stagedLayer, stagedWork, stagedDev}
 	// A directory in the layer covers a file or a link of that name. Libcontainer would follow a link at /dev on the host.
 	for _, dir := range ownDirs {
 		if info, err := os.Lstat(order.Root + dir); err == nil && !info.IsDir() {

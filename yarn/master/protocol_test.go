@@ -167,8 +167,8 @@ func TestBadAsksGetOneSentenceAndLoseNothing(t *testing.T) {
 	c, _, m := unmanaged(t)
 	huge, labelled, gpu := mastertest.Ask("*", 1), mastertest.Ask("*", 1), mastertest.Ask("*", 1)
 	huge.Capability, labelled.NodeLabelExpression = mastertest.Size(64<<10), new("fast")
-	gpu.Capability.ResourceValueMap = []*hadooppb.ResourceInformation{{Key: new("yarn.io/gpu"), Value: proto.Int64(1)}}
-	for words, ask := range map[string]*hadooppb.ResourceRequest{`label "fast"`: labelled, "1 GPU": gpu, "a name is": mastertest.Ask("", 1)} {
+	gpu.Capability.ResourceValueMap = []*hadooppb.ResourceInformation{{Key: new("yarn.io/gpu"), Value: proto.Int64(-1)}}
+	for words, ask := range map[string]*hadooppb.ResourceRequest{`label "fast"`: labelled, "a plain count": gpu, "a name is": mastertest.Ask("", 1)} {
 		_, err := m.Allocate(&hadooppb.AllocateRequest{Ask: []*hadooppb.ResourceRequest{ask}})
 		refused(t, err, rpc.InvalidResourceRequest, words)
 	}

@@ -61,7 +61,7 @@ func agentCommand() *cobra.Command {
 			if err != nil {
 				return config, err
 			}
-			return config, checkGroups(cmd.Context(), config, joined)
+			return config, checkGroups(cmd.Context(), file, config, joined)
 		}
 		return daemon.Serve(cmd.Context(), loadAndCheck, func(config agentfile.File) (daemon.Daemon[agentfile.File], <-chan struct{}, error) {
 			n, err := openNode(cmd.Context(), dir, config, joined)

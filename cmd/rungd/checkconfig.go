@@ -37,7 +37,7 @@ func checkConfigCommand() *cobra.Command {
 				err = fmt.Errorf("for an agent: %w\nfor an RM: %w", agentErr, rmErr)
 			}
 			if err == nil && agentErr == nil {
-				err = checkGroupsOfNode(cmd.Context(), agentConfig, dir)
+				err = checkGroupsOfNode(cmd.Context(), file, agentConfig, dir)
 			}
 			if err != nil {
 				return err

@@ -20,8 +20,8 @@ import (
 const groupsWithin = 5 * time.Second
 
 // checkGroups refuses a group in an agent's file that the RM's host lacks. An agent must start while no RM answers.
-func checkGroups(ctx context.Context, file agentfile.File, joined *credential.Credential) error {
-	return file.Source.Locate(userlist.Check(userlist.Mentions(file.Config), func(groups []string) ([]string, error) {
+func checkGroups(ctx context.Context, path string, file agentfile.File, joined *credential.Credential) error {
+	return agentfile.Locate(path, userlist.Check(userlist.Mentions(file.Config), func(groups []string) ([]string, error) {
 		unknown, err := askForGroups(ctx, file.RM, joined, groups)
 		if err != nil {
 			slog.Warn("the groups in the configuration are not checked, since only the RM knows them", "reason", err)
@@ -31,10 +31,10 @@ func checkGroups(ctx context.Context, file agentfile.File, joined *credential.Cr
 }
 
 // checkGroupsOfNode is checkGroups with the certificate that an agent's directory holds.
-func checkGroupsOfNode(ctx context.Context, file agentfile.File, dir string) error {
+func checkGroupsOfNode(ctx context.Context, path string, file agentfile.File, dir string) error {
 	joined, _ := credential.Load(credential.NodeFile(dir)) // Without one, the RM's socket may serve.
 	file.Config = asJoined(file.Config, joined)
-	return checkGroups(ctx, file, joined)
+	return checkGroups(ctx, path, file, joined)
 }
 
 func askForGroups(ctx context.Context, addresses string, joined *credential.Credential, groups []string) ([]string, error) {

@@ -13,8 +13,6 @@ import (
 type File struct {
 	agent.Config `yaml:",inline"`
 	YARN         shuffle.Config `yaml:"yarn"`
-	// Source is for faults that only an RM can find.
-	Source *yamlfile.Source `yaml:"-"`
 }
 
 // Default is the configuration of an agent that has no file.
@@ -27,6 +25,14 @@ func Load(path string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	file.Source = source
 	return file, source.Locate(cmp.Or(file.Validate(), yamlfile.Under("yarn", file.YARN.Validate())))
+}
+
+// Locate gives the line in a file to a fault that was found after it was loaded, as by an RM.
+func Locate(path string, fault error) error {
+	if fault == nil {
+		return nil
+	}
+	source, _ := yamlfile.Load(path, new(File)) // If the file has changed since, the fault only lacks its line.
+	return source.Locate(fault)
 }

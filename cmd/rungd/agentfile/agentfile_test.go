@@ -24,7 +24,7 @@ func TestTheManualGivesEverySettingOfYARNWithItsDefault(t *testing.T) {
 		if err := os.WriteFile(path, []byte("yarn: {"+row[1]+": "+row[2]+"}"), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := Load(path); err != nil || !reflect.DeepEqual(File{Config: got.Config, YARN: got.YARN}, Default()) {
+		if got, err := Load(path); err != nil || !reflect.DeepEqual(got, Default()) {
 			t.Errorf("yarn.%s: the default is not %s (%v)", row[1], row[2], err)
 		}
 	}

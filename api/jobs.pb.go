@@ -1383,7 +1383,9 @@ type DownloadRequest struct {
 	// Globs of the form STAGE/INDEX/PATH. None means everything.
 	Globs []string `protobuf:"bytes,2,rep,name=globs,proto3" json:"globs,omitempty"`
 	// The caller can read an Extent and a StoredBundle.
-	Direct        bool `protobuf:"varint,3,opt,name=direct,proto3" json:"direct,omitempty"`
+	Direct bool `protobuf:"varint,3,opt,name=direct,proto3" json:"direct,omitempty"`
+	// Asks for each task's failed_files, in place of the committed outputs.
+	Failed        bool `protobuf:"varint,4,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1435,6 +1437,13 @@ func (x *DownloadRequest) GetGlobs() []string {
 func (x *DownloadRequest) GetDirect() bool {
 	if x != nil {
 		return x.Direct
+	}
+	return false
+}
+
+func (x *DownloadRequest) GetFailed() bool {
+	if x != nil {
+		return x.Failed
 	}
 	return false
 }
@@ -1610,11 +1619,12 @@ const file_jobs_proto_rawDesc = "" +
 	"\fScaleRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x14\n" +
-	"\x05count\x18\x03 \x01(\rR\x05count\"Q\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\"i\n" +
 	"\x0fDownloadRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05globs\x18\x02 \x03(\tR\x05globs\x12\x16\n" +
-	"\x06direct\x18\x03 \x01(\bR\x06direct\"m\n" +
+	"\x06direct\x18\x03 \x01(\bR\x06direct\x12\x16\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\"m\n" +
 	"\fFetchReceipt\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05globs\x18\x02 \x03(\tR\x05globs\x125\n" +

@@ -1325,7 +1325,9 @@ type Order struct {
 	// How long the news of its start may wait to travel with other news. A busy RM sets it.
 	StartDelayMillis uint32 `protobuf:"varint,6,opt,name=start_delay_millis,json=startDelayMillis,proto3" json:"start_delay_millis,omitempty"`
 	// Lets the task act as its user, never as an admin, while the attempt lasts. It is only for a task that runs as its user.
-	UserToken     string `protobuf:"bytes,40,opt,name=user_token,json=userToken,proto3" json:"user_token,omitempty"`
+	UserToken string `protobuf:"bytes,40,opt,name=user_token,json=userToken,proto3" json:"user_token,omitempty"`
+	// An earlier attempt of the task left files, which the node fetches for this one.
+	FailedFiles   bool `protobuf:"varint,70,opt,name=failed_files,json=failedFiles,proto3" json:"failed_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1407,6 +1409,13 @@ func (x *Order) GetUserToken() string {
 		return x.UserToken
 	}
 	return ""
+}
+
+func (x *Order) GetFailedFiles() bool {
+	if x != nil {
+		return x.FailedFiles
+	}
+	return false
 }
 
 type Peer struct {
@@ -1583,7 +1592,9 @@ type FetchRequest struct {
 	// One of the job's files or the stage's items. If empty, the attempt's inputs, as STAGE/INDEX/PATH.
 	Hash string `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
 	// The node can read an Extent and a StoredBundle.
-	Direct        bool `protobuf:"varint,3,opt,name=direct,proto3" json:"direct,omitempty"`
+	Direct bool `protobuf:"varint,3,opt,name=direct,proto3" json:"direct,omitempty"`
+	// Asks instead for the files that an earlier attempt of the task left.
+	FailedFiles   bool `protobuf:"varint,4,opt,name=failed_files,json=failedFiles,proto3" json:"failed_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1639,11 +1650,20 @@ func (x *FetchRequest) GetDirect() bool {
 	return false
 }
 
+func (x *FetchRequest) GetFailedFiles() bool {
+	if x != nil {
+		return x.FailedFiles
+	}
+	return false
+}
+
 // OutputPart is part of a bundle. The first names the attempt.
 type OutputPart struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Attempt       *AttemptID             `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
-	Bytes         []byte                 `protobuf:"bytes,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Attempt *AttemptID             `protobuf:"bytes,1,opt,name=attempt,proto3" json:"attempt,omitempty"`
+	Bytes   []byte                 `protobuf:"bytes,2,opt,name=bytes,proto3" json:"bytes,omitempty"`
+	// In the first: the attempt did not succeed. FAILED_PRECONDITION then means that nobody wants its files.
+	Failed        bool `protobuf:"varint,3,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1690,6 +1710,13 @@ func (x *OutputPart) GetBytes() []byte {
 		return x.Bytes
 	}
 	return nil
+}
+
+func (x *OutputPart) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 // LogsPart is part of a bundle. The first names the attempts. Each run of bytes that the log cap kept is an entry
@@ -1925,7 +1952,7 @@ const file_link_proto_rawDesc = "" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"N\n" +
 	"\x05Lease\x12\x12\n" +
 	"\x04from\x18\x01 \x01(\x03R\x04from\x121\n" +
-	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"\xd8\x01\n" +
+	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"\xfb\x01\n" +
 	"\x05Order\x12\"\n" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x1a\n" +
@@ -1934,7 +1961,8 @@ const file_link_proto_rawDesc = "" +
 	"\x05token\x18\x05 \x01(\tR\x05token\x12,\n" +
 	"\x12start_delay_millis\x18\x06 \x01(\rR\x10startDelayMillis\x12\x1d\n" +
 	"\n" +
-	"user_token\x18( \x01(\tR\tuserToken\"6\n" +
+	"user_token\x18( \x01(\tR\tuserToken\x12!\n" +
+	"\ffailed_files\x18F \x01(\bR\vfailedFiles\"6\n" +
 	"\x04Peer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\x02 \x03(\rR\x05ports\"\xba\x01\n" +
@@ -1944,15 +1972,17 @@ const file_link_proto_rawDesc = "" +
 	"\x06attach\x18\x03 \x01(\v2\x13.rung.v1.LogRequestH\x00R\x06attach\x12*\n" +
 	"\x04exec\x18\x04 \x01(\v2\x14.rung.v1.ExecRequestH\x00R\x04exec\x12\x16\n" +
 	"\x06credit\x18\x05 \x01(\x03R\x06creditB\x06\n" +
-	"\x04kind\"h\n" +
+	"\x04kind\"\x8b\x01\n" +
 	"\fFetchRequest\x12,\n" +
 	"\aattempt\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\aattempt\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x16\n" +
-	"\x06direct\x18\x03 \x01(\bR\x06direct\"P\n" +
+	"\x06direct\x18\x03 \x01(\bR\x06direct\x12!\n" +
+	"\ffailed_files\x18\x04 \x01(\bR\vfailedFiles\"h\n" +
 	"\n" +
 	"OutputPart\x12,\n" +
 	"\aattempt\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\aattempt\x12\x14\n" +
-	"\x05bytes\x18\x02 \x01(\fR\x05bytes\"P\n" +
+	"\x05bytes\x18\x02 \x01(\fR\x05bytes\x12\x16\n" +
+	"\x06failed\x18\x03 \x01(\bR\x06failed\"P\n" +
 	"\bLogsPart\x12.\n" +
 	"\battempts\x18\x01 \x03(\v2\x12.rung.v1.AttemptIDR\battempts\x12\x14\n" +
 	"\x05bytes\x18\x02 \x01(\fR\x05bytes\"S\n" +

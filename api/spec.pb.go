@@ -618,7 +618,9 @@ type StageSpec struct {
 	// No two members of the gang share a node.
 	Apart bool `protobuf:"varint,62,opt,name=apart,proto3" json:"apart,omitempty"`
 	// The names of nodes on which the tasks may not run.
-	AvoidNodes    []string `protobuf:"bytes,63,rep,name=avoid_nodes,json=avoidNodes,proto3" json:"avoid_nodes,omitempty"`
+	AvoidNodes []string `protobuf:"bytes,63,rep,name=avoid_nodes,json=avoidNodes,proto3" json:"avoid_nodes,omitempty"`
+	// Each task gets copies of the job's files, which it may change.
+	WritableFiles bool `protobuf:"varint,70,opt,name=writable_files,json=writableFiles,proto3" json:"writable_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -898,6 +900,13 @@ func (x *StageSpec) GetAvoidNodes() []string {
 	return nil
 }
 
+func (x *StageSpec) GetWritableFiles() bool {
+	if x != nil {
+		return x.WritableFiles
+	}
+	return false
+}
+
 // TaskHosts says which nodes each task of an array prefers, such as those that hold its data.
 type TaskHosts struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1072,7 +1081,7 @@ const file_spec_proto_rawDesc = "" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x14\n" +
 	"\x05image\x18\x03 \x01(\bR\x05image\x12\x14\n" +
-	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"\xb6\t\n" +
+	"\x05bytes\x18\x04 \x01(\x03R\x05bytes\"\xdd\t\n" +
 	"\tStageSpec\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\acommand\x18\x02 \x03(\tR\acommand\x12\x14\n" +
@@ -1115,7 +1124,8 @@ const file_spec_proto_rawDesc = "" +
 	"all_mounts\x18= \x01(\bR\tallMounts\x12\x14\n" +
 	"\x05apart\x18> \x01(\bR\x05apart\x12\x1f\n" +
 	"\vavoid_nodes\x18? \x03(\tR\n" +
-	"avoidNodes\x1a6\n" +
+	"avoidNodes\x12%\n" +
+	"\x0ewritable_files\x18F \x01(\bR\rwritableFiles\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a>\n" +

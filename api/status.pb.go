@@ -1005,7 +1005,9 @@ type Task struct {
 	// Oldest first. Only the latest are kept.
 	Attempts []*Attempt `protobuf:"bytes,4,rep,name=attempts,proto3" json:"attempts,omitempty"`
 	// Only in an on-demand stage, whose tasks differ in size.
-	Size          *Room `protobuf:"bytes,5,opt,name=size,proto3" json:"size,omitempty"`
+	Size *Room `protobuf:"bytes,5,opt,name=size,proto3" json:"size,omitempty"`
+	// The latest attempt that did not succeed and whose files under $RUNG_OUT are kept. The task's success removes them.
+	FailedFiles   *AttemptID `protobuf:"bytes,70,opt,name=failed_files,json=failedFiles,proto3" json:"failed_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1071,6 +1073,13 @@ func (x *Task) GetAttempts() []*Attempt {
 func (x *Task) GetSize() *Room {
 	if x != nil {
 		return x.Size
+	}
+	return nil
+}
+
+func (x *Task) GetFailedFiles() *AttemptID {
+	if x != nil {
+		return x.FailedFiles
 	}
 	return nil
 }
@@ -1287,9 +1296,11 @@ type Result struct {
 	// It left files under $RUNG_OUT that were not stored.
 	OutputDropped bool `protobuf:"varint,11,opt,name=output_dropped,json=outputDropped,proto3" json:"output_dropped,omitempty"`
 	// It failed after a fork was refused at its limit of processes.
-	ForkRefused   bool `protobuf:"varint,12,opt,name=fork_refused,json=forkRefused,proto3" json:"fork_refused,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	ForkRefused bool `protobuf:"varint,12,opt,name=fork_refused,json=forkRefused,proto3" json:"fork_refused,omitempty"`
+	// Takes the place of output_bytes for an attempt that did not succeed. Those files are never a result.
+	FailedFilesBytes int64 `protobuf:"varint,70,opt,name=failed_files_bytes,json=failedFilesBytes,proto3" json:"failed_files_bytes,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -1404,6 +1415,13 @@ func (x *Result) GetForkRefused() bool {
 		return x.ForkRefused
 	}
 	return false
+}
+
+func (x *Result) GetFailedFilesBytes() int64 {
+	if x != nil {
+		return x.FailedFilesBytes
+	}
+	return 0
 }
 
 // Usage is what an attempt used. For a stage or a job the times are sums, and the peak is the highest.
@@ -1589,13 +1607,14 @@ const file_status_proto_rawDesc = "" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\rR\x05count\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\rR\x05index\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xa9\x01\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xe0\x01\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05stage\x18\x01 \x01(\tR\x05stage\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12$\n" +
 	"\x05state\x18\x03 \x01(\x0e2\x0e.rung.v1.StateR\x05state\x12,\n" +
 	"\battempts\x18\x04 \x03(\v2\x10.rung.v1.AttemptR\battempts\x12!\n" +
-	"\x04size\x18\x05 \x01(\v2\r.rung.v1.RoomR\x04size\"{\n" +
+	"\x04size\x18\x05 \x01(\v2\r.rung.v1.RoomR\x04size\x125\n" +
+	"\ffailed_files\x18F \x01(\v2\x12.rung.v1.AttemptIDR\vfailedFiles\"{\n" +
 	"\tAttemptID\x12\x18\n" +
 	"\acluster\x18\x01 \x01(\aR\acluster\x12\x16\n" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x10\n" +
@@ -1613,7 +1632,7 @@ const file_status_proto_rawDesc = "" +
 	"\x06result\x18\x06 \x01(\v2\x0f.rung.v1.ResultR\x06result\x12\x18\n" +
 	"\aaddress\x18\a \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\b \x03(\rR\x05ports\x12\x14\n" +
-	"\x05stuck\x18\t \x01(\bR\x05stuck\"\xa0\x03\n" +
+	"\x05stuck\x18\t \x01(\bR\x05stuck\"\xce\x03\n" +
 	"\x06Result\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x16\n" +
@@ -1627,7 +1646,8 @@ const file_status_proto_rawDesc = "" +
 	"\alog_cut\x18\n" +
 	" \x01(\bR\x06logCut\x12%\n" +
 	"\x0eoutput_dropped\x18\v \x01(\bR\routputDropped\x12!\n" +
-	"\ffork_refused\x18\f \x01(\bR\vforkRefused\"\xdf\x03\n" +
+	"\ffork_refused\x18\f \x01(\bR\vforkRefused\x12,\n" +
+	"\x12failed_files_bytes\x18F \x01(\x03R\x10failedFilesBytes\"\xdf\x03\n" +
 	"\x05Usage\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12@\n" +
 	"\x0ethrottled_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\rthrottledTime\x126\n" +
@@ -1748,22 +1768,23 @@ var file_status_proto_depIdxs = []int32{
 	0,  // 28: rung.v1.Task.state:type_name -> rung.v1.State
 	12, // 29: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
 	19, // 30: rung.v1.Task.size:type_name -> rung.v1.Room
-	11, // 31: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	17, // 32: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	17, // 33: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	13, // 34: rung.v1.Attempt.result:type_name -> rung.v1.Result
-	3,  // 35: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	17, // 36: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
-	14, // 37: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	20, // 38: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	20, // 39: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	20, // 40: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	16, // 41: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
-	42, // [42:42] is the sub-list for method output_type
-	42, // [42:42] is the sub-list for method input_type
-	42, // [42:42] is the sub-list for extension type_name
-	42, // [42:42] is the sub-list for extension extendee
-	0,  // [0:42] is the sub-list for field type_name
+	11, // 31: rung.v1.Task.failed_files:type_name -> rung.v1.AttemptID
+	11, // 32: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
+	17, // 33: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	17, // 34: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	13, // 35: rung.v1.Attempt.result:type_name -> rung.v1.Result
+	3,  // 36: rung.v1.Result.cause:type_name -> rung.v1.Cause
+	17, // 37: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	14, // 38: rung.v1.Result.usage:type_name -> rung.v1.Usage
+	20, // 39: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	20, // 40: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	20, // 41: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	16, // 42: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
+	43, // [43:43] is the sub-list for method output_type
+	43, // [43:43] is the sub-list for method input_type
+	43, // [43:43] is the sub-list for extension type_name
+	43, // [43:43] is the sub-list for extension extendee
+	0,  // [0:43] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }

@@ -63,6 +63,7 @@ type stageFile struct {
 	Image       string              `yaml:"image" doc:"An OCI image to run in."`
 	Mounts      []string            `yaml:"mounts" doc:"Host paths, as PATH or PATH:rw."`
 	Workdir     string              `yaml:"workdir" doc:"Where the command starts."`
+	Writable    bool                `yaml:"writable_files" doc:"Gives each task copies of the job's files, which it may change."`
 	Node        string              `yaml:"node" doc:"The one node on which the tasks may run."`
 	Constraints map[string]string   `yaml:"constraints" doc:"Labels that a node must have."`
 	PreferHosts []string            `yaml:"prefer_hosts" doc:"Hosts for which a task waits a short while."`
@@ -165,7 +166,7 @@ func (l loader) stage(at string, f *stageFile, shared *api.StageSpec) (*api.Stag
 		TimeLimit: optional(f.Time), Grace: optional(f.Grace), Retries: f.Retries, NoRerun: f.Rerun != nil && !*f.Rerun,
 		Inputs: f.Inputs, Image: f.Image, Mounts: parseMountsFrom(l.dir, f.Mounts), Workdir: f.Workdir, JobDirBytes: int64(f.JobDir),
 		Node: f.Node, Constraints: f.Constraints, PreferHosts: f.PreferHosts, PreferRacks: f.PreferRacks, Spread: f.Spread,
-		Gang: f.Gang, Leader: f.Leader, Service: f.Service, Master: f.Master, Ports: f.Ports,
+		Gang: f.Gang, Leader: f.Leader, Service: f.Service, Master: f.Master, Ports: f.Ports, WritableFiles: f.Writable,
 	}
 	Inherit(stage, shared.Env, shared.Mounts)
 	maps.Copy(stage.Env, f.Env)

@@ -58,6 +58,7 @@ setup: {command: [test, -d, data]}
 stages:
   - name: first
     command: ./a.sh
+    writable_files: true
     each: list.txt
     max_running: 2
     cpu: 0.5

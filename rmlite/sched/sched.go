@@ -107,6 +107,9 @@ func (s *Scheduler) Schedule(now time.Time, most int) Plan {
 		return Plan{}
 	}
 	s.rescale()
+	if !now.Before(s.rankAt) {
+		s.rankAll()
+	}
 	// A placement can end a hold, and so free room for a class whose turn has passed.
 	for s.changed && len(s.plan.Place) < most {
 		s.changed = false

@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/rung/rung/internal/lane"
@@ -220,7 +222,7 @@ func (s *Scheduler) standingWith(q *queue, more resource.Room) standing {
 	return at
 }
 
-// rescale follows the cluster's size, and the fading of past use. It orders the users anew only once the size has
+// rescale follows the cluster's size. It has the users ordered anew only once the size has
 // moved by 1%. Doing so for every node that joins would cost nodes times users.
 func (s *Scheduler) rescale() {
 	if s.resized {
@@ -230,18 +232,17 @@ func (s *Scheduler) rescale() {
 		}
 		s.reckon()
 	}
-	if !s.now.Before(s.rankAt) {
-		s.rankAll()
-	}
 }
 
+// rankAll reckons every standing anew. It takes the users in a fixed order, so that equal events give equal plans.
 func (s *Scheduler) rankAll() {
 	s.rankAt = s.now.Add(s.fadeEvery())
 	for _, top := range s.root.children {
 		top.each(s.rankQueue)
 	}
 	for _, q := range s.queues {
-		for _, u := range q.users {
+		for _, name := range slices.Sorted(maps.Keys(q.users)) {
+			u := q.users[name]
 			s.rankUser(u)
 			s.fitRations(u)
 		}

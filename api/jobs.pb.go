@@ -439,7 +439,13 @@ type ListJobsRequest struct {
 	Before uint64 `protobuf:"varint,6,opt,name=before,proto3" json:"before,omitempty"`
 	Limit  uint32 `protobuf:"varint,7,opt,name=limit,proto3" json:"limit,omitempty"`
 	// Asks for the outline of each unfinished job.
-	Outlines      bool `protobuf:"varint,60,opt,name=outlines,proto3" json:"outlines,omitempty"`
+	Outlines bool `protobuf:"varint,60,opt,name=outlines,proto3" json:"outlines,omitempty"`
+	// A part of the name, in any letter case.
+	Search string `protobuf:"bytes,8,opt,name=search,proto3" json:"search,omitempty"`
+	// A queue's full name. Jobs in the queues beneath it count too.
+	Queue string `protobuf:"bytes,9,opt,name=queue,proto3" json:"queue,omitempty"`
+	// Lists the jobs of which this node holds an attempt now.
+	Node          string `protobuf:"bytes,10,opt,name=node,proto3" json:"node,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -530,11 +536,34 @@ func (x *ListJobsRequest) GetOutlines() bool {
 	return false
 }
 
+func (x *ListJobsRequest) GetSearch() string {
+	if x != nil {
+		return x.Search
+	}
+	return ""
+}
+
+func (x *ListJobsRequest) GetQueue() string {
+	if x != nil {
+		return x.Queue
+	}
+	return ""
+}
+
+func (x *ListJobsRequest) GetNode() string {
+	if x != nil {
+		return x.Node
+	}
+	return ""
+}
+
 type ListJobsReply struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Jobs  []*Job                 `protobuf:"bytes,1,rep,name=jobs,proto3" json:"jobs,omitempty"`
 	// The "before" of the next page, or 0 after the last. A page may be short, or empty, before then.
-	Next          uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	Next uint64 `protobuf:"varint,2,opt,name=next,proto3" json:"next,omitempty"`
+	// With next: how far back the page looked, as the time at which that job was submitted. It may be absent.
+	LookedBackTo  *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=looked_back_to,json=lookedBackTo,proto3" json:"looked_back_to,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -581,6 +610,13 @@ func (x *ListJobsReply) GetNext() uint64 {
 		return x.Next
 	}
 	return 0
+}
+
+func (x *ListJobsReply) GetLookedBackTo() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LookedBackTo
+	}
+	return nil
 }
 
 // ListTasksRequest pages through the tasks of one stage, by index.
@@ -1541,7 +1577,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\x04path\x18\x01 \x03(\tR\x04path\";\n" +
 	"\fWatchRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x19\n" +
-	"\bend_only\x18\x02 \x01(\bR\aendOnly\"\x8f\x02\n" +
+	"\bend_only\x18\x02 \x01(\bR\aendOnly\"\xd1\x02\n" +
 	"\x0fListJobsRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12&\n" +
@@ -1550,10 +1586,15 @@ const file_jobs_proto_rawDesc = "" +
 	"\x05until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\x12\x16\n" +
 	"\x06before\x18\x06 \x01(\x04R\x06before\x12\x14\n" +
 	"\x05limit\x18\a \x01(\rR\x05limit\x12\x1a\n" +
-	"\boutlines\x18< \x01(\bR\boutlines\"E\n" +
+	"\boutlines\x18< \x01(\bR\boutlines\x12\x16\n" +
+	"\x06search\x18\b \x01(\tR\x06search\x12\x14\n" +
+	"\x05queue\x18\t \x01(\tR\x05queue\x12\x12\n" +
+	"\x04node\x18\n" +
+	" \x01(\tR\x04node\"\x87\x01\n" +
 	"\rListJobsReply\x12 \n" +
 	"\x04jobs\x18\x01 \x03(\v2\f.rung.v1.JobR\x04jobs\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\x04R\x04next\"\xaa\x01\n" +
+	"\x04next\x18\x02 \x01(\x04R\x04next\x12@\n" +
+	"\x0elooked_back_to\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\flookedBackTo\"\xaa\x01\n" +
 	"\x10ListTasksRequest\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05stage\x18\x02 \x01(\tR\x05stage\x12\x12\n" +
@@ -1730,85 +1771,86 @@ var file_jobs_proto_depIdxs = []int32{
 	28, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
 	28, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
 	29, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
-	27, // 5: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
-	30, // 6: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
-	13, // 7: rung.v1.Explanation.forecast:type_name -> rung.v1.Forecast
-	28, // 8: rung.v1.Forecast.start:type_name -> google.protobuf.Timestamp
-	28, // 9: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
-	28, // 10: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
-	16, // 11: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
-	31, // 12: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
-	24, // 13: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
-	32, // 14: rung.v1.RetryRequest.files:type_name -> rung.v1.File
-	33, // 15: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
-	34, // 16: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
-	35, // 17: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
-	25, // 18: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
-	36, // 19: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
-	28, // 20: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
-	1,  // 21: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
-	2,  // 22: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
-	37, // 23: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
-	4,  // 24: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
-	0,  // 25: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
-	0,  // 26: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
-	7,  // 27: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
-	8,  // 28: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
-	10, // 29: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
-	0,  // 30: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
-	14, // 31: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
-	17, // 32: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
-	38, // 33: rung.v1.Jobs.CancelTasks:input_type -> rung.v1.CancelTasksRequest
-	39, // 34: rung.v1.Jobs.Hold:input_type -> rung.v1.HoldRequest
-	0,  // 35: rung.v1.Jobs.Release:input_type -> rung.v1.JobRef
-	40, // 36: rung.v1.Jobs.Update:input_type -> rung.v1.UpdateRequest
-	19, // 37: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
-	41, // 38: rung.v1.Jobs.Requeue:input_type -> rung.v1.AttemptID
-	0,  // 39: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
-	20, // 40: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
-	21, // 41: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
-	42, // 42: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
-	43, // 43: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
-	18, // 44: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
-	22, // 45: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
-	23, // 46: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
-	44, // 47: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
-	45, // 48: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
-	45, // 49: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
-	1,  // 50: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
-	37, // 51: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
-	3,  // 52: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
-	5,  // 53: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
-	29, // 54: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
-	26, // 55: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
-	29, // 56: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
-	9,  // 57: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
-	11, // 58: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
-	12, // 59: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
-	15, // 60: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
-	37, // 61: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
-	37, // 62: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
-	37, // 63: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
-	37, // 64: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
-	37, // 65: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
-	29, // 66: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
-	37, // 67: rung.v1.Jobs.Requeue:output_type -> google.protobuf.Empty
-	37, // 68: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
-	46, // 69: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
-	37, // 70: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
-	47, // 71: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
-	37, // 72: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
-	37, // 73: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
-	48, // 74: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
-	37, // 75: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
-	45, // 76: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
-	45, // 77: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
-	45, // 78: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
-	50, // [50:79] is the sub-list for method output_type
-	21, // [21:50] is the sub-list for method input_type
-	21, // [21:21] is the sub-list for extension type_name
-	21, // [21:21] is the sub-list for extension extendee
-	0,  // [0:21] is the sub-list for field type_name
+	28, // 5: rung.v1.ListJobsReply.looked_back_to:type_name -> google.protobuf.Timestamp
+	27, // 6: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
+	30, // 7: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
+	13, // 8: rung.v1.Explanation.forecast:type_name -> rung.v1.Forecast
+	28, // 9: rung.v1.Forecast.start:type_name -> google.protobuf.Timestamp
+	28, // 10: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
+	28, // 11: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
+	16, // 12: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
+	31, // 13: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
+	24, // 14: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
+	32, // 15: rung.v1.RetryRequest.files:type_name -> rung.v1.File
+	33, // 16: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
+	34, // 17: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
+	35, // 18: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
+	25, // 19: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
+	36, // 20: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
+	28, // 21: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
+	1,  // 22: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
+	2,  // 23: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
+	37, // 24: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
+	4,  // 25: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
+	0,  // 26: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
+	0,  // 27: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
+	7,  // 28: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
+	8,  // 29: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
+	10, // 30: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
+	0,  // 31: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
+	14, // 32: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
+	17, // 33: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
+	38, // 34: rung.v1.Jobs.CancelTasks:input_type -> rung.v1.CancelTasksRequest
+	39, // 35: rung.v1.Jobs.Hold:input_type -> rung.v1.HoldRequest
+	0,  // 36: rung.v1.Jobs.Release:input_type -> rung.v1.JobRef
+	40, // 37: rung.v1.Jobs.Update:input_type -> rung.v1.UpdateRequest
+	19, // 38: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
+	41, // 39: rung.v1.Jobs.Requeue:input_type -> rung.v1.AttemptID
+	0,  // 40: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
+	20, // 41: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
+	21, // 42: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
+	42, // 43: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
+	43, // 44: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
+	18, // 45: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
+	22, // 46: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
+	23, // 47: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
+	44, // 48: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
+	45, // 49: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
+	45, // 50: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
+	1,  // 51: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
+	37, // 52: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
+	3,  // 53: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
+	5,  // 54: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
+	29, // 55: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
+	26, // 56: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
+	29, // 57: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
+	9,  // 58: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
+	11, // 59: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
+	12, // 60: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
+	15, // 61: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
+	37, // 62: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
+	37, // 63: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
+	37, // 64: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
+	37, // 65: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
+	37, // 66: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
+	29, // 67: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
+	37, // 68: rung.v1.Jobs.Requeue:output_type -> google.protobuf.Empty
+	37, // 69: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
+	46, // 70: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
+	37, // 71: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
+	47, // 72: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
+	37, // 73: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
+	37, // 74: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
+	48, // 75: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
+	37, // 76: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
+	45, // 77: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
+	45, // 78: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
+	45, // 79: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
+	51, // [51:80] is the sub-list for method output_type
+	22, // [22:51] is the sub-list for method input_type
+	22, // [22:22] is the sub-list for extension type_name
+	22, // [22:22] is the sub-list for extension extendee
+	0,  // [0:22] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }

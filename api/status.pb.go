@@ -325,7 +325,9 @@ type Job struct {
 	// Only for an unfinished job, in a listing that asks for it.
 	Outline *Outline `protobuf:"bytes,60,opt,name=outline,proto3" json:"outline,omitempty"`
 	// Orders it among its user's others. Higher goes first.
-	Priority      int32 `protobuf:"varint,61,opt,name=priority,proto3" json:"priority,omitempty"`
+	Priority int32 `protobuf:"varint,61,opt,name=priority,proto3" json:"priority,omitempty"`
+	// What to ask for next time. Only GetJob gives it, for a finished job.
+	Advice        []*Advice `protobuf:"bytes,35,rep,name=advice,proto3" json:"advice,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -521,6 +523,74 @@ func (x *Job) GetPriority() int32 {
 	return 0
 }
 
+func (x *Job) GetAdvice() []*Advice {
+	if x != nil {
+		return x.Advice
+	}
+	return nil
+}
+
+// Advice is a size that would suit a stage's tasks better.
+type Advice struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Stage         string                 `protobuf:"bytes,1,opt,name=stage,proto3" json:"stage,omitempty"`
+	Size          *Room                  `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Advice) Reset() {
+	*x = Advice{}
+	mi := &file_status_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Advice) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Advice) ProtoMessage() {}
+
+func (x *Advice) ProtoReflect() protoreflect.Message {
+	mi := &file_status_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Advice.ProtoReflect.Descriptor instead.
+func (*Advice) Descriptor() ([]byte, []int) {
+	return file_status_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Advice) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *Advice) GetSize() *Room {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
+func (x *Advice) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // Outline is what a job's present stage asks for, and where it runs.
 type Outline struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
@@ -538,7 +608,7 @@ type Outline struct {
 
 func (x *Outline) Reset() {
 	*x = Outline{}
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -550,7 +620,7 @@ func (x *Outline) String() string {
 func (*Outline) ProtoMessage() {}
 
 func (x *Outline) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[1]
+	mi := &file_status_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -563,7 +633,7 @@ func (x *Outline) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outline.ProtoReflect.Descriptor instead.
 func (*Outline) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{1}
+	return file_status_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Outline) GetSize() *Room {
@@ -623,7 +693,7 @@ type Hold struct {
 
 func (x *Hold) Reset() {
 	*x = Hold{}
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +705,7 @@ func (x *Hold) String() string {
 func (*Hold) ProtoMessage() {}
 
 func (x *Hold) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[2]
+	mi := &file_status_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +718,7 @@ func (x *Hold) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hold.ProtoReflect.Descriptor instead.
 func (*Hold) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{2}
+	return file_status_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Hold) GetBy() string {
@@ -693,7 +763,7 @@ type Counts struct {
 
 func (x *Counts) Reset() {
 	*x = Counts{}
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -705,7 +775,7 @@ func (x *Counts) String() string {
 func (*Counts) ProtoMessage() {}
 
 func (x *Counts) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[3]
+	mi := &file_status_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -718,7 +788,7 @@ func (x *Counts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Counts.ProtoReflect.Descriptor instead.
 func (*Counts) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{3}
+	return file_status_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Counts) GetPending() uint32 {
@@ -785,7 +855,7 @@ type Stage struct {
 
 func (x *Stage) Reset() {
 	*x = Stage{}
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -797,7 +867,7 @@ func (x *Stage) String() string {
 func (*Stage) ProtoMessage() {}
 
 func (x *Stage) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[4]
+	mi := &file_status_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -810,7 +880,7 @@ func (x *Stage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stage.ProtoReflect.Descriptor instead.
 func (*Stage) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{4}
+	return file_status_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Stage) GetNumber() uint32 {
@@ -933,7 +1003,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -945,7 +1015,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[5]
+	mi := &file_status_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -958,7 +1028,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{5}
+	return file_status_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Failure) GetCause() Cause {
@@ -1014,7 +1084,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1026,7 +1096,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[6]
+	mi := &file_status_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1039,7 +1109,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{6}
+	return file_status_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Task) GetStage() string {
@@ -1098,7 +1168,7 @@ type AttemptID struct {
 
 func (x *AttemptID) Reset() {
 	*x = AttemptID{}
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1110,7 +1180,7 @@ func (x *AttemptID) String() string {
 func (*AttemptID) ProtoMessage() {}
 
 func (x *AttemptID) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[7]
+	mi := &file_status_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1123,7 +1193,7 @@ func (x *AttemptID) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttemptID.ProtoReflect.Descriptor instead.
 func (*AttemptID) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{7}
+	return file_status_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *AttemptID) GetCluster() uint32 {
@@ -1176,14 +1246,16 @@ type Attempt struct {
 	Address string   `protobuf:"bytes,7,opt,name=address,proto3" json:"address,omitempty"`
 	Ports   []uint32 `protobuf:"varint,8,rep,packed,name=ports,proto3" json:"ports,omitempty"`
 	// It has survived SIGKILL for a minute.
-	Stuck         bool `protobuf:"varint,9,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	Stuck bool `protobuf:"varint,9,opt,name=stuck,proto3" json:"stuck,omitempty"`
+	// The room that it had. Only ListTasks gives it.
+	Size          *Room `protobuf:"bytes,10,opt,name=size,proto3" json:"size,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Attempt) Reset() {
 	*x = Attempt{}
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1267,7 @@ func (x *Attempt) String() string {
 func (*Attempt) ProtoMessage() {}
 
 func (x *Attempt) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[8]
+	mi := &file_status_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1280,7 @@ func (x *Attempt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attempt.ProtoReflect.Descriptor instead.
 func (*Attempt) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{8}
+	return file_status_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Attempt) GetId() *AttemptID {
@@ -1274,6 +1346,13 @@ func (x *Attempt) GetStuck() bool {
 	return false
 }
 
+func (x *Attempt) GetSize() *Room {
+	if x != nil {
+		return x.Size
+	}
+	return nil
+}
+
 // Result is how an attempt ended.
 type Result struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1305,7 +1384,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_status_proto_msgTypes[9]
+	mi := &file_status_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1317,7 +1396,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[9]
+	mi := &file_status_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1330,7 +1409,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{9}
+	return file_status_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Result) GetCause() Cause {
@@ -1442,7 +1521,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_status_proto_msgTypes[10]
+	mi := &file_status_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1454,7 +1533,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_status_proto_msgTypes[10]
+	mi := &file_status_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1467,7 +1546,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_status_proto_rawDescGZIP(), []int{10}
+	return file_status_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Usage) GetCpuTime() *durationpb.Duration {
@@ -1531,7 +1610,7 @@ var File_status_proto protoreflect.FileDescriptor
 const file_status_proto_rawDesc = "" +
 	"\n" +
 	"\fstatus.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\"\xc1\a\n" +
+	"spec.proto\"\xea\a\n" +
 	"\x03Job\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x12\n" +
@@ -1558,10 +1637,15 @@ const file_status_proto_rawDesc = "" +
 	"\x04hold\x18! \x01(\v2\r.rung.v1.HoldR\x04hold\x125\n" +
 	"\bfront_at\x18\" \x01(\v2\x1a.google.protobuf.TimestampR\afrontAt\x12*\n" +
 	"\aoutline\x18< \x01(\v2\x10.rung.v1.OutlineR\aoutline\x12\x1a\n" +
-	"\bpriority\x18= \x01(\x05R\bpriority\x1a>\n" +
+	"\bpriority\x18= \x01(\x05R\bpriority\x12'\n" +
+	"\x06advice\x18# \x03(\v2\x0f.rung.v1.AdviceR\x06advice\x1a>\n" +
 	"\x10AnnotationsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe1\x01\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"U\n" +
+	"\x06Advice\x12\x14\n" +
+	"\x05stage\x18\x01 \x01(\tR\x05stage\x12!\n" +
+	"\x04size\x18\x02 \x01(\v2\r.rung.v1.RoomR\x04size\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"\xe1\x01\n" +
 	"\aOutline\x12!\n" +
 	"\x04size\x18\x01 \x01(\v2\r.rung.v1.RoomR\x04size\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\rR\x05count\x12\x12\n" +
@@ -1620,7 +1704,7 @@ const file_status_proto_rawDesc = "" +
 	"\x06serial\x18\x02 \x01(\x04R\x06serial\x12\x10\n" +
 	"\x03job\x18\x03 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05stage\x18\x04 \x01(\rR\x05stage\x12\x14\n" +
-	"\x05index\x18\x05 \x01(\rR\x05index\"\xc0\x02\n" +
+	"\x05index\x18\x05 \x01(\rR\x05index\"\xe3\x02\n" +
 	"\aAttempt\x12\"\n" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x12\x16\n" +
 	"\x06number\x18\x02 \x01(\rR\x06number\x12\x12\n" +
@@ -1632,7 +1716,9 @@ const file_status_proto_rawDesc = "" +
 	"\x06result\x18\x06 \x01(\v2\x0f.rung.v1.ResultR\x06result\x12\x18\n" +
 	"\aaddress\x18\a \x01(\tR\aaddress\x12\x14\n" +
 	"\x05ports\x18\b \x03(\rR\x05ports\x12\x14\n" +
-	"\x05stuck\x18\t \x01(\bR\x05stuck\"\xce\x03\n" +
+	"\x05stuck\x18\t \x01(\bR\x05stuck\x12!\n" +
+	"\x04size\x18\n" +
+	" \x01(\v2\r.rung.v1.RoomR\x04size\"\xce\x03\n" +
 	"\x06Result\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x16\n" +
@@ -1712,79 +1798,83 @@ func file_status_proto_rawDescGZIP() []byte {
 }
 
 var file_status_proto_enumTypes = make([]protoimpl.EnumInfo, 4)
-var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_status_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
 var file_status_proto_goTypes = []any{
 	(State)(0),                    // 0: rung.v1.State
 	(Loss)(0),                     // 1: rung.v1.Loss
 	(StageKind)(0),                // 2: rung.v1.StageKind
 	(Cause)(0),                    // 3: rung.v1.Cause
 	(*Job)(nil),                   // 4: rung.v1.Job
-	(*Outline)(nil),               // 5: rung.v1.Outline
-	(*Hold)(nil),                  // 6: rung.v1.Hold
-	(*Counts)(nil),                // 7: rung.v1.Counts
-	(*Stage)(nil),                 // 8: rung.v1.Stage
-	(*Failure)(nil),               // 9: rung.v1.Failure
-	(*Task)(nil),                  // 10: rung.v1.Task
-	(*AttemptID)(nil),             // 11: rung.v1.AttemptID
-	(*Attempt)(nil),               // 12: rung.v1.Attempt
-	(*Result)(nil),                // 13: rung.v1.Result
-	(*Usage)(nil),                 // 14: rung.v1.Usage
-	nil,                           // 15: rung.v1.Job.AnnotationsEntry
-	nil,                           // 16: rung.v1.Usage.CountSecondsEntry
-	(*timestamppb.Timestamp)(nil), // 17: google.protobuf.Timestamp
-	(*Dependency)(nil),            // 18: rung.v1.Dependency
-	(*Room)(nil),                  // 19: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*Advice)(nil),                // 5: rung.v1.Advice
+	(*Outline)(nil),               // 6: rung.v1.Outline
+	(*Hold)(nil),                  // 7: rung.v1.Hold
+	(*Counts)(nil),                // 8: rung.v1.Counts
+	(*Stage)(nil),                 // 9: rung.v1.Stage
+	(*Failure)(nil),               // 10: rung.v1.Failure
+	(*Task)(nil),                  // 11: rung.v1.Task
+	(*AttemptID)(nil),             // 12: rung.v1.AttemptID
+	(*Attempt)(nil),               // 13: rung.v1.Attempt
+	(*Result)(nil),                // 14: rung.v1.Result
+	(*Usage)(nil),                 // 15: rung.v1.Usage
+	nil,                           // 16: rung.v1.Job.AnnotationsEntry
+	nil,                           // 17: rung.v1.Usage.CountSecondsEntry
+	(*timestamppb.Timestamp)(nil), // 18: google.protobuf.Timestamp
+	(*Dependency)(nil),            // 19: rung.v1.Dependency
+	(*Room)(nil),                  // 20: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 21: google.protobuf.Duration
 }
 var file_status_proto_depIdxs = []int32{
 	0,  // 0: rung.v1.Job.state:type_name -> rung.v1.State
-	17, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
-	17, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
-	17, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
-	7,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
-	14, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
-	8,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
-	15, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
+	18, // 1: rung.v1.Job.submitted_at:type_name -> google.protobuf.Timestamp
+	18, // 2: rung.v1.Job.started_at:type_name -> google.protobuf.Timestamp
+	18, // 3: rung.v1.Job.ended_at:type_name -> google.protobuf.Timestamp
+	8,  // 4: rung.v1.Job.tasks:type_name -> rung.v1.Counts
+	15, // 5: rung.v1.Job.usage:type_name -> rung.v1.Usage
+	9,  // 6: rung.v1.Job.stages:type_name -> rung.v1.Stage
+	16, // 7: rung.v1.Job.annotations:type_name -> rung.v1.Job.AnnotationsEntry
 	1,  // 8: rung.v1.Job.lost:type_name -> rung.v1.Loss
-	17, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
-	18, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
-	6,  // 11: rung.v1.Job.hold:type_name -> rung.v1.Hold
-	17, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
-	5,  // 13: rung.v1.Job.outline:type_name -> rung.v1.Outline
-	19, // 14: rung.v1.Outline.size:type_name -> rung.v1.Room
-	20, // 15: rung.v1.Outline.time_limit:type_name -> google.protobuf.Duration
-	17, // 16: rung.v1.Outline.started_at:type_name -> google.protobuf.Timestamp
-	17, // 17: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
-	2,  // 18: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
-	0,  // 19: rung.v1.Stage.state:type_name -> rung.v1.State
-	7,  // 20: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
-	19, // 21: rung.v1.Stage.size:type_name -> rung.v1.Room
-	9,  // 22: rung.v1.Stage.failures:type_name -> rung.v1.Failure
-	17, // 23: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
-	17, // 24: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
-	14, // 25: rung.v1.Stage.usage:type_name -> rung.v1.Usage
-	20, // 26: rung.v1.Stage.time_limit:type_name -> google.protobuf.Duration
-	3,  // 27: rung.v1.Failure.cause:type_name -> rung.v1.Cause
-	0,  // 28: rung.v1.Task.state:type_name -> rung.v1.State
-	12, // 29: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
-	19, // 30: rung.v1.Task.size:type_name -> rung.v1.Room
-	11, // 31: rung.v1.Task.failed_files:type_name -> rung.v1.AttemptID
-	11, // 32: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
-	17, // 33: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
-	17, // 34: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
-	13, // 35: rung.v1.Attempt.result:type_name -> rung.v1.Result
-	3,  // 36: rung.v1.Result.cause:type_name -> rung.v1.Cause
-	17, // 37: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
-	14, // 38: rung.v1.Result.usage:type_name -> rung.v1.Usage
-	20, // 39: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
-	20, // 40: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
-	20, // 41: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
-	16, // 42: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
-	43, // [43:43] is the sub-list for method output_type
-	43, // [43:43] is the sub-list for method input_type
-	43, // [43:43] is the sub-list for extension type_name
-	43, // [43:43] is the sub-list for extension extendee
-	0,  // [0:43] is the sub-list for field type_name
+	18, // 9: rung.v1.Job.fetched_at:type_name -> google.protobuf.Timestamp
+	19, // 10: rung.v1.Job.waits_for:type_name -> rung.v1.Dependency
+	7,  // 11: rung.v1.Job.hold:type_name -> rung.v1.Hold
+	18, // 12: rung.v1.Job.front_at:type_name -> google.protobuf.Timestamp
+	6,  // 13: rung.v1.Job.outline:type_name -> rung.v1.Outline
+	5,  // 14: rung.v1.Job.advice:type_name -> rung.v1.Advice
+	20, // 15: rung.v1.Advice.size:type_name -> rung.v1.Room
+	20, // 16: rung.v1.Outline.size:type_name -> rung.v1.Room
+	21, // 17: rung.v1.Outline.time_limit:type_name -> google.protobuf.Duration
+	18, // 18: rung.v1.Outline.started_at:type_name -> google.protobuf.Timestamp
+	18, // 19: rung.v1.Hold.since:type_name -> google.protobuf.Timestamp
+	2,  // 20: rung.v1.Stage.kind:type_name -> rung.v1.StageKind
+	0,  // 21: rung.v1.Stage.state:type_name -> rung.v1.State
+	8,  // 22: rung.v1.Stage.tasks:type_name -> rung.v1.Counts
+	20, // 23: rung.v1.Stage.size:type_name -> rung.v1.Room
+	10, // 24: rung.v1.Stage.failures:type_name -> rung.v1.Failure
+	18, // 25: rung.v1.Stage.started_at:type_name -> google.protobuf.Timestamp
+	18, // 26: rung.v1.Stage.ended_at:type_name -> google.protobuf.Timestamp
+	15, // 27: rung.v1.Stage.usage:type_name -> rung.v1.Usage
+	21, // 28: rung.v1.Stage.time_limit:type_name -> google.protobuf.Duration
+	3,  // 29: rung.v1.Failure.cause:type_name -> rung.v1.Cause
+	0,  // 30: rung.v1.Task.state:type_name -> rung.v1.State
+	13, // 31: rung.v1.Task.attempts:type_name -> rung.v1.Attempt
+	20, // 32: rung.v1.Task.size:type_name -> rung.v1.Room
+	12, // 33: rung.v1.Task.failed_files:type_name -> rung.v1.AttemptID
+	12, // 34: rung.v1.Attempt.id:type_name -> rung.v1.AttemptID
+	18, // 35: rung.v1.Attempt.assigned_at:type_name -> google.protobuf.Timestamp
+	18, // 36: rung.v1.Attempt.started_at:type_name -> google.protobuf.Timestamp
+	14, // 37: rung.v1.Attempt.result:type_name -> rung.v1.Result
+	20, // 38: rung.v1.Attempt.size:type_name -> rung.v1.Room
+	3,  // 39: rung.v1.Result.cause:type_name -> rung.v1.Cause
+	18, // 40: rung.v1.Result.ended_at:type_name -> google.protobuf.Timestamp
+	15, // 41: rung.v1.Result.usage:type_name -> rung.v1.Usage
+	21, // 42: rung.v1.Usage.cpu_time:type_name -> google.protobuf.Duration
+	21, // 43: rung.v1.Usage.throttled_time:type_name -> google.protobuf.Duration
+	21, // 44: rung.v1.Usage.wall_time:type_name -> google.protobuf.Duration
+	17, // 45: rung.v1.Usage.count_seconds:type_name -> rung.v1.Usage.CountSecondsEntry
+	46, // [46:46] is the sub-list for method output_type
+	46, // [46:46] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_status_proto_init() }
@@ -1799,7 +1889,7 @@ func file_status_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_status_proto_rawDesc), len(file_status_proto_rawDesc)),
 			NumEnums:      4,
-			NumMessages:   13,
+			NumMessages:   14,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

@@ -352,7 +352,8 @@ type Stage struct {
 	// The gang regroups because a member failed and has a retry left, and not because one was lost.
 	Retrying bool `protobuf:"varint,8,opt,name=retrying,proto3" json:"retrying,omitempty"`
 	// The indexes of the first tasks to fail, which spare a listing of them a scan of the whole stage.
-	Failed []uint32 `protobuf:"varint,9,rep,packed,name=failed,proto3" json:"failed,omitempty"`
+	Failed       []uint32       `protobuf:"varint,9,rep,packed,name=failed,proto3" json:"failed,omitempty"`
+	EarlierSizes []*EarlierSize `protobuf:"bytes,20,rep,name=earlier_sizes,json=earlierSizes,proto3" json:"earlier_sizes,omitempty"`
 	// Tasks that were cancelled before they had a record, and so have none. In order, and apart from each other.
 	Dropped []*api.IndexRange `protobuf:"bytes,10,rep,name=dropped,proto3" json:"dropped,omitempty"`
 	// Its time limit was changed while attempts were on nodes, which are told again whenever they link.
@@ -454,6 +455,13 @@ func (x *Stage) GetFailed() []uint32 {
 	return nil
 }
 
+func (x *Stage) GetEarlierSizes() []*EarlierSize {
+	if x != nil {
+		return x.EarlierSizes
+	}
+	return nil
+}
+
 func (x *Stage) GetDropped() []*api.IndexRange {
 	if x != nil {
 		return x.Dropped
@@ -466,6 +474,59 @@ func (x *Stage) GetRetimed() bool {
 		return x.Retimed
 	}
 	return false
+}
+
+// EarlierSize is the size of a stage's attempts up to a serial, after which a retry changed it.
+type EarlierSize struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Serial        uint64                 `protobuf:"varint,1,opt,name=serial,proto3" json:"serial,omitempty"`
+	Size          *api.Room              `protobuf:"bytes,2,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EarlierSize) Reset() {
+	*x = EarlierSize{}
+	mi := &file_record_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EarlierSize) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EarlierSize) ProtoMessage() {}
+
+func (x *EarlierSize) ProtoReflect() protoreflect.Message {
+	mi := &file_record_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EarlierSize.ProtoReflect.Descriptor instead.
+func (*EarlierSize) Descriptor() ([]byte, []int) {
+	return file_record_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *EarlierSize) GetSerial() uint64 {
+	if x != nil {
+		return x.Serial
+	}
+	return 0
+}
+
+func (x *EarlierSize) GetSize() *api.Room {
+	if x != nil {
+		return x.Size
+	}
+	return nil
 }
 
 type Task struct {
@@ -493,7 +554,7 @@ type Task struct {
 
 func (x *Task) Reset() {
 	*x = Task{}
-	mi := &file_record_proto_msgTypes[5]
+	mi := &file_record_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -505,7 +566,7 @@ func (x *Task) String() string {
 func (*Task) ProtoMessage() {}
 
 func (x *Task) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[5]
+	mi := &file_record_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -518,7 +579,7 @@ func (x *Task) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Task.ProtoReflect.Descriptor instead.
 func (*Task) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{5}
+	return file_record_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Task) GetSummary() *api.Task {
@@ -608,7 +669,7 @@ type Tries struct {
 
 func (x *Tries) Reset() {
 	*x = Tries{}
-	mi := &file_record_proto_msgTypes[6]
+	mi := &file_record_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -620,7 +681,7 @@ func (x *Tries) String() string {
 func (*Tries) ProtoMessage() {}
 
 func (x *Tries) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[6]
+	mi := &file_record_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -633,7 +694,7 @@ func (x *Tries) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Tries.ProtoReflect.Descriptor instead.
 func (*Tries) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{6}
+	return file_record_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Tries) GetFailures() uint32 {
@@ -682,7 +743,7 @@ type Node struct {
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_record_proto_msgTypes[7]
+	mi := &file_record_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -694,7 +755,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[7]
+	mi := &file_record_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -707,7 +768,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{7}
+	return file_record_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Node) GetHello() *api.Hello {
@@ -771,7 +832,7 @@ type Blob struct {
 
 func (x *Blob) Reset() {
 	*x = Blob{}
-	mi := &file_record_proto_msgTypes[8]
+	mi := &file_record_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -783,7 +844,7 @@ func (x *Blob) String() string {
 func (*Blob) ProtoMessage() {}
 
 func (x *Blob) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[8]
+	mi := &file_record_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -796,7 +857,7 @@ func (x *Blob) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Blob.ProtoReflect.Descriptor instead.
 func (*Blob) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{8}
+	return file_record_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Blob) GetName() string {
@@ -835,7 +896,7 @@ type Alert struct {
 
 func (x *Alert) Reset() {
 	*x = Alert{}
-	mi := &file_record_proto_msgTypes[9]
+	mi := &file_record_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -847,7 +908,7 @@ func (x *Alert) String() string {
 func (*Alert) ProtoMessage() {}
 
 func (x *Alert) ProtoReflect() protoreflect.Message {
-	mi := &file_record_proto_msgTypes[9]
+	mi := &file_record_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -860,7 +921,7 @@ func (x *Alert) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Alert.ProtoReflect.Descriptor instead.
 func (*Alert) Descriptor() ([]byte, []int) {
-	return file_record_proto_rawDescGZIP(), []int{9}
+	return file_record_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Alert) GetSubject() string {
@@ -932,7 +993,7 @@ const file_record_proto_rawDesc = "" +
 	" \x01(\rR\aretries\x1a?\n" +
 	"\x11ImageDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe6\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa5\x03\n" +
 	"\x05Stage\x12(\n" +
 	"\asummary\x18\x01 \x01(\v2\x0e.rung.v1.StageR\asummary\x12\x14\n" +
 	"\x05begun\x18\x02 \x01(\bR\x05begun\x12\x12\n" +
@@ -944,10 +1005,14 @@ const file_record_proto_rawDesc = "" +
 	"regrouping\x12(\n" +
 	"\x05tries\x18\a \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
 	"\bretrying\x18\b \x01(\bR\bretrying\x12\x16\n" +
-	"\x06failed\x18\t \x03(\rR\x06failed\x12-\n" +
+	"\x06failed\x18\t \x03(\rR\x06failed\x12=\n" +
+	"\rearlier_sizes\x18\x14 \x03(\v2\x18.rung.record.EarlierSizeR\fearlierSizes\x12-\n" +
 	"\adropped\x18\n" +
 	" \x03(\v2\x13.rung.v1.IndexRangeR\adropped\x12\x18\n" +
-	"\aretimed\x18\v \x01(\bR\aretimed\"\xd1\x02\n" +
+	"\aretimed\x18\v \x01(\bR\aretimed\"H\n" +
+	"\vEarlierSize\x12\x16\n" +
+	"\x06serial\x18\x01 \x01(\x04R\x06serial\x12!\n" +
+	"\x04size\x18\x02 \x01(\v2\r.rung.v1.RoomR\x04size\"\xd1\x02\n" +
 	"\x04Task\x12'\n" +
 	"\asummary\x18\x01 \x01(\v2\r.rung.v1.TaskR\asummary\x12(\n" +
 	"\x05tries\x18\x02 \x01(\v2\x12.rung.record.TriesR\x05tries\x12\x1a\n" +
@@ -997,53 +1062,57 @@ func file_record_proto_rawDescGZIP() []byte {
 	return file_record_proto_rawDescData
 }
 
-var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_record_proto_goTypes = []any{
 	(*Identity)(nil),            // 0: rung.record.Identity
 	(*Counters)(nil),            // 1: rung.record.Counters
 	(*PastUse)(nil),             // 2: rung.record.PastUse
 	(*Job)(nil),                 // 3: rung.record.Job
 	(*Stage)(nil),               // 4: rung.record.Stage
-	(*Task)(nil),                // 5: rung.record.Task
-	(*Tries)(nil),               // 6: rung.record.Tries
-	(*Node)(nil),                // 7: rung.record.Node
-	(*Blob)(nil),                // 8: rung.record.Blob
-	(*Alert)(nil),               // 9: rung.record.Alert
-	nil,                         // 10: rung.record.PastUse.UsersEntry
-	nil,                         // 11: rung.record.Job.ImageDigestsEntry
-	(*api.Job)(nil),             // 12: rung.v1.Job
-	(api.State)(0),              // 13: rung.v1.State
-	(*api.RegistryLogin)(nil),   // 14: rung.v1.RegistryLogin
-	(*api.Stage)(nil),           // 15: rung.v1.Stage
-	(*api.IndexRange)(nil),      // 16: rung.v1.IndexRange
-	(*api.Task)(nil),            // 17: rung.v1.Task
-	(*durationpb.Duration)(nil), // 18: google.protobuf.Duration
-	(*api.Hello)(nil),           // 19: rung.v1.Hello
-	(*api.Offer)(nil),           // 20: rung.v1.Offer
-	(*api.Drain)(nil),           // 21: rung.v1.Drain
+	(*EarlierSize)(nil),         // 5: rung.record.EarlierSize
+	(*Task)(nil),                // 6: rung.record.Task
+	(*Tries)(nil),               // 7: rung.record.Tries
+	(*Node)(nil),                // 8: rung.record.Node
+	(*Blob)(nil),                // 9: rung.record.Blob
+	(*Alert)(nil),               // 10: rung.record.Alert
+	nil,                         // 11: rung.record.PastUse.UsersEntry
+	nil,                         // 12: rung.record.Job.ImageDigestsEntry
+	(*api.Job)(nil),             // 13: rung.v1.Job
+	(api.State)(0),              // 14: rung.v1.State
+	(*api.RegistryLogin)(nil),   // 15: rung.v1.RegistryLogin
+	(*api.Stage)(nil),           // 16: rung.v1.Stage
+	(*api.IndexRange)(nil),      // 17: rung.v1.IndexRange
+	(*api.Room)(nil),            // 18: rung.v1.Room
+	(*api.Task)(nil),            // 19: rung.v1.Task
+	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
+	(*api.Hello)(nil),           // 21: rung.v1.Hello
+	(*api.Offer)(nil),           // 22: rung.v1.Offer
+	(*api.Drain)(nil),           // 23: rung.v1.Drain
 }
 var file_record_proto_depIdxs = []int32{
-	10, // 0: rung.record.PastUse.users:type_name -> rung.record.PastUse.UsersEntry
-	12, // 1: rung.record.Job.summary:type_name -> rung.v1.Job
-	13, // 2: rung.record.Job.outcome:type_name -> rung.v1.State
-	11, // 3: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
-	14, // 4: rung.record.Job.registry_logins:type_name -> rung.v1.RegistryLogin
-	15, // 5: rung.record.Stage.summary:type_name -> rung.v1.Stage
-	13, // 6: rung.record.Stage.stopping:type_name -> rung.v1.State
-	6,  // 7: rung.record.Stage.tries:type_name -> rung.record.Tries
-	16, // 8: rung.record.Stage.dropped:type_name -> rung.v1.IndexRange
-	17, // 9: rung.record.Task.summary:type_name -> rung.v1.Task
-	6,  // 10: rung.record.Task.tries:type_name -> rung.record.Tries
-	18, // 11: rung.record.Task.lease:type_name -> google.protobuf.Duration
-	19, // 12: rung.record.Node.hello:type_name -> rung.v1.Hello
-	20, // 13: rung.record.Node.offer:type_name -> rung.v1.Offer
-	21, // 14: rung.record.Node.drain:type_name -> rung.v1.Drain
-	21, // 15: rung.record.Node.maintenance:type_name -> rung.v1.Drain
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	11, // 0: rung.record.PastUse.users:type_name -> rung.record.PastUse.UsersEntry
+	13, // 1: rung.record.Job.summary:type_name -> rung.v1.Job
+	14, // 2: rung.record.Job.outcome:type_name -> rung.v1.State
+	12, // 3: rung.record.Job.image_digests:type_name -> rung.record.Job.ImageDigestsEntry
+	15, // 4: rung.record.Job.registry_logins:type_name -> rung.v1.RegistryLogin
+	16, // 5: rung.record.Stage.summary:type_name -> rung.v1.Stage
+	14, // 6: rung.record.Stage.stopping:type_name -> rung.v1.State
+	7,  // 7: rung.record.Stage.tries:type_name -> rung.record.Tries
+	5,  // 8: rung.record.Stage.earlier_sizes:type_name -> rung.record.EarlierSize
+	17, // 9: rung.record.Stage.dropped:type_name -> rung.v1.IndexRange
+	18, // 10: rung.record.EarlierSize.size:type_name -> rung.v1.Room
+	19, // 11: rung.record.Task.summary:type_name -> rung.v1.Task
+	7,  // 12: rung.record.Task.tries:type_name -> rung.record.Tries
+	20, // 13: rung.record.Task.lease:type_name -> google.protobuf.Duration
+	21, // 14: rung.record.Node.hello:type_name -> rung.v1.Hello
+	22, // 15: rung.record.Node.offer:type_name -> rung.v1.Offer
+	23, // 16: rung.record.Node.drain:type_name -> rung.v1.Drain
+	23, // 17: rung.record.Node.maintenance:type_name -> rung.v1.Drain
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }
@@ -1057,7 +1126,7 @@ func file_record_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_record_proto_rawDesc), len(file_record_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   13,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

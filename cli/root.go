@@ -134,7 +134,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 }
 
 func (a *app) dial() (*client.Client, error) {
-	return client.Dial(client.Options{Addr: a.addr, Waiting: func(err error) { a.console.Note(err.Error() + "; waiting") }})
+	return client.Dial(client.Options{Addr: a.addr, Waiting: func(err error) { a.console.Remind(err.Error() + "; waiting") }})
 }
 
 // online makes a command's body of a function that needs the RM.

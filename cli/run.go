@@ -185,8 +185,12 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 		silent: options.quiet, bar: !spec.Attached, lines: !spec.Attached || options.fromFile,
 	})
 	defer progress.stop()
+	oneAtATime := map[string]bool{}
+	for _, stage := range spec.Stages {
+		oneAtATime[stage.Name] = stage.MaxRunning == 1
+	}
 	r.logs = stream.NewLogs(r.console, r.client, stream.Options{
-		Stdout: true, Stderr: true, Label: options.label, Follow: true, Failed: r.stop,
+		Stdout: true, Stderr: true, Label: options.label, Follow: true, OneAtATime: oneAtATime, Failed: r.stop,
 		// What the task writes to stdout is the answer, and a cleanup's chatter must not end up in it.
 		Aside: spec.Attached && !options.fromFile,
 	})

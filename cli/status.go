@@ -32,7 +32,7 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status JOB",
 		Short: "Show a job's stages, failures and use",
-		Long: `Show a job: its stages, why it waits, its failures by reason, and the addresses of tasks that have ports.
+		Long: `Show a job: what was submitted, its stages, why it waits, its failures by reason, and the addresses of tasks that have ports.
 A small job's attempts are listed too, with what each used. With --json every task is, unless --summary is given.`,
 		Example: `  rung status 42
   rung status 42 --failed
@@ -103,6 +103,7 @@ func (a *app) statusJSON(ctx context.Context, c *client.Client, job *api.Job, op
 
 func (a *app) status(ctx context.Context, c *client.Client, job *api.Job, options statusOptions) error {
 	a.showHeading(job)
+	a.section("Submitted", describeSubmitted(ctx, c, job))
 	a.section("Annotations", describeAnnotations(job))
 	a.showStages(job)
 	a.section("No longer kept", mapped(job.LossTexts(), func(line string) string { return "  " + line }))
@@ -123,6 +124,7 @@ func (a *app) status(ctx context.Context, c *client.Client, job *api.Job, option
 		a.section("Waiting", mapped(why.Lines, func(line string) string { return "  " + safe(line) }))
 	}
 	a.section("Failures", describeFailures(ctx, c, job))
+	a.section("Next time", describeAdvice(job))
 	return nil
 }
 
@@ -192,6 +194,9 @@ func (a *app) showTasks(tasks iter.Seq2[*api.Task, error]) error {
 				exit = number(result.ExitCode)
 			}
 			cpu, throttled, peak := used(result.GetUsage())
+			if peak != "" && attempt.Size != nil {
+				peak += " of " + attempt.Size.Value().Memory.String()
+			}
 			t.row(name, state, number(attempt.Number), attempt.Node, exit, span(attempt.StartedAt, result.GetEndedAt()), cpu, throttled, peak, remark(attempt))
 		}
 	}

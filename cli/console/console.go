@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 	"syscall"
 
 	"golang.org/x/term"
@@ -16,7 +17,10 @@ import (
 )
 
 // Console is stdout and stderr.
-type Console struct{ Stdout, Stderr *Screen }
+type Console struct {
+	Stdout, Stderr *Screen
+	reminders      reminders
+}
 
 // Screen is one of them.
 type Screen struct {
@@ -35,7 +39,7 @@ type cursor struct {
 
 // New returns the console of two files, which may be the same.
 func New(stdout, stderr *os.File) *Console {
-	c := &Console{newScreen(stdout), newScreen(stderr)}
+	c := &Console{Stdout: newScreen(stdout), Stderr: newScreen(stderr), reminders: reminders{said: map[string]time.Time{}}}
 	outInfo, outErr := stdout.Stat()
 	errInfo, errErr := stderr.Stat()
 	if errors.Join(outErr, errErr) == nil && os.SameFile(outInfo, errInfo) {

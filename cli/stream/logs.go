@@ -36,6 +36,8 @@ type Options struct {
 	Aside bool
 	// Tail, if set, is how many lines to show of what an attempt has already written.
 	Tail *int
+	// OneAtATime names the stages whose tasks run one after another, and so are shown in that order.
+	OneAtATime map[string]bool
 	// Failed is told when a screen cannot be written to.
 	Failed func(error)
 }
@@ -86,7 +88,7 @@ func (o *Logs) Start(ctx context.Context, stage *api.Stage, task *api.Task, atte
 		o.readers[stage.Number] = &sync.WaitGroup{}
 	}
 	readers, slots := o.readers[stage.Number], o.following
-	if stage.Count == 1 {
+	if stage.Count == 1 || o.options.OneAtATime[stage.Name] {
 		readers.Wait()
 	}
 	if attempt.Result != nil {

@@ -91,6 +91,9 @@ func (c *Cluster) Amend(parts *record.Parts, request *api.RetryRequest) error {
 	if err := jobspec.Normalize(job); err != nil {
 		return err
 	}
+	if saved := parts.Stages[number]; !proto.Equal(summary.Size, spec.Size) {
+		saved.EarlierSizes = append(saved.EarlierSizes, &record.EarlierSize{Serial: c.counters.Serial, Size: summary.Size})
+	}
 	summary.Size = spec.Size
 	return c.checkFit(job, summary.Kind, spec, parts.Job.Summary.User, parts.Job.Summary.Queue, nil)
 }

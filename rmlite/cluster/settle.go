@@ -48,12 +48,13 @@ func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
 	c.markRunning(s, at)
 }
 
+// markRunning keeps the first start of what was retried.
 func (c *Cluster) markRunning(s *stage, at *timestamppb.Timestamp) {
 	if s.Summary.State == pending {
-		s.Summary.State, s.Summary.StartedAt = running, at
+		s.Summary.State, s.Summary.StartedAt = running, cmp.Or(s.Summary.StartedAt, at)
 	}
 	if j := s.job; j.Summary.State == pending {
-		j.Summary.State, j.Summary.StartedAt = running, at
+		j.Summary.State, j.Summary.StartedAt = running, cmp.Or(j.Summary.StartedAt, at)
 		c.out.lazy = append(c.out.lazy, j)
 		c.tellDependents(j)
 	}

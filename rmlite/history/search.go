@@ -1,9 +1,11 @@
 package history
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rung/rung/api"
@@ -11,32 +13,41 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-// searchAtOnce bounds the jobs that one page examines.
-const searchAtOnce = 5000
+const (
+	// searchAtOnce bounds the jobs that one page decodes.
+	searchAtOnce = 5000
+	// skimAtOnce bounds those that it passes over for their names alone.
+	skimAtOnce = 200_000
+)
 
 // Matches reports whether a job passes a request's filters.
 func Matches(filter *api.ListJobsRequest, job *api.Job) bool {
 	submitted := job.SubmittedAt.AsTime()
 	return (filter.User == "" || filter.User == job.User) &&
 		(filter.Name == "" || filter.Name == job.Name) &&
+		(filter.Search == "" || strings.Contains(strings.ToLower(job.Name), strings.ToLower(filter.Search))) &&
+		(filter.Queue == "" || strings.HasPrefix(job.Queue+".", filter.Queue+".")) &&
 		(len(filter.States) == 0 || slices.Contains(filter.States, job.State)) &&
 		(filter.Since == nil || !submitted.Before(filter.Since.AsTime())) &&
 		(filter.Until == nil || !submitted.After(filter.Until.AsTime()))
 }
 
 // Search returns at most limit finished jobs that match and whose numbers are below before, newest first.
-// If there may be more, floor is the lowest number examined. Otherwise it is 0.
-func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before uint64, limit int) (jobs []*api.Job, floor uint64, err error) {
-	if len(filter.States) > 0 && !slices.ContainsFunc(filter.States, api.State.Ended) {
-		return nil, 0, nil
+// If there may be more, last is the last job examined.
+func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before uint64, limit int) (jobs []*api.Job, last *api.Job, err error) {
+	if filter.Node != "" || len(filter.States) > 0 && !slices.ContainsFunc(filter.States, api.State.Ended) {
+		return nil, nil, nil
 	}
 	if filter.Until != nil {
 		if before, err = h.firstAfter(ctx, filter.Until.AsTime(), before); err != nil {
-			return nil, 0, err
+			return nil, nil, err
 		}
 	}
-	index, examined := indexFor(filter), 0
+	index, examined, skimmed, part := indexFor(filter), 0, 0, bytes.ToLower([]byte(filter.Search))
 	err = h.Scan(ctx, store.Range{Prefix: index, From: index + record.Number(before-1), Reverse: true}, func(key string, value []byte) (bool, error) {
+		if skimmed++; len(part) > 0 && index == record.Jobs && skimmed < skimAtOnce && !bytes.Contains(bytes.ToLower(record.NameIn(value)), part) {
+			return true, nil
+		}
 		saved, err := h.indexed(ctx, index, key, value)
 		job := saved.GetSummary()
 		switch {
@@ -47,12 +58,12 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 		case Matches(filter, job):
 			jobs = append(jobs, job)
 		}
-		if examined++; len(jobs) == limit || examined == searchAtOnce {
-			floor = job.Id
+		if examined++; len(jobs) == limit || examined == searchAtOnce || skimmed >= skimAtOnce {
+			last = job
 		}
-		return floor == 0, nil
+		return last == nil, nil
 	})
-	return jobs, floor, err
+	return jobs, last, err
 }
 
 // Oldest visits finished jobs by their numbers, until visit returns false.

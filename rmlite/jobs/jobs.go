@@ -69,7 +69,11 @@ func (j *Jobs) Get(ctx context.Context, who auth.Caller, id uint64) (*api.Job, e
 	if err := who.CheckSees(id); err != nil {
 		return nil, err
 	}
-	return j.Catalog.Job(ctx, id)
+	job, err := j.Catalog.Job(ctx, id)
+	if err == nil {
+		job.Advice = advise(job)
+	}
+	return job, err
 }
 
 // Spec returns what a job asked for.

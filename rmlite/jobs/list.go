@@ -34,7 +34,14 @@ func (j *Jobs) List(ctx context.Context, request *api.ListJobsRequest) (*api.Lis
 	before, limit := cmp.Or(request.Before, math.MaxUint64), int(min(cmp.Or(request.Limit, defaultJobsPage), maxJobsPage))
 	var hot []*api.Job
 	if err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
-		hot = c.Jobs(before, limit, func(job *api.Job) bool { return history.Matches(request, job) })
+		var there map[uint64]bool
+		if request.Node != "" {
+			var err error
+			if there, err = c.JobsOn(request.Node); err != nil {
+				return err
+			}
+		}
+		hot = c.Jobs(before, limit, func(job *api.Job) bool { return (there == nil || there[job.Id]) && history.Matches(request, job) })
 		if request.Outlines {
 			for _, job := range hot {
 				job.Outline = c.Outline(job.Id)
@@ -44,7 +51,7 @@ func (j *Jobs) List(ctx context.Context, request *api.ListJobsRequest) (*api.Lis
 	}); err != nil {
 		return nil, err
 	}
-	old, floor, err := j.History.Search(ctx, request, before, limit)
+	old, last, err := j.History.Search(ctx, request, before, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -52,10 +59,11 @@ func (j *Jobs) List(ctx context.Context, request *api.ListJobsRequest) (*api.Lis
 	jobs := append(old, hot...)
 	slices.SortStableFunc(jobs, func(a, b *api.Job) int { return cmp.Compare(b.Id, a.Id) })
 	jobs = slices.CompactFunc(jobs, func(a, b *api.Job) bool { return a.Id == b.Id })
-	if len(jobs) >= limit {
-		floor = max(floor, jobs[limit-1].Id)
+	if len(jobs) >= limit && jobs[limit-1].Id > last.GetId() {
+		last = jobs[limit-1]
 	}
-	return &api.ListJobsReply{Jobs: slices.DeleteFunc(jobs, func(job *api.Job) bool { return job.Id < floor }), Next: floor}, nil
+	jobs = slices.DeleteFunc(jobs, func(job *api.Job) bool { return job.Id < last.GetId() })
+	return &api.ListJobsReply{Jobs: jobs, Next: last.GetId(), LookedBackTo: last.GetSubmittedAt()}, nil
 }
 
 // ListTasks merges a stage's three kinds of task: those in memory, those in history, and those never assigned.
@@ -105,6 +113,11 @@ func (j *Jobs) ListTasks(ctx context.Context, who auth.Caller, request *api.List
 	}
 	if page.next < total {
 		page.reply.Next = page.next
+	}
+	for _, task := range page.reply.Tasks {
+		for _, attempt := range task.Attempts {
+			attempt.Size = cmp.Or(task.Size, stage.SizeOf(attempt.Id.GetSerial()))
+		}
 	}
 	return &page.reply, nil
 }

@@ -10,3 +10,13 @@ func (p *Parts) View() *api.Job {
 	}
 	return job
 }
+
+// SizeOf is the room that the stage's attempt with a serial had.
+func (s *Stage) SizeOf(serial uint64) *api.Room {
+	for _, earlier := range s.EarlierSizes {
+		if serial <= earlier.Serial {
+			return earlier.Size
+		}
+	}
+	return s.Summary.Size
+}

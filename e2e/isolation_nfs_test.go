@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 )
 
 // serveOverNFS puts an NFS mount of a directory in its place, with root squashed. The server is the kernel's, and has
@@ -31,7 +32,11 @@ func serveOverNFS(c *harness.Cluster, dir string) {
 		_, _ = mountd.Process.Kill(), mountd.Wait()
 		run(`umount /proc/fs/nfsd /var/lib/nfs`)
 	})
-	run(`mount -t nfs4 -o soft 127.0.0.1:/ "$0"`)
+	testenv.Eventually(c.T, "the server to allow a mount", func() bool {
+		out, err := exec.Command("mount", "-t", "nfs4", "-o", "soft,retry=0", "127.0.0.1:/", dir).CombinedOutput()
+		c.T.Logf("mount: %v %s", err, out)
+		return err == nil
+	})
 }
 
 func TestATaskRunsAsItsUserOnNFSThatSquashesRoot(t *testing.T) {

@@ -52,8 +52,9 @@ type class struct {
 	recalling  int
 }
 
-// A vacancy is a cursor that the classes of one size share: no node before it in the log has that much free.
-type vacancy struct{ cursor int }
+// A vacancy has two cursors that the classes of one size share. No node before the first in the log has that much
+// free, and none before the second has that much beside what is being gathered.
+type vacancy struct{ free, unheld int }
 
 func (c *class) position() *int { return &c.at }
 

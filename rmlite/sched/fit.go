@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
 )
 
 // needs is what a node must have, apart from room.
@@ -146,11 +147,8 @@ func (s *Scheduler) places(c *class, n *node) int {
 
 // hasPlace moves the class's cursor to the first node that can start one of its tasks, if there is one.
 func (s *Scheduler) hasPlace(c *class) bool {
-	if v := c.vacancy; c.lane != lane.Cleanup {
-		for v.cursor < len(s.log) && (s.log[v.cursor] == nil || !c.size.Fits(s.log[v.cursor].free())) {
-			v.cursor++
-		}
-		c.cursor = max(c.cursor, v.cursor)
+	if c.lane != lane.Cleanup {
+		c.cursor = max(c.cursor, s.firstVacancy(c))
 	}
 	for ; c.cursor < len(s.log); c.cursor++ {
 		if n := s.log[c.cursor]; n != nil && s.places(c, n) > 0 {
@@ -158,6 +156,36 @@ func (s *Scheduler) hasPlace(c *class) bool {
 		}
 	}
 	return false
+}
+
+// firstVacancy is a position in the log before which no node has room for the class. Most of the search is shared
+// with the other classes of its size.
+func (s *Scheduler) firstVacancy(c *class) int {
+	v := c.vacancy
+	if c.timeLimit > 0 || c.isPromised() { // It may be let into room that is held for others.
+		for v.free < len(s.log) && (s.log[v.free] == nil || !c.size.Fits(s.log[v.free].free())) {
+			v.free++
+		}
+		return v.free
+	}
+	for v.unheld < len(s.log) && (s.log[v.unheld] == nil || !c.size.Fits(s.log[v.unheld].unheld())) {
+		v.unheld++
+	}
+	first := v.unheld
+	for _, h := range c.holds {
+		if h.node.logged >= c.cursor {
+			first = min(first, h.node.logged)
+		}
+	}
+	return first
+}
+
+// unheld is the node's free room, less what is being gathered.
+func (n *node) unheld() resource.Room {
+	if n.hold == nil {
+		return n.free()
+	}
+	return n.free().Sub(n.hold.class.size.Times(n.hold.tasks))
 }
 
 // ready reports whether the class may start a task, or a whole gang, and there is room for it.

@@ -225,7 +225,7 @@ func (s *Scheduler) compactLog() {
 		c.cursor, c.counted = moved[c.cursor], moved[c.counted]
 	}
 	for _, v := range s.vacancies {
-		v.cursor = moved[v.cursor]
+		v.free, v.unheld = moved[v.free], moved[v.unheld]
 	}
 }
 

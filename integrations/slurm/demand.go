@@ -192,7 +192,8 @@ func (d *demand) layOut(rooms []*api.Room) (layout, *api.Room, error) {
 		if d.memoryOption == "" && d.exclusive {
 			room.MemoryBytes = 0
 		}
-		if whole := nthLargest(rooms, room, nodes); whole != nil {
+		ofNode := &api.Room{Millicores: room.Millicores, MemoryBytes: room.MemoryBytes, Gpus: room.Gpus, Counts: d.gres} // Licences are the cluster's.
+		if whole := nthLargest(rooms, ofNode, nodes); whole != nil {
 			return d.widen(l, room, whole)
 		}
 	}

@@ -124,6 +124,7 @@ func TestAJobIsLaidOutOnTheFewestNodesThatHoldIt(t *testing.T) {
 		"":                                     "{1 1 1 0} 1024",
 		"-n 16":                                "{1 16 16 0} 16384",
 		"-n 20 --mem-per-cpu 100":              "{3 20 7 0} 700",
+		"-n 20 -L ansys:3 --mem 1G":            "{3 20 7 0} 1024",
 		"-N 2":                                 "{2 2 1 0} 1024",
 		"-N 2 -n 5 -c 2 --mem 3G":              "{2 5 6 0} 3072",
 		"-N 4 -n 2":                            "{2 2 1 0} 1024",

@@ -68,6 +68,8 @@ type Agent struct {
 	lowOnSpace atomic.Bool
 	digests    digests
 	devices    deviceWatch
+	// cannotGuard is why the node takes no gang.
+	cannotGuard error
 	// cores is empty unless tasks are pinned.
 	cores      []device.Core
 	jobDirs    jobDirs
@@ -187,6 +189,7 @@ func (a *Agent) open(options Options) (err error) {
 		return err
 	}
 	a.metrics, a.copier = newMetrics(a), newCopier(a)
+	a.tryGuard()
 	n := newNode(a, max(2, runtime.NumCPU()))
 	n.configure()
 	n.findDevices()

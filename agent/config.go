@@ -39,6 +39,8 @@ type Config struct {
 	Labels    map[string]string `yaml:"labels"`
 	// Address is where peers reach the node's tasks. Empty means this host's own on the way to the RM.
 	Address string `yaml:"address"`
+	// OpenGangPorts lets anyone reach the ports of the node's gangs.
+	OpenGangPorts bool `yaml:"open_gang_ports"`
 	// Account is a name or a numeric uid. Empty means rung-task, or nobody where that does not exist.
 	Account       string            `yaml:"account"`
 	Mounts        []Mount           `yaml:"mounts"`
@@ -137,7 +139,7 @@ func (c Config) needRestart(next Config) []string {
 		"name": c.Name == next.Name, "rm": c.RM == next.RM, "cpu": c.CPU == next.CPU, "memory": c.Memory == next.Memory,
 		"reserve": c.Reserve == next.Reserve, "address": c.Address == next.Address, "account": c.Account == next.Account,
 		"log_dir": c.LogDir == next.LogDir, "work_dirs": slices.Equal(c.WorkDirs, next.WorkDirs), "cgroup_parent": c.CgroupParent == next.CgroupParent,
-		"pin_cores": c.PinCores == next.PinCores,
+		"pin_cores": c.PinCores == next.PinCores, "open_gang_ports": c.OpenGangPorts == next.OpenGangPorts,
 	} {
 		if !same {
 			names = append(names, name)

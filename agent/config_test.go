@@ -72,7 +72,7 @@ func TestTheManualGivesEverySettingWithItsDefault(t *testing.T) {
 			t.Errorf("%s: the default is not %q (%v)", path, value, err)
 		}
 		top, _, _ := strings.Cut(path, ".")
-		other := Config{Name: "x", RM: "x", CPU: 1, Memory: 1, Address: "x", Account: "x", LogDir: "x", CgroupParent: "x", PinCores: true}
+		other := Config{Name: "x", RM: "x", CPU: 1, Memory: 1, Address: "x", Account: "x", LogDir: "x", CgroupParent: "x", PinCores: true, OpenGangPorts: true, WorkDirs: []string{"x"}}
 		equal(t, "whether "+path+" reloads", reloads, !slices.Contains(got.needRestart(other), top))
 	}
 	for field := range reflect.TypeFor[Config]().Fields() {

@@ -18,7 +18,7 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-func TestMain(m *testing.M) { testenv.Main(m) }
+func TestMain(m *testing.M) { testenv.MainWithNetwork(m) }
 
 // rig is a real agent, with real sandboxes, linked to a fake RM. The node has room for two tasks.
 type rig struct {

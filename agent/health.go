@@ -33,7 +33,7 @@ func (a *Agent) startMonitor() error {
 		}, {
 			Code: "rm", Probe: func(context.Context) error { return a.rms.check() }, WarnOnly: true, Every: 2 * time.Second,
 			Advice: "The agent's log gives the reason. Tasks go on meanwhile, and their results are kept.",
-		}}, a.deviceChecks()...),
+		}}, slices.Concat(a.deviceChecks(), a.networkChecks())...),
 		OnChange: func(status health.Status) {
 			fitness := fitnessOf(status)
 			a.post(func(n *node) { n.roster.Checked(fitness, time.Now()) })

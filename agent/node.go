@@ -26,7 +26,9 @@ type node struct {
 func newNode(a *Agent, workers int) *node {
 	return &node{
 		Agent: a, attempts: map[roster.Key]*attempt{},
-		roster: roster.New(roster.Config{Room: a.room, Reserve: a.reserve, Workers: workers, BootID: a.bootID, Cores: a.cores}),
+		roster: roster.New(roster.Config{
+			Room: a.room, Reserve: a.reserve, Workers: workers, BootID: a.bootID, Cores: a.cores, Lacks: a.missingFeatures(),
+		}),
 	}
 }
 

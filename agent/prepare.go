@@ -38,7 +38,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 		if item, err = a.item(t); err != nil {
 			return spec, fmt.Errorf("cannot read the task's item: %w", err)
 		}
-		for _, step := range []func(*attempt, *isolation.Spec) error{a.addFiles, a.addInputs, a.addHosts, a.addImage} {
+		for _, step := range []func(*attempt, *isolation.Spec) error{a.addFiles, a.addInputs, a.addHosts, a.addGang, a.addImage} {
 			if err := step(t, &spec); err != nil {
 				return spec, err
 			}

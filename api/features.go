@@ -11,6 +11,9 @@ type feature struct {
 // FeatureRetime is needed by no stage, but by a change to one whose tasks are on nodes.
 const FeatureRetime = "changing the time limit of a running task"
 
+// FeatureGangPorts is also missing where the kernel cannot guard them.
+const FeatureGangPorts = "guarding a gang's ports"
+
 var features = []feature{
 	{"leases on writable mounts", func(_ *JobSpec, stage *StageSpec) bool { return stage.NeedsLease() }},
 	// An older agent would ignore the image's command and the job's logins, override its ENV, and keep it read-only.
@@ -21,6 +24,7 @@ var features = []feature{
 	{"YARN's masters and containers", runsYARNProgram},
 	{"Slurm's commands", runsSlurmTask},
 	{"secret variables", func(job *JobSpec, _ *StageSpec) bool { return len(job.GetSecretEnv())+len(job.GetSealedEnv()) > 0 }},
+	{FeatureGangPorts, func(_ *JobSpec, stage *StageSpec) bool { return stage.GetGang() }},
 	{FeatureRetime, func(*JobSpec, *StageSpec) bool { return false }},
 	{"jobs' directories", func(_ *JobSpec, stage *StageSpec) bool { return stage.GetJobDirBytes() > 0 }},
 }

@@ -23,8 +23,8 @@ type fit struct {
 }
 
 func (s Spec) fit() fit {
-	if s.Fence.hasDevices() {
-		return fit{disk: s.Disk} // The next attempt may have other devices.
+	if s.Fence.hasDevices() || s.Gang != nil {
+		return fit{person: s.As.key(), disk: s.Disk} // The next attempt may have other devices, or be of no gang.
 	}
 	return fit{owner: s.User, person: s.As.key(), view: s.viewKey(), disk: s.Disk}
 }

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/rung/rung/internal/bootid"
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation/gangnet"
 	"github.com/rung/rung/isolation/internal/filter"
 	"github.com/rung/rung/isolation/internal/wire"
 	"github.com/rung/rung/isolation/quota"
@@ -80,6 +80,7 @@ type Host struct {
 	tasks  sync.WaitGroup
 	pool   pool
 	fences fences
+	guard  *gangnet.Guard
 	// drafts are for records, and shells for the top directories of sandboxes.
 	drafts, shells drafts
 	mounts         hostMounts
@@ -198,14 +199,11 @@ func (h *Host) makeNode(keep bool) error {
 		if err != nil {
 			return err
 		}
-		// Two directories may have one path in different mount namespaces, but then not one inode.
-		var stat unix.Stat_t
-		if err := unix.Stat(h.cfg.Dir, &stat); err != nil {
+		name, err := h.dirs.name()
+		if err != nil {
 			return err
 		}
-		hash := fnv.New64a()
-		fmt.Fprint(hash, h.cfg.Dir, stat.Dev, stat.Ino)
-		h.node = node{parent.Child(fmt.Sprintf("rung-%016x", hash.Sum64()))}
+		h.node = node{parent.Child(name)}
 		if err := h.dirs.saveNode(h.node, h.boot); err != nil {
 			return err
 		}

@@ -160,9 +160,9 @@ func TestAnImagesLinksMakeNothingOnTheHost(t *testing.T) {
 	}
 }
 
-// passDirectory sends a descriptor for a directory to whoever listens on an abstract socket.
+// passDirectory sends a descriptor for a directory to whoever listens on the socket among its files.
 func passDirectory() error {
-	dir, err := os.Open(os.Args[2])
+	dir, err := os.Open(os.Args[1])
 	if err != nil {
 		return err
 	}
@@ -170,7 +170,22 @@ func passDirectory() error {
 	if err != nil {
 		return err
 	}
-	return unix.Sendmsg(socket, []byte{0}, unix.UnixRights(int(dir.Fd())), &unix.SockaddrUnix{Name: os.Args[1]}, 0)
+	return unix.Sendmsg(socket, []byte{0}, unix.UnixRights(int(dir.Fd())), &unix.SockaddrUnix{Name: "socket"}, 0)
+}
+
+func listenForDirectories(t *testing.T) *net.UnixConn {
+	path := testenv.ShortDir(t) + "/socket"
+	listener, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: path})
+	must(t, err)
+	t.Cleanup(func() { listener.Close() })
+	must(t, os.Chmod(path, 0o666))
+	return listener
+}
+
+func passSpec(t *testing.T, to *net.UnixConn, dir string) Spec {
+	spec := selfSpec(t, "pass", dir)
+	spec.Files = append(spec.Files, File{to.LocalAddr().String(), "socket"})
+	return spec
 }
 
 func receiveDirectory(t *testing.T, listener *net.UnixConn) int {
@@ -187,14 +202,11 @@ func receiveDirectory(t *testing.T, listener *net.UnixConn) int {
 
 func TestADescriptorThatAJobPassedOutShowsNothingOfTheUsersNextJob(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
-		name := "@rung-test-" + rand.Text()
-		listener, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
-		must(t, err)
-		defer listener.Close()
+		listener := listenForDirectories(t)
 		token := rand.Text()
 		r.pass(in(ofUser("ann", command("true"))))
 		for _, dir := range []string{"/", "/proc", WorkDir, OutDir, TempDir, "/dev/shm", "/dev/mqueue"} {
-			r.pass(in(ofUser("ann", selfSpec(t, "pass", name, dir))))
+			r.pass(in(ofUser("ann", passSpec(t, listener, dir))))
 			held := receiveDirectory(t, listener)
 			next := in(ofUser("ann", shell(`for dir in . /run/task/out /tmp /dev/shm /dev/mqueue; do touch $dir/$TOKEN; done
 				echo ready; exec sleep 1000`)))
@@ -217,14 +229,12 @@ func TestADescriptorThatAJobPassedOutShowsNothingOfTheUsersNextJob(t *testing.T)
 
 func TestAClosedPathStaysClosedToADescriptorThatOutlivesItsSandbox(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
-		dir, name := mkdir(t, t.TempDir(), 0o755), "@rung-test-"+rand.Text()
+		dir := mkdir(t, t.TempDir(), 0o755)
 		write(t, dir+"/open", "", 0o644)
 		write(t, mkdir(t, dir+"/closed", 0o755)+"/secret", "", 0o644)
-		listener, err := net.ListenUnixgram("unixgram", &net.UnixAddr{Name: name})
-		must(t, err)
-		defer listener.Close()
+		listener := listenForDirectories(t)
 		passing := func(user string, then ...string) Spec {
-			spec := in(ofUser(user, selfSpec(t, "pass", name, dir)))
+			spec := in(ofUser(user, passSpec(t, listener, dir)))
 			spec.Argv = append(then, spec.Argv...)
 			spec.Mounts, spec.Rules = []Mount{{Path: dir}}, []Rule{{Path: dir + "/closed"}}
 			return spec

@@ -41,6 +41,9 @@ func (h *Host) recover() (Recovery, error) {
 	if err != nil {
 		return Recovery{}, err
 	}
+	if h.guard, err = h.dirs.openGuard(); err != nil {
+		return Recovery{}, err
+	}
 	if h.node, hadNode, err = h.dirs.loadNode(h.boot); err != nil {
 		return Recovery{}, err
 	}
@@ -219,5 +222,6 @@ func (h *Host) sweep(attempts []*Attempt) error {
 			})
 		}
 	}
+	h.warn("remove a gang's rules", dropMembers(h.guard, adopted))
 	return err
 }

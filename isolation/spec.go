@@ -17,6 +17,7 @@ import (
 
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/isolation/device"
+	"github.com/rung/rung/isolation/gangnet"
 	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -59,6 +60,8 @@ type Spec struct {
 	// Burst lets the attempt use idle CPU beyond Room.CPU.
 	Burst bool
 	Fence Fence
+	// Gang, if set, has the only tasks that may reach the attempt's ports.
+	Gang *gangnet.Gang
 	// Reserve runs the attempt in the cleanup reserve, and not in the room for work.
 	Reserve bool
 	// Pids limits processes and threads. Zero means DefaultPids.

@@ -69,6 +69,10 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 		sb.process.kill()
 		return nil, err
 	}
+	if err := h.guardPorts(a, spec.Gang); err != nil {
+		sb.process.kill()
+		return nil, fmt.Errorf("guard its gang's ports: %w", err)
+	}
 	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
 		return nil, fmt.Errorf("save its record: %w", err)

@@ -154,6 +154,9 @@ func Wipe(dir string) error {
 	if err != nil {
 		return err
 	}
+	if err := d.wipeGangs(); err != nil {
+		return err
+	}
 	for _, name := range []string{d.sandboxes(), d.root(), d.jobDirs(), d.records(), d.drafts(), d.damaged(), d.fencesFile(), d.initLog()} {
 		err = errors.Join(err, removeTree(name))
 	}

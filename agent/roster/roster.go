@@ -28,6 +28,8 @@ type Config struct {
 	BootID  string
 	// Cores is empty unless tasks are pinned.
 	Cores []allot.Core
+	// Lacks lists the features that the host does not allow.
+	Lacks []string
 }
 
 // Roster is the state of one node.
@@ -134,7 +136,8 @@ func (r *Roster) Adopt(a Adopted) {
 // Hello drops the old link, and lines up all that must be said again after the welcome. The caller adds who the node is.
 func (r *Roster) Hello(uptime time.Duration) *api.Hello {
 	r.linked, r.outbox = false, outbox{}
-	hello := &api.Hello{BootId: r.config.BootID, Offer: r.offered, Features: api.Features(), Uptime: int64(uptime)}
+	features := slices.DeleteFunc(api.Features(), func(name string) bool { return slices.Contains(r.config.Lacks, name) })
+	hello := &api.Hello{BootId: r.config.BootID, Offer: r.offered, Features: features, Uptime: int64(uptime)}
 	for _, t := range r.where(func(*attempt) bool { return true }) {
 		hello.Held = append(hello.Held, &api.Held{Id: t.id, StartedAt: t.startedAt})
 		if t.stuck {

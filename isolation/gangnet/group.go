@@ -7,10 +7,13 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/subtree"
 )
 
 // Group is a member's cgroup in the v2 hierarchy, which is the only one that the kernel notes in a socket.
@@ -24,7 +27,7 @@ type Group struct {
 // Hierarchy is a mount of cgroup v2. Most hosts with cgroup v1 have one too, with no controllers.
 type Hierarchy struct{ point, root string }
 
-// FindHierarchy returns the first that is mounted.
+// FindHierarchy prefers one in the usual place.
 func FindHierarchy() (Hierarchy, error) {
 	mounts, err := mountinfo.GetMounts(mountinfo.FSTypeFilter("cgroup2"))
 	if err != nil {
@@ -33,7 +36,9 @@ func FindHierarchy() (Hierarchy, error) {
 	if len(mounts) == 0 {
 		return Hierarchy{}, errors.New("no cgroup2 file system is mounted")
 	}
-	return Hierarchy{mounts[0].Mountpoint, mounts[0].Root}, nil
+	usual := slices.IndexFunc(mounts, func(m *mountinfo.Info) bool { return strings.HasPrefix(m.Mountpoint, subtree.Mount) })
+	mount := mounts[max(usual, 0)]
+	return Hierarchy{mount.Mountpoint, mount.Root}, nil
 }
 
 // Dir is the directory of a group, which is named as in /proc/self/cgroup.

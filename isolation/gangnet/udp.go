@@ -51,7 +51,7 @@ func (b *batch) guardDatagrams(leaving, arriving *nftables.Chain, stamp Stamp, g
 		hosts := b.set(name+"hosts_"+f.name, f.kind, f.addresses(gang.Peers))
 		b.rule(arriving, toOwnPort, in(f.load(f.source), hosts), in(f.load(f.destination), hosts), then(expr.VerdictAccept))
 	}
-	b.rule(arriving, toOwnPort, then(expr.VerdictDrop))
+	b.rule(arriving, toOwnPort, clause{&expr.Reject{Type: unix.NFT_REJECT_ICMPX_UNREACH, Code: unix.NFT_REJECT_ICMPX_PORT_UNREACH}})
 }
 
 // loadPort loads the destination's.

@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Thread gives the calling thread, which must be locked, all that a task inherits: its root, its seccomp filter and an
-// empty bounding set.
+// Thread gives the calling thread, which must be locked, all that a task inherits: its root, its seccomp filter, an
+// empty bounding set and its own abstract sockets.
 //
 // It uses chroot and not pivot_root for two reasons. The other threads keep their way to the logs, and the kernel
 // refuses a new user namespace to a process under chroot, even through clone3, whose flags seccomp cannot see.
@@ -25,7 +25,7 @@ func Thread(root int, filter []byte) error {
 	if err := unix.Chroot("."); err != nil {
 		return os.NewSyscallError("chroot", err)
 	}
-	return errors.Join(unblockSignals(), dropBoundingSet(), loadFilter(filter))
+	return errors.Join(unblockSignals(), dropBoundingSet(), loadFilter(filter), scopeSockets())
 }
 
 // dropBoundingSet stops the calling thread's descendants from ever gaining a capability.

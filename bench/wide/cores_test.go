@@ -14,7 +14,7 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-// stencil smooths an array that fits a core's cache, and its threads meet after each sweep. It prints its seconds.
+// stencil smooths an array that fits a core's cache, and its threads meet after each sweep. It prints its sweeps a second.
 const stencil = `#include <omp.h>
 #include <stdio.h>
 enum { N = 32768 };
@@ -22,12 +22,13 @@ double cells[2][N];
 int main(void) {
 	double began = omp_get_wtime();
 	cells[0][N / 2] = 1;
-	for (int sweep = 0; sweep < 30000; sweep++) {
+	int sweep = 0;
+	for (; omp_get_wtime() - began < 2; sweep++) {
 		double *from = cells[sweep % 2], *to = cells[1 - sweep % 2];
 		#pragma omp parallel for
 		for (int i = 1; i < N - 1; i++) to[i] = (from[i - 1] + from[i] + from[i + 1]) / 3 + 1;
 	}
-	printf("%f\n", omp_get_wtime() - began);
+	printf("%f\n", sweep / (omp_get_wtime() - began));
 }
 `
 
@@ -47,13 +48,13 @@ func BenchmarkPinnedCores(b *testing.B) {
 			noise := fmt.Sprintf("for i in $(seq %d); do dd if=/dev/zero of=/dev/null bs=16M & done; wait", 4*cores)
 			c.WaitRunning(c.Submit("--cpu", half, "--memory", "4GiB", "--time", "5m", "--grace", "0s", "--", "sh", "-c", noise), 1)
 			for _, way := range [][2]string{{"a thread for each core that it sees", "unset OMP_NUM_THREADS; "}, {"told the count", ""}} {
-				var seconds []float64
+				var rates []float64
 				for range 3 {
-					took, err := strconv.ParseFloat(strings.TrimSpace(c.Must("run", "--cpu", half, "--file", program, "--", "sh", "-c", way[1]+"./stencil")), 64)
+					rate, err := strconv.ParseFloat(strings.TrimSpace(c.Must("run", "--cpu", half, "--file", program, "--", "sh", "-c", way[1]+"./stencil")), 64)
 					measure.Check(b, err)
-					seconds = append(seconds, took)
+					rates = append(rates, rate)
 				}
-				measure.Report(config+", "+way[0], measure.Median(seconds), "s")
+				measure.Report(config+", "+way[0], measure.Median(rates), "sweeps/s")
 			}
 		})
 	}

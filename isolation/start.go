@@ -75,9 +75,11 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	}
 	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
+		a.finish(wire.Result{}) // This frees its cores.
 		return nil, fmt.Errorf("save its record: %w", err)
 	}
 	if !sb.assign(a) {
+		a.finish(wire.Result{})
 		return nil, errors.Join(errors.New(h.initDied()), a.removeRecord())
 	}
 	a.watchTimeLimit()

@@ -5,16 +5,12 @@ import "github.com/rung/rung/api"
 // outlinedTasks bounds an outline, so that a page of them fits a message.
 const outlinedTasks = 256
 
-// Outline describes the stage of an unfinished job that runs, or is to run next.
-func (c *Cluster) Outline(id uint64) *api.Outline {
-	j := c.job(id)
-	if j == nil {
-		return nil
-	}
+// outline describes the stage of the job's work that runs, or is to run next.
+func (j *job) outline() *api.Outline {
 	var s *stage
-	for _, s = range j.work() {
-		if !s.ended() {
-			break
+	for _, next := range j.stages[:j.ordered] {
+		if next.Summary.Kind == api.StageKind_STAGE_KIND_WORK && (s == nil || s.ended()) {
+			s = next
 		}
 	}
 	outline := &api.Outline{Size: s.spec.Size, Count: s.spec.Count, Gang: s.kind.isGang(), TimeLimit: s.spec.TimeLimit}

@@ -81,11 +81,15 @@ func (c *Cluster) RetryID(id uint64) string {
 }
 
 // Jobs returns the newest unfinished jobs below a number that keep accepts. keep sees them without their counts.
-func (c *Cluster) Jobs(before uint64, limit int, keep func(*api.Job) bool) []*api.Job {
+func (c *Cluster) Jobs(before uint64, limit int, outlines bool, keep func(*api.Job) bool) []*api.Job {
 	var found []*api.Job
 	c.jobs.DescendLessOrEqual(&job{id: before - 1}, func(j *job) bool {
 		if keep(j.Summary) {
-			found = append(found, j.summary())
+			view := j.summary()
+			if outlines {
+				view.Outline = j.outline()
+			}
+			found = append(found, view)
 		}
 		return len(found) < limit
 	})

@@ -41,12 +41,9 @@ func (j *Jobs) List(ctx context.Context, request *api.ListJobsRequest) (*api.Lis
 				return err
 			}
 		}
-		hot = c.Jobs(before, limit, func(job *api.Job) bool { return (there == nil || there[job.Id]) && history.Matches(request, job) })
-		if request.Outlines {
-			for _, job := range hot {
-				job.Outline = c.Outline(job.Id)
-			}
-		}
+		hot = c.Jobs(before, limit, request.Outlines, func(job *api.Job) bool {
+			return (there == nil || there[job.Id]) && history.Matches(request, job)
+		})
 		return nil
 	}); err != nil {
 		return nil, err

@@ -65,6 +65,12 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 		return nil, err
 	}
 	a.record.Quota = int64(hardLimit)
+	handedOver := false
+	defer func() {
+		if !handedOver {
+			a.finish(wire.Result{}) // This frees its cores.
+		}
+	}()
 	if err := h.fence(a, spec.Fence); err != nil {
 		sb.process.kill()
 		return nil, err
@@ -75,13 +81,12 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	}
 	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
 		sb.process.kill()
-		a.finish(wire.Result{}) // This frees its cores.
 		return nil, fmt.Errorf("save its record: %w", err)
 	}
 	if !sb.assign(a) {
-		a.finish(wire.Result{})
 		return nil, errors.Join(errors.New(h.initDied()), a.removeRecord())
 	}
+	handedOver = true
 	a.watchTimeLimit()
 	sb.send(wire.Request{Key: a.Key, Start: request})
 	return a, nil

@@ -210,7 +210,7 @@ func (w *world) retry(id uint64) {
 }
 
 func (w *world) hotJobs() []*api.Job {
-	return w.rm.Jobs(math.MaxUint64, math.MaxInt, func(*api.Job) bool { return true })
+	return w.rm.Jobs(math.MaxUint64, math.MaxInt, false, func(*api.Job) bool { return true })
 }
 
 // tidyUp does what people must before work can end: they resume nodes, release jobs, and cancel services.

@@ -87,6 +87,58 @@ func (NodeState) EnumDescriptor() ([]byte, []int) {
 	return file_cluster_proto_rawDescGZIP(), []int{0}
 }
 
+type Severity int32
+
+const (
+	// An admin asked for it.
+	Severity_SEVERITY_NOTICE Severity = 0
+	// Work goes on, or some of it.
+	Severity_SEVERITY_WARNING Severity = 1
+	// No work is taken.
+	Severity_SEVERITY_FAULT Severity = 2
+)
+
+// Enum value maps for Severity.
+var (
+	Severity_name = map[int32]string{
+		0: "SEVERITY_NOTICE",
+		1: "SEVERITY_WARNING",
+		2: "SEVERITY_FAULT",
+	}
+	Severity_value = map[string]int32{
+		"SEVERITY_NOTICE":  0,
+		"SEVERITY_WARNING": 1,
+		"SEVERITY_FAULT":   2,
+	}
+)
+
+func (x Severity) Enum() *Severity {
+	p := new(Severity)
+	*p = x
+	return p
+}
+
+func (x Severity) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Severity) Descriptor() protoreflect.EnumDescriptor {
+	return file_cluster_proto_enumTypes[1].Descriptor()
+}
+
+func (Severity) Type() protoreflect.EnumType {
+	return &file_cluster_proto_enumTypes[1]
+}
+
+func (x Severity) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Severity.Descriptor instead.
+func (Severity) EnumDescriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{1}
+}
+
 // Overview is the cluster at a glance, and who the caller is.
 type Overview struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -97,8 +149,12 @@ type Overview struct {
 	// The last hour under this leader, oldest first. The last is now.
 	Samples        []*Sample `protobuf:"bytes,5,rep,name=samples,proto3" json:"samples,omitempty"`
 	UnfinishedJobs uint32    `protobuf:"varint,6,opt,name=unfinished_jobs,json=unfinishedJobs,proto3" json:"unfinished_jobs,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The leading RM's own checks that fail or warn.
+	Conditions []*Condition `protobuf:"bytes,20,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// How many nodes have needs_attention.
+	NodesNeedingAttention uint32 `protobuf:"varint,21,opt,name=nodes_needing_attention,json=nodesNeedingAttention,proto3" json:"nodes_needing_attention,omitempty"`
+	unknownFields         protoimpl.UnknownFields
+	sizeCache             protoimpl.SizeCache
 }
 
 func (x *Overview) Reset() {
@@ -169,6 +225,20 @@ func (x *Overview) GetSamples() []*Sample {
 func (x *Overview) GetUnfinishedJobs() uint32 {
 	if x != nil {
 		return x.UnfinishedJobs
+	}
+	return 0
+}
+
+func (x *Overview) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *Overview) GetNodesNeedingAttention() uint32 {
+	if x != nil {
+		return x.NodesNeedingAttention
 	}
 	return 0
 }
@@ -331,9 +401,13 @@ type Node struct {
 	// Its maintenance, planned or under way, by the time of its start.
 	Maintenance []*Drain `protobuf:"bytes,14,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
 	// Where its tasks write.
-	Disks         []*Disk `protobuf:"bytes,30,rep,name=disks,proto3" json:"disks,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Disks []*Disk `protobuf:"bytes,30,rep,name=disks,proto3" json:"disks,omitempty"`
+	// All that is not as usual, the gravest first. The state is a summary of them, and the reason joins their texts.
+	Conditions []*Condition `protobuf:"bytes,20,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	// Some condition is a warning or a fault.
+	NeedsAttention bool `protobuf:"varint,21,opt,name=needs_attention,json=needsAttention,proto3" json:"needs_attention,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
@@ -471,6 +545,119 @@ func (x *Node) GetDisks() []*Disk {
 	return nil
 }
 
+func (x *Node) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
+func (x *Node) GetNeedsAttention() bool {
+	if x != nil {
+		return x.NeedsAttention
+	}
+	return false
+}
+
+// Condition is one thing that is not as usual about a node or an RM.
+type Condition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Stable. A node's are lost, disconnected, drained, maintenance, check, mount, disk, devices, warning, blacklisted,
+	// probation, throttled and account. An RM's are check and warning.
+	Code     string   `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Severity Severity `protobuf:"varint,2,opt,name=severity,proto3,enum=rung.v1.Severity" json:"severity,omitempty"`
+	// A sentence that stands by itself, and what to do about it, if anything.
+	Text   string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Advice string `protobuf:"bytes,4,opt,name=advice,proto3" json:"advice,omitempty"`
+	// The check's code, or the path of the mount or the disk.
+	Subject string `protobuf:"bytes,5,opt,name=subject,proto3" json:"subject,omitempty"`
+	// Absent if it is not known.
+	Since *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=since,proto3" json:"since,omitempty"`
+	// It is what the node said before it fell silent, and may no longer hold.
+	Stale         bool `protobuf:"varint,7,opt,name=stale,proto3" json:"stale,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Condition) Reset() {
+	*x = Condition{}
+	mi := &file_cluster_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Condition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Condition) ProtoMessage() {}
+
+func (x *Condition) ProtoReflect() protoreflect.Message {
+	mi := &file_cluster_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Condition.ProtoReflect.Descriptor instead.
+func (*Condition) Descriptor() ([]byte, []int) {
+	return file_cluster_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Condition) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *Condition) GetSeverity() Severity {
+	if x != nil {
+		return x.Severity
+	}
+	return Severity_SEVERITY_NOTICE
+}
+
+func (x *Condition) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+func (x *Condition) GetAdvice() string {
+	if x != nil {
+		return x.Advice
+	}
+	return ""
+}
+
+func (x *Condition) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Condition) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Condition) GetStale() bool {
+	if x != nil {
+		return x.Stale
+	}
+	return false
+}
+
 // Disk is one of a node's work_dirs, or the agent's own directory on a node that has none.
 type Disk struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -487,7 +674,7 @@ type Disk struct {
 
 func (x *Disk) Reset() {
 	*x = Disk{}
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +686,7 @@ func (x *Disk) String() string {
 func (*Disk) ProtoMessage() {}
 
 func (x *Disk) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[4]
+	mi := &file_cluster_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +699,7 @@ func (x *Disk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Disk.ProtoReflect.Descriptor instead.
 func (*Disk) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{4}
+	return file_cluster_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Disk) GetDir() string {
@@ -552,7 +739,7 @@ type NodeRef struct {
 
 func (x *NodeRef) Reset() {
 	*x = NodeRef{}
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -564,7 +751,7 @@ func (x *NodeRef) String() string {
 func (*NodeRef) ProtoMessage() {}
 
 func (x *NodeRef) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[5]
+	mi := &file_cluster_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -577,7 +764,7 @@ func (x *NodeRef) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeRef.ProtoReflect.Descriptor instead.
 func (*NodeRef) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{5}
+	return file_cluster_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *NodeRef) GetNode() string {
@@ -589,8 +776,9 @@ func (x *NodeRef) GetNode() string {
 
 // NodeDetail is a node with the grounds for its state.
 type NodeDetail struct {
-	state     protoimpl.MessageState `protogen:"open.v1"`
-	Node      *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Node  *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
+	// Absent if the RM does not know.
 	LastHeard *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_heard,json=lastHeard,proto3" json:"last_heard,omitempty"`
 	// As the node last reported them, which it does whenever a verdict changes.
 	Checks []*Check `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
@@ -610,7 +798,7 @@ type NodeDetail struct {
 
 func (x *NodeDetail) Reset() {
 	*x = NodeDetail{}
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -622,7 +810,7 @@ func (x *NodeDetail) String() string {
 func (*NodeDetail) ProtoMessage() {}
 
 func (x *NodeDetail) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[6]
+	mi := &file_cluster_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -635,7 +823,7 @@ func (x *NodeDetail) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeDetail.ProtoReflect.Descriptor instead.
 func (*NodeDetail) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{6}
+	return file_cluster_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *NodeDetail) GetNode() *Node {
@@ -727,7 +915,7 @@ type NodeTask struct {
 
 func (x *NodeTask) Reset() {
 	*x = NodeTask{}
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -739,7 +927,7 @@ func (x *NodeTask) String() string {
 func (*NodeTask) ProtoMessage() {}
 
 func (x *NodeTask) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[7]
+	mi := &file_cluster_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -752,7 +940,7 @@ func (x *NodeTask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use NodeTask.ProtoReflect.Descriptor instead.
 func (*NodeTask) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{7}
+	return file_cluster_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *NodeTask) GetJob() uint64 {
@@ -799,19 +987,23 @@ func (x *NodeTask) GetEndsBy() *timestamppb.Timestamp {
 
 // Check is the verdict of one of a node's health checks.
 type Check struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Code          string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
-	Failing       bool                   `protobuf:"varint,2,opt,name=failing,proto3" json:"failing,omitempty"`
-	Text          string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
-	Advice        string                 `protobuf:"bytes,4,opt,name=advice,proto3" json:"advice,omitempty"`
-	Since         *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Code    string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
+	Failing bool                   `protobuf:"varint,2,opt,name=failing,proto3" json:"failing,omitempty"`
+	Text    string                 `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	Advice  string                 `protobuf:"bytes,4,opt,name=advice,proto3" json:"advice,omitempty"`
+	Since   *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// Set if it is about one mount, one disk or some devices, which the node does without. One that does not fail warns.
+	Mount         string `protobuf:"bytes,6,opt,name=mount,proto3" json:"mount,omitempty"`
+	Disk          string `protobuf:"bytes,7,opt,name=disk,proto3" json:"disk,omitempty"`
+	Devices       bool   `protobuf:"varint,8,opt,name=devices,proto3" json:"devices,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Check) Reset() {
 	*x = Check{}
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -823,7 +1015,7 @@ func (x *Check) String() string {
 func (*Check) ProtoMessage() {}
 
 func (x *Check) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[8]
+	mi := &file_cluster_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -836,7 +1028,7 @@ func (x *Check) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Check.ProtoReflect.Descriptor instead.
 func (*Check) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{8}
+	return file_cluster_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Check) GetCode() string {
@@ -874,6 +1066,27 @@ func (x *Check) GetSince() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Check) GetMount() string {
+	if x != nil {
+		return x.Mount
+	}
+	return ""
+}
+
+func (x *Check) GetDisk() string {
+	if x != nil {
+		return x.Disk
+	}
+	return ""
+}
+
+func (x *Check) GetDevices() bool {
+	if x != nil {
+		return x.Devices
+	}
+	return false
+}
+
 type Evidence struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Job           uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
@@ -887,7 +1100,7 @@ type Evidence struct {
 
 func (x *Evidence) Reset() {
 	*x = Evidence{}
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +1112,7 @@ func (x *Evidence) String() string {
 func (*Evidence) ProtoMessage() {}
 
 func (x *Evidence) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[9]
+	mi := &file_cluster_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +1125,7 @@ func (x *Evidence) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Evidence.ProtoReflect.Descriptor instead.
 func (*Evidence) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{9}
+	return file_cluster_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Evidence) GetJob() uint64 {
@@ -967,7 +1180,7 @@ type Drain struct {
 
 func (x *Drain) Reset() {
 	*x = Drain{}
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -979,7 +1192,7 @@ func (x *Drain) String() string {
 func (*Drain) ProtoMessage() {}
 
 func (x *Drain) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[10]
+	mi := &file_cluster_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -992,7 +1205,7 @@ func (x *Drain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Drain.ProtoReflect.Descriptor instead.
 func (*Drain) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{10}
+	return file_cluster_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Drain) GetBy() string {
@@ -1049,7 +1262,7 @@ type ListNodesRequest struct {
 
 func (x *ListNodesRequest) Reset() {
 	*x = ListNodesRequest{}
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1274,7 @@ func (x *ListNodesRequest) String() string {
 func (*ListNodesRequest) ProtoMessage() {}
 
 func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[11]
+	mi := &file_cluster_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1287,7 @@ func (x *ListNodesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesRequest.ProtoReflect.Descriptor instead.
 func (*ListNodesRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{11}
+	return file_cluster_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListNodesRequest) GetAfter() string {
@@ -1102,7 +1315,7 @@ type ListNodesReply struct {
 
 func (x *ListNodesReply) Reset() {
 	*x = ListNodesReply{}
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1114,7 +1327,7 @@ func (x *ListNodesReply) String() string {
 func (*ListNodesReply) ProtoMessage() {}
 
 func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[12]
+	mi := &file_cluster_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1127,7 +1340,7 @@ func (x *ListNodesReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListNodesReply.ProtoReflect.Descriptor instead.
 func (*ListNodesReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{12}
+	return file_cluster_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ListNodesReply) GetNodes() []*Node {
@@ -1154,7 +1367,7 @@ type ListQueuesReply struct {
 
 func (x *ListQueuesReply) Reset() {
 	*x = ListQueuesReply{}
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1166,7 +1379,7 @@ func (x *ListQueuesReply) String() string {
 func (*ListQueuesReply) ProtoMessage() {}
 
 func (x *ListQueuesReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[13]
+	mi := &file_cluster_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1179,7 +1392,7 @@ func (x *ListQueuesReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListQueuesReply.ProtoReflect.Descriptor instead.
 func (*ListQueuesReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{13}
+	return file_cluster_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ListQueuesReply) GetQueues() []*Queue {
@@ -1222,7 +1435,7 @@ type Queue struct {
 
 func (x *Queue) Reset() {
 	*x = Queue{}
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1234,7 +1447,7 @@ func (x *Queue) String() string {
 func (*Queue) ProtoMessage() {}
 
 func (x *Queue) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[14]
+	mi := &file_cluster_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1247,7 +1460,7 @@ func (x *Queue) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Queue.ProtoReflect.Descriptor instead.
 func (*Queue) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{14}
+	return file_cluster_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Queue) GetName() string {
@@ -1380,7 +1593,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1392,7 +1605,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[15]
+	mi := &file_cluster_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1405,7 +1618,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{15}
+	return file_cluster_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Share) GetUsed() *Room {
@@ -1461,7 +1674,7 @@ type Hosts struct {
 
 func (x *Hosts) Reset() {
 	*x = Hosts{}
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1686,7 @@ func (x *Hosts) String() string {
 func (*Hosts) ProtoMessage() {}
 
 func (x *Hosts) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[16]
+	mi := &file_cluster_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1699,7 @@ func (x *Hosts) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Hosts.ProtoReflect.Descriptor instead.
 func (*Hosts) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{16}
+	return file_cluster_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Hosts) GetHosts() []string {
@@ -1515,7 +1728,7 @@ type Racks struct {
 
 func (x *Racks) Reset() {
 	*x = Racks{}
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1527,7 +1740,7 @@ func (x *Racks) String() string {
 func (*Racks) ProtoMessage() {}
 
 func (x *Racks) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[17]
+	mi := &file_cluster_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1540,7 +1753,7 @@ func (x *Racks) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Racks.ProtoReflect.Descriptor instead.
 func (*Racks) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{17}
+	return file_cluster_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Racks) GetRacks() []string {
@@ -1566,7 +1779,7 @@ type ListRMsReply struct {
 
 func (x *ListRMsReply) Reset() {
 	*x = ListRMsReply{}
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1791,7 @@ func (x *ListRMsReply) String() string {
 func (*ListRMsReply) ProtoMessage() {}
 
 func (x *ListRMsReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[18]
+	mi := &file_cluster_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1804,7 @@ func (x *ListRMsReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRMsReply.ProtoReflect.Descriptor instead.
 func (*ListRMsReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{18}
+	return file_cluster_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListRMsReply) GetRms() []*RM {
@@ -1613,7 +1826,7 @@ type RM struct {
 
 func (x *RM) Reset() {
 	*x = RM{}
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1625,7 +1838,7 @@ func (x *RM) String() string {
 func (*RM) ProtoMessage() {}
 
 func (x *RM) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[19]
+	mi := &file_cluster_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1638,7 +1851,7 @@ func (x *RM) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RM.ProtoReflect.Descriptor instead.
 func (*RM) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{19}
+	return file_cluster_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RM) GetName() string {
@@ -1680,7 +1893,7 @@ type Term struct {
 
 func (x *Term) Reset() {
 	*x = Term{}
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1692,7 +1905,7 @@ func (x *Term) String() string {
 func (*Term) ProtoMessage() {}
 
 func (x *Term) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[20]
+	mi := &file_cluster_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1705,7 +1918,7 @@ func (x *Term) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Term.ProtoReflect.Descriptor instead.
 func (*Term) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{20}
+	return file_cluster_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Term) GetCluster() uint32 {
@@ -1745,7 +1958,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1757,7 +1970,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[21]
+	mi := &file_cluster_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1770,7 +1983,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{21}
+	return file_cluster_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *DrainRequest) GetNode() string {
@@ -1839,7 +2052,7 @@ type DrainReply struct {
 
 func (x *DrainReply) Reset() {
 	*x = DrainReply{}
-	mi := &file_cluster_proto_msgTypes[22]
+	mi := &file_cluster_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1851,7 +2064,7 @@ func (x *DrainReply) String() string {
 func (*DrainReply) ProtoMessage() {}
 
 func (x *DrainReply) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[22]
+	mi := &file_cluster_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1864,7 +2077,7 @@ func (x *DrainReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainReply.ProtoReflect.Descriptor instead.
 func (*DrainReply) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{22}
+	return file_cluster_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DrainReply) GetEarlier() []*EarlierDrain {
@@ -1884,7 +2097,7 @@ type EarlierDrain struct {
 
 func (x *EarlierDrain) Reset() {
 	*x = EarlierDrain{}
-	mi := &file_cluster_proto_msgTypes[23]
+	mi := &file_cluster_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1896,7 +2109,7 @@ func (x *EarlierDrain) String() string {
 func (*EarlierDrain) ProtoMessage() {}
 
 func (x *EarlierDrain) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[23]
+	mi := &file_cluster_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1909,7 +2122,7 @@ func (x *EarlierDrain) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EarlierDrain.ProtoReflect.Descriptor instead.
 func (*EarlierDrain) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{23}
+	return file_cluster_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *EarlierDrain) GetNodes() []string {
@@ -1937,7 +2150,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_cluster_proto_msgTypes[24]
+	mi := &file_cluster_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1949,7 +2162,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[24]
+	mi := &file_cluster_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1962,7 +2175,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{24}
+	return file_cluster_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ResumeRequest) GetNodes() []string {
@@ -1989,7 +2202,7 @@ type FailoverRequest struct {
 
 func (x *FailoverRequest) Reset() {
 	*x = FailoverRequest{}
-	mi := &file_cluster_proto_msgTypes[25]
+	mi := &file_cluster_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2001,7 +2214,7 @@ func (x *FailoverRequest) String() string {
 func (*FailoverRequest) ProtoMessage() {}
 
 func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_cluster_proto_msgTypes[25]
+	mi := &file_cluster_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2014,7 +2227,7 @@ func (x *FailoverRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FailoverRequest.ProtoReflect.Descriptor instead.
 func (*FailoverRequest) Descriptor() ([]byte, []int) {
-	return file_cluster_proto_rawDescGZIP(), []int{25}
+	return file_cluster_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *FailoverRequest) GetTo() string {
@@ -2029,14 +2242,18 @@ var File_cluster_proto protoreflect.FileDescriptor
 const file_cluster_proto_rawDesc = "" +
 	"\n" +
 	"\rcluster.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\n" +
-	"spec.proto\x1a\fstream.proto\"\xcb\x01\n" +
+	"spec.proto\x1a\fstream.proto\"\xb7\x02\n" +
 	"\bOverview\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x14\n" +
 	"\x05admin\x18\x02 \x01(\bR\x05admin\x12\x18\n" +
 	"\aversion\x18\x03 \x01(\tR\aversion\x12'\n" +
 	"\x05lanes\x18\x04 \x03(\v2\x11.rung.v1.LaneLoadR\x05lanes\x12)\n" +
 	"\asamples\x18\x05 \x03(\v2\x0f.rung.v1.SampleR\asamples\x12'\n" +
-	"\x0funfinished_jobs\x18\x06 \x01(\rR\x0eunfinishedJobs\"\xae\x01\n" +
+	"\x0funfinished_jobs\x18\x06 \x01(\rR\x0eunfinishedJobs\x122\n" +
+	"\n" +
+	"conditions\x18\x14 \x03(\v2\x12.rung.v1.ConditionR\n" +
+	"conditions\x126\n" +
+	"\x17nodes_needing_attention\x18\x15 \x01(\rR\x15nodesNeedingAttention\"\xae\x01\n" +
 	"\x06Sample\x12*\n" +
 	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12!\n" +
 	"\x04room\x18\x02 \x01(\v2\r.rung.v1.RoomR\x04room\x12!\n" +
@@ -2046,7 +2263,7 @@ const file_cluster_proto_rawDesc = "" +
 	"\bLaneLoad\x12\x12\n" +
 	"\x04lane\x18\x01 \x01(\tR\x04lane\x12\x18\n" +
 	"\awaiting\x18\x02 \x01(\x04R\awaiting\x12-\n" +
-	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\x9c\x04\n" +
+	"\x04wait\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x04wait\"\xf9\x04\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12(\n" +
 	"\x05state\x18\x02 \x01(\x0e2\x12.rung.v1.NodeStateR\x05state\x12\x12\n" +
@@ -2063,10 +2280,22 @@ const file_cluster_proto_rawDesc = "" +
 	"\x06mounts\x18\f \x03(\tR\x06mounts\x12\x19\n" +
 	"\bjob_dirs\x18\r \x03(\x04R\ajobDirs\x120\n" +
 	"\vmaintenance\x18\x0e \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\x12#\n" +
-	"\x05disks\x18\x1e \x03(\v2\r.rung.v1.DiskR\x05disks\x1a9\n" +
+	"\x05disks\x18\x1e \x03(\v2\r.rung.v1.DiskR\x05disks\x122\n" +
+	"\n" +
+	"conditions\x18\x14 \x03(\v2\x12.rung.v1.ConditionR\n" +
+	"conditions\x12'\n" +
+	"\x0fneeds_attention\x18\x15 \x01(\bR\x0eneedsAttention\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"y\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdc\x01\n" +
+	"\tCondition\x12\x12\n" +
+	"\x04code\x18\x01 \x01(\tR\x04code\x12-\n" +
+	"\bseverity\x18\x02 \x01(\x0e2\x11.rung.v1.SeverityR\bseverity\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\x12\x16\n" +
+	"\x06advice\x18\x04 \x01(\tR\x06advice\x12\x18\n" +
+	"\asubject\x18\x05 \x01(\tR\asubject\x120\n" +
+	"\x05since\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
+	"\x05stale\x18\a \x01(\bR\x05stale\"y\n" +
 	"\x04Disk\x12\x10\n" +
 	"\x03dir\x18\x01 \x01(\tR\x03dir\x12\x19\n" +
 	"\bleft_out\x18\x02 \x01(\tR\aleftOut\x12\x1d\n" +
@@ -2095,13 +2324,16 @@ const file_cluster_proto_rawDesc = "" +
 	"\x04user\x18\x03 \x01(\tR\x04user\x12\x14\n" +
 	"\x05stays\x18\x04 \x01(\bR\x05stays\x12\x1a\n" +
 	"\bstopping\x18\x05 \x01(\bR\bstopping\x123\n" +
-	"\aends_by\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x06endsBy\"\x93\x01\n" +
+	"\aends_by\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x06endsBy\"\xd7\x01\n" +
 	"\x05Check\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\tR\x04code\x12\x18\n" +
 	"\afailing\x18\x02 \x01(\bR\afailing\x12\x12\n" +
 	"\x04text\x18\x03 \x01(\tR\x04text\x12\x16\n" +
 	"\x06advice\x18\x04 \x01(\tR\x06advice\x120\n" +
-	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\"\x88\x01\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x14\n" +
+	"\x05mount\x18\x06 \x01(\tR\x05mount\x12\x12\n" +
+	"\x04disk\x18\a \x01(\tR\x04disk\x12\x18\n" +
+	"\adevices\x18\b \x01(\bR\adevices\"\x88\x01\n" +
 	"\bEvidence\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x12\n" +
 	"\x04task\x18\x02 \x01(\tR\x04task\x12\x12\n" +
@@ -2202,7 +2434,11 @@ const file_cluster_proto_rawDesc = "" +
 	"\x13NODE_STATE_DRAINING\x10\x03\x12\x1a\n" +
 	"\x16NODE_STATE_BLACKLISTED\x10\x04\x12\x18\n" +
 	"\x14NODE_STATE_PROBATION\x10\x05\x12\x13\n" +
-	"\x0fNODE_STATE_LOST\x10\x062\x8d\x06\n" +
+	"\x0fNODE_STATE_LOST\x10\x06*I\n" +
+	"\bSeverity\x12\x13\n" +
+	"\x0fSEVERITY_NOTICE\x10\x00\x12\x14\n" +
+	"\x10SEVERITY_WARNING\x10\x01\x12\x12\n" +
+	"\x0eSEVERITY_FAULT\x10\x022\x8d\x06\n" +
 	"\aCluster\x128\n" +
 	"\vGetOverview\x12\x16.google.protobuf.Empty\x1a\x11.rung.v1.Overview\x12?\n" +
 	"\tListNodes\x12\x19.rung.v1.ListNodesRequest\x1a\x17.rung.v1.ListNodesReply\x120\n" +
@@ -2232,126 +2468,132 @@ func file_cluster_proto_rawDescGZIP() []byte {
 	return file_cluster_proto_rawDescData
 }
 
-var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
+var file_cluster_proto_enumTypes = make([]protoimpl.EnumInfo, 2)
+var file_cluster_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_cluster_proto_goTypes = []any{
 	(NodeState)(0),                // 0: rung.v1.NodeState
-	(*Overview)(nil),              // 1: rung.v1.Overview
-	(*Sample)(nil),                // 2: rung.v1.Sample
-	(*LaneLoad)(nil),              // 3: rung.v1.LaneLoad
-	(*Node)(nil),                  // 4: rung.v1.Node
-	(*Disk)(nil),                  // 5: rung.v1.Disk
-	(*NodeRef)(nil),               // 6: rung.v1.NodeRef
-	(*NodeDetail)(nil),            // 7: rung.v1.NodeDetail
-	(*NodeTask)(nil),              // 8: rung.v1.NodeTask
-	(*Check)(nil),                 // 9: rung.v1.Check
-	(*Evidence)(nil),              // 10: rung.v1.Evidence
-	(*Drain)(nil),                 // 11: rung.v1.Drain
-	(*ListNodesRequest)(nil),      // 12: rung.v1.ListNodesRequest
-	(*ListNodesReply)(nil),        // 13: rung.v1.ListNodesReply
-	(*ListQueuesReply)(nil),       // 14: rung.v1.ListQueuesReply
-	(*Queue)(nil),                 // 15: rung.v1.Queue
-	(*Share)(nil),                 // 16: rung.v1.Share
-	(*Hosts)(nil),                 // 17: rung.v1.Hosts
-	(*Racks)(nil),                 // 18: rung.v1.Racks
-	(*ListRMsReply)(nil),          // 19: rung.v1.ListRMsReply
-	(*RM)(nil),                    // 20: rung.v1.RM
-	(*Term)(nil),                  // 21: rung.v1.Term
-	(*DrainRequest)(nil),          // 22: rung.v1.DrainRequest
-	(*DrainReply)(nil),            // 23: rung.v1.DrainReply
-	(*EarlierDrain)(nil),          // 24: rung.v1.EarlierDrain
-	(*ResumeRequest)(nil),         // 25: rung.v1.ResumeRequest
-	(*FailoverRequest)(nil),       // 26: rung.v1.FailoverRequest
-	nil,                           // 27: rung.v1.Node.LabelsEntry
-	nil,                           // 28: rung.v1.Queue.UsersEntry
-	nil,                           // 29: rung.v1.Queue.ConstraintsEntry
-	nil,                           // 30: rung.v1.Racks.TableEntry
-	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
-	(*Room)(nil),                  // 32: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 33: google.protobuf.Duration
-	(*emptypb.Empty)(nil),         // 34: google.protobuf.Empty
-	(*Chunk)(nil),                 // 35: rung.v1.Chunk
+	(Severity)(0),                 // 1: rung.v1.Severity
+	(*Overview)(nil),              // 2: rung.v1.Overview
+	(*Sample)(nil),                // 3: rung.v1.Sample
+	(*LaneLoad)(nil),              // 4: rung.v1.LaneLoad
+	(*Node)(nil),                  // 5: rung.v1.Node
+	(*Condition)(nil),             // 6: rung.v1.Condition
+	(*Disk)(nil),                  // 7: rung.v1.Disk
+	(*NodeRef)(nil),               // 8: rung.v1.NodeRef
+	(*NodeDetail)(nil),            // 9: rung.v1.NodeDetail
+	(*NodeTask)(nil),              // 10: rung.v1.NodeTask
+	(*Check)(nil),                 // 11: rung.v1.Check
+	(*Evidence)(nil),              // 12: rung.v1.Evidence
+	(*Drain)(nil),                 // 13: rung.v1.Drain
+	(*ListNodesRequest)(nil),      // 14: rung.v1.ListNodesRequest
+	(*ListNodesReply)(nil),        // 15: rung.v1.ListNodesReply
+	(*ListQueuesReply)(nil),       // 16: rung.v1.ListQueuesReply
+	(*Queue)(nil),                 // 17: rung.v1.Queue
+	(*Share)(nil),                 // 18: rung.v1.Share
+	(*Hosts)(nil),                 // 19: rung.v1.Hosts
+	(*Racks)(nil),                 // 20: rung.v1.Racks
+	(*ListRMsReply)(nil),          // 21: rung.v1.ListRMsReply
+	(*RM)(nil),                    // 22: rung.v1.RM
+	(*Term)(nil),                  // 23: rung.v1.Term
+	(*DrainRequest)(nil),          // 24: rung.v1.DrainRequest
+	(*DrainReply)(nil),            // 25: rung.v1.DrainReply
+	(*EarlierDrain)(nil),          // 26: rung.v1.EarlierDrain
+	(*ResumeRequest)(nil),         // 27: rung.v1.ResumeRequest
+	(*FailoverRequest)(nil),       // 28: rung.v1.FailoverRequest
+	nil,                           // 29: rung.v1.Node.LabelsEntry
+	nil,                           // 30: rung.v1.Queue.UsersEntry
+	nil,                           // 31: rung.v1.Queue.ConstraintsEntry
+	nil,                           // 32: rung.v1.Racks.TableEntry
+	(*timestamppb.Timestamp)(nil), // 33: google.protobuf.Timestamp
+	(*Room)(nil),                  // 34: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 35: google.protobuf.Duration
+	(*emptypb.Empty)(nil),         // 36: google.protobuf.Empty
+	(*Chunk)(nil),                 // 37: rung.v1.Chunk
 }
 var file_cluster_proto_depIdxs = []int32{
-	3,  // 0: rung.v1.Overview.lanes:type_name -> rung.v1.LaneLoad
-	2,  // 1: rung.v1.Overview.samples:type_name -> rung.v1.Sample
-	31, // 2: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
-	32, // 3: rung.v1.Sample.room:type_name -> rung.v1.Room
-	32, // 4: rung.v1.Sample.used:type_name -> rung.v1.Room
-	33, // 5: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
-	0,  // 6: rung.v1.Node.state:type_name -> rung.v1.NodeState
-	32, // 7: rung.v1.Node.room:type_name -> rung.v1.Room
-	32, // 8: rung.v1.Node.used:type_name -> rung.v1.Room
-	27, // 9: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
-	11, // 10: rung.v1.Node.maintenance:type_name -> rung.v1.Drain
-	5,  // 11: rung.v1.Node.disks:type_name -> rung.v1.Disk
-	4,  // 12: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
-	31, // 13: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
-	9,  // 14: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
-	31, // 15: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
-	10, // 16: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
-	11, // 17: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
-	32, // 18: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
-	8,  // 19: rung.v1.NodeDetail.tasks:type_name -> rung.v1.NodeTask
-	31, // 20: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
-	31, // 21: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
-	31, // 22: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
-	31, // 23: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
-	31, // 24: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
-	31, // 25: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
-	4,  // 26: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
-	15, // 27: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
-	32, // 28: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
-	32, // 29: rung.v1.Queue.cap:type_name -> rung.v1.Room
-	16, // 30: rung.v1.Queue.share:type_name -> rung.v1.Share
-	28, // 31: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
-	32, // 32: rung.v1.Queue.user_cap:type_name -> rung.v1.Room
-	33, // 33: rung.v1.Queue.default_time:type_name -> google.protobuf.Duration
-	33, // 34: rung.v1.Queue.max_time:type_name -> google.protobuf.Duration
-	29, // 35: rung.v1.Queue.constraints:type_name -> rung.v1.Queue.ConstraintsEntry
-	32, // 36: rung.v1.Share.used:type_name -> rung.v1.Room
-	33, // 37: rung.v1.Share.wait:type_name -> google.protobuf.Duration
-	30, // 38: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
-	20, // 39: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
-	33, // 40: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
-	31, // 41: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
-	33, // 42: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
-	24, // 43: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
-	11, // 44: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
-	16, // 45: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
-	34, // 46: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
-	12, // 47: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
-	6,  // 48: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
-	34, // 49: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
-	17, // 50: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
-	34, // 51: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
-	21, // 52: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
-	22, // 53: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
-	6,  // 54: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
-	25, // 55: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
-	6,  // 56: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
-	6,  // 57: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
-	26, // 58: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
-	34, // 59: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
-	1,  // 60: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
-	13, // 61: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
-	7,  // 62: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
-	14, // 63: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
-	18, // 64: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
-	19, // 65: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
-	21, // 66: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
-	23, // 67: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
-	34, // 68: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
-	34, // 69: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
-	34, // 70: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
-	34, // 71: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
-	34, // 72: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
-	35, // 73: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
-	60, // [60:74] is the sub-list for method output_type
-	46, // [46:60] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	4,  // 0: rung.v1.Overview.lanes:type_name -> rung.v1.LaneLoad
+	3,  // 1: rung.v1.Overview.samples:type_name -> rung.v1.Sample
+	6,  // 2: rung.v1.Overview.conditions:type_name -> rung.v1.Condition
+	33, // 3: rung.v1.Sample.at:type_name -> google.protobuf.Timestamp
+	34, // 4: rung.v1.Sample.room:type_name -> rung.v1.Room
+	34, // 5: rung.v1.Sample.used:type_name -> rung.v1.Room
+	35, // 6: rung.v1.LaneLoad.wait:type_name -> google.protobuf.Duration
+	0,  // 7: rung.v1.Node.state:type_name -> rung.v1.NodeState
+	34, // 8: rung.v1.Node.room:type_name -> rung.v1.Room
+	34, // 9: rung.v1.Node.used:type_name -> rung.v1.Room
+	29, // 10: rung.v1.Node.labels:type_name -> rung.v1.Node.LabelsEntry
+	13, // 11: rung.v1.Node.maintenance:type_name -> rung.v1.Drain
+	7,  // 12: rung.v1.Node.disks:type_name -> rung.v1.Disk
+	6,  // 13: rung.v1.Node.conditions:type_name -> rung.v1.Condition
+	1,  // 14: rung.v1.Condition.severity:type_name -> rung.v1.Severity
+	33, // 15: rung.v1.Condition.since:type_name -> google.protobuf.Timestamp
+	5,  // 16: rung.v1.NodeDetail.node:type_name -> rung.v1.Node
+	33, // 17: rung.v1.NodeDetail.last_heard:type_name -> google.protobuf.Timestamp
+	11, // 18: rung.v1.NodeDetail.checks:type_name -> rung.v1.Check
+	33, // 19: rung.v1.NodeDetail.until:type_name -> google.protobuf.Timestamp
+	12, // 20: rung.v1.NodeDetail.evidence:type_name -> rung.v1.Evidence
+	13, // 21: rung.v1.NodeDetail.drain:type_name -> rung.v1.Drain
+	34, // 22: rung.v1.NodeDetail.reserve:type_name -> rung.v1.Room
+	10, // 23: rung.v1.NodeDetail.tasks:type_name -> rung.v1.NodeTask
+	33, // 24: rung.v1.NodeTask.ends_by:type_name -> google.protobuf.Timestamp
+	33, // 25: rung.v1.Check.since:type_name -> google.protobuf.Timestamp
+	33, // 26: rung.v1.Evidence.at:type_name -> google.protobuf.Timestamp
+	33, // 27: rung.v1.Drain.deadline:type_name -> google.protobuf.Timestamp
+	33, // 28: rung.v1.Drain.start:type_name -> google.protobuf.Timestamp
+	33, // 29: rung.v1.Drain.end:type_name -> google.protobuf.Timestamp
+	5,  // 30: rung.v1.ListNodesReply.nodes:type_name -> rung.v1.Node
+	17, // 31: rung.v1.ListQueuesReply.queues:type_name -> rung.v1.Queue
+	34, // 32: rung.v1.Queue.guarantee:type_name -> rung.v1.Room
+	34, // 33: rung.v1.Queue.cap:type_name -> rung.v1.Room
+	18, // 34: rung.v1.Queue.share:type_name -> rung.v1.Share
+	30, // 35: rung.v1.Queue.users:type_name -> rung.v1.Queue.UsersEntry
+	34, // 36: rung.v1.Queue.user_cap:type_name -> rung.v1.Room
+	35, // 37: rung.v1.Queue.default_time:type_name -> google.protobuf.Duration
+	35, // 38: rung.v1.Queue.max_time:type_name -> google.protobuf.Duration
+	31, // 39: rung.v1.Queue.constraints:type_name -> rung.v1.Queue.ConstraintsEntry
+	34, // 40: rung.v1.Share.used:type_name -> rung.v1.Room
+	35, // 41: rung.v1.Share.wait:type_name -> google.protobuf.Duration
+	32, // 42: rung.v1.Racks.table:type_name -> rung.v1.Racks.TableEntry
+	22, // 43: rung.v1.ListRMsReply.rms:type_name -> rung.v1.RM
+	35, // 44: rung.v1.DrainRequest.deadline:type_name -> google.protobuf.Duration
+	33, // 45: rung.v1.DrainRequest.start:type_name -> google.protobuf.Timestamp
+	35, // 46: rung.v1.DrainRequest.length:type_name -> google.protobuf.Duration
+	26, // 47: rung.v1.DrainReply.earlier:type_name -> rung.v1.EarlierDrain
+	13, // 48: rung.v1.EarlierDrain.drain:type_name -> rung.v1.Drain
+	18, // 49: rung.v1.Queue.UsersEntry.value:type_name -> rung.v1.Share
+	36, // 50: rung.v1.Cluster.GetOverview:input_type -> google.protobuf.Empty
+	14, // 51: rung.v1.Cluster.ListNodes:input_type -> rung.v1.ListNodesRequest
+	8,  // 52: rung.v1.Cluster.GetNode:input_type -> rung.v1.NodeRef
+	36, // 53: rung.v1.Cluster.ListQueues:input_type -> google.protobuf.Empty
+	19, // 54: rung.v1.Cluster.ResolveRacks:input_type -> rung.v1.Hosts
+	36, // 55: rung.v1.Cluster.ListRMs:input_type -> google.protobuf.Empty
+	23, // 56: rung.v1.Cluster.AwaitLead:input_type -> rung.v1.Term
+	24, // 57: rung.v1.Cluster.Drain:input_type -> rung.v1.DrainRequest
+	8,  // 58: rung.v1.Cluster.Resume:input_type -> rung.v1.NodeRef
+	27, // 59: rung.v1.Cluster.ResumeNodes:input_type -> rung.v1.ResumeRequest
+	8,  // 60: rung.v1.Cluster.Pardon:input_type -> rung.v1.NodeRef
+	8,  // 61: rung.v1.Cluster.Forget:input_type -> rung.v1.NodeRef
+	28, // 62: rung.v1.Cluster.Failover:input_type -> rung.v1.FailoverRequest
+	36, // 63: rung.v1.Cluster.Backup:input_type -> google.protobuf.Empty
+	2,  // 64: rung.v1.Cluster.GetOverview:output_type -> rung.v1.Overview
+	15, // 65: rung.v1.Cluster.ListNodes:output_type -> rung.v1.ListNodesReply
+	9,  // 66: rung.v1.Cluster.GetNode:output_type -> rung.v1.NodeDetail
+	16, // 67: rung.v1.Cluster.ListQueues:output_type -> rung.v1.ListQueuesReply
+	20, // 68: rung.v1.Cluster.ResolveRacks:output_type -> rung.v1.Racks
+	21, // 69: rung.v1.Cluster.ListRMs:output_type -> rung.v1.ListRMsReply
+	23, // 70: rung.v1.Cluster.AwaitLead:output_type -> rung.v1.Term
+	25, // 71: rung.v1.Cluster.Drain:output_type -> rung.v1.DrainReply
+	36, // 72: rung.v1.Cluster.Resume:output_type -> google.protobuf.Empty
+	36, // 73: rung.v1.Cluster.ResumeNodes:output_type -> google.protobuf.Empty
+	36, // 74: rung.v1.Cluster.Pardon:output_type -> google.protobuf.Empty
+	36, // 75: rung.v1.Cluster.Forget:output_type -> google.protobuf.Empty
+	36, // 76: rung.v1.Cluster.Failover:output_type -> google.protobuf.Empty
+	37, // 77: rung.v1.Cluster.Backup:output_type -> rung.v1.Chunk
+	64, // [64:78] is the sub-list for method output_type
+	50, // [50:64] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_cluster_proto_init() }
@@ -2366,8 +2608,8 @@ func file_cluster_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_cluster_proto_rawDesc), len(file_cluster_proto_rawDesc)),
-			NumEnums:      1,
-			NumMessages:   30,
+			NumEnums:      2,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

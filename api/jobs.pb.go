@@ -762,7 +762,9 @@ type Explanation struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Lines []string               `protobuf:"bytes,1,rep,name=lines,proto3" json:"lines,omitempty"`
 	// Set while tasks of the job wait for room, and is about the next of them. The lines say the same in words.
-	Forecast      *Forecast `protobuf:"bytes,2,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	Forecast *Forecast `protobuf:"bytes,2,opt,name=forecast,proto3" json:"forecast,omitempty"`
+	// What is kept from running. It is empty for a job that merely runs, or has ended. The lines include these.
+	Waits         []*Wait `protobuf:"bytes,3,rep,name=waits,proto3" json:"waits,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +813,76 @@ func (x *Explanation) GetForecast() *Forecast {
 	return nil
 }
 
+func (x *Explanation) GetWaits() []*Wait {
+	if x != nil {
+		return x.Waits
+	}
+	return nil
+}
+
+type Wait struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty if the whole job waits.
+	Stage string `protobuf:"bytes,1,opt,name=stage,proto3" json:"stage,omitempty"`
+	// Stable: held, jobs, room, backoff, disconnected or storage.
+	Code string `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
+	// Such as "3 waiting: no node has 4 CPU free".
+	Text          string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Wait) Reset() {
+	*x = Wait{}
+	mi := &file_jobs_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Wait) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Wait) ProtoMessage() {}
+
+func (x *Wait) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Wait.ProtoReflect.Descriptor instead.
+func (*Wait) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *Wait) GetStage() string {
+	if x != nil {
+		return x.Stage
+	}
+	return ""
+}
+
+func (x *Wait) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *Wait) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // Forecast says when a waiting job will start, if no other job is submitted meanwhile.
 type Forecast struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -826,7 +898,7 @@ type Forecast struct {
 
 func (x *Forecast) Reset() {
 	*x = Forecast{}
-	mi := &file_jobs_proto_msgTypes[13]
+	mi := &file_jobs_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -838,7 +910,7 @@ func (x *Forecast) String() string {
 func (*Forecast) ProtoMessage() {}
 
 func (x *Forecast) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[13]
+	mi := &file_jobs_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -851,7 +923,7 @@ func (x *Forecast) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Forecast.ProtoReflect.Descriptor instead.
 func (*Forecast) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{13}
+	return file_jobs_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Forecast) GetPlace() uint32 {
@@ -887,7 +959,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_jobs_proto_msgTypes[14]
+	mi := &file_jobs_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +971,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[14]
+	mi := &file_jobs_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +984,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{14}
+	return file_jobs_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *UsageRequest) GetSince() *timestamppb.Timestamp {
@@ -952,7 +1024,7 @@ type UsageReply struct {
 
 func (x *UsageReply) Reset() {
 	*x = UsageReply{}
-	mi := &file_jobs_proto_msgTypes[15]
+	mi := &file_jobs_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1036,7 @@ func (x *UsageReply) String() string {
 func (*UsageReply) ProtoMessage() {}
 
 func (x *UsageReply) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[15]
+	mi := &file_jobs_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1049,7 @@ func (x *UsageReply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageReply.ProtoReflect.Descriptor instead.
 func (*UsageReply) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{15}
+	return file_jobs_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *UsageReply) GetRows() []*UsageRow {
@@ -1000,7 +1072,7 @@ type UsageRow struct {
 
 func (x *UsageRow) Reset() {
 	*x = UsageRow{}
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1084,7 @@ func (x *UsageRow) String() string {
 func (*UsageRow) ProtoMessage() {}
 
 func (x *UsageRow) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[16]
+	mi := &file_jobs_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1097,7 @@ func (x *UsageRow) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRow.ProtoReflect.Descriptor instead.
 func (*UsageRow) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{16}
+	return file_jobs_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *UsageRow) GetUser() string {
@@ -1078,7 +1150,7 @@ type CancelRequest struct {
 
 func (x *CancelRequest) Reset() {
 	*x = CancelRequest{}
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1090,7 +1162,7 @@ func (x *CancelRequest) String() string {
 func (*CancelRequest) ProtoMessage() {}
 
 func (x *CancelRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[17]
+	mi := &file_jobs_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1103,7 +1175,7 @@ func (x *CancelRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
 func (*CancelRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{17}
+	return file_jobs_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *CancelRequest) GetJob() uint64 {
@@ -1145,7 +1217,7 @@ type AnnotateRequest struct {
 
 func (x *AnnotateRequest) Reset() {
 	*x = AnnotateRequest{}
-	mi := &file_jobs_proto_msgTypes[18]
+	mi := &file_jobs_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1157,7 +1229,7 @@ func (x *AnnotateRequest) String() string {
 func (*AnnotateRequest) ProtoMessage() {}
 
 func (x *AnnotateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[18]
+	mi := &file_jobs_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1170,7 +1242,7 @@ func (x *AnnotateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AnnotateRequest.ProtoReflect.Descriptor instead.
 func (*AnnotateRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{18}
+	return file_jobs_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *AnnotateRequest) GetJob() uint64 {
@@ -1209,7 +1281,7 @@ type RetryRequest struct {
 
 func (x *RetryRequest) Reset() {
 	*x = RetryRequest{}
-	mi := &file_jobs_proto_msgTypes[19]
+	mi := &file_jobs_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1221,7 +1293,7 @@ func (x *RetryRequest) String() string {
 func (*RetryRequest) ProtoMessage() {}
 
 func (x *RetryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[19]
+	mi := &file_jobs_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1234,7 +1306,7 @@ func (x *RetryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetryRequest.ProtoReflect.Descriptor instead.
 func (*RetryRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{19}
+	return file_jobs_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *RetryRequest) GetJob() uint64 {
@@ -1310,7 +1382,7 @@ type AddStageRequest struct {
 
 func (x *AddStageRequest) Reset() {
 	*x = AddStageRequest{}
-	mi := &file_jobs_proto_msgTypes[20]
+	mi := &file_jobs_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1394,7 @@ func (x *AddStageRequest) String() string {
 func (*AddStageRequest) ProtoMessage() {}
 
 func (x *AddStageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[20]
+	mi := &file_jobs_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1407,7 @@ func (x *AddStageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AddStageRequest.ProtoReflect.Descriptor instead.
 func (*AddStageRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{20}
+	return file_jobs_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AddStageRequest) GetJob() uint64 {
@@ -1364,7 +1436,7 @@ type ScaleRequest struct {
 
 func (x *ScaleRequest) Reset() {
 	*x = ScaleRequest{}
-	mi := &file_jobs_proto_msgTypes[21]
+	mi := &file_jobs_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1376,7 +1448,7 @@ func (x *ScaleRequest) String() string {
 func (*ScaleRequest) ProtoMessage() {}
 
 func (x *ScaleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[21]
+	mi := &file_jobs_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1389,7 +1461,7 @@ func (x *ScaleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ScaleRequest.ProtoReflect.Descriptor instead.
 func (*ScaleRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{21}
+	return file_jobs_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ScaleRequest) GetJob() uint64 {
@@ -1428,7 +1500,7 @@ type DownloadRequest struct {
 
 func (x *DownloadRequest) Reset() {
 	*x = DownloadRequest{}
-	mi := &file_jobs_proto_msgTypes[22]
+	mi := &file_jobs_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1512,7 @@ func (x *DownloadRequest) String() string {
 func (*DownloadRequest) ProtoMessage() {}
 
 func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[22]
+	mi := &file_jobs_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1525,7 @@ func (x *DownloadRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DownloadRequest.ProtoReflect.Descriptor instead.
 func (*DownloadRequest) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{22}
+	return file_jobs_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *DownloadRequest) GetJob() uint64 {
@@ -1484,6 +1556,193 @@ func (x *DownloadRequest) GetFailed() bool {
 	return false
 }
 
+// ListOutputsRequest pages through a job's committed outputs, by stage, index and path.
+type ListOutputsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Job   uint64                 `protobuf:"varint,1,opt,name=job,proto3" json:"job,omitempty"`
+	// As in a DownloadRequest.
+	Globs []string `protobuf:"bytes,2,rep,name=globs,proto3" json:"globs,omitempty"`
+	// The "next" of the page before.
+	After string `protobuf:"bytes,3,opt,name=after,proto3" json:"after,omitempty"`
+	// 1,000 at most, and by default.
+	Limit         uint32 `protobuf:"varint,4,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListOutputsRequest) Reset() {
+	*x = ListOutputsRequest{}
+	mi := &file_jobs_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListOutputsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListOutputsRequest) ProtoMessage() {}
+
+func (x *ListOutputsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListOutputsRequest.ProtoReflect.Descriptor instead.
+func (*ListOutputsRequest) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ListOutputsRequest) GetJob() uint64 {
+	if x != nil {
+		return x.Job
+	}
+	return 0
+}
+
+func (x *ListOutputsRequest) GetGlobs() []string {
+	if x != nil {
+		return x.Globs
+	}
+	return nil
+}
+
+func (x *ListOutputsRequest) GetAfter() string {
+	if x != nil {
+		return x.After
+	}
+	return ""
+}
+
+func (x *ListOutputsRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+type ListOutputsReply struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Outputs []*Output              `protobuf:"bytes,1,rep,name=outputs,proto3" json:"outputs,omitempty"`
+	// Empty after the last page. A page may be short, or empty, before then.
+	Next          string `protobuf:"bytes,2,opt,name=next,proto3" json:"next,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListOutputsReply) Reset() {
+	*x = ListOutputsReply{}
+	mi := &file_jobs_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListOutputsReply) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListOutputsReply) ProtoMessage() {}
+
+func (x *ListOutputsReply) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListOutputsReply.ProtoReflect.Descriptor instead.
+func (*ListOutputsReply) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *ListOutputsReply) GetOutputs() []*Output {
+	if x != nil {
+		return x.Outputs
+	}
+	return nil
+}
+
+func (x *ListOutputsReply) GetNext() string {
+	if x != nil {
+		return x.Next
+	}
+	return ""
+}
+
+// Output is a file or a symbolic link.
+type Output struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// STAGE/INDEX/PATH, with U+FFFD for bytes that are not UTF-8.
+	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Size          int64  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Link          bool   `protobuf:"varint,3,opt,name=link,proto3" json:"link,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Output) Reset() {
+	*x = Output{}
+	mi := &file_jobs_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Output) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Output) ProtoMessage() {}
+
+func (x *Output) ProtoReflect() protoreflect.Message {
+	mi := &file_jobs_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Output.ProtoReflect.Descriptor instead.
+func (*Output) Descriptor() ([]byte, []int) {
+	return file_jobs_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *Output) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Output) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Output) GetLink() bool {
+	if x != nil {
+		return x.Link
+	}
+	return false
+}
+
 // FetchReceipt counts only if it is the owner's, the job has succeeded, and the globs cover all of its results.
 type FetchReceipt struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -1498,7 +1757,7 @@ type FetchReceipt struct {
 
 func (x *FetchReceipt) Reset() {
 	*x = FetchReceipt{}
-	mi := &file_jobs_proto_msgTypes[23]
+	mi := &file_jobs_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1510,7 +1769,7 @@ func (x *FetchReceipt) String() string {
 func (*FetchReceipt) ProtoMessage() {}
 
 func (x *FetchReceipt) ProtoReflect() protoreflect.Message {
-	mi := &file_jobs_proto_msgTypes[23]
+	mi := &file_jobs_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1523,7 +1782,7 @@ func (x *FetchReceipt) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchReceipt.ProtoReflect.Descriptor instead.
 func (*FetchReceipt) Descriptor() ([]byte, []int) {
-	return file_jobs_proto_rawDescGZIP(), []int{23}
+	return file_jobs_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *FetchReceipt) GetJob() uint64 {
@@ -1553,7 +1812,7 @@ const file_jobs_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"jobs.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x0eallocate.proto\x1a\fchange.proto\x1a\n" +
-	"spec.proto\x1a\fstatus.proto\x1a\fstream.proto\"\x1a\n" +
+	"spec.proto\x1a\fstatus.proto\x1a\fstream.proto\x1a\tuse.proto\"\x1a\n" +
 	"\x06JobRef\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\" \n" +
 	"\x06Hashes\x12\x16\n" +
@@ -1604,10 +1863,15 @@ const file_jobs_proto_rawDesc = "" +
 	"\tattempted\x18\x06 \x01(\bR\tattempted\"I\n" +
 	"\x0eListTasksReply\x12#\n" +
 	"\x05tasks\x18\x01 \x03(\v2\r.rung.v1.TaskR\x05tasks\x12\x12\n" +
-	"\x04next\x18\x02 \x01(\rR\x04next\"R\n" +
+	"\x04next\x18\x02 \x01(\rR\x04next\"w\n" +
 	"\vExplanation\x12\x14\n" +
 	"\x05lines\x18\x01 \x03(\tR\x05lines\x12-\n" +
-	"\bforecast\x18\x02 \x01(\v2\x11.rung.v1.ForecastR\bforecast\"l\n" +
+	"\bforecast\x18\x02 \x01(\v2\x11.rung.v1.ForecastR\bforecast\x12#\n" +
+	"\x05waits\x18\x03 \x03(\v2\r.rung.v1.WaitR\x05waits\"D\n" +
+	"\x04Wait\x12\x14\n" +
+	"\x05stage\x18\x01 \x01(\tR\x05stage\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\tR\x04code\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"l\n" +
 	"\bForecast\x12\x14\n" +
 	"\x05place\x18\x01 \x01(\rR\x05place\x120\n" +
 	"\x05start\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05start\x12\x18\n" +
@@ -1665,11 +1929,23 @@ const file_jobs_proto_rawDesc = "" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05globs\x18\x02 \x03(\tR\x05globs\x12\x16\n" +
 	"\x06direct\x18\x03 \x01(\bR\x06direct\x12\x16\n" +
-	"\x06failed\x18\x04 \x01(\bR\x06failed\"m\n" +
+	"\x06failed\x18\x04 \x01(\bR\x06failed\"h\n" +
+	"\x12ListOutputsRequest\x12\x10\n" +
+	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
+	"\x05globs\x18\x02 \x03(\tR\x05globs\x12\x14\n" +
+	"\x05after\x18\x03 \x01(\tR\x05after\x12\x14\n" +
+	"\x05limit\x18\x04 \x01(\rR\x05limit\"Q\n" +
+	"\x10ListOutputsReply\x12)\n" +
+	"\aoutputs\x18\x01 \x03(\v2\x0f.rung.v1.OutputR\aoutputs\x12\x12\n" +
+	"\x04next\x18\x02 \x01(\tR\x04next\"D\n" +
+	"\x06Output\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x12\n" +
+	"\x04link\x18\x03 \x01(\bR\x04link\"m\n" +
 	"\fFetchReceipt\x12\x10\n" +
 	"\x03job\x18\x01 \x01(\x04R\x03job\x12\x14\n" +
 	"\x05globs\x18\x02 \x03(\tR\x05globs\x125\n" +
-	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt2\xb2\f\n" +
+	"\bended_at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\aendedAt2\xab\r\n" +
 	"\x04Jobs\x120\n" +
 	"\fMissingFiles\x12\x0f.rung.v1.Hashes\x1a\x0f.rung.v1.Hashes\x127\n" +
 	"\x06Upload\x12\x13.rung.v1.UploadPart\x1a\x16.google.protobuf.Empty(\x01\x124\n" +
@@ -1680,7 +1956,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\bWatchJob\x12\x15.rung.v1.WatchRequest\x1a\f.rung.v1.Job0\x01\x12<\n" +
 	"\bListJobs\x12\x18.rung.v1.ListJobsRequest\x1a\x16.rung.v1.ListJobsReply\x12?\n" +
 	"\tListTasks\x12\x19.rung.v1.ListTasksRequest\x1a\x17.rung.v1.ListTasksReply\x12/\n" +
-	"\x06WhyJob\x12\x0f.rung.v1.JobRef\x1a\x14.rung.v1.Explanation\x126\n" +
+	"\x06WhyJob\x12\x0f.rung.v1.JobRef\x1a\x14.rung.v1.Explanation\x120\n" +
+	"\x06GetUse\x12\x13.rung.v1.UseRequest\x1a\x11.rung.v1.UseReply\x126\n" +
 	"\bGetUsage\x12\x15.rung.v1.UsageRequest\x1a\x13.rung.v1.UsageReply\x128\n" +
 	"\x06Cancel\x12\x16.rung.v1.CancelRequest\x1a\x16.google.protobuf.Empty\x12B\n" +
 	"\vCancelTasks\x12\x1b.rung.v1.CancelTasksRequest\x1a\x16.google.protobuf.Empty\x124\n" +
@@ -1695,7 +1972,8 @@ const file_jobs_proto_rawDesc = "" +
 	"\bAllocate\x12\x18.rung.v1.AllocateRequest\x1a\x16.rung.v1.AllocateReply\x128\n" +
 	"\x06Launch\x12\x16.rung.v1.LaunchRequest\x1a\x16.google.protobuf.Empty\x12<\n" +
 	"\bAnnotate\x12\x18.rung.v1.AnnotateRequest\x1a\x16.google.protobuf.Empty\x126\n" +
-	"\bDownload\x12\x18.rung.v1.DownloadRequest\x1a\x0e.rung.v1.Chunk0\x01\x12=\n" +
+	"\bDownload\x12\x18.rung.v1.DownloadRequest\x1a\x0e.rung.v1.Chunk0\x01\x12E\n" +
+	"\vListOutputs\x12\x1b.rung.v1.ListOutputsRequest\x1a\x19.rung.v1.ListOutputsReply\x12=\n" +
 	"\fConfirmFetch\x12\x15.rung.v1.FetchReceipt\x1a\x16.google.protobuf.Empty\x120\n" +
 	"\aReadLog\x12\x13.rung.v1.LogRequest\x1a\x0e.rung.v1.Frame0\x01\x12,\n" +
 	"\x06Attach\x12\x0e.rung.v1.Frame\x1a\x0e.rung.v1.Frame(\x010\x01\x12*\n" +
@@ -1713,7 +1991,7 @@ func file_jobs_proto_rawDescGZIP() []byte {
 	return file_jobs_proto_rawDescData
 }
 
-var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
+var file_jobs_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_jobs_proto_goTypes = []any{
 	(*JobRef)(nil),                // 0: rung.v1.JobRef
 	(*Hashes)(nil),                // 1: rung.v1.Hashes
@@ -1728,129 +2006,141 @@ var file_jobs_proto_goTypes = []any{
 	(*ListTasksRequest)(nil),      // 10: rung.v1.ListTasksRequest
 	(*ListTasksReply)(nil),        // 11: rung.v1.ListTasksReply
 	(*Explanation)(nil),           // 12: rung.v1.Explanation
-	(*Forecast)(nil),              // 13: rung.v1.Forecast
-	(*UsageRequest)(nil),          // 14: rung.v1.UsageRequest
-	(*UsageReply)(nil),            // 15: rung.v1.UsageReply
-	(*UsageRow)(nil),              // 16: rung.v1.UsageRow
-	(*CancelRequest)(nil),         // 17: rung.v1.CancelRequest
-	(*AnnotateRequest)(nil),       // 18: rung.v1.AnnotateRequest
-	(*RetryRequest)(nil),          // 19: rung.v1.RetryRequest
-	(*AddStageRequest)(nil),       // 20: rung.v1.AddStageRequest
-	(*ScaleRequest)(nil),          // 21: rung.v1.ScaleRequest
-	(*DownloadRequest)(nil),       // 22: rung.v1.DownloadRequest
-	(*FetchReceipt)(nil),          // 23: rung.v1.FetchReceipt
-	nil,                           // 24: rung.v1.AnnotateRequest.AnnotationsEntry
-	nil,                           // 25: rung.v1.RetryRequest.SecretEnvEntry
-	(*JobSpec)(nil),               // 26: rung.v1.JobSpec
-	(State)(0),                    // 27: rung.v1.State
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*Job)(nil),                   // 29: rung.v1.Job
-	(*Task)(nil),                  // 30: rung.v1.Task
-	(*Usage)(nil),                 // 31: rung.v1.Usage
-	(*File)(nil),                  // 32: rung.v1.File
-	(*Room)(nil),                  // 33: rung.v1.Room
-	(*durationpb.Duration)(nil),   // 34: google.protobuf.Duration
-	(*RegistryLogin)(nil),         // 35: rung.v1.RegistryLogin
-	(*StageSpec)(nil),             // 36: rung.v1.StageSpec
-	(*emptypb.Empty)(nil),         // 37: google.protobuf.Empty
-	(*CancelTasksRequest)(nil),    // 38: rung.v1.CancelTasksRequest
-	(*HoldRequest)(nil),           // 39: rung.v1.HoldRequest
-	(*UpdateRequest)(nil),         // 40: rung.v1.UpdateRequest
-	(*AttemptID)(nil),             // 41: rung.v1.AttemptID
-	(*AllocateRequest)(nil),       // 42: rung.v1.AllocateRequest
-	(*LaunchRequest)(nil),         // 43: rung.v1.LaunchRequest
-	(*LogRequest)(nil),            // 44: rung.v1.LogRequest
-	(*Frame)(nil),                 // 45: rung.v1.Frame
-	(*Stage)(nil),                 // 46: rung.v1.Stage
-	(*AllocateReply)(nil),         // 47: rung.v1.AllocateReply
-	(*Chunk)(nil),                 // 48: rung.v1.Chunk
+	(*Wait)(nil),                  // 13: rung.v1.Wait
+	(*Forecast)(nil),              // 14: rung.v1.Forecast
+	(*UsageRequest)(nil),          // 15: rung.v1.UsageRequest
+	(*UsageReply)(nil),            // 16: rung.v1.UsageReply
+	(*UsageRow)(nil),              // 17: rung.v1.UsageRow
+	(*CancelRequest)(nil),         // 18: rung.v1.CancelRequest
+	(*AnnotateRequest)(nil),       // 19: rung.v1.AnnotateRequest
+	(*RetryRequest)(nil),          // 20: rung.v1.RetryRequest
+	(*AddStageRequest)(nil),       // 21: rung.v1.AddStageRequest
+	(*ScaleRequest)(nil),          // 22: rung.v1.ScaleRequest
+	(*DownloadRequest)(nil),       // 23: rung.v1.DownloadRequest
+	(*ListOutputsRequest)(nil),    // 24: rung.v1.ListOutputsRequest
+	(*ListOutputsReply)(nil),      // 25: rung.v1.ListOutputsReply
+	(*Output)(nil),                // 26: rung.v1.Output
+	(*FetchReceipt)(nil),          // 27: rung.v1.FetchReceipt
+	nil,                           // 28: rung.v1.AnnotateRequest.AnnotationsEntry
+	nil,                           // 29: rung.v1.RetryRequest.SecretEnvEntry
+	(*JobSpec)(nil),               // 30: rung.v1.JobSpec
+	(State)(0),                    // 31: rung.v1.State
+	(*timestamppb.Timestamp)(nil), // 32: google.protobuf.Timestamp
+	(*Job)(nil),                   // 33: rung.v1.Job
+	(*Task)(nil),                  // 34: rung.v1.Task
+	(*Usage)(nil),                 // 35: rung.v1.Usage
+	(*File)(nil),                  // 36: rung.v1.File
+	(*Room)(nil),                  // 37: rung.v1.Room
+	(*durationpb.Duration)(nil),   // 38: google.protobuf.Duration
+	(*RegistryLogin)(nil),         // 39: rung.v1.RegistryLogin
+	(*StageSpec)(nil),             // 40: rung.v1.StageSpec
+	(*emptypb.Empty)(nil),         // 41: google.protobuf.Empty
+	(*UseRequest)(nil),            // 42: rung.v1.UseRequest
+	(*CancelTasksRequest)(nil),    // 43: rung.v1.CancelTasksRequest
+	(*HoldRequest)(nil),           // 44: rung.v1.HoldRequest
+	(*UpdateRequest)(nil),         // 45: rung.v1.UpdateRequest
+	(*AttemptID)(nil),             // 46: rung.v1.AttemptID
+	(*AllocateRequest)(nil),       // 47: rung.v1.AllocateRequest
+	(*LaunchRequest)(nil),         // 48: rung.v1.LaunchRequest
+	(*LogRequest)(nil),            // 49: rung.v1.LogRequest
+	(*Frame)(nil),                 // 50: rung.v1.Frame
+	(*UseReply)(nil),              // 51: rung.v1.UseReply
+	(*Stage)(nil),                 // 52: rung.v1.Stage
+	(*AllocateReply)(nil),         // 53: rung.v1.AllocateReply
+	(*Chunk)(nil),                 // 54: rung.v1.Chunk
 }
 var file_jobs_proto_depIdxs = []int32{
-	26, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
-	27, // 1: rung.v1.ListJobsRequest.states:type_name -> rung.v1.State
-	28, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
-	28, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
-	29, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
-	28, // 5: rung.v1.ListJobsReply.looked_back_to:type_name -> google.protobuf.Timestamp
-	27, // 6: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
-	30, // 7: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
-	13, // 8: rung.v1.Explanation.forecast:type_name -> rung.v1.Forecast
-	28, // 9: rung.v1.Forecast.start:type_name -> google.protobuf.Timestamp
-	28, // 10: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
-	28, // 11: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
-	16, // 12: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
-	31, // 13: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
-	24, // 14: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
-	32, // 15: rung.v1.RetryRequest.files:type_name -> rung.v1.File
-	33, // 16: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
-	34, // 17: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
-	35, // 18: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
-	25, // 19: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
-	36, // 20: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
-	28, // 21: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
-	1,  // 22: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
-	2,  // 23: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
-	37, // 24: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
-	4,  // 25: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
-	0,  // 26: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
-	0,  // 27: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
-	7,  // 28: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
-	8,  // 29: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
-	10, // 30: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
-	0,  // 31: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
-	14, // 32: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
-	17, // 33: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
-	38, // 34: rung.v1.Jobs.CancelTasks:input_type -> rung.v1.CancelTasksRequest
-	39, // 35: rung.v1.Jobs.Hold:input_type -> rung.v1.HoldRequest
-	0,  // 36: rung.v1.Jobs.Release:input_type -> rung.v1.JobRef
-	40, // 37: rung.v1.Jobs.Update:input_type -> rung.v1.UpdateRequest
-	19, // 38: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
-	41, // 39: rung.v1.Jobs.Requeue:input_type -> rung.v1.AttemptID
-	0,  // 40: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
-	20, // 41: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
-	21, // 42: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
-	42, // 43: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
-	43, // 44: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
-	18, // 45: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
-	22, // 46: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
-	23, // 47: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
-	44, // 48: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
-	45, // 49: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
-	45, // 50: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
-	1,  // 51: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
-	37, // 52: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
-	3,  // 53: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
-	5,  // 54: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
-	29, // 55: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
-	26, // 56: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
-	29, // 57: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
-	9,  // 58: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
-	11, // 59: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
-	12, // 60: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
-	15, // 61: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
-	37, // 62: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
-	37, // 63: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
-	37, // 64: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
-	37, // 65: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
-	37, // 66: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
-	29, // 67: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
-	37, // 68: rung.v1.Jobs.Requeue:output_type -> google.protobuf.Empty
-	37, // 69: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
-	46, // 70: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
-	37, // 71: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
-	47, // 72: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
-	37, // 73: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
-	37, // 74: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
-	48, // 75: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
-	37, // 76: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
-	45, // 77: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
-	45, // 78: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
-	45, // 79: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
-	51, // [51:80] is the sub-list for method output_type
-	22, // [22:51] is the sub-list for method input_type
-	22, // [22:22] is the sub-list for extension type_name
-	22, // [22:22] is the sub-list for extension extendee
-	0,  // [0:22] is the sub-list for field type_name
+	30, // 0: rung.v1.SubmitRequest.spec:type_name -> rung.v1.JobSpec
+	31, // 1: rung.v1.ListJobsRequest.states:type_name -> rung.v1.State
+	32, // 2: rung.v1.ListJobsRequest.since:type_name -> google.protobuf.Timestamp
+	32, // 3: rung.v1.ListJobsRequest.until:type_name -> google.protobuf.Timestamp
+	33, // 4: rung.v1.ListJobsReply.jobs:type_name -> rung.v1.Job
+	32, // 5: rung.v1.ListJobsReply.looked_back_to:type_name -> google.protobuf.Timestamp
+	31, // 6: rung.v1.ListTasksRequest.states:type_name -> rung.v1.State
+	34, // 7: rung.v1.ListTasksReply.tasks:type_name -> rung.v1.Task
+	14, // 8: rung.v1.Explanation.forecast:type_name -> rung.v1.Forecast
+	13, // 9: rung.v1.Explanation.waits:type_name -> rung.v1.Wait
+	32, // 10: rung.v1.Forecast.start:type_name -> google.protobuf.Timestamp
+	32, // 11: rung.v1.UsageRequest.since:type_name -> google.protobuf.Timestamp
+	32, // 12: rung.v1.UsageRequest.until:type_name -> google.protobuf.Timestamp
+	17, // 13: rung.v1.UsageReply.rows:type_name -> rung.v1.UsageRow
+	35, // 14: rung.v1.UsageRow.usage:type_name -> rung.v1.Usage
+	28, // 15: rung.v1.AnnotateRequest.annotations:type_name -> rung.v1.AnnotateRequest.AnnotationsEntry
+	36, // 16: rung.v1.RetryRequest.files:type_name -> rung.v1.File
+	37, // 17: rung.v1.RetryRequest.size:type_name -> rung.v1.Room
+	38, // 18: rung.v1.RetryRequest.time_limit:type_name -> google.protobuf.Duration
+	39, // 19: rung.v1.RetryRequest.registry_logins:type_name -> rung.v1.RegistryLogin
+	29, // 20: rung.v1.RetryRequest.secret_env:type_name -> rung.v1.RetryRequest.SecretEnvEntry
+	40, // 21: rung.v1.AddStageRequest.stage:type_name -> rung.v1.StageSpec
+	26, // 22: rung.v1.ListOutputsReply.outputs:type_name -> rung.v1.Output
+	32, // 23: rung.v1.FetchReceipt.ended_at:type_name -> google.protobuf.Timestamp
+	1,  // 24: rung.v1.Jobs.MissingFiles:input_type -> rung.v1.Hashes
+	2,  // 25: rung.v1.Jobs.Upload:input_type -> rung.v1.UploadPart
+	41, // 26: rung.v1.Jobs.NewTicket:input_type -> google.protobuf.Empty
+	4,  // 27: rung.v1.Jobs.Submit:input_type -> rung.v1.SubmitRequest
+	0,  // 28: rung.v1.Jobs.GetJob:input_type -> rung.v1.JobRef
+	0,  // 29: rung.v1.Jobs.GetSpec:input_type -> rung.v1.JobRef
+	7,  // 30: rung.v1.Jobs.WatchJob:input_type -> rung.v1.WatchRequest
+	8,  // 31: rung.v1.Jobs.ListJobs:input_type -> rung.v1.ListJobsRequest
+	10, // 32: rung.v1.Jobs.ListTasks:input_type -> rung.v1.ListTasksRequest
+	0,  // 33: rung.v1.Jobs.WhyJob:input_type -> rung.v1.JobRef
+	42, // 34: rung.v1.Jobs.GetUse:input_type -> rung.v1.UseRequest
+	15, // 35: rung.v1.Jobs.GetUsage:input_type -> rung.v1.UsageRequest
+	18, // 36: rung.v1.Jobs.Cancel:input_type -> rung.v1.CancelRequest
+	43, // 37: rung.v1.Jobs.CancelTasks:input_type -> rung.v1.CancelTasksRequest
+	44, // 38: rung.v1.Jobs.Hold:input_type -> rung.v1.HoldRequest
+	0,  // 39: rung.v1.Jobs.Release:input_type -> rung.v1.JobRef
+	45, // 40: rung.v1.Jobs.Update:input_type -> rung.v1.UpdateRequest
+	20, // 41: rung.v1.Jobs.Retry:input_type -> rung.v1.RetryRequest
+	46, // 42: rung.v1.Jobs.Requeue:input_type -> rung.v1.AttemptID
+	0,  // 43: rung.v1.Jobs.Delete:input_type -> rung.v1.JobRef
+	21, // 44: rung.v1.Jobs.AddStage:input_type -> rung.v1.AddStageRequest
+	22, // 45: rung.v1.Jobs.Scale:input_type -> rung.v1.ScaleRequest
+	47, // 46: rung.v1.Jobs.Allocate:input_type -> rung.v1.AllocateRequest
+	48, // 47: rung.v1.Jobs.Launch:input_type -> rung.v1.LaunchRequest
+	19, // 48: rung.v1.Jobs.Annotate:input_type -> rung.v1.AnnotateRequest
+	23, // 49: rung.v1.Jobs.Download:input_type -> rung.v1.DownloadRequest
+	24, // 50: rung.v1.Jobs.ListOutputs:input_type -> rung.v1.ListOutputsRequest
+	27, // 51: rung.v1.Jobs.ConfirmFetch:input_type -> rung.v1.FetchReceipt
+	49, // 52: rung.v1.Jobs.ReadLog:input_type -> rung.v1.LogRequest
+	50, // 53: rung.v1.Jobs.Attach:input_type -> rung.v1.Frame
+	50, // 54: rung.v1.Jobs.Exec:input_type -> rung.v1.Frame
+	1,  // 55: rung.v1.Jobs.MissingFiles:output_type -> rung.v1.Hashes
+	41, // 56: rung.v1.Jobs.Upload:output_type -> google.protobuf.Empty
+	3,  // 57: rung.v1.Jobs.NewTicket:output_type -> rung.v1.Ticket
+	5,  // 58: rung.v1.Jobs.Submit:output_type -> rung.v1.SubmitReply
+	33, // 59: rung.v1.Jobs.GetJob:output_type -> rung.v1.Job
+	30, // 60: rung.v1.Jobs.GetSpec:output_type -> rung.v1.JobSpec
+	33, // 61: rung.v1.Jobs.WatchJob:output_type -> rung.v1.Job
+	9,  // 62: rung.v1.Jobs.ListJobs:output_type -> rung.v1.ListJobsReply
+	11, // 63: rung.v1.Jobs.ListTasks:output_type -> rung.v1.ListTasksReply
+	12, // 64: rung.v1.Jobs.WhyJob:output_type -> rung.v1.Explanation
+	51, // 65: rung.v1.Jobs.GetUse:output_type -> rung.v1.UseReply
+	16, // 66: rung.v1.Jobs.GetUsage:output_type -> rung.v1.UsageReply
+	41, // 67: rung.v1.Jobs.Cancel:output_type -> google.protobuf.Empty
+	41, // 68: rung.v1.Jobs.CancelTasks:output_type -> google.protobuf.Empty
+	41, // 69: rung.v1.Jobs.Hold:output_type -> google.protobuf.Empty
+	41, // 70: rung.v1.Jobs.Release:output_type -> google.protobuf.Empty
+	41, // 71: rung.v1.Jobs.Update:output_type -> google.protobuf.Empty
+	33, // 72: rung.v1.Jobs.Retry:output_type -> rung.v1.Job
+	41, // 73: rung.v1.Jobs.Requeue:output_type -> google.protobuf.Empty
+	41, // 74: rung.v1.Jobs.Delete:output_type -> google.protobuf.Empty
+	52, // 75: rung.v1.Jobs.AddStage:output_type -> rung.v1.Stage
+	41, // 76: rung.v1.Jobs.Scale:output_type -> google.protobuf.Empty
+	53, // 77: rung.v1.Jobs.Allocate:output_type -> rung.v1.AllocateReply
+	41, // 78: rung.v1.Jobs.Launch:output_type -> google.protobuf.Empty
+	41, // 79: rung.v1.Jobs.Annotate:output_type -> google.protobuf.Empty
+	54, // 80: rung.v1.Jobs.Download:output_type -> rung.v1.Chunk
+	25, // 81: rung.v1.Jobs.ListOutputs:output_type -> rung.v1.ListOutputsReply
+	41, // 82: rung.v1.Jobs.ConfirmFetch:output_type -> google.protobuf.Empty
+	50, // 83: rung.v1.Jobs.ReadLog:output_type -> rung.v1.Frame
+	50, // 84: rung.v1.Jobs.Attach:output_type -> rung.v1.Frame
+	50, // 85: rung.v1.Jobs.Exec:output_type -> rung.v1.Frame
+	55, // [55:86] is the sub-list for method output_type
+	24, // [24:55] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_jobs_proto_init() }
@@ -1863,13 +2153,14 @@ func file_jobs_proto_init() {
 	file_spec_proto_init()
 	file_status_proto_init()
 	file_stream_proto_init()
+	file_use_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_jobs_proto_rawDesc), len(file_jobs_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   26,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

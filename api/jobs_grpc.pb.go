@@ -32,6 +32,7 @@ const (
 	Jobs_ListJobs_FullMethodName     = "/rung.v1.Jobs/ListJobs"
 	Jobs_ListTasks_FullMethodName    = "/rung.v1.Jobs/ListTasks"
 	Jobs_WhyJob_FullMethodName       = "/rung.v1.Jobs/WhyJob"
+	Jobs_GetUse_FullMethodName       = "/rung.v1.Jobs/GetUse"
 	Jobs_GetUsage_FullMethodName     = "/rung.v1.Jobs/GetUsage"
 	Jobs_Cancel_FullMethodName       = "/rung.v1.Jobs/Cancel"
 	Jobs_CancelTasks_FullMethodName  = "/rung.v1.Jobs/CancelTasks"
@@ -47,6 +48,7 @@ const (
 	Jobs_Launch_FullMethodName       = "/rung.v1.Jobs/Launch"
 	Jobs_Annotate_FullMethodName     = "/rung.v1.Jobs/Annotate"
 	Jobs_Download_FullMethodName     = "/rung.v1.Jobs/Download"
+	Jobs_ListOutputs_FullMethodName  = "/rung.v1.Jobs/ListOutputs"
 	Jobs_ConfirmFetch_FullMethodName = "/rung.v1.Jobs/ConfirmFetch"
 	Jobs_ReadLog_FullMethodName      = "/rung.v1.Jobs/ReadLog"
 	Jobs_Attach_FullMethodName       = "/rung.v1.Jobs/Attach"
@@ -73,6 +75,8 @@ type JobsClient interface {
 	ListJobs(ctx context.Context, in *ListJobsRequest, opts ...grpc.CallOption) (*ListJobsReply, error)
 	ListTasks(ctx context.Context, in *ListTasksRequest, opts ...grpc.CallOption) (*ListTasksReply, error)
 	WhyJob(ctx context.Context, in *JobRef, opts ...grpc.CallOption) (*Explanation, error)
+	// Measures running tasks, which takes up to two seconds.
+	GetUse(ctx context.Context, in *UseRequest, opts ...grpc.CallOption) (*UseReply, error)
 	GetUsage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*UsageReply, error)
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// Cancels some tasks of an array. The others go on, and the job then ends as cancelled.
@@ -98,6 +102,8 @@ type JobsClient interface {
 	Annotate(ctx context.Context, in *AnnotateRequest, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	// The committed outputs, as STAGE/INDEX/PATH.
 	Download(ctx context.Context, in *DownloadRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Chunk], error)
+	// Names what a download would bring, without reading it.
+	ListOutputs(ctx context.Context, in *ListOutputsRequest, opts ...grpc.CallOption) (*ListOutputsReply, error)
 	// Says that the caller has saved all that a download brought. Until a job's owner has, its results are kept to their age.
 	ConfirmFetch(ctx context.Context, in *FetchReceipt, opts ...grpc.CallOption) (*emptypb.Empty, error)
 	ReadLog(ctx context.Context, in *LogRequest, opts ...grpc.CallOption) (grpc.ServerStreamingClient[Frame], error)
@@ -219,6 +225,16 @@ func (c *jobsClient) WhyJob(ctx context.Context, in *JobRef, opts ...grpc.CallOp
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(Explanation)
 	err := c.cc.Invoke(ctx, Jobs_WhyJob_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *jobsClient) GetUse(ctx context.Context, in *UseRequest, opts ...grpc.CallOption) (*UseReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UseReply)
+	err := c.cc.Invoke(ctx, Jobs_GetUse_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -384,6 +400,16 @@ func (c *jobsClient) Download(ctx context.Context, in *DownloadRequest, opts ...
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Jobs_DownloadClient = grpc.ServerStreamingClient[Chunk]
 
+func (c *jobsClient) ListOutputs(ctx context.Context, in *ListOutputsRequest, opts ...grpc.CallOption) (*ListOutputsReply, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListOutputsReply)
+	err := c.cc.Invoke(ctx, Jobs_ListOutputs_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *jobsClient) ConfirmFetch(ctx context.Context, in *FetchReceipt, opts ...grpc.CallOption) (*emptypb.Empty, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(emptypb.Empty)
@@ -459,6 +485,8 @@ type JobsServer interface {
 	ListJobs(context.Context, *ListJobsRequest) (*ListJobsReply, error)
 	ListTasks(context.Context, *ListTasksRequest) (*ListTasksReply, error)
 	WhyJob(context.Context, *JobRef) (*Explanation, error)
+	// Measures running tasks, which takes up to two seconds.
+	GetUse(context.Context, *UseRequest) (*UseReply, error)
 	GetUsage(context.Context, *UsageRequest) (*UsageReply, error)
 	Cancel(context.Context, *CancelRequest) (*emptypb.Empty, error)
 	// Cancels some tasks of an array. The others go on, and the job then ends as cancelled.
@@ -484,6 +512,8 @@ type JobsServer interface {
 	Annotate(context.Context, *AnnotateRequest) (*emptypb.Empty, error)
 	// The committed outputs, as STAGE/INDEX/PATH.
 	Download(*DownloadRequest, grpc.ServerStreamingServer[Chunk]) error
+	// Names what a download would bring, without reading it.
+	ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsReply, error)
 	// Says that the caller has saved all that a download brought. Until a job's owner has, its results are kept to their age.
 	ConfirmFetch(context.Context, *FetchReceipt) (*emptypb.Empty, error)
 	ReadLog(*LogRequest, grpc.ServerStreamingServer[Frame]) error
@@ -529,6 +559,9 @@ func (UnimplementedJobsServer) ListTasks(context.Context, *ListTasksRequest) (*L
 func (UnimplementedJobsServer) WhyJob(context.Context, *JobRef) (*Explanation, error) {
 	return nil, status.Error(codes.Unimplemented, "method WhyJob not implemented")
 }
+func (UnimplementedJobsServer) GetUse(context.Context, *UseRequest) (*UseReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method GetUse not implemented")
+}
 func (UnimplementedJobsServer) GetUsage(context.Context, *UsageRequest) (*UsageReply, error) {
 	return nil, status.Error(codes.Unimplemented, "method GetUsage not implemented")
 }
@@ -573,6 +606,9 @@ func (UnimplementedJobsServer) Annotate(context.Context, *AnnotateRequest) (*emp
 }
 func (UnimplementedJobsServer) Download(*DownloadRequest, grpc.ServerStreamingServer[Chunk]) error {
 	return status.Error(codes.Unimplemented, "method Download not implemented")
+}
+func (UnimplementedJobsServer) ListOutputs(context.Context, *ListOutputsRequest) (*ListOutputsReply, error) {
+	return nil, status.Error(codes.Unimplemented, "method ListOutputs not implemented")
 }
 func (UnimplementedJobsServer) ConfirmFetch(context.Context, *FetchReceipt) (*emptypb.Empty, error) {
 	return nil, status.Error(codes.Unimplemented, "method ConfirmFetch not implemented")
@@ -765,6 +801,24 @@ func _Jobs_WhyJob_Handler(srv interface{}, ctx context.Context, dec func(interfa
 	}
 	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
 		return srv.(JobsServer).WhyJob(ctx, req.(*JobRef))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Jobs_GetUse_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UseRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).GetUse(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_GetUse_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).GetUse(ctx, req.(*UseRequest))
 	}
 	return interceptor(ctx, in, info, handler)
 }
@@ -1032,6 +1086,24 @@ func _Jobs_Download_Handler(srv interface{}, stream grpc.ServerStream) error {
 // This type alias is provided for backwards compatibility with existing code that references the prior non-generic stream type by name.
 type Jobs_DownloadServer = grpc.ServerStreamingServer[Chunk]
 
+func _Jobs_ListOutputs_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListOutputsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(JobsServer).ListOutputs(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Jobs_ListOutputs_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(JobsServer).ListOutputs(ctx, req.(*ListOutputsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Jobs_ConfirmFetch_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(FetchReceipt)
 	if err := dec(in); err != nil {
@@ -1115,6 +1187,10 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 			Handler:    _Jobs_WhyJob_Handler,
 		},
 		{
+			MethodName: "GetUse",
+			Handler:    _Jobs_GetUse_Handler,
+		},
+		{
 			MethodName: "GetUsage",
 			Handler:    _Jobs_GetUsage_Handler,
 		},
@@ -1169,6 +1245,10 @@ var Jobs_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Annotate",
 			Handler:    _Jobs_Annotate_Handler,
+		},
+		{
+			MethodName: "ListOutputs",
+			Handler:    _Jobs_ListOutputs_Handler,
 		},
 		{
 			MethodName: "ConfirmFetch",

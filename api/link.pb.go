@@ -700,7 +700,9 @@ type Orders struct {
 	// The jobs of these have ended, so the node removes them.
 	RemoveJobDirs []*JobDirID `protobuf:"bytes,11,rep,name=remove_job_dirs,json=removeJobDirs,proto3" json:"remove_job_dirs,omitempty"`
 	// New time limits for attempts that the node holds.
-	TimeLimits    []*TimeLimit `protobuf:"bytes,12,rep,name=time_limits,json=timeLimits,proto3" json:"time_limits,omitempty"`
+	TimeLimits []*TimeLimit `protobuf:"bytes,12,rep,name=time_limits,json=timeLimits,proto3" json:"time_limits,omitempty"`
+	// Sent when it changes, and after a welcome unless it is empty.
+	Standing      *Standing `protobuf:"bytes,20,opt,name=standing,proto3" json:"standing,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -819,6 +821,58 @@ func (x *Orders) GetTimeLimits() []*TimeLimit {
 	return nil
 }
 
+func (x *Orders) GetStanding() *Standing {
+	if x != nil {
+		return x.Standing
+	}
+	return nil
+}
+
+// Standing has those of a node's conditions that the RM decides, such as a drain, for the agent's own page.
+type Standing struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Conditions    []*Condition           `protobuf:"bytes,1,rep,name=conditions,proto3" json:"conditions,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Standing) Reset() {
+	*x = Standing{}
+	mi := &file_link_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Standing) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Standing) ProtoMessage() {}
+
+func (x *Standing) ProtoReflect() protoreflect.Message {
+	mi := &file_link_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
+func (*Standing) Descriptor() ([]byte, []int) {
+	return file_link_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *Standing) GetConditions() []*Condition {
+	if x != nil {
+		return x.Conditions
+	}
+	return nil
+}
+
 type TimeLimit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    *AttemptID             `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -830,7 +884,7 @@ type TimeLimit struct {
 
 func (x *TimeLimit) Reset() {
 	*x = TimeLimit{}
-	mi := &file_link_proto_msgTypes[9]
+	mi := &file_link_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -842,7 +896,7 @@ func (x *TimeLimit) String() string {
 func (*TimeLimit) ProtoMessage() {}
 
 func (x *TimeLimit) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[9]
+	mi := &file_link_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -855,7 +909,7 @@ func (x *TimeLimit) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TimeLimit.ProtoReflect.Descriptor instead.
 func (*TimeLimit) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{9}
+	return file_link_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *TimeLimit) GetId() *AttemptID {
@@ -885,7 +939,7 @@ type Welcome struct {
 
 func (x *Welcome) Reset() {
 	*x = Welcome{}
-	mi := &file_link_proto_msgTypes[10]
+	mi := &file_link_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +951,7 @@ func (x *Welcome) String() string {
 func (*Welcome) ProtoMessage() {}
 
 func (x *Welcome) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[10]
+	mi := &file_link_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +964,7 @@ func (x *Welcome) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Welcome.ProtoReflect.Descriptor instead.
 func (*Welcome) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{10}
+	return file_link_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Welcome) GetCluster() uint32 {
@@ -972,7 +1026,7 @@ type Assignment struct {
 
 func (x *Assignment) Reset() {
 	*x = Assignment{}
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1038,7 @@ func (x *Assignment) String() string {
 func (*Assignment) ProtoMessage() {}
 
 func (x *Assignment) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[11]
+	mi := &file_link_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1051,7 @@ func (x *Assignment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Assignment.ProtoReflect.Descriptor instead.
 func (*Assignment) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{11}
+	return file_link_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Assignment) GetEpoch() uint64 {
@@ -1142,7 +1196,7 @@ type Account struct {
 
 func (x *Account) Reset() {
 	*x = Account{}
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1154,7 +1208,7 @@ func (x *Account) String() string {
 func (*Account) ProtoMessage() {}
 
 func (x *Account) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[12]
+	mi := &file_link_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1167,7 +1221,7 @@ func (x *Account) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Account.ProtoReflect.Descriptor instead.
 func (*Account) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{12}
+	return file_link_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Account) GetKnown() bool {
@@ -1216,7 +1270,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1228,7 +1282,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[13]
+	mi := &file_link_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1241,7 +1295,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{13}
+	return file_link_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Group) GetGid() uint32 {
@@ -1270,7 +1324,7 @@ type Lease struct {
 
 func (x *Lease) Reset() {
 	*x = Lease{}
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1282,7 +1336,7 @@ func (x *Lease) String() string {
 func (*Lease) ProtoMessage() {}
 
 func (x *Lease) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[14]
+	mi := &file_link_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1295,7 +1349,7 @@ func (x *Lease) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lease.ProtoReflect.Descriptor instead.
 func (*Lease) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{14}
+	return file_link_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Lease) GetFrom() int64 {
@@ -1334,7 +1388,7 @@ type Order struct {
 
 func (x *Order) Reset() {
 	*x = Order{}
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1400,7 @@ func (x *Order) String() string {
 func (*Order) ProtoMessage() {}
 
 func (x *Order) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[15]
+	mi := &file_link_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1413,7 @@ func (x *Order) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Order.ProtoReflect.Descriptor instead.
 func (*Order) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{15}
+	return file_link_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Order) GetId() *AttemptID {
@@ -1428,7 +1482,7 @@ type Peer struct {
 
 func (x *Peer) Reset() {
 	*x = Peer{}
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1440,7 +1494,7 @@ func (x *Peer) String() string {
 func (*Peer) ProtoMessage() {}
 
 func (x *Peer) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[16]
+	mi := &file_link_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1453,7 +1507,7 @@ func (x *Peer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Peer.ProtoReflect.Descriptor instead.
 func (*Peer) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{16}
+	return file_link_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Peer) GetAddress() string {
@@ -1479,6 +1533,7 @@ type Call struct {
 	//	*Call_Log
 	//	*Call_Attach
 	//	*Call_Exec
+	//	*Call_Use
 	Kind isCall_Kind `protobuf_oneof:"kind"`
 	// The node sends data only while it has credit, and each frame takes its Cost. 0 means that the RM sets no limit.
 	Credit        int64 `protobuf:"varint,5,opt,name=credit,proto3" json:"credit,omitempty"`
@@ -1488,7 +1543,7 @@ type Call struct {
 
 func (x *Call) Reset() {
 	*x = Call{}
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1500,7 +1555,7 @@ func (x *Call) String() string {
 func (*Call) ProtoMessage() {}
 
 func (x *Call) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[17]
+	mi := &file_link_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1513,7 +1568,7 @@ func (x *Call) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Call.ProtoReflect.Descriptor instead.
 func (*Call) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{17}
+	return file_link_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Call) GetId() string {
@@ -1557,6 +1612,15 @@ func (x *Call) GetExec() *ExecRequest {
 	return nil
 }
 
+func (x *Call) GetUse() *UseCall {
+	if x != nil {
+		if x, ok := x.Kind.(*Call_Use); ok {
+			return x.Use
+		}
+	}
+	return nil
+}
+
 func (x *Call) GetCredit() int64 {
 	if x != nil {
 		return x.Credit
@@ -1580,11 +1644,17 @@ type Call_Exec struct {
 	Exec *ExecRequest `protobuf:"bytes,4,opt,name=exec,proto3,oneof"`
 }
 
+type Call_Use struct {
+	Use *UseCall `protobuf:"bytes,20,opt,name=use,proto3,oneof"`
+}
+
 func (*Call_Log) isCall_Kind() {}
 
 func (*Call_Attach) isCall_Kind() {}
 
 func (*Call_Exec) isCall_Kind() {}
+
+func (*Call_Use) isCall_Kind() {}
 
 type FetchRequest struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
@@ -1601,7 +1671,7 @@ type FetchRequest struct {
 
 func (x *FetchRequest) Reset() {
 	*x = FetchRequest{}
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1613,7 +1683,7 @@ func (x *FetchRequest) String() string {
 func (*FetchRequest) ProtoMessage() {}
 
 func (x *FetchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[18]
+	mi := &file_link_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1626,7 +1696,7 @@ func (x *FetchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FetchRequest.ProtoReflect.Descriptor instead.
 func (*FetchRequest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{18}
+	return file_link_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *FetchRequest) GetAttempt() *AttemptID {
@@ -1670,7 +1740,7 @@ type OutputPart struct {
 
 func (x *OutputPart) Reset() {
 	*x = OutputPart{}
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1682,7 +1752,7 @@ func (x *OutputPart) String() string {
 func (*OutputPart) ProtoMessage() {}
 
 func (x *OutputPart) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[19]
+	mi := &file_link_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1695,7 +1765,7 @@ func (x *OutputPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OutputPart.ProtoReflect.Descriptor instead.
 func (*OutputPart) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{19}
+	return file_link_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *OutputPart) GetAttempt() *AttemptID {
@@ -1721,6 +1791,7 @@ func (x *OutputPart) GetFailed() bool {
 
 // LogsPart is part of a bundle. The first names the attempts. Each run of bytes that the log cap kept is an entry
 // named SERIAL/stdout/OFFSET or SERIAL/stderr/OFFSET, in decimal. A long run may be cut into several.
+// SERIAL/order, if there is one, says how the streams interleave (internal/tasklog).
 type LogsPart struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Attempts      []*AttemptID           `protobuf:"bytes,1,rep,name=attempts,proto3" json:"attempts,omitempty"`
@@ -1731,7 +1802,7 @@ type LogsPart struct {
 
 func (x *LogsPart) Reset() {
 	*x = LogsPart{}
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1743,7 +1814,7 @@ func (x *LogsPart) String() string {
 func (*LogsPart) ProtoMessage() {}
 
 func (x *LogsPart) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[20]
+	mi := &file_link_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1756,7 +1827,7 @@ func (x *LogsPart) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LogsPart.ProtoReflect.Descriptor instead.
 func (*LogsPart) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{20}
+	return file_link_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *LogsPart) GetAttempts() []*AttemptID {
@@ -1784,7 +1855,7 @@ type ImageDigest struct {
 
 func (x *ImageDigest) Reset() {
 	*x = ImageDigest{}
-	mi := &file_link_proto_msgTypes[21]
+	mi := &file_link_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1796,7 +1867,7 @@ func (x *ImageDigest) String() string {
 func (*ImageDigest) ProtoMessage() {}
 
 func (x *ImageDigest) ProtoReflect() protoreflect.Message {
-	mi := &file_link_proto_msgTypes[21]
+	mi := &file_link_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1809,7 +1880,7 @@ func (x *ImageDigest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ImageDigest.ProtoReflect.Descriptor instead.
 func (*ImageDigest) Descriptor() ([]byte, []int) {
-	return file_link_proto_rawDescGZIP(), []int{21}
+	return file_link_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ImageDigest) GetAttempt() *AttemptID {
@@ -1832,7 +1903,7 @@ const file_link_proto_rawDesc = "" +
 	"\n" +
 	"\n" +
 	"link.proto\x12\arung.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1bgoogle/protobuf/empty.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\rcluster.proto\x1a\n" +
-	"spec.proto\x1a\fstatus.proto\x1a\fstream.proto\"\xe5\x01\n" +
+	"spec.proto\x1a\fstatus.proto\x1a\fstream.proto\x1a\tuse.proto\"\xe5\x01\n" +
 	"\x06Report\x12$\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.rung.v1.HelloR\x05hello\x12$\n" +
 	"\x05offer\x18\x02 \x01(\v2\x0e.rung.v1.OfferR\x05offer\x12'\n" +
@@ -1891,7 +1962,7 @@ const file_link_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x129\n" +
 	"\n" +
 	"started_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12'\n" +
-	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\x93\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\xc2\x04\n" +
 	"\x06Orders\x12*\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.rung.v1.WelcomeR\awelcome\x126\n" +
 	"\facknowledged\x18\x02 \x03(\v2\x12.rung.v1.AttemptIDR\facknowledged\x125\n" +
@@ -1907,7 +1978,12 @@ const file_link_proto_rawDesc = "" +
 	" \x01(\x03R\trenewFrom\x129\n" +
 	"\x0fremove_job_dirs\x18\v \x03(\v2\x11.rung.v1.JobDirIDR\rremoveJobDirs\x123\n" +
 	"\vtime_limits\x18\f \x03(\v2\x12.rung.v1.TimeLimitR\n" +
-	"timeLimits\"b\n" +
+	"timeLimits\x12-\n" +
+	"\bstanding\x18\x14 \x01(\v2\x11.rung.v1.StandingR\bstanding\">\n" +
+	"\bStanding\x122\n" +
+	"\n" +
+	"conditions\x18\x01 \x03(\v2\x12.rung.v1.ConditionR\n" +
+	"conditions\"b\n" +
 	"\tTimeLimit\x12\"\n" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x121\n" +
 	"\x06length\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x06length\"r\n" +
@@ -1965,12 +2041,13 @@ const file_link_proto_rawDesc = "" +
 	"\ffailed_files\x18F \x01(\bR\vfailedFiles\"6\n" +
 	"\x04Peer\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x14\n" +
-	"\x05ports\x18\x02 \x03(\rR\x05ports\"\xba\x01\n" +
+	"\x05ports\x18\x02 \x03(\rR\x05ports\"\xe0\x01\n" +
 	"\x04Call\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12'\n" +
 	"\x03log\x18\x02 \x01(\v2\x13.rung.v1.LogRequestH\x00R\x03log\x12-\n" +
 	"\x06attach\x18\x03 \x01(\v2\x13.rung.v1.LogRequestH\x00R\x06attach\x12*\n" +
-	"\x04exec\x18\x04 \x01(\v2\x14.rung.v1.ExecRequestH\x00R\x04exec\x12\x16\n" +
+	"\x04exec\x18\x04 \x01(\v2\x14.rung.v1.ExecRequestH\x00R\x04exec\x12$\n" +
+	"\x03use\x18\x14 \x01(\v2\x10.rung.v1.UseCallH\x00R\x03use\x12\x16\n" +
 	"\x06credit\x18\x05 \x01(\x03R\x06creditB\x06\n" +
 	"\x04kind\"\x8b\x01\n" +
 	"\fFetchRequest\x12,\n" +
@@ -2009,7 +2086,7 @@ func file_link_proto_rawDescGZIP() []byte {
 	return file_link_proto_rawDescData
 }
 
-var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_link_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_link_proto_goTypes = []any{
 	(*Report)(nil),                // 0: rung.v1.Report
 	(*Hello)(nil),                 // 1: rung.v1.Hello
@@ -2020,111 +2097,117 @@ var file_link_proto_goTypes = []any{
 	(*Held)(nil),                  // 6: rung.v1.Held
 	(*Ended)(nil),                 // 7: rung.v1.Ended
 	(*Orders)(nil),                // 8: rung.v1.Orders
-	(*TimeLimit)(nil),             // 9: rung.v1.TimeLimit
-	(*Welcome)(nil),               // 10: rung.v1.Welcome
-	(*Assignment)(nil),            // 11: rung.v1.Assignment
-	(*Account)(nil),               // 12: rung.v1.Account
-	(*Group)(nil),                 // 13: rung.v1.Group
-	(*Lease)(nil),                 // 14: rung.v1.Lease
-	(*Order)(nil),                 // 15: rung.v1.Order
-	(*Peer)(nil),                  // 16: rung.v1.Peer
-	(*Call)(nil),                  // 17: rung.v1.Call
-	(*FetchRequest)(nil),          // 18: rung.v1.FetchRequest
-	(*OutputPart)(nil),            // 19: rung.v1.OutputPart
-	(*LogsPart)(nil),              // 20: rung.v1.LogsPart
-	(*ImageDigest)(nil),           // 21: rung.v1.ImageDigest
-	nil,                           // 22: rung.v1.Offer.LabelsEntry
-	nil,                           // 23: rung.v1.Assignment.SecretEnvEntry
-	(*AttemptID)(nil),             // 24: rung.v1.AttemptID
-	(*Room)(nil),                  // 25: rung.v1.Room
-	(*Check)(nil),                 // 26: rung.v1.Check
-	(*Disk)(nil),                  // 27: rung.v1.Disk
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
-	(*Result)(nil),                // 29: rung.v1.Result
-	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
-	(StageKind)(0),                // 31: rung.v1.StageKind
-	(*StageSpec)(nil),             // 32: rung.v1.StageSpec
-	(*File)(nil),                  // 33: rung.v1.File
-	(State)(0),                    // 34: rung.v1.State
-	(*RegistryLogin)(nil),         // 35: rung.v1.RegistryLogin
-	(*LogRequest)(nil),            // 36: rung.v1.LogRequest
-	(*ExecRequest)(nil),           // 37: rung.v1.ExecRequest
-	(*Frame)(nil),                 // 38: rung.v1.Frame
-	(*Chunk)(nil),                 // 39: rung.v1.Chunk
-	(*emptypb.Empty)(nil),         // 40: google.protobuf.Empty
+	(*Standing)(nil),              // 9: rung.v1.Standing
+	(*TimeLimit)(nil),             // 10: rung.v1.TimeLimit
+	(*Welcome)(nil),               // 11: rung.v1.Welcome
+	(*Assignment)(nil),            // 12: rung.v1.Assignment
+	(*Account)(nil),               // 13: rung.v1.Account
+	(*Group)(nil),                 // 14: rung.v1.Group
+	(*Lease)(nil),                 // 15: rung.v1.Lease
+	(*Order)(nil),                 // 16: rung.v1.Order
+	(*Peer)(nil),                  // 17: rung.v1.Peer
+	(*Call)(nil),                  // 18: rung.v1.Call
+	(*FetchRequest)(nil),          // 19: rung.v1.FetchRequest
+	(*OutputPart)(nil),            // 20: rung.v1.OutputPart
+	(*LogsPart)(nil),              // 21: rung.v1.LogsPart
+	(*ImageDigest)(nil),           // 22: rung.v1.ImageDigest
+	nil,                           // 23: rung.v1.Offer.LabelsEntry
+	nil,                           // 24: rung.v1.Assignment.SecretEnvEntry
+	(*AttemptID)(nil),             // 25: rung.v1.AttemptID
+	(*Room)(nil),                  // 26: rung.v1.Room
+	(*Check)(nil),                 // 27: rung.v1.Check
+	(*Disk)(nil),                  // 28: rung.v1.Disk
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*Result)(nil),                // 30: rung.v1.Result
+	(*Condition)(nil),             // 31: rung.v1.Condition
+	(*durationpb.Duration)(nil),   // 32: google.protobuf.Duration
+	(StageKind)(0),                // 33: rung.v1.StageKind
+	(*StageSpec)(nil),             // 34: rung.v1.StageSpec
+	(*File)(nil),                  // 35: rung.v1.File
+	(State)(0),                    // 36: rung.v1.State
+	(*RegistryLogin)(nil),         // 37: rung.v1.RegistryLogin
+	(*LogRequest)(nil),            // 38: rung.v1.LogRequest
+	(*ExecRequest)(nil),           // 39: rung.v1.ExecRequest
+	(*UseCall)(nil),               // 40: rung.v1.UseCall
+	(*Frame)(nil),                 // 41: rung.v1.Frame
+	(*Chunk)(nil),                 // 42: rung.v1.Chunk
+	(*emptypb.Empty)(nil),         // 43: google.protobuf.Empty
 }
 var file_link_proto_depIdxs = []int32{
 	1,  // 0: rung.v1.Report.hello:type_name -> rung.v1.Hello
 	2,  // 1: rung.v1.Report.offer:type_name -> rung.v1.Offer
 	6,  // 2: rung.v1.Report.started:type_name -> rung.v1.Held
-	24, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
+	25, // 3: rung.v1.Report.stuck:type_name -> rung.v1.AttemptID
 	7,  // 4: rung.v1.Report.ended:type_name -> rung.v1.Ended
 	2,  // 5: rung.v1.Hello.offer:type_name -> rung.v1.Offer
 	6,  // 6: rung.v1.Hello.held:type_name -> rung.v1.Held
-	25, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
-	25, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
-	22, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
-	26, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
+	26, // 7: rung.v1.Offer.room:type_name -> rung.v1.Room
+	26, // 8: rung.v1.Offer.reserve:type_name -> rung.v1.Room
+	23, // 9: rung.v1.Offer.labels:type_name -> rung.v1.Offer.LabelsEntry
+	27, // 10: rung.v1.Offer.checks:type_name -> rung.v1.Check
 	4,  // 11: rung.v1.Offer.job_dirs:type_name -> rung.v1.KeptDir
-	27, // 12: rung.v1.Offer.disks:type_name -> rung.v1.Disk
+	28, // 12: rung.v1.Offer.disks:type_name -> rung.v1.Disk
 	3,  // 13: rung.v1.KeptDir.id:type_name -> rung.v1.JobDirID
 	5,  // 14: rung.v1.KeptDir.overflow:type_name -> rung.v1.Overflow
-	24, // 15: rung.v1.Held.id:type_name -> rung.v1.AttemptID
-	28, // 16: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
-	24, // 17: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
-	28, // 18: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
-	29, // 19: rung.v1.Ended.result:type_name -> rung.v1.Result
-	10, // 20: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
-	24, // 21: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
-	11, // 22: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
-	24, // 23: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
-	24, // 24: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
-	24, // 25: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
-	17, // 26: rung.v1.Orders.calls:type_name -> rung.v1.Call
-	24, // 27: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
+	25, // 15: rung.v1.Held.id:type_name -> rung.v1.AttemptID
+	29, // 16: rung.v1.Held.started_at:type_name -> google.protobuf.Timestamp
+	25, // 17: rung.v1.Ended.id:type_name -> rung.v1.AttemptID
+	29, // 18: rung.v1.Ended.started_at:type_name -> google.protobuf.Timestamp
+	30, // 19: rung.v1.Ended.result:type_name -> rung.v1.Result
+	11, // 20: rung.v1.Orders.welcome:type_name -> rung.v1.Welcome
+	25, // 21: rung.v1.Orders.acknowledged:type_name -> rung.v1.AttemptID
+	12, // 22: rung.v1.Orders.assignments:type_name -> rung.v1.Assignment
+	25, // 23: rung.v1.Orders.recall:type_name -> rung.v1.AttemptID
+	25, // 24: rung.v1.Orders.stop:type_name -> rung.v1.AttemptID
+	25, // 25: rung.v1.Orders.kill:type_name -> rung.v1.AttemptID
+	18, // 26: rung.v1.Orders.calls:type_name -> rung.v1.Call
+	25, // 27: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
 	3,  // 28: rung.v1.Orders.remove_job_dirs:type_name -> rung.v1.JobDirID
-	9,  // 29: rung.v1.Orders.time_limits:type_name -> rung.v1.TimeLimit
-	24, // 30: rung.v1.TimeLimit.id:type_name -> rung.v1.AttemptID
-	30, // 31: rung.v1.TimeLimit.length:type_name -> google.protobuf.Duration
-	30, // 32: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
-	31, // 33: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
-	32, // 34: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
-	33, // 35: rung.v1.Assignment.files:type_name -> rung.v1.File
-	34, // 36: rung.v1.Assignment.outcome:type_name -> rung.v1.State
-	16, // 37: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
-	15, // 38: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
-	35, // 39: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
-	14, // 40: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
-	3,  // 41: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
-	23, // 42: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
-	12, // 43: rung.v1.Assignment.account:type_name -> rung.v1.Account
-	13, // 44: rung.v1.Account.groups:type_name -> rung.v1.Group
-	30, // 45: rung.v1.Lease.length:type_name -> google.protobuf.Duration
-	24, // 46: rung.v1.Order.id:type_name -> rung.v1.AttemptID
-	36, // 47: rung.v1.Call.log:type_name -> rung.v1.LogRequest
-	36, // 48: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
-	37, // 49: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
-	24, // 50: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
-	24, // 51: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
-	24, // 52: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
-	24, // 53: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
-	0,  // 54: rung.v1.Nodes.Link:input_type -> rung.v1.Report
-	18, // 55: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
-	19, // 56: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
-	20, // 57: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
-	21, // 58: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
-	38, // 59: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
-	8,  // 60: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
-	39, // 61: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
-	40, // 62: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
-	40, // 63: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
-	21, // 64: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
-	38, // 65: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
-	60, // [60:66] is the sub-list for method output_type
-	54, // [54:60] is the sub-list for method input_type
-	54, // [54:54] is the sub-list for extension type_name
-	54, // [54:54] is the sub-list for extension extendee
-	0,  // [0:54] is the sub-list for field type_name
+	10, // 29: rung.v1.Orders.time_limits:type_name -> rung.v1.TimeLimit
+	9,  // 30: rung.v1.Orders.standing:type_name -> rung.v1.Standing
+	31, // 31: rung.v1.Standing.conditions:type_name -> rung.v1.Condition
+	25, // 32: rung.v1.TimeLimit.id:type_name -> rung.v1.AttemptID
+	32, // 33: rung.v1.TimeLimit.length:type_name -> google.protobuf.Duration
+	32, // 34: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration
+	33, // 35: rung.v1.Assignment.kind:type_name -> rung.v1.StageKind
+	34, // 36: rung.v1.Assignment.stage:type_name -> rung.v1.StageSpec
+	35, // 37: rung.v1.Assignment.files:type_name -> rung.v1.File
+	36, // 38: rung.v1.Assignment.outcome:type_name -> rung.v1.State
+	17, // 39: rung.v1.Assignment.peers:type_name -> rung.v1.Peer
+	16, // 40: rung.v1.Assignment.attempts:type_name -> rung.v1.Order
+	37, // 41: rung.v1.Assignment.registry_logins:type_name -> rung.v1.RegistryLogin
+	15, // 42: rung.v1.Assignment.lease:type_name -> rung.v1.Lease
+	3,  // 43: rung.v1.Assignment.job_dir:type_name -> rung.v1.JobDirID
+	24, // 44: rung.v1.Assignment.secret_env:type_name -> rung.v1.Assignment.SecretEnvEntry
+	13, // 45: rung.v1.Assignment.account:type_name -> rung.v1.Account
+	14, // 46: rung.v1.Account.groups:type_name -> rung.v1.Group
+	32, // 47: rung.v1.Lease.length:type_name -> google.protobuf.Duration
+	25, // 48: rung.v1.Order.id:type_name -> rung.v1.AttemptID
+	38, // 49: rung.v1.Call.log:type_name -> rung.v1.LogRequest
+	38, // 50: rung.v1.Call.attach:type_name -> rung.v1.LogRequest
+	39, // 51: rung.v1.Call.exec:type_name -> rung.v1.ExecRequest
+	40, // 52: rung.v1.Call.use:type_name -> rung.v1.UseCall
+	25, // 53: rung.v1.FetchRequest.attempt:type_name -> rung.v1.AttemptID
+	25, // 54: rung.v1.OutputPart.attempt:type_name -> rung.v1.AttemptID
+	25, // 55: rung.v1.LogsPart.attempts:type_name -> rung.v1.AttemptID
+	25, // 56: rung.v1.ImageDigest.attempt:type_name -> rung.v1.AttemptID
+	0,  // 57: rung.v1.Nodes.Link:input_type -> rung.v1.Report
+	19, // 58: rung.v1.Nodes.Fetch:input_type -> rung.v1.FetchRequest
+	20, // 59: rung.v1.Nodes.StoreOutput:input_type -> rung.v1.OutputPart
+	21, // 60: rung.v1.Nodes.StoreLogs:input_type -> rung.v1.LogsPart
+	22, // 61: rung.v1.Nodes.AgreeOnImage:input_type -> rung.v1.ImageDigest
+	41, // 62: rung.v1.Nodes.Answer:input_type -> rung.v1.Frame
+	8,  // 63: rung.v1.Nodes.Link:output_type -> rung.v1.Orders
+	42, // 64: rung.v1.Nodes.Fetch:output_type -> rung.v1.Chunk
+	43, // 65: rung.v1.Nodes.StoreOutput:output_type -> google.protobuf.Empty
+	43, // 66: rung.v1.Nodes.StoreLogs:output_type -> google.protobuf.Empty
+	22, // 67: rung.v1.Nodes.AgreeOnImage:output_type -> rung.v1.ImageDigest
+	41, // 68: rung.v1.Nodes.Answer:output_type -> rung.v1.Frame
+	63, // [63:69] is the sub-list for method output_type
+	57, // [57:63] is the sub-list for method input_type
+	57, // [57:57] is the sub-list for extension type_name
+	57, // [57:57] is the sub-list for extension extendee
+	0,  // [0:57] is the sub-list for field type_name
 }
 
 func init() { file_link_proto_init() }
@@ -2136,10 +2219,12 @@ func file_link_proto_init() {
 	file_spec_proto_init()
 	file_status_proto_init()
 	file_stream_proto_init()
-	file_link_proto_msgTypes[17].OneofWrappers = []any{
+	file_use_proto_init()
+	file_link_proto_msgTypes[18].OneofWrappers = []any{
 		(*Call_Log)(nil),
 		(*Call_Attach)(nil),
 		(*Call_Exec)(nil),
+		(*Call_Use)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2147,7 +2232,7 @@ func file_link_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_link_proto_rawDesc), len(file_link_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

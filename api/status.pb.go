@@ -995,8 +995,10 @@ type Failure struct {
 	ExitCode int32                  `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
 	Count    uint32                 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
 	// The first of them, and its reason.
-	Index         uint32 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
-	Reason        string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	Index  uint32 `protobuf:"varint,4,opt,name=index,proto3" json:"index,omitempty"`
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// It stands for all the tasks that fit no earlier group, however they failed. The other fields are of the first.
+	Mixed         bool `protobuf:"varint,6,opt,name=mixed,proto3" json:"mixed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1064,6 +1066,13 @@ func (x *Failure) GetReason() string {
 		return x.Reason
 	}
 	return ""
+}
+
+func (x *Failure) GetMixed() bool {
+	if x != nil {
+		return x.Mixed
+	}
+	return false
 }
 
 // Task is one member of a stage's array.
@@ -1685,13 +1694,14 @@ const file_status_proto_rawDesc = "" +
 	"\n" +
 	"tasks_lost\x18\x0e \x01(\bR\ttasksLost\x128\n" +
 	"\n" +
-	"time_limit\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\"\x90\x01\n" +
+	"time_limit\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\ttimeLimit\"\xa6\x01\n" +
 	"\aFailure\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x14\n" +
 	"\x05count\x18\x03 \x01(\rR\x05count\x12\x14\n" +
 	"\x05index\x18\x04 \x01(\rR\x05index\x12\x16\n" +
-	"\x06reason\x18\x05 \x01(\tR\x06reason\"\xe0\x01\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05mixed\x18\x06 \x01(\bR\x05mixed\"\xe0\x01\n" +
 	"\x04Task\x12\x14\n" +
 	"\x05stage\x18\x01 \x01(\tR\x05stage\x12\x14\n" +
 	"\x05index\x18\x02 \x01(\rR\x05index\x12$\n" +

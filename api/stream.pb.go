@@ -85,7 +85,9 @@ type LogRequest struct {
 	// If not 0, begins no earlier than this many bytes before each stream's present end.
 	TailBytes int64 `protobuf:"varint,5,opt,name=tail_bytes,json=tailBytes,proto3" json:"tail_bytes,omitempty"`
 	// The caller can read an Extent.
-	Direct        bool `protobuf:"varint,6,opt,name=direct,proto3" json:"direct,omitempty"`
+	Direct bool `protobuf:"varint,6,opt,name=direct,proto3" json:"direct,omitempty"`
+	// The data of both streams comes in the order in which the task wrote it, and never as an Extent.
+	Interleaved   bool `protobuf:"varint,7,opt,name=interleaved,proto3" json:"interleaved,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -158,6 +160,13 @@ func (x *LogRequest) GetTailBytes() int64 {
 func (x *LogRequest) GetDirect() bool {
 	if x != nil {
 		return x.Direct
+	}
+	return false
+}
+
+func (x *LogRequest) GetInterleaved() bool {
+	if x != nil {
+		return x.Interleaved
 	}
 	return false
 }
@@ -562,6 +571,7 @@ type Frame struct {
 	//	*Frame_Resize
 	//	*Frame_End
 	//	*Frame_Credit
+	//	*Frame_Use
 	Kind isFrame_Kind `protobuf_oneof:"kind"`
 	// From a node to the RM, with data: about how many more bytes it has ready to send.
 	Backlog       int64 `protobuf:"varint,9,opt,name=backlog,proto3" json:"backlog,omitempty"`
@@ -678,6 +688,15 @@ func (x *Frame) GetCredit() int64 {
 	return 0
 }
 
+func (x *Frame) GetUse() *NodeUse {
+	if x != nil {
+		if x, ok := x.Kind.(*Frame_Use); ok {
+			return x.Use
+		}
+	}
+	return nil
+}
+
 func (x *Frame) GetBacklog() int64 {
 	if x != nil {
 		return x.Backlog
@@ -727,6 +746,11 @@ type Frame_Credit struct {
 	Credit int64 `protobuf:"varint,8,opt,name=credit,proto3,oneof"`
 }
 
+type Frame_Use struct {
+	// From a node, in answer to a UseCall.
+	Use *NodeUse `protobuf:"bytes,20,opt,name=use,proto3,oneof"`
+}
+
 func (*Frame_Attach) isFrame_Kind() {}
 
 func (*Frame_Exec) isFrame_Kind() {}
@@ -742,6 +766,8 @@ func (*Frame_Resize) isFrame_Kind() {}
 func (*Frame_End) isFrame_Kind() {}
 
 func (*Frame_Credit) isFrame_Kind() {}
+
+func (*Frame_Use) isFrame_Kind() {}
 
 // End closes a relayed stream.
 type End struct {
@@ -865,7 +891,7 @@ var File_stream_proto protoreflect.FileDescriptor
 
 const file_stream_proto_rawDesc = "" +
 	"\n" +
-	"\fstream.proto\x12\arung.v1\x1a\fstatus.proto\"\xd3\x01\n" +
+	"\fstream.proto\x12\arung.v1\x1a\fstatus.proto\x1a\tuse.proto\"\xf5\x01\n" +
 	"\n" +
 	"LogRequest\x12,\n" +
 	"\aattempt\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\aattempt\x12#\n" +
@@ -874,7 +900,8 @@ const file_stream_proto_rawDesc = "" +
 	"\x06follow\x18\x04 \x01(\bR\x06follow\x12\x1d\n" +
 	"\n" +
 	"tail_bytes\x18\x05 \x01(\x03R\ttailBytes\x12\x16\n" +
-	"\x06direct\x18\x06 \x01(\bR\x06direct\"\xb9\x01\n" +
+	"\x06direct\x18\x06 \x01(\bR\x06direct\x12 \n" +
+	"\vinterleaved\x18\a \x01(\bR\vinterleaved\"\xb9\x01\n" +
 	"\vExecRequest\x12,\n" +
 	"\aattempt\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\aattempt\x12\x18\n" +
 	"\acommand\x18\x02 \x03(\tR\acommand\x12+\n" +
@@ -900,7 +927,7 @@ const file_stream_proto_rawDesc = "" +
 	"\x06prefix\x18\x03 \x01(\tR\x06prefix\"K\n" +
 	"\bPosition\x12'\n" +
 	"\x06stream\x18\x01 \x01(\x0e2\x0f.rung.v1.StreamR\x06stream\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\xe2\x02\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\"\x88\x03\n" +
 	"\x05Frame\x12-\n" +
 	"\x06attach\x18\x01 \x01(\v2\x13.rung.v1.LogRequestH\x00R\x06attach\x12*\n" +
 	"\x04exec\x18\x02 \x01(\v2\x14.rung.v1.ExecRequestH\x00R\x04exec\x12#\n" +
@@ -909,7 +936,8 @@ const file_stream_proto_rawDesc = "" +
 	"\x05close\x18\x05 \x01(\v2\x11.rung.v1.PositionH\x00R\x05close\x12)\n" +
 	"\x06resize\x18\x06 \x01(\v2\x0f.rung.v1.WindowH\x00R\x06resize\x12 \n" +
 	"\x03end\x18\a \x01(\v2\f.rung.v1.EndH\x00R\x03end\x12\x18\n" +
-	"\x06credit\x18\b \x01(\x03H\x00R\x06credit\x12\x18\n" +
+	"\x06credit\x18\b \x01(\x03H\x00R\x06credit\x12$\n" +
+	"\x03use\x18\x14 \x01(\v2\x10.rung.v1.NodeUseH\x00R\x03use\x12\x18\n" +
 	"\abacklog\x18\t \x01(\x03R\abacklogB\x06\n" +
 	"\x04kind\"8\n" +
 	"\x03End\x12\x1b\n" +
@@ -951,6 +979,7 @@ var file_stream_proto_goTypes = []any{
 	(*End)(nil),          // 9: rung.v1.End
 	(*Chunk)(nil),        // 10: rung.v1.Chunk
 	(*AttemptID)(nil),    // 11: rung.v1.AttemptID
+	(*NodeUse)(nil),      // 12: rung.v1.NodeUse
 }
 var file_stream_proto_depIdxs = []int32{
 	11, // 0: rung.v1.LogRequest.attempt:type_name -> rung.v1.AttemptID
@@ -966,13 +995,14 @@ var file_stream_proto_depIdxs = []int32{
 	7,  // 10: rung.v1.Frame.close:type_name -> rung.v1.Position
 	3,  // 11: rung.v1.Frame.resize:type_name -> rung.v1.Window
 	9,  // 12: rung.v1.Frame.end:type_name -> rung.v1.End
-	5,  // 13: rung.v1.Chunk.extent:type_name -> rung.v1.Extent
-	6,  // 14: rung.v1.Chunk.bundle:type_name -> rung.v1.StoredBundle
-	15, // [15:15] is the sub-list for method output_type
-	15, // [15:15] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	12, // 13: rung.v1.Frame.use:type_name -> rung.v1.NodeUse
+	5,  // 14: rung.v1.Chunk.extent:type_name -> rung.v1.Extent
+	6,  // 15: rung.v1.Chunk.bundle:type_name -> rung.v1.StoredBundle
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_stream_proto_init() }
@@ -981,6 +1011,7 @@ func file_stream_proto_init() {
 		return
 	}
 	file_status_proto_init()
+	file_use_proto_init()
 	file_stream_proto_msgTypes[7].OneofWrappers = []any{
 		(*Frame_Attach)(nil),
 		(*Frame_Exec)(nil),
@@ -990,6 +1021,7 @@ func file_stream_proto_init() {
 		(*Frame_Resize)(nil),
 		(*Frame_End)(nil),
 		(*Frame_Credit)(nil),
+		(*Frame_Use)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

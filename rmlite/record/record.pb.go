@@ -13,6 +13,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -736,7 +737,11 @@ type Node struct {
 	// The stored usage has the attempts that run on it up to this time, in Unix seconds.
 	CountedUntil int64 `protobuf:"varint,20,opt,name=counted_until,json=countedUntil,proto3" json:"counted_until,omitempty"`
 	// The drains that have a start or an end, by their start.
-	Maintenance   []*api.Drain `protobuf:"bytes,6,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
+	Maintenance []*api.Drain `protobuf:"bytes,6,rep,name=maintenance,proto3" json:"maintenance,omitempty"`
+	// When it last spoke. Set only if an RM saw its link end, and until it links again.
+	LastHeard *timestamppb.Timestamp `protobuf:"bytes,21,opt,name=last_heard,json=lastHeard,proto3" json:"last_heard,omitempty"`
+	// Its checks that failed or warned when it last reported.
+	Checks        []*api.Check `protobuf:"bytes,22,rep,name=checks,proto3" json:"checks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -816,6 +821,20 @@ func (x *Node) GetCountedUntil() int64 {
 func (x *Node) GetMaintenance() []*api.Drain {
 	if x != nil {
 		return x.Maintenance
+	}
+	return nil
+}
+
+func (x *Node) GetLastHeard() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastHeard
+	}
+	return nil
+}
+
+func (x *Node) GetChecks() []*api.Check {
+	if x != nil {
+		return x.Checks
 	}
 	return nil
 }
@@ -956,7 +975,7 @@ var File_record_proto protoreflect.FileDescriptor
 
 const file_record_proto_rawDesc = "" +
 	"\n" +
-	"\frecord.proto\x12\vrung.record\x1a\x1egoogle/protobuf/duration.proto\x1a\fchange.proto\x1a\rcluster.proto\x1a\n" +
+	"\frecord.proto\x12\vrung.record\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\fchange.proto\x1a\rcluster.proto\x1a\n" +
 	"link.proto\x1a\n" +
 	"spec.proto\x1a\fstatus.proto\"<\n" +
 	"\bIdentity\x12\x18\n" +
@@ -1031,7 +1050,7 @@ const file_record_proto_rawDesc = "" +
 	"\bfailures\x18\x01 \x01(\rR\bfailures\x12\x16\n" +
 	"\x06losses\x18\x02 \x01(\rR\x06losses\x12\x16\n" +
 	"\x06streak\x18\x03 \x01(\rR\x06streak\x12\x1b\n" +
-	"\ttoo_large\x18\x04 \x01(\rR\btooLarge\"\x81\x02\n" +
+	"\ttoo_large\x18\x04 \x01(\rR\btooLarge\"\xe4\x02\n" +
 	"\x04Node\x12$\n" +
 	"\x05hello\x18\x01 \x01(\v2\x0e.rung.v1.HelloR\x05hello\x12$\n" +
 	"\x05offer\x18\x02 \x01(\v2\x0e.rung.v1.OfferR\x05offer\x12$\n" +
@@ -1039,7 +1058,10 @@ const file_record_proto_rawDesc = "" +
 	"\x04lost\x18\x04 \x01(\bR\x04lost\x12\x1c\n" +
 	"\tblacklist\x18\x05 \x01(\fR\tblacklist\x12#\n" +
 	"\rcounted_until\x18\x14 \x01(\x03R\fcountedUntil\x120\n" +
-	"\vmaintenance\x18\x06 \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\"B\n" +
+	"\vmaintenance\x18\x06 \x03(\v2\x0e.rung.v1.DrainR\vmaintenance\x129\n" +
+	"\n" +
+	"last_heard\x18\x15 \x01(\v2\x1a.google.protobuf.TimestampR\tlastHeard\x12&\n" +
+	"\x06checks\x18\x16 \x03(\v2\x0e.rung.v1.CheckR\x06checks\"B\n" +
 	"\x04Blob\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
@@ -1064,30 +1086,32 @@ func file_record_proto_rawDescGZIP() []byte {
 
 var file_record_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
 var file_record_proto_goTypes = []any{
-	(*Identity)(nil),            // 0: rung.record.Identity
-	(*Counters)(nil),            // 1: rung.record.Counters
-	(*PastUse)(nil),             // 2: rung.record.PastUse
-	(*Job)(nil),                 // 3: rung.record.Job
-	(*Stage)(nil),               // 4: rung.record.Stage
-	(*EarlierSize)(nil),         // 5: rung.record.EarlierSize
-	(*Task)(nil),                // 6: rung.record.Task
-	(*Tries)(nil),               // 7: rung.record.Tries
-	(*Node)(nil),                // 8: rung.record.Node
-	(*Blob)(nil),                // 9: rung.record.Blob
-	(*Alert)(nil),               // 10: rung.record.Alert
-	nil,                         // 11: rung.record.PastUse.UsersEntry
-	nil,                         // 12: rung.record.Job.ImageDigestsEntry
-	(*api.Job)(nil),             // 13: rung.v1.Job
-	(api.State)(0),              // 14: rung.v1.State
-	(*api.RegistryLogin)(nil),   // 15: rung.v1.RegistryLogin
-	(*api.Stage)(nil),           // 16: rung.v1.Stage
-	(*api.IndexRange)(nil),      // 17: rung.v1.IndexRange
-	(*api.Room)(nil),            // 18: rung.v1.Room
-	(*api.Task)(nil),            // 19: rung.v1.Task
-	(*durationpb.Duration)(nil), // 20: google.protobuf.Duration
-	(*api.Hello)(nil),           // 21: rung.v1.Hello
-	(*api.Offer)(nil),           // 22: rung.v1.Offer
-	(*api.Drain)(nil),           // 23: rung.v1.Drain
+	(*Identity)(nil),              // 0: rung.record.Identity
+	(*Counters)(nil),              // 1: rung.record.Counters
+	(*PastUse)(nil),               // 2: rung.record.PastUse
+	(*Job)(nil),                   // 3: rung.record.Job
+	(*Stage)(nil),                 // 4: rung.record.Stage
+	(*EarlierSize)(nil),           // 5: rung.record.EarlierSize
+	(*Task)(nil),                  // 6: rung.record.Task
+	(*Tries)(nil),                 // 7: rung.record.Tries
+	(*Node)(nil),                  // 8: rung.record.Node
+	(*Blob)(nil),                  // 9: rung.record.Blob
+	(*Alert)(nil),                 // 10: rung.record.Alert
+	nil,                           // 11: rung.record.PastUse.UsersEntry
+	nil,                           // 12: rung.record.Job.ImageDigestsEntry
+	(*api.Job)(nil),               // 13: rung.v1.Job
+	(api.State)(0),                // 14: rung.v1.State
+	(*api.RegistryLogin)(nil),     // 15: rung.v1.RegistryLogin
+	(*api.Stage)(nil),             // 16: rung.v1.Stage
+	(*api.IndexRange)(nil),        // 17: rung.v1.IndexRange
+	(*api.Room)(nil),              // 18: rung.v1.Room
+	(*api.Task)(nil),              // 19: rung.v1.Task
+	(*durationpb.Duration)(nil),   // 20: google.protobuf.Duration
+	(*api.Hello)(nil),             // 21: rung.v1.Hello
+	(*api.Offer)(nil),             // 22: rung.v1.Offer
+	(*api.Drain)(nil),             // 23: rung.v1.Drain
+	(*timestamppb.Timestamp)(nil), // 24: google.protobuf.Timestamp
+	(*api.Check)(nil),             // 25: rung.v1.Check
 }
 var file_record_proto_depIdxs = []int32{
 	11, // 0: rung.record.PastUse.users:type_name -> rung.record.PastUse.UsersEntry
@@ -1108,11 +1132,13 @@ var file_record_proto_depIdxs = []int32{
 	22, // 15: rung.record.Node.offer:type_name -> rung.v1.Offer
 	23, // 16: rung.record.Node.drain:type_name -> rung.v1.Drain
 	23, // 17: rung.record.Node.maintenance:type_name -> rung.v1.Drain
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	24, // 18: rung.record.Node.last_heard:type_name -> google.protobuf.Timestamp
+	25, // 19: rung.record.Node.checks:type_name -> rung.v1.Check
+	20, // [20:20] is the sub-list for method output_type
+	20, // [20:20] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_record_proto_init() }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/binary"
 	"fmt"
 	"os"
 	"os/exec"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
 
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/testenv"
@@ -33,8 +35,11 @@ func hostAddresses(host int) []string {
 func newPortSite(t *testing.T, agentConfig string) *portSite {
 	testenv.Need(t, "ip")
 	c := harness.New(t)
-	s := &portSite{Cluster: c, ledger: c.NewLedger(), caller: filepath.Join(c.Dir, "caller")}
-	s.onTestHost("env", "CGO_ENABLED=0", "go", "build", "-o", s.caller, "./testdata/caller")
+	s := &portSite{Cluster: c, ledger: c.NewLedger(), caller: filepath.Join(c.Bin, "caller")}
+	if _, err := os.Stat(s.caller); err != nil { // The guest has no compiler, and is given the program.
+		s.caller = filepath.Join(c.Dir, "caller")
+		s.onTestHost("env", "CGO_ENABLED=0", "go", "build", "-o", s.caller, "./testdata/caller")
+	}
 	names := []string{filepath.Base(c.Dir) + "-0", filepath.Base(c.Dir) + "-1"}
 	for _, name := range names {
 		s.onTestHost("ip", "netns", "add", name)
@@ -148,6 +153,21 @@ func (s *portSite) firewall(host int) *nftables.Conn {
 	return &nftables.Conn{NetNS: int(s.hosts[host].Fd())}
 }
 
+// dropInvalid gives a host the usual firewall of its own, which tracks connections and drops what fits none.
+func (s *portSite) dropInvalid(host int) {
+	conn := s.firewall(host)
+	table := conn.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "admins"})
+	chain := conn.AddChain(&nftables.Chain{Table: table, Name: "input", Hooknum: nftables.ChainHookInput, Priority: nftables.ChainPriorityFilter})
+	conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: []expr.Any{
+		&expr.Ct{Key: expr.CtKeySTATE, Register: 1},
+		&expr.Cmp{Register: 1, Data: binary.NativeEndian.AppendUint32(nil, expr.CtStateBitINVALID)},
+		&expr.Verdict{Kind: expr.VerdictDrop},
+	}})
+	if err := conn.Flush(); err != nil {
+		s.T.Fatal(err)
+	}
+}
+
 func (s *portSite) tables(host int) (names []string) {
 	tables, err := s.firewall(host).ListTables()
 	if err != nil {
@@ -172,11 +192,7 @@ func (s *portSite) expectGuarded(when string, gang []listener) {
 func TestOnlyAGangReachesItsPorts(t *testing.T) {
 	t.Parallel()
 	s := newPortSite(t, "")
-	own := s.firewall(0)
-	own.AddTable(&nftables.Table{Family: nftables.TableFamilyINet, Name: "admins"})
-	if err := own.Flush(); err != nil {
-		t.Fatal(err)
-	}
+	s.dropInvalid(0)
 	gang := s.serve(3, "--gang")
 	first, last := gang[0], gang[2]
 	s.expectGuarded("at first", gang)

@@ -7,12 +7,12 @@ cd "$(dirname "$0")/../.."
 read -ra patterns <<<"${PACKAGES:-./isolation/... ./agent/... ./e2e/...}"
 
 # The pattern for a package's tests, or nothing to leave it out. Of e2e, only
-# files with isolation, recovery or disks in their path depend on the kernel.
+# files with isolation, recovery, disks or gang_ports in their path depend on the kernel.
 tests_in() {
 	if [[ ${RUN:-} || ${PACKAGES:-} || $1 != e2e* ]]; then
 		echo "${RUN:-.}"
 	else
-		find "$1" -maxdepth 1 -regex '.*\(isolation\|recovery\|disks\).*_test\.go' \
+		find "$1" -maxdepth 1 -regex '.*\(isolation\|recovery\|disks\|gang_ports\).*_test\.go' \
 			-exec sed -n 's/^func \(Test[[:alnum:]_]*\)(t .*/^\1$/p' {} + | paste -sd'|'
 	fi
 }
@@ -24,6 +24,7 @@ trap 'rm -rf "$tmp"' EXIT
 git ls-files -z --cached --others --exclude-standard | tar -c --null --ignore-failed-read -T - | tar -x -C "$tmp"
 mkdir "$tmp/bin"
 cp bin/rung* "$tmp/bin"
+CGO_ENABLED=0 go build -o "$tmp/bin" ./e2e/testdata/caller
 
 dirs=$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.Dir}}{{end}}' "${patterns[@]}")
 [[ $dirs ]] || { echo "there are no tests in ${patterns[*]}" >&2; exit 1; }

@@ -100,11 +100,12 @@ func (g *Guard) Names() []string {
 
 // Add returns once the member's rules are in force. After an error the caller must still Remove it.
 func (g *Guard) Add(name string, member Member) error {
-	change := g.change(func() { g.members[name] = member })
 	text, err := json.Marshal(member)
 	if err == nil {
 		err = errors.Join(os.MkdirAll(g.dir, 0o700), os.WriteFile(filepath.Join(g.dir, name), text, 0o600))
 	}
+	// The file comes first, so that no crash leaves a rule that the next agent does not know of.
+	change := g.change(func() { g.members[name] = member })
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -53,16 +54,23 @@ func (a *Agent) networkChecks() []health.Check {
 	}}
 }
 
+// admitMaster lets a master connect to the gangs that it may add. YARN's masters add none.
+func (a *Agent) admitMaster(t *attempt, spec *isolation.Spec) {
+	if t.stage().GetMaster() && !slices.Contains(spec.Argv, api.YARNMaster) && !a.opened.OpenGangPorts && a.cannotGuard == nil {
+		spec.Gang = &gangnet.Gang{Stamp: gangnet.StampOf(t.assignment.GetSecret()), Open: true}
+	}
+}
+
 // addGang has the ports of a gang's member guarded.
 func (a *Agent) addGang(t *attempt, spec *isolation.Spec) error {
-	peers := t.assignment.GetPeers()
-	if len(peers) == 0 || a.opened.OpenGangPorts {
+	if !t.stage().HasPrivatePorts() || a.opened.OpenGangPorts {
 		return nil
 	}
 	if a.cannotGuard != nil {
 		return a.cannotGuard
 	}
 	spec.Gang = &gangnet.Gang{Stamp: gangnet.StampOf(t.assignment.GetSecret()), Ports: shortPorts(t.order.GetPorts())}
+	peers := t.assignment.GetPeers()
 	addresses := resolvePeers(t.ctx, peers)
 	for _, peer := range peers {
 		for _, address := range addresses[peer.GetAddress()] {

@@ -33,6 +33,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 		LogCap: t.note.LogCap, Attached: t.assignment.GetAttached(),
 	}
 	spec.As, spec.Rules = t.person, append(spec.Rules, t.loginRules(t.person)...)
+	a.admitMaster(t, &spec)
 	var item map[string]string
 	if t.needsPreparing() {
 		if item, err = a.item(t); err != nil {

@@ -24,10 +24,13 @@ var features = []feature{
 	{"YARN's masters and containers", runsYARNProgram},
 	{"Slurm's commands", runsSlurmTask},
 	{"secret variables", func(job *JobSpec, _ *StageSpec) bool { return len(job.GetSecretEnv())+len(job.GetSealedEnv()) > 0 }},
-	{FeatureGangPorts, func(_ *JobSpec, stage *StageSpec) bool { return stage.GetGang() }},
+	{FeatureGangPorts, func(_ *JobSpec, stage *StageSpec) bool { return stage.HasPrivatePorts() }},
 	{FeatureRetime, func(*JobSpec, *StageSpec) bool { return false }},
 	{"jobs' directories", func(_ *JobSpec, stage *StageSpec) bool { return stage.GetJobDirBytes() > 0 }},
 }
+
+// HasPrivatePorts is true of a gang, unless it is a service, which is there to be called.
+func (s *StageSpec) HasPrivatePorts() bool { return s.GetGang() && !s.GetService() }
 
 // Features lists what an agent of this release can do.
 func Features() []string {

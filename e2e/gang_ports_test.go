@@ -86,7 +86,15 @@ type listener struct {
 // serve starts tasks, of which a host has room for two.
 func (s *portSite) serve(count int, flags string) []listener {
 	job := submitShell(s.Cluster, s.ledger, fmt.Sprintf("--count %d --cpu 0.5 --memory 3GiB --ports 1 --file %s %s", count, s.caller, flags),
-		`exec ./caller serve >>$LEDGER/serving$RUNG_JOB`)
+		serveScript)
+	s.WaitRunning(job, count)
+	return s.listeners(job, count)
+}
+
+const serveScript = `exec ./caller serve >>$LEDGER/serving$RUNG_JOB`
+
+// listeners waits for a job's, and returns them by host.
+func (s *portSite) listeners(job string, count int) []listener {
 	var listeners []listener
 	for _, line := range awaitLines(s.T.(*testing.T), s.ledger, "serving"+job, count) {
 		l := listener{job: job}
@@ -95,7 +103,6 @@ func (s *portSite) serve(count int, flags string) []listener {
 		}
 		listeners = append(listeners, l)
 	}
-	s.WaitRunning(job, count)
 	slices.SortStableFunc(listeners, func(a, b listener) int { return a.host - b.host })
 	return listeners
 }
@@ -235,7 +242,7 @@ func TestAGangIsClosedToAHostWithNoMemberAndAServiceIsOpen(t *testing.T) {
 	t.Parallel()
 	s := newPortSite(t, "")
 	gang := s.serve(1, "--gang --constraint host=h0")
-	service := s.serve(1, "--service --constraint host=h0")
+	service := s.serve(1, "--service --gang --constraint host=h0")
 	s.expect("another job", s.anotherJob(1), "refused", ways(1, gang...)...)
 	s.expect("root on another host", s.root(1), "refused", ways(1, gang...)...)
 	for host := range s.hosts {
@@ -254,6 +261,21 @@ func TestAGangIsClosedToAHostWithNoMemberAndAServiceIsOpen(t *testing.T) {
 		s.expect("its own task", s.inside(service[0]), "answered", socket)
 		s.expect("another job", s.anotherJob(0), "refused", socket)
 	})
+}
+
+func TestAMasterReachesTheGangThatItAddsAndStaysOpenItself(t *testing.T) {
+	t.Parallel()
+	s := newPortSite(t, "")
+	job := submitShell(s.Cluster, s.ledger, "--master --ports 1 --constraint host=h0 --file "+s.caller,
+		`rung add workers --gang --ports 1 --constraint host=h1 --mount $LEDGER:rw -- sh -c '`+serveScript+`' && `+serveScript)
+	both := s.listeners(job, 2)
+	s.WaitRunning(job, 2)
+	master, member := both[0], both[1]
+	master.index = "main/0"
+	toMember := slices.DeleteFunc(ways(0, member), func(way string) bool { return strings.HasPrefix(way, "udp") })
+	s.expect("the master", s.inside(master), "answered", toMember...)
+	s.expect("another job's master", s.anotherJob(0, "--master"), "refused", toMember...)
+	s.expect("another job", s.anotherJob(1), "answered", ways(1, master)...)
 }
 
 func TestOpenGangPortsAddsNoRule(t *testing.T) {

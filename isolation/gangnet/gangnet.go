@@ -37,6 +37,8 @@ func StampOf(secret string) Stamp {
 // Gang is what one member knows of its gang.
 type Gang struct {
 	Stamp Stamp
+	// Open is for a task that may reach its job's gangs, and whose own ports stay open.
+	Open bool
 	// Ports are those allotted to this member.
 	Ports []uint16
 	// Peers holds every member.

@@ -75,7 +75,9 @@ func (b *batch) judgeConnections(members []Member) {
 	b.rule(judge, cameFromHost(), is(readStamp(), rootStamp.bytes()...), then(expr.VerdictAccept))
 	b.toggleDisguise(judge)
 	for _, member := range members {
-		b.rule(judge, isNot(readStamp(), member.Stamp.bytes()...), member.ownsSocket(), goTo(refuse))
+		if !member.Open {
+			b.rule(judge, isNot(readStamp(), member.Stamp.bytes()...), member.ownsSocket(), goTo(refuse))
+		}
 	}
 	b.toggleDisguise(judge)
 

@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/agent/filecache"
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/janitor"
 	"github.com/rung/rung/internal/bootid"
@@ -58,6 +59,9 @@ type Agent struct {
 	log                            *slog.Logger
 	transferPatience               time.Duration
 	settings                       atomic.Pointer[settings]
+
+	// standing is what the RM last said of the node.
+	standing atomic.Pointer[api.Standing]
 
 	identity   *identity
 	rms        *rms

@@ -63,6 +63,8 @@ func (c *call) answer(ctx context.Context, rm api.NodesClient, request *api.Call
 		err = c.attach(kind.Attach)
 	case *api.Call_Exec:
 		end.ExitCode, err = c.exec(kind.Exec)
+	case *api.Call_Use:
+		err = c.tellUse(kind.Use)
 	default:
 		err = fmt.Errorf("the agent on %s does not know this kind of call; upgrade it", c.name)
 	}

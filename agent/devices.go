@@ -58,9 +58,21 @@ type deviceWatch struct {
 	// catalog has every device that is described, whether or not it works.
 	catalog atomic.Pointer[device.Catalog]
 
+	meter device.Meter
+
 	mu     sync.Mutex
 	stamp  string
 	checks map[string]*deviceCheck
+}
+
+// use reads a GPU that an attempt holds. It goes by the catalog, since an adopted attempt has only its devices' paths.
+func (w *deviceWatch) use(ctx context.Context, held *device.Device) (device.Use, bool) {
+	for _, d := range w.catalog.Load().Devices {
+		if slices.Equal(d.Own, held.Own) {
+			return w.meter.Read(ctx, d)
+		}
+	}
+	return device.Use{}, false
 }
 
 // deviceCheck has a goroutine of its own, so that a device which hangs holds up no other.

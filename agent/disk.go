@@ -22,18 +22,23 @@ const (
 	freeingTime = 10 * time.Second
 )
 
-// diskSample is the latest measure of an attempt's files, or of a job's directory. All but bytes belong to watchDisk.
+// diskSample is the latest measure of an attempt's files, or of a job's directory. All but the atomic fields belong to watchDisk.
 type diskSample struct {
-	bytes   atomic.Int64
-	at      time.Time
-	took    time.Duration
-	stopped bool
+	bytes atomic.Int64
+	// sampled says that bytes is known, and watched that someone has looked at it since.
+	sampled, watched atomic.Bool
+	at               time.Time
+	took             time.Duration
+	stopped          bool
 }
 
 func (s *diskSample) used() resource.Bytes { return resource.Bytes(s.bytes.Load()) }
 
 func (s *diskSample) due(now time.Time, headroom resource.Bytes) bool {
 	pause := time.Duration(min(headroom/fastestWrite, resource.Bytes(longestPause/sampleTick))) * sampleTick
+	if s.watched.Load() {
+		pause = 0
+	}
 	return !s.stopped && now.Sub(s.at) >= max(pause, pauseFactor*s.took)
 }
 
@@ -109,6 +114,8 @@ func (a *Agent) sampleDisks(attempts []*attempt, spare resource.Bytes) (grower *
 			continue // It has ended meanwhile, or the health checks will find the disk's fault.
 		}
 		t.disk.bytes.Store(int64(used))
+		t.disk.sampled.Store(true)
+		t.disk.watched.Store(false)
 		t.process.KillAtQuota()
 		if limit > 0 && used > limit {
 			a.stopForDisk(t, fmt.Sprintf("and passed its disk limit of %s; raise `disk:`, or write to a mount", limit))

@@ -8,7 +8,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
@@ -16,7 +15,10 @@ import (
 	"github.com/rung/rung/internal/lane"
 )
 
-const sandboxCheck = "sandbox"
+const (
+	sandboxCheck = "sandbox"
+	linkCheck    = "rm"
+)
 
 // fatalChecks are those whose failure leaves the node unable to run even a cleanup.
 var fatalChecks = []string{sandboxCheck, "disk." + homeCheck + ".write"}
@@ -31,8 +33,8 @@ func (a *Agent) startMonitor() error {
 			Code: sandboxCheck, Probe: a.host.Probe, Every: time.Minute, Deadline: 30 * time.Second,
 			Advice: "Look in the agent's log and in dmesg for why cgroups, namespaces or mounts cannot be made.",
 		}, {
-			Code: "rm", Probe: func(context.Context) error { return a.rms.check() }, WarnOnly: true, Every: 2 * time.Second,
-			Advice: "The agent's log gives the reason. Tasks go on meanwhile, and their results are kept.",
+			Code: linkCheck, Probe: func(context.Context) error { return a.rms.check() }, WarnOnly: true, Every: 2 * time.Second,
+			Advice: "Check that the RM runs, and that this host can reach its address. Tasks go on meanwhile, and their results are kept.",
 		}}, slices.Concat(a.deviceChecks(), a.networkChecks())...),
 		OnChange: func(status health.Status) {
 			fitness := fitnessOf(status)
@@ -40,6 +42,7 @@ func (a *Agent) startMonitor() error {
 		},
 		LargestTasks: a.diskUsers,
 		Lanes:        a.laneReport,
+		Standing:     a.standingReport,
 		Metrics:      a.metrics.registry,
 	})
 	if err != nil {
@@ -56,12 +59,22 @@ func fitnessOf(status health.Status) *api.Offer {
 	offer.NoCleanups = !status.Healthy() && !slices.ContainsFunc(status.Disks, func(d report.Disk) bool { return d.Writable })
 	for _, check := range status.Failing {
 		offer.NoCleanups = offer.NoCleanups || slices.Contains(fatalChecks, check.Code)
-		offer.Checks = append(offer.Checks, &api.Check{
-			Code: check.Code, Failing: true, Since: timestamppb.New(check.Since),
-			Text: clip(check.Message, maxReason), Advice: clip(check.Advice, maxReason),
-		})
+	}
+	for _, check := range status.Checks() {
+		// That the node has no link is out of date whenever the RM can hear it.
+		if check.Code != linkCheck {
+			check.Text, check.Advice = clip(check.Text, maxReason), clip(check.Advice, maxReason)
+			offer.Checks = append(offer.Checks, check)
+		}
 	}
 	return offer
+}
+
+func (a *Agent) standingReport() (all []report.Standing) {
+	for _, condition := range a.standing.Load().GetConditions() {
+		all = append(all, report.Standing{Code: condition.Code, Text: condition.Text, Advice: condition.Advice})
+	}
+	return all
 }
 
 func (a *Agent) laneReport() []report.Lane {

@@ -62,6 +62,7 @@ func (a *Agent) keepLinked(ctx context.Context) {
 				backoff = rmconn.Backoff{}
 			}
 			reason := status.Convert(err).Message()
+			a.rms.failed(rm, reason)
 			if key := rm.address + digits.ReplaceAllString(reason, ""); !said[key] {
 				said[key] = true
 				a.log.Warn("no link to the RM; tasks go on, and the agent keeps trying", "rm", rm.address, "reason", reason)
@@ -109,6 +110,9 @@ func (a *Agent) link(ctx context.Context, rm *rm, welcomed func(), named func(rm
 	for err == nil {
 		missed.Store(0)
 		named(orders.GetRms())
+		if orders.GetWelcome() != nil || orders.GetStanding() != nil {
+			a.standing.Store(orders.GetStanding())
+		}
 		if len(orders.GetAcknowledged()) > 0 {
 			ticker.Reset(every) // Each end has just heard the other.
 		}

@@ -58,7 +58,7 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 		saved = savedNote{Lane: lane.Work, Claim: &allot.Claim{Unknown: true}}
 	}
 	t := n.hold(id, saved.note())
-	t.process, t.item, t.given = process, saved.Item, saved.Given
+	t.process, t.item, t.given, t.claim = process, saved.Item, saved.Given, saved.Claim
 	n.roster.Adopt(roster.Adopted{
 		ID: id, Request: launcher.Request{Lane: t.note.Lane, User: t.note.User, Size: t.note.Size},
 		InReserve: saved.InReserve, Leased: process.Leased(), Launched: process.Launched(), Claim: saved.Claim,

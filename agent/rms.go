@@ -4,6 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
@@ -37,10 +39,12 @@ type rms struct {
 	link    context.Context
 	// relinked is closed and replaced at each welcome.
 	relinked chan struct{}
+	// failures has why each RM was last not reached, by address, since the last welcome.
+	failures map[string]string
 }
 
 func dialRMs(addresses string, tlsConfig *tls.Config, node string) (*rms, error) {
-	r := &rms{node: node, tls: tlsConfig, relinked: make(chan struct{})}
+	r := &rms{node: node, tls: tlsConfig, relinked: make(chan struct{}), failures: map[string]string{}}
 	for address := range strings.SplitSeq(addresses, ",") {
 		if err := r.add(strings.TrimSpace(address)); err != nil {
 			return nil, errors.Join(err, r.close())
@@ -96,6 +100,7 @@ func (r *rms) use(link context.Context, rm *rm) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.current, r.link = rm, link
+	clear(r.failures)
 	close(r.relinked)
 	r.relinked = make(chan struct{})
 }
@@ -104,14 +109,24 @@ const unlinked = "the node has no link to the RM"
 
 var errUnlinked = status.Error(codes.Unavailable, unlinked)
 
-// check fails while there is no link.
+func (r *rms) failed(rm *rm, reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.failures[rm.address] = reason
+}
+
+// check fails while there is no link, and says of each RM why.
 func (r *rms) check() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current == nil || r.link.Err() != nil {
-		return errors.New(unlinked)
+	if r.current != nil && r.link.Err() == nil {
+		return nil
 	}
-	return nil
+	parts := []string{unlinked}
+	for _, address := range slices.Sorted(maps.Keys(r.failures)) {
+		parts = append(parts, "at "+address+": "+clip(r.failures[address], maxReason))
+	}
+	return errors.New(strings.Join(parts, "; "))
 }
 
 // call makes one call, which fails as unavailable if there is no link or the link ends.

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	mostGroups  = 8
+	mostGroups  = 10
 	sampleLines = 5
 	sampleBytes = 4 << 10
 	// samplePatience keeps a node that is away from holding up a summary.
@@ -62,7 +62,11 @@ func describeFailures(ctx context.Context, c *client.Client, job *api.Job) []str
 		lines = append(lines, group.describe(ctx, c, job.Id)...)
 	}
 	if len(groups) > mostGroups {
-		lines = append(lines, fmt.Sprintf("and %s more; `rung status %d --failed` lists the tasks", plural.Count(len(groups)-mostGroups, "group"), job.Id))
+		var tasks uint32
+		for _, group := range groups[mostGroups:] {
+			tasks += group.Count
+		}
+		lines = append(lines, fmt.Sprintf("and %s; `rung status %d --failed` lists them", plural.Count(tasks, "more failed task"), job.Id))
 	}
 	next := fmt.Sprintf("`rung logs %d --failed` shows their logs", job.Id)
 	if job.State.Ended() && job.State != api.State_STATE_SUCCEEDED {
@@ -80,6 +84,10 @@ func (g failureGroup) describe(ctx context.Context, c *client.Client, job uint64
 	}
 	if attempt != nil {
 		who += " on " + safe(attempt.Node)
+	}
+	if g.Mixed {
+		return []string{fmt.Sprintf("  and %s of %s, for %s; `rung status %d --failed` lists them",
+			plural.Count(g.Count, "more task"), safe(g.stage.Name), safe(g.Reason), job)}
 	}
 	if g.Count > 1 {
 		who = fmt.Sprintf("%d tasks, such as %s", g.Count, who)

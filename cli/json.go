@@ -102,7 +102,7 @@ func stageToJSON(stage *api.Stage) stageJSON {
 		stage.Name, stage.State.Word(), stage.Count, roomToJSON(stage.Size), countsToJSON(stage.Tasks),
 		timeToJSON(stage.StartedAt), timeToJSON(stage.EndedAt), usageToJSON(stage.Usage),
 		mapped(stage.Failures, func(f *api.Failure) failureJSON {
-			return failureJSON{f.Count, f.Index, f.Cause.Word(), exitCodeToJSON(f.ExitCode), f.Reason}
+			return failureJSON{f.Count, f.Index, f.Cause.Word(), exitCodeToJSON(f.ExitCode), f.Reason, f.Mixed}
 		}),
 	}
 }
@@ -113,6 +113,7 @@ type failureJSON struct {
 	Cause    string `json:"cause"`
 	ExitCode *int32 `json:"exit_code"`
 	Reason   string `json:"reason"`
+	Mixed    bool   `json:"mixed,omitempty"`
 }
 
 func exitCodeToJSON(code int32) *int32 {

@@ -15,31 +15,33 @@ import (
 )
 
 type nodeJSON struct {
-	Name        string            `json:"name"`
-	State       string            `json:"state"`
-	Rack        string            `json:"rack"`
-	Reason      string            `json:"reason"`
-	Room        roomJSON          `json:"room"`
-	Used        roomJSON          `json:"used"`
-	Attempts    uint32            `json:"attempts"`
-	Labels      map[string]string `json:"labels,omitempty"`
-	Address     string            `json:"address"`
-	Version     string            `json:"version"`
-	Connected   bool              `json:"connected"`
-	JobDirs     []uint64          `json:"job_dirs,omitempty"`
-	Disks       []diskJSON        `json:"disks,omitempty"`
-	Maintenance []*drainJSON      `json:"maintenance,omitempty"`
+	Name           string            `json:"name"`
+	State          string            `json:"state"`
+	Rack           string            `json:"rack"`
+	Reason         string            `json:"reason"`
+	Room           roomJSON          `json:"room"`
+	Used           roomJSON          `json:"used"`
+	Attempts       uint32            `json:"attempts"`
+	Labels         map[string]string `json:"labels,omitempty"`
+	Address        string            `json:"address"`
+	Version        string            `json:"version"`
+	Connected      bool              `json:"connected"`
+	JobDirs        []uint64          `json:"job_dirs,omitempty"`
+	Disks          []diskJSON        `json:"disks,omitempty"`
+	Maintenance    []*drainJSON      `json:"maintenance,omitempty"`
+	Conditions     []conditionJSON   `json:"conditions"`
+	NeedsAttention bool              `json:"needs_attention"`
 }
 
 func nodeToJSON(n *api.Node) nodeJSON {
 	return nodeJSON{
 		n.Name, n.State.Word(), n.Rack, n.Reason, roomToJSON(n.Room), roomToJSON(n.Used), n.Attempts, n.Labels, n.Address, n.Version, n.Connected, n.JobDirs,
-		mapped(n.Disks, diskToJSON), mapped(n.Maintenance, drainToJSON),
+		mapped(n.Disks, diskToJSON), mapped(n.Maintenance, drainToJSON), mapped(n.Conditions, conditionToJSON), n.NeedsAttention,
 	}
 }
 
 func (a *app) nodesCommand() *cobra.Command {
-	var troubled bool
+	var onlyTroubled bool
 	command := &cobra.Command{
 		Use:   "nodes",
 		Short: "List the nodes, with their state and use",
@@ -50,7 +52,7 @@ func (a *app) nodesCommand() *cobra.Command {
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
 			nodes := func(yield func(*api.Node, error) bool) {
 				for node, err := range c.Nodes(ctx) {
-					if (!troubled || node.GetState() != api.NodeState_NODE_STATE_READY || lacksADisk(node)) && !yield(node, err) {
+					if (!onlyTroubled || troubled(node)) && !yield(node, err) {
 						return
 					}
 				}
@@ -69,7 +71,7 @@ func (a *app) nodesCommand() *cobra.Command {
 			return nil
 		}),
 	}
-	command.Flags().BoolVar(&troubled, "troubled", false, "list only nodes that are not ready, or that lack a disk")
+	command.Flags().BoolVar(&onlyTroubled, "troubled", false, "list only nodes that are not ready, or that need attention")
 	return a.withJSON(command)
 }
 
@@ -82,7 +84,7 @@ func nodeRow(node *api.Node) []string {
 	return []string{
 		node.Name, node.State.Word(), node.Rack,
 		fmt.Sprintf("%s/%s", used.CPU, room.CPU), fmt.Sprintf("%s/%s", used.Memory, room.Memory), resourcesUsed(used, room), number(node.Attempts),
-		node.Version, withDisksLeftOut(reasonOrPlan(node), node),
+		node.Version, reasonOrPlan(node),
 	}
 }
 

@@ -98,7 +98,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.jobsCommand(),
 		a.statusCommand(),
 		a.logsCommand(),
-		a.getCommand(),
+		a.getCommand(), a.outputsCommand(),
 		a.whyCommand(),
 		a.execCommand(),
 	)

@@ -22,9 +22,9 @@ import (
 const mostListed = 20
 
 type statusOptions struct {
-	stage                  string
-	states                 []api.State
-	tasks, failed, summary bool
+	stage                       string
+	states                      []api.State
+	tasks, failed, summary, use bool
 }
 
 func (a *app) statusCommand() *cobra.Command {
@@ -32,7 +32,7 @@ func (a *app) statusCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "status JOB",
 		Short: "Show a job's stages, failures and use",
-		Long: `Show a job: what was submitted, its stages, why it waits, its failures by reason, and the addresses of tasks that have ports.
+		Long: `Show a job: what was submitted, its stages, what its running tasks use now, why it waits, its failures by reason, and the addresses of tasks that have ports.
 A small job's attempts are listed too, with what each used. With --json every task is, unless --summary is given.`,
 		Example: `  rung status 42
   rung status 42 --failed
@@ -63,6 +63,7 @@ A small job's attempts are listed too, with what each used. With --json every ta
 	statesFlag(flags, &options.states, "list the tasks in these `STATES`")
 	flags.StringVar(&options.stage, "stage", "", "list the tasks of the stage `NAME`")
 	flags.BoolVar(&options.summary, "summary", false, "list no tasks")
+	flags.BoolVar(&options.use, "use", false, "with --json, also measure what the running tasks use")
 	completeFlag(command, "state", completeStates)
 	return a.withJSON(command)
 }
@@ -85,11 +86,15 @@ func tasksOf(ctx context.Context, c *client.Client, job *api.Job, only string, s
 
 // statusJSON writes the tasks as they come, since there may be millions.
 func (a *app) statusJSON(ctx context.Context, c *client.Client, job *api.Job, options statusOptions) error {
+	summary := liveJobJSON{jobJSON: jobToJSON(job)}
+	if options.use {
+		summary.Live = jobUseToJSON(measure(ctx, c, mostTasksMeasured, job)[job.Id])
+	}
 	if options.summary {
-		return writeJSON(a.out, jobToJSON(job))
+		return writeJSON(a.out, summary)
 	}
 	collectSeldom()
-	head, err := json.MarshalIndent(jobToJSON(job), "", "  ")
+	head, err := json.MarshalIndent(summary, "", "  ")
 	if err != nil {
 		return err
 	}
@@ -113,15 +118,18 @@ func (a *app) status(ctx context.Context, c *client.Client, job *api.Job, option
 			return err
 		}
 	}
+	a.showUse(ctx, c, job)
 	if err := a.showAddresses(ctx, c, job); err != nil {
 		return err
 	}
-	if !job.State.Ended() && job.Tasks.GetPending() > 0 {
+	if !job.State.Ended() {
 		why, err := c.WhyJob(ctx, &api.JobRef{Job: job.Id})
 		if err != nil {
 			return err
 		}
-		a.section("Waiting", mapped(why.Lines, func(line string) string { return "  " + safe(line) }))
+		if len(why.Waits) > 0 {
+			a.section("Waiting", mapped(why.Lines, func(line string) string { return "  " + safe(line) }))
+		}
 	}
 	a.section("Failures", describeFailures(ctx, c, job))
 	a.section("Next time", describeAdvice(job))

@@ -4,9 +4,9 @@ import (
 	"bufio"
 	"context"
 	"fmt"
-	"iter"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -23,7 +23,7 @@ import (
 
 const (
 	topInterval = time.Second
-	topPatience = 3 * time.Second
+	topPatience = 5 * time.Second
 	topNodes    = 5
 
 	// The other screen, without a cursor or wrapping, and back.
@@ -35,8 +35,8 @@ func (a *app) topCommand() *cobra.Command {
 	return a.withJSON(&cobra.Command{
 		Use:   "top",
 		Short: "Watch the cluster live",
-		Long: `Show the cluster's use, its lanes, the nodes in trouble and the unfinished jobs, every second until q is pressed.
-A pipe gets one view.`,
+		Long: `Show the cluster's use, its lanes, what is wrong with the RM and the nodes, and the unfinished jobs with what their
+tasks use, every second until q is pressed. A pipe gets one view.`,
 		Example: "  rung top",
 		Args:    takes(0, 0),
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -49,7 +49,8 @@ A pipe gets one view.`,
 			case a.stdout.Smart():
 				return a.watchCluster(ctx, c, view)
 			}
-			return view.draw(a.stdout, a.line)
+			view.draw(a.stdout, a.line)
+			return nil
 		}),
 	})
 }
@@ -61,6 +62,7 @@ type glance struct {
 	states   map[string]int
 	troubled []*api.Node
 	jobs     []*api.Job
+	use      map[uint64]*api.JobUse
 }
 
 func look(ctx context.Context, c *client.Client, jobs uint32) (*glance, error) {
@@ -76,7 +78,7 @@ func look(ctx context.Context, c *client.Client, jobs uint32) (*glance, error) {
 		if err != nil {
 			return nil, err
 		}
-		if g.states[node.State.Word()]++; node.State != api.NodeState_NODE_STATE_READY {
+		if g.states[node.State.Word()]++; troubled(node) {
 			g.troubled = append(g.troubled, node)
 		}
 	}
@@ -86,10 +88,11 @@ func look(ctx context.Context, c *client.Client, jobs uint32) (*glance, error) {
 		}
 		g.jobs = append(g.jobs, job)
 	}
+	g.use = measure(ctx, c, 0, g.jobs...)
 	return g, nil
 }
 
-func (g *glance) draw(screen *console.Screen, print func(string)) error {
+func (g *glance) draw(screen *console.Screen, print func(string)) {
 	var nodes []string
 	for state := api.NodeState_NODE_STATE_READY; state <= api.NodeState_NODE_STATE_LOST; state++ {
 		if n := g.states[state.Word()]; n > 0 || state == api.NodeState_NODE_STATE_READY {
@@ -97,7 +100,14 @@ func (g *glance) draw(screen *console.Screen, print func(string)) error {
 		}
 	}
 	room, used := g.now.GetRoom().Value(), g.now.GetUsed().Value()
-	print("Nodes   " + strings.Join(nodes, ", "))
+	for _, condition := range g.overview.Conditions {
+		print(safe("RM      " + condition.Severity.Word() + ": " + condition.Text + after("; ", condition.Advice)))
+	}
+	attention := ""
+	if n := g.overview.NodesNeedingAttention; n > 0 {
+		attention = fmt.Sprintf("; %d in need of attention", n)
+	}
+	print("Nodes   " + strings.Join(nodes, ", ") + attention)
 	print(fmt.Sprintf("CPU     %s %s of %s", gauge(float64(used.CPU)/float64(max(room.CPU, 1)), 30), used.CPU, room.CPU))
 	print(fmt.Sprintf("Memory  %s %s of %s", gauge(float64(used.Memory)/float64(max(room.Memory, 1)), 30), used.Memory, room.Memory))
 	for _, d := range room.Extra().Dimensions() {
@@ -118,29 +128,34 @@ func (g *glance) draw(screen *console.Screen, print func(string)) error {
 		}
 	}
 	print("")
-	return tabulateJobs(screen, print, each(g.jobs), false)
+	g.drawJobs(screen, print)
 }
 
-func each(jobs []*api.Job) iter.Seq2[*api.Job, error] {
-	return func(yield func(*api.Job, error) bool) {
-		for _, job := range jobs {
-			if !yield(job, nil) {
-				return
-			}
-		}
+func (g *glance) drawJobs(screen *console.Screen, print func(string)) {
+	t := newTable(screen, print, slices.Concat([]string{"JOB", "NAME", "USER", "QUEUE", "STATE", "TIME"}, useColumns(g.hasGPUs()), []string{"TASKS"})...)
+	for _, job := range g.jobs {
+		use := g.use[job.Id]
+		t.row(slices.Concat(
+			[]string{number(job.Id), clip(safe(job.Name), 40), job.User, job.Queue, stateAndHold(job), span(job.StartedAt, job.EndedAt)},
+			useCells(use.GetUse(), use.GetSize(), g.hasGPUs()), []string{tally(job.Tasks) + after("; ", unmeasured(use))})...)
 	}
+	t.flush()
 }
+
+func (g *glance) hasGPUs() bool { return g.now.GetRoom().Value().GPUs > 0 }
 
 type glanceJSON struct {
-	Nodes          map[string]int `json:"nodes"`
-	Room           roomJSON       `json:"room"`
-	Used           roomJSON       `json:"used"`
-	Running        uint64         `json:"running"`
-	Waiting        uint64         `json:"waiting"`
-	Lanes          []laneJSON     `json:"lanes"`
-	Troubled       []nodeJSON     `json:"troubled"`
-	UnfinishedJobs uint32         `json:"unfinished_jobs"`
-	Jobs           []jobJSON      `json:"jobs"`
+	Nodes          map[string]int  `json:"nodes"`
+	Room           roomJSON        `json:"room"`
+	Used           roomJSON        `json:"used"`
+	Running        uint64          `json:"running"`
+	Waiting        uint64          `json:"waiting"`
+	Lanes          []laneJSON      `json:"lanes"`
+	Troubled       []nodeJSON      `json:"troubled"`
+	UnfinishedJobs uint32          `json:"unfinished_jobs"`
+	Jobs           []liveJobJSON   `json:"jobs"`
+	NeedAttention  uint32          `json:"nodes_needing_attention"`
+	RM             []conditionJSON `json:"rm_conditions"`
 }
 
 type laneJSON struct {
@@ -153,7 +168,9 @@ func (g *glance) toJSON() glanceJSON {
 	return glanceJSON{
 		g.states, roomToJSON(g.now.GetRoom()), roomToJSON(g.now.GetUsed()), g.now.GetRunning(), g.now.GetWaiting(),
 		mapped(g.overview.Lanes, func(l *api.LaneLoad) laneJSON { return laneJSON{l.Lane, l.Waiting, l.Wait.AsDuration().Seconds()} }),
-		mapped(g.troubled, nodeToJSON), g.overview.UnfinishedJobs, mapped(g.jobs, jobToJSON),
+		mapped(g.troubled, nodeToJSON), g.overview.UnfinishedJobs,
+		mapped(g.jobs, func(job *api.Job) liveJobJSON { return liveJobJSON{jobToJSON(job), jobUseToJSON(g.use[job.Id])} }),
+		g.overview.NodesNeedingAttention, mapped(g.overview.Conditions, conditionToJSON),
 	}
 }
 
@@ -169,9 +186,7 @@ func (a *app) watchCluster(ctx context.Context, c *client.Client, view *glance) 
 	for heading := ""; ctx.Err() == nil; {
 		_, rows := a.stdout.Size()
 		lines := []string{"Rung at " + safe(c.Addr()) + ", " + time.Now().Format(time.TimeOnly) + heading + "  (q quits)"}
-		if err := view.draw(a.stdout, func(line string) { lines = append(lines, line) }); err != nil {
-			return err
-		}
+		view.draw(a.stdout, func(line string) { lines = append(lines, line) })
 		_, _ = a.out.WriteString("\x1b[H" + strings.Join(lines[:min(len(lines), rows)], "\x1b[K\r\n") + "\x1b[J")
 		if err := a.out.Flush(); err != nil {
 			return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,7 +20,7 @@ func (a *app) whyCommand() *cobra.Command {
 		Use:   "why JOB-or-NODE",
 		Short: "Explain why a job waits or failed, or a node takes no work",
 		Long: `For a job, say what it waits for, its place in line and when it is expected to start, or why it failed.
-For a node, give its state, its failing checks, and the blacklist's verdict with the evidence and when it ends.`,
+For a node, give its state, each of its conditions with what to do about it, and the blacklist's verdict with the evidence and when it ends.`,
 		Example:    "  rung why 42\n  rung why node7",
 		SuggestFor: []string{"explain"},
 		Args:       takes(1, 1),
@@ -43,12 +44,19 @@ For a node, give its state, its failing checks, and the blacklist's verdict with
 }
 
 type whyJobJSON struct {
-	ID     uint64   `json:"id"`
-	State  string   `json:"state"`
-	Reason string   `json:"reason"`
-	Lines  []string `json:"lines"`
-	Place  uint32   `json:"place,omitempty"`
-	Start  timeJSON `json:"expected_start,omitempty"`
+	ID     uint64     `json:"id"`
+	State  string     `json:"state"`
+	Reason string     `json:"reason"`
+	Lines  []string   `json:"lines"`
+	Place  uint32     `json:"place,omitempty"`
+	Start  timeJSON   `json:"expected_start,omitempty"`
+	Waits  []waitJSON `json:"waits"`
+}
+
+type waitJSON struct {
+	Stage string `json:"stage,omitempty"`
+	Code  string `json:"code"`
+	Text  string `json:"text"`
 }
 
 func (a *app) whyJob(ctx context.Context, c *client.Client, id uint64) error {
@@ -61,7 +69,10 @@ func (a *app) whyJob(ctx context.Context, c *client.Client, id uint64) error {
 		return err
 	}
 	if a.json {
-		return writeJSON(a.out, whyJobJSON{id, job.State.Word(), job.Reason, append([]string{}, why.Lines...), why.Forecast.GetPlace(), timeToJSON(why.Forecast.GetStart())})
+		return writeJSON(a.out, whyJobJSON{
+			id, job.State.Word(), job.Reason, append([]string{}, why.Lines...), why.Forecast.GetPlace(), timeToJSON(why.Forecast.GetStart()),
+			mapped(why.Waits, func(w *api.Wait) waitJSON { return waitJSON{w.Stage, w.Code, w.Text} }),
+		})
 	}
 	for _, line := range why.Lines {
 		a.line(safe(line))
@@ -119,7 +130,11 @@ func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error 
 		return writeJSON(a.out, detailToJSON(detail))
 	}
 	node := detail.Node
-	a.line(safe(node.Name) + " is " + a.stdout.Paint(node.State.Word()) + safe(after(": ", node.Reason)))
+	state := a.stdout.Paint(node.State.Word())
+	if node.NeedsAttention && node.State == api.NodeState_NODE_STATE_READY {
+		state += ", and needs attention"
+	}
+	a.line(safe(node.Name) + " is " + state + safe(after(": ", node.Reason)))
 	a.line(safe(fmt.Sprintf("It is in the rack %s, and holds %s with %s of its %s.",
 		node.Rack, plural.Count(node.Attempts, "task"), node.Used.Value(), node.Room.Value())))
 	if len(node.JobDirs) > 0 {
@@ -128,24 +143,20 @@ func (a *app) whyNode(ctx context.Context, c *client.Client, name string) error 
 	if len(node.Labels) > 0 {
 		a.line(safe("Its labels are " + labelList(node.Labels) + "."))
 	}
-	if !node.Connected {
-		a.line("Its agent is not connected" + after(", and was last heard at ", clock(detail.LastHeard)) + ".")
+	if !node.Connected && detail.LastHeard != nil {
+		a.line("Its agent is not connected, and was last heard at " + clock(detail.LastHeard) + ".")
+	} else if !node.Connected {
+		a.line("Its agent is not connected. When it was last heard is unknown, but it was before this RM began to lead.")
 	}
 	a.showDrains(detail)
-	var failing []string
-	for _, check := range detail.Checks {
-		if check.Failing {
-			failing = append(failing, "  "+safe(check.Code+after(", since ", clock(check.Since))+": "+check.Text+after("; ", check.Advice)))
-		}
-	}
+	a.section("Conditions", describeConditions(node.Conditions))
 	a.section("Disks", mapped(node.Disks, diskLine))
-	a.section("Failing checks", failing)
 	a.showBlacklist(detail)
 	return nil
 }
 
 func (a *app) showBlacklist(detail *api.NodeDetail) {
-	if detail.Verdict != "" && detail.Verdict != detail.Node.Reason {
+	if detail.Verdict != "" && !slices.ContainsFunc(detail.Node.Conditions, func(c *api.Condition) bool { return c.Text == detail.Verdict }) {
 		a.line("\nBlacklist: " + safe(detail.Verdict))
 	}
 	if detail.Until != nil {

@@ -46,6 +46,9 @@ func ownersGist(status Status) []string {
 			gist = append(gist, check.Message) // It names the devices.
 		}
 	}
+	for _, check := range status.Warnings {
+		gist = append(gist, "warning "+check.Title())
+	}
 	for _, d := range status.Disks {
 		gist = append(gist, d.Limit(), d.Bandwidth())
 	}

@@ -37,12 +37,14 @@ type Options struct {
 	// Mounts are the first allowed mounts. SetMounts changes them.
 	Mounts []Mount
 	Checks []Check
-	// OnChange is called whenever the set of failing checks or a disk's traits change, one call at a time, with the latest status.
+	// OnChange is called whenever the set of checks that fail or warn, or a disk's traits change, one call at a time, with the latest status.
 	OnChange func(Status)
 	// LargestTasks gives the disk use of running tasks, in any order, for an alert about a disk.
 	LargestTasks func() []TaskUsage
 	// Lanes is called for each request to the endpoint.
 	Lanes func() []report.Lane
+	// Standing is too, and gives what the RM last said of the node.
+	Standing func() []report.Standing
 	// Metrics are served beside the Monitor's own.
 	Metrics prometheus.Gatherer
 	Log     *slog.Logger
@@ -89,9 +91,9 @@ type TaskUsage struct {
 	Bytes resource.Bytes
 }
 
-// Status is the checks that fail.
+// Status is the checks that fail or warn.
 type Status struct {
-	Failing []report.Check
+	Failing, Warnings []report.Check
 	// Disks are those that tasks write to.
 	Disks []report.Disk
 }

@@ -138,7 +138,7 @@ func (m *Monitor) CheckNow(codes ...string) {
 	}
 }
 
-// Status returns the checks that fail now.
+// Status returns the checks that fail or warn now.
 func (m *Monitor) Status() Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -150,12 +150,14 @@ func (m *Monitor) status() Status {
 	for _, check := range m.verdicts() {
 		if check.State == report.Failing {
 			status.Failing = append(status.Failing, check)
+		} else if check.State == report.Warning {
+			status.Warnings = append(status.Warnings, check)
 		}
 	}
 	return status
 }
 
-// changed is called with the lock whenever the set of failing checks may have changed.
+// changed is called with the lock whenever the set of checks that fail or warn may have changed.
 func (m *Monitor) changed() {
 	m.countDisks()
 	if healthy := m.status().Healthy(); healthy != m.healthy {
@@ -170,6 +172,9 @@ func (m *Monitor) Report() report.Report {
 	r := report.Report{Daemon: string(m.options.Daemon), Name: m.options.Name, Version: version.String()}
 	if m.options.Lanes != nil {
 		r.Lanes = m.options.Lanes()
+	}
+	if m.options.Standing != nil {
+		r.Standing = m.options.Standing()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -20,6 +20,9 @@ import (
 //go:embed page.html
 var pageSource string
 
+//go:embed page.js
+var pageScript string
+
 var page = sync.OnceValue(func() *template.Template {
 	age := func(since time.Time) string { return report.Age(since, time.Now()) }
 	return template.Must(template.New("page").Funcs(template.FuncMap{"age": age}).Parse(pageSource))
@@ -58,6 +61,10 @@ func (m *Monitor) handlers() (local, metricsOnly http.Handler) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
 		_ = page().Execute(w, m.Report())
 	})
+	pages.HandleFunc("GET /page.js", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "text/javascript; charset=utf-8")
+		fmt.Fprint(w, pageScript)
+	})
 	return guarded(pages), metrics
 }
 
@@ -69,7 +76,7 @@ func guarded(pages http.Handler) http.Handler {
 			http.Error(w, "this endpoint answers only as localhost or 127.0.0.1", http.StatusForbidden)
 			return
 		}
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; script-src 'self'; connect-src 'self'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Cache-Control", "no-store")
 		pages.ServeHTTP(w, r)

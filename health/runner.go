@@ -106,7 +106,7 @@ func (m *Monitor) record(ctx context.Context, r *runner, round int, found readin
 	}
 	before, said := r.verdict.State, r.verdict.Message
 	r.verdict = r.verdict.after(found, passesNeeded, time.Now())
-	if (before == report.Failing) != (r.verdict.State == report.Failing) || r.check.devices && said != r.verdict.Message {
+	if before != r.verdict.State || r.check.devices && said != r.verdict.Message {
 		m.changed()
 	}
 }

@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
 	"github.com/rung/rung/health/alert"
 	"github.com/rung/rung/rmlite/blob"
@@ -115,6 +117,16 @@ func (rm *RM) measure() (cluster.Activity, bool) {
 	}
 	activity, err := p.Nodes.Measure()
 	return activity, err == nil
+}
+
+// conditions are the RM's own checks that fail or warn. Those that say the same, as those of one disk do, count once.
+func (rm *RM) conditions() (all []*api.Condition) {
+	for _, check := range rm.health.Status().Checks() {
+		if !slices.ContainsFunc(all, func(other *api.Condition) bool { return other.Text == check.Text }) {
+			all = append(all, check.Condition(true))
+		}
+	}
+	return all
 }
 
 // checkRoom refuses new data while storage is nearly full, so that what is left serves the jobs already taken.

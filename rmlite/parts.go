@@ -62,7 +62,7 @@ func (rm *RM) loadParts(ctx context.Context, st *store.Store, epoch uint64) (*pa
 	p.Issuer = &issuer.Issuer{
 		Loop: p.Loop, Ledger: ledger, Authority: rm.authority, People: &rm.people, Terms: rm.trustTerms, Addresses: rm.tcpAddresses, Log: rm.log,
 	}
-	p.Nodes = &nodes.Nodes{Loop: p.Loop, Links: p.Links, Issuer: p.Issuer, Racks: rm.racks}
+	p.Nodes = &nodes.Nodes{Loop: p.Loop, Links: p.Links, Issuer: p.Issuer, Racks: rm.racks, OwnConditions: rm.conditions}
 	p.Backup = &backup.Source{Loop: p.Loop, Store: st, Files: p.Files, Patience: backup.DefaultPatience, Log: rm.log}
 	p.keeper = &retention.Keeper{
 		Loop: p.Loop, History: past, Catalog: all, Files: p.Files,

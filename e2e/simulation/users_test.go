@@ -245,7 +245,7 @@ func (w *world) idle() bool {
 
 func (w *world) unfinished() (lines []string) {
 	for _, job := range w.hotJobs() {
-		lines = append(lines, fmt.Sprint("job ", job.Id, ": ", w.rm.Why(job.Id, w.now), "\n"))
+		lines = append(lines, fmt.Sprint("job ", job.Id, ": ", w.rm.Why(job.Id, w.now).GetLines(), "\n"))
 	}
 	for _, n := range w.rm.Nodes("", len(w.nodes)) {
 		lines = append(lines, fmt.Sprint(n, "\n"))

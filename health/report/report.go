@@ -43,6 +43,16 @@ type Report struct {
 	Checks  []Check   `json:"checks"`
 	Disks   []Disk    `json:"disks,omitempty"`
 	Lanes   []Lane    `json:"lanes,omitempty"`
+	// Standing is what the RM last said of the node.
+	Standing []Standing `json:"standing,omitempty"`
+}
+
+// Standing is something that the RM or an admin has decided about a node, such as a drain.
+type Standing struct {
+	// Code is drained, maintenance, blacklisted, probation or throttled.
+	Code   string `json:"code"`
+	Text   string `json:"text"`
+	Advice string `json:"advice,omitempty"`
 }
 
 // Check is the latest verdict of one check.

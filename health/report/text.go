@@ -22,6 +22,11 @@ func (r Report) WriteText(w io.Writer, now time.Time) error {
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
 	row(fmt.Sprintf("%s %s has been %s for %s", r.Daemon, r.Name, r.Verdict(), Age(r.Since, now)))
+	for _, standing := range r.Standing {
+		row()
+		row("The RM says: " + standing.Text)
+		row("  " + standing.Advice)
+	}
 	for _, check := range r.Troubles() {
 		row()
 		row(fmt.Sprintf("%s (%s): %s", check.Title(), check.State, check.Message))
@@ -57,6 +62,16 @@ func (r Report) Verdict() string {
 		return "healthy"
 	}
 	return "unhealthy"
+}
+
+// Withheld is "drained" or "blacklisted" if the RM gives the node no work whatever its health, and else empty.
+func (r Report) Withheld() string {
+	for _, standing := range r.Standing {
+		if standing.Code == "drained" || standing.Code == "blacklisted" {
+			return standing.Code
+		}
+	}
+	return ""
 }
 
 // Troubles returns the checks that fail, and then those that warn. Checks that say the same,

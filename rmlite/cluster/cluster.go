@@ -80,7 +80,9 @@ type Cluster struct {
 	delayed  uint64
 	more     bool
 	waits    [lane.Count]time.Duration
-	out      outbox
+	// queueWaits has the waits of this term's starts, by queue.
+	queueWaits map[string]Waits
+	out        outbox
 	// assigned counts the assignments since the last tick, and assignedBefore those of the tick before.
 	assigned, assignedBefore int
 }

@@ -36,7 +36,7 @@ func TestATaskRunsOnceAndOnlyAfterItsCounterpartHasSucceeded(t *testing.T) {
 				s.connect(s.assigned...)
 			}
 			if len(s.assigned) == 0 {
-				r.Fatalf("nothing runs: %v", s.Why(second, s.now))
+				r.Fatalf("nothing runs: %v", s.Why(second, s.now).GetLines())
 			}
 			for _, a := range s.assigned {
 				if a.Id.Job == second && !succeeded[a.Id.Index] {

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -21,7 +22,6 @@ type node struct {
 	link *link
 	// heard is when it last spoke, moved on by any time in which the RM could not listen.
 	heard   time.Time
-	checks  []*api.Check
 	verdict blacklist.Verdict
 	// tasks are those whose attempts it holds, by serial.
 	tasks map[uint64]*task
@@ -103,6 +103,7 @@ func (c *Cluster) publish(n *node) {
 		delete(c.lost, n.name)
 	}
 	c.sched.SetNode(c.describe(n))
+	c.tellStanding(n)
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return
 	}
@@ -114,9 +115,10 @@ func (c *Cluster) publish(n *node) {
 }
 
 func (c *Cluster) takeOffer(n *node, offer *api.Offer) {
-	n.checks, offer.Checks = offer.Checks, nil
-	if !proto.Equal(n.Offer, offer) {
-		n.Offer = offer
+	checks := offer.Checks
+	offer.Checks = nil
+	if !proto.Equal(n.Offer, offer) || !slices.EqualFunc(n.Checks, checks, func(a, b *api.Check) bool { return proto.Equal(a, b) }) {
+		n.Offer, n.Checks = offer, checks
 		c.save(n)
 	}
 }

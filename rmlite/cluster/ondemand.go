@@ -297,12 +297,11 @@ func (c *Cluster) settleOnDemand(t *task, result *api.Result) {
 }
 
 // explainWants says what an on-demand stage waits for.
-func (c *Cluster) explainWants(s *stage, now time.Time) (text string) {
+func (c *Cluster) explainWants(told *stageStory, s *stage, now time.Time) {
 	const mostWants = 3
 	keys := slices.DeleteFunc(sortedKeys(s.onDemand.wants), func(key string) bool { return s.onDemand.wants[key].demand.Waiting() == 0 })
 	for _, key := range keys[:min(len(keys), mostWants)] {
 		demand := s.onDemand.wants[key].demand
-		text += fmt.Sprintf("; %d waiting: %s", demand.Waiting(), c.sched.Explain(demand, now))
+		told.waiting(api.WaitRoom, uint32(demand.Waiting()), "waiting: "+c.sched.Explain(demand, now))
 	}
-	return text
 }

@@ -1,8 +1,7 @@
 package cluster
 
 import (
-	"cmp"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/lane"
-	"github.com/rung/rung/internal/plural"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/rmlite/blacklist"
 )
@@ -33,55 +31,29 @@ func (c *Cluster) nodeView(n *node) *api.Node {
 		Version: n.Hello.Version, Address: n.Hello.Address, Labels: n.Offer.GetLabels(), Connected: n.link != nil,
 		Mounts: slices.Concat(n.Offer.GetMounts(), n.Offer.GetFailingMounts()), Disks: n.Offer.GetDisks(), JobDirs: n.keptJobs(), Maintenance: c.maintenanceOf(n),
 	}
-	view.State, view.Reason = c.nodeState(n)
-	if usual := c.usualAccount(); usual != n.Hello.AccountUid {
-		if view.Reason != "" {
-			view.Reason += "; "
-		}
-		view.Reason += fmt.Sprintf("its tasks run as uid %d but most nodes' as %d, so their files on shared mounts have different owners; give them one uid",
-			n.Hello.AccountUid, usual)
-	}
+	view.State, view.Conditions = c.nodeState(n), c.conditions(n)
+	view.Reason, view.NeedsAttention = reasonOf(view.Conditions), api.NeedsAttention(view.Conditions)
 	return view
 }
 
-func (c *Cluster) nodeState(n *node) (api.NodeState, string) {
-	switch drain := c.drainOf(n); {
-	case n.Lost && len(n.tasks) > 0:
-		return api.NodeState_NODE_STATE_LOST, fmt.Sprintf("silent for over %s, and %d attempts wait for it; check the host and its agent, or `rung forget %s` if it is off for good",
-			c.config.NodeExpiry, len(n.tasks), n.name)
+// nodeState sums a node's conditions up in one word.
+func (c *Cluster) nodeState(n *node) api.NodeState {
+	switch {
 	case n.Lost:
-		return api.NodeState_NODE_STATE_LOST, fmt.Sprintf("silent for over %s; check the host and its agent, or `rung forget %s`", c.config.NodeExpiry, n.name)
-	case drain != nil:
-		left := fmt.Sprintf("%d attempts", len(n.tasks))
-		if jobs := len(n.keptJobs()); jobs > 0 {
-			left += " and the directories of " + plural.Count(jobs, "job")
-		}
-		return api.NodeState_NODE_STATE_DRAINING, fmt.Sprintf("drained by %s: %s; %s remain", drain.By, cmp.Or(drain.Reason, "no reason given"), left)
+		return api.NodeState_NODE_STATE_LOST
+	case c.drainOf(n) != nil:
+		return api.NodeState_NODE_STATE_DRAINING
 	case n.Offer.GetUnhealthy() != "":
-		return api.NodeState_NODE_STATE_UNHEALTHY, n.Offer.Unhealthy
+		return api.NodeState_NODE_STATE_UNHEALTHY
 	case n.verdict.Standing == blacklist.Barred:
-		return api.NodeState_NODE_STATE_BLACKLISTED, n.verdict.Reason
-	case n.link == nil && c.suspectsItself():
-		return api.NodeState_NODE_STATE_UNHEALTHY, c.doubtText()
+		return api.NodeState_NODE_STATE_BLACKLISTED
 	case n.link == nil:
-		return api.NodeState_NODE_STATE_UNHEALTHY, fmt.Sprintf("its agent is not connected; its tasks run on, and it is lost after %s of silence", c.config.NodeExpiry)
+		return api.NodeState_NODE_STATE_UNHEALTHY
 	case n.verdict.Standing == blacklist.Probation:
-		return api.NodeState_NODE_STATE_PROBATION, n.verdict.Reason
-	case n.verdict.Standing == blacklist.Throttled:
-		return api.NodeState_NODE_STATE_READY, n.verdict.Reason
+		return api.NodeState_NODE_STATE_PROBATION
 	default:
-		return api.NodeState_NODE_STATE_READY, ""
+		return api.NodeState_NODE_STATE_READY
 	}
-}
-
-func (c *Cluster) usualAccount() (usual uint32) {
-	most := 0
-	for uid, count := range c.accounts {
-		if count > most || (count == most && uid < usual) {
-			usual, most = uid, count
-		}
-	}
-	return usual
 }
 
 // Node returns a node with the grounds for its state.
@@ -91,11 +63,9 @@ func (c *Cluster) Node(name string, now time.Time) (*api.NodeDetail, error) {
 		return nil, err
 	}
 	verdict := c.blacklist.Verdict(name, now)
-	detail := &api.NodeDetail{Node: c.nodeView(n), Checks: n.checks, Verdict: verdict.Reason, Drain: c.drainOf(n), Reserve: n.Offer.GetReserve()}
+	detail := &api.NodeDetail{Node: c.nodeView(n), Checks: n.Checks, Verdict: verdict.Reason, Drain: c.drainOf(n), Reserve: n.Offer.GetReserve()}
 	detail.AwaitsJobDirs, detail.Tasks = c.awaitsJobDirs(n), n.nodeTasks()
-	if !n.Lost {
-		detail.LastHeard = timestamppb.New(n.heard)
-	}
+	detail.LastHeard = n.lastHeard()
 	if !verdict.Until.IsZero() {
 		detail.Until = timestamppb.New(verdict.Until)
 	}
@@ -111,6 +81,11 @@ type Activity struct {
 	Lanes  []*api.LaneLoad
 	Jobs   int
 	Nodes  map[api.NodeState]int
+	// NeedAttention counts the nodes that do.
+	NeedAttention int
+	// Only MeasureQueues fills these in.
+	Queues []*api.Queue
+	Waits  map[string]Waits
 }
 
 // Measure returns the cluster's present load.
@@ -119,8 +94,10 @@ func (c *Cluster) Measure(now time.Time) Activity {
 	pool, pooled := c.sched.Pool()
 	var room, used resource.Room
 	for name, n := range c.nodes {
-		state, _ := c.nodeState(n)
-		load.Nodes[state]++
+		load.Nodes[c.nodeState(n)]++
+		if api.NeedsAttention(c.conditions(n)) {
+			load.NeedAttention++
+		}
 		if !n.Lost {
 			held, _ := c.sched.Used(name)
 			room, used = room.Add(n.Offer.GetRoom().Value()), used.Add(held)
@@ -132,5 +109,12 @@ func (c *Cluster) Measure(now time.Time) Activity {
 		load.Sample.Waiting += uint64(waiting)
 		load.Lanes = append(load.Lanes, &api.LaneLoad{Lane: lane.Lane(l).String(), Waiting: uint64(waiting), Wait: durationpb.New(max(c.waits[l], longest[l]))})
 	}
+	return load
+}
+
+// MeasureQueues is Measure, with the load of each queue.
+func (c *Cluster) MeasureQueues(now time.Time) Activity {
+	load := c.Measure(now)
+	load.Queues, load.Waits = c.Queues(), maps.Clone(c.queueWaits)
 	return load
 }

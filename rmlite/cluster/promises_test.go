@@ -51,7 +51,7 @@ func TestWhyGivesTheReasonOfATaskThatBacksOff(t *testing.T) {
 	job := s.submit(&api.StageSpec{}, false)
 	s.end(s.take(), nodeFaultCause, api.NoExitCode)
 	s.end(s.take(), nodeFaultCause, api.NoExitCode)
-	if why := strings.Join(s.Why(job, s.now), "\n"); !strings.Contains(why, "main/0 on n1: the node's reason") {
+	if why := strings.Join(s.Why(job, s.now).GetLines(), "\n"); !strings.Contains(why, "main/0 on n1: the node's reason") {
 		t.Error(why)
 	}
 }

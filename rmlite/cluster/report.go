@@ -27,6 +27,9 @@ type link struct {
 	orders *api.Orders
 	// uptime is the node's in its last report, and renewedFrom that from which its leases count.
 	uptime, renewedFrom int64
+	// spoke is when the node last did, and standing what it was last told of itself.
+	spoke    time.Time
+	standing []*api.Condition
 }
 
 // Connect opens a link for a node's hello, and agrees with the node on what it holds.
@@ -49,7 +52,11 @@ func (c *Cluster) Connect(id LinkID, hello *api.Hello, rack string, now time.Tim
 	c.greet(n, hello)
 	c.takeOffer(n, offer)
 	c.dropLink(n)
-	n.link, n.rack, n.heard = &link{id: id, node: n, uptime: uptime, since: now}, rack, now
+	n.link, n.rack, n.heard = &link{id: id, node: n, uptime: uptime, since: now, spoke: now}, rack, now
+	if n.LastHeard != nil {
+		n.LastHeard = nil
+		c.save(n)
+	}
 	c.links[id] = n.link
 	c.orders(n.link).Welcome = &api.Welcome{Cluster: c.identity.Cluster, Epoch: c.epoch, Heartbeat: durationpb.New(c.heartbeat())}
 	c.reconcile(n, held, doubt)
@@ -156,7 +163,7 @@ func (c *Cluster) Report(id LinkID, report *api.Report, now time.Time) {
 		return
 	}
 	n := l.node
-	c.now, n.heard, l.uptime = now, now, report.Uptime
+	c.now, n.heard, l.spoke, l.uptime = now, now, now, report.Uptime
 	if report.Offer != nil {
 		c.takeOffer(n, report.Offer)
 		c.reviewJobDirs(n)
@@ -208,7 +215,8 @@ func (c *Cluster) dropLink(n *node) {
 	}
 	c.out.Dropped = append(c.out.Dropped, n.link.id)
 	delete(c.links, n.link.id)
-	n.link = nil
+	n.link, n.LastHeard = nil, n.lastHeard()
+	c.save(n)
 	c.publish(n)
 }
 

@@ -147,7 +147,7 @@ func (s *story) play(words []string) {
 	case "keep", "keep-stray", "overflow", "removed", "kept":
 		s.playJobDirs(event, args[0], args[1:])
 	case "why": // JOB
-		for _, line := range s.Why(s.number(args[0]), s.now) {
+		for _, line := range s.Why(s.number(args[0]), s.now).GetLines() {
 			s.say("%s", line)
 		}
 	default:

@@ -43,6 +43,7 @@ func (c *Cluster) started(t *task, at *timestamppb.Timestamp) {
 	c.sched.Started(t.slot, began)
 	wait := &c.waits[api.LaneOf(s.Summary.Kind, s.spec)]
 	*wait += (began.Sub(t.due) - *wait) / 8
+	c.countWait(s.job.Summary.Queue, began.Sub(t.due))
 	c.out.lazy = append(c.out.lazy, t)
 	c.countLateStart(t)
 	c.markRunning(s, at)

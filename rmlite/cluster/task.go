@@ -147,6 +147,7 @@ func (s *stage) noteFailure(index uint32, result *api.Result) {
 		return
 	case maxFailureGroups - 1:
 		group.Cause, group.ExitCode, group.Reason = api.Cause_CAUSE_UNSPECIFIED, api.NoExitCode, "other reasons, such as: "+group.Reason
+		group.Mixed = true
 	}
 	s.Summary.Failures = append(s.Summary.Failures, group)
 }

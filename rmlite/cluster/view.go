@@ -1,10 +1,7 @@
 package cluster
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
-	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -170,88 +167,4 @@ func (c *Cluster) Grant(node string, id *api.AttemptID) (Grant, error) {
 	}
 	j := t.stage.job
 	return Grant{User: j.Summary.User, Files: j.spec.Files, Stage: t.stage.spec, Cleanup: t.stage == j.cleanup}, nil
-}
-
-// Why says what an unfinished job is doing or waiting for. It returns nothing for any other.
-func (c *Cluster) Why(id uint64, now time.Time) []string {
-	j := c.job(id)
-	if j == nil {
-		return nil
-	}
-	var lines []string
-	if j.Summary.Hold != nil && j.Outcome == undecided {
-		lines = append(lines, j.explainHold())
-	}
-	if j.mustWait() {
-		return append(lines, j.explainWait())
-	}
-	const mostStages = 20
-	for _, s := range j.stages {
-		if s.Begun && !s.ended() && len(lines) < mostStages {
-			lines = append(lines, fmt.Sprintf("%s: %s", s.spec.Name, c.explain(s, now)))
-		}
-	}
-	return lines
-}
-
-// backsOff reports whether a task with no attempt is resting before another try.
-func (t *task) backsOff() bool {
-	return t.Summary.State == pending && !t.queued && !t.stage.kind.isGang() && !t.stage.onHold()
-}
-
-func (c *Cluster) explain(s *stage, now time.Time) string {
-	if s.kind == remoteMaster {
-		return "a program outside the cluster holds the job open, and adds its tasks"
-	}
-	counts := s.Summary.Tasks
-	var starting, unlaunched, away, resting uint32
-	var latest *api.Attempt
-	var unheard *task // the one whose node has been silent for longest
-	for _, t := range s.tasks {
-		switch {
-		case t.attempt() == nil:
-			if t.backsOff() {
-				resting++
-				if last := t.last(); last != nil && (latest == nil || last.Id.Serial > latest.Id.Serial) {
-					latest = last
-				}
-			}
-		case t.node.link == nil:
-			away++
-			if unheard == nil || t.node.heard.Before(unheard.node.heard) {
-				unheard = t
-			}
-		}
-		if t.attempt() != nil && t.Unlaunched {
-			unlaunched++
-		} else if t.attempt() != nil && t.Summary.State == pending {
-			starting++
-		}
-	}
-	text := fmt.Sprintf("%d running", counts.Running)
-	add := func(count uint32, what string) {
-		if count > 0 {
-			text += fmt.Sprintf("; %d %s", count, what)
-		}
-	}
-	add(s.countUnstored(), "of them exited and wait to store their outputs, so their nodes take no more of this stage")
-	unmatched := c.countUnmatched(s)
-	add(unmatched, fmt.Sprintf("waiting for the tasks with their indexes in these jobs: %v", s.job.follows))
-	add(unlaunched, "holding room until their master gives a command")
-	add(starting, "on nodes that are fetching their files or about to start them")
-	if unheard != nil {
-		add(away, "on nodes that are not connected ("+c.explainSilence(unheard)+")")
-	}
-	add(resting, fmt.Sprintf("backing off before another try (%s on %s: %s)",
-		taskName(s.spec.Name, latest.GetId().GetIndex()), latest.GetNode(), cmp.Or(latest.GetResult().GetReason(), "it exited")))
-	if s.Stopping != undecided || s.Regrouping {
-		add(uint32(s.held), "being stopped, with a grace of "+s.spec.Grace.AsDuration().String())
-	} else if s.onHold() {
-		add(counts.Pending-starting-unlaunched, "held")
-	} else if s.kind == onDemand {
-		text += c.explainWants(s, now)
-	} else if waiting := counts.Pending - min(counts.Pending, starting+resting+unmatched); waiting > 0 {
-		add(waiting, "waiting: "+c.sched.Explain(s.demand, now))
-	}
-	return text
 }

@@ -39,22 +39,14 @@ type Selection struct {
 // It passes over those that are damaged, and names them at the end in an errs.DataLoss. But a stream cannot go on after
 // half a file. Then the error is errs.Unavailable, and the next call knows which outputs to check before it sends them.
 func (f *Files) WriteOutputs(ctx context.Context, to io.Writer, chosen Selection) error {
-	id, texts := chosen.Job, chosen.Globs
+	id := chosen.Job
 	job, err := f.Catalog.Job(ctx, id)
 	if err != nil {
 		return err
 	}
-	everything := len(texts) == 0
-	if everything {
-		texts = []string{"*"}
-	}
-	globs := make([]*wanted, len(texts))
-	for i, text := range texts {
-		glob, err := jobspec.ParseGlob(text, chosen.Index)
-		if err != nil {
-			return errs.Invalid.New(err.Error())
-		}
-		globs[i] = &wanted{Glob: glob, text: text, matched: everything || chosen.Without != nil}
+	globs, err := parseWanted(chosen)
+	if err != nil {
+		return err
 	}
 	suspects, err := f.suspects(ctx, id)
 	if err != nil {
@@ -84,6 +76,24 @@ func (f *Files) WriteOutputs(ctx context.Context, to io.Writer, chosen Selection
 		}
 		return nil
 	})
+}
+
+func parseWanted(chosen Selection) ([]*wanted, error) {
+	texts, everything := chosen.Globs, len(chosen.Globs) == 0
+	if everything {
+		texts = []string{"*"}
+	} else if len(texts) > jobspec.MaxInputs {
+		return nil, errs.Invalid.Errorf("give at most %d globs", jobspec.MaxInputs)
+	}
+	globs := make([]*wanted, len(texts))
+	for i, text := range texts {
+		glob, err := jobspec.ParseGlob(text, chosen.Index)
+		if err != nil {
+			return nil, errs.Invalid.New(err.Error())
+		}
+		globs[i] = &wanted{Glob: glob, text: text, matched: everything || chosen.Without != nil}
+	}
+	return globs, nil
 }
 
 func only(globs []*wanted, keep func(*wanted) bool) []*wanted {

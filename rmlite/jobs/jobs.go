@@ -15,7 +15,6 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
-	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/rmlite/auth"
 	"github.com/rung/rung/rmlite/catalog"
 	"github.com/rung/rung/rmlite/cluster"
@@ -106,8 +105,12 @@ func (j *Jobs) Why(ctx context.Context, who auth.Caller, id uint64) (*api.Explan
 	why := &api.Explanation{}
 	var waits, hasStarted bool
 	err := j.Catalog.Find(id, func(c *cluster.Cluster) (bool, error) {
-		if why.Lines = c.Why(id, time.Now()); len(why.Lines) > 0 {
-			why.Lines = slices.Concat(why.Lines, j.Files.Stalls(id), c.Summary(id).LossTexts())
+		if live := c.Why(id, time.Now()); len(live.GetLines()) > 0 {
+			stalls := j.Files.Stalls(id)
+			why.Lines, why.Waits = slices.Concat(live.Lines, stalls, c.Summary(id).LossTexts()), live.Waits
+			for _, stall := range stalls {
+				why.Waits = append(why.Waits, &api.Wait{Code: api.WaitStorage, Text: stall})
+			}
 			waits, hasStarted = c.WaitsForRoom(id), c.Summary(id).StartedAt != nil
 		}
 		return len(why.Lines) > 0, nil
@@ -134,10 +137,15 @@ func (j *Jobs) Download(ctx context.Context, who auth.Caller, request *api.Downl
 	if _, err := j.owned(ctx, who, request.Job); err != nil {
 		return err
 	}
-	if len(request.Globs) > jobspec.MaxInputs {
-		return errs.Invalid.Errorf("give at most %d globs", jobspec.MaxInputs)
-	}
 	return j.Files.WriteOutputs(ctx, to, files.Selection{Job: request.Job, Globs: request.Globs})
+}
+
+// ListOutputs returns a page of a job's committed outputs.
+func (j *Jobs) ListOutputs(ctx context.Context, who auth.Caller, request *api.ListOutputsRequest) (*api.ListOutputsReply, error) {
+	if _, err := j.owned(ctx, who, request.Job); err != nil {
+		return nil, err
+	}
+	return j.Files.ListOutputs(ctx, request)
 }
 
 // Redeem returns the caller that a task's token stands for.

@@ -43,6 +43,7 @@ func (m *Metrics) Reported(results int) { m.results.Add(float64(results)) }
 var (
 	leaderDesc  = prometheus.NewDesc("rung_rm_leader", "1 if this RM leads.", nil, nil)
 	nodesDesc   = prometheus.NewDesc("rung_nodes", "Nodes in each state.", []string{"state"}, nil)
+	amissDesc   = prometheus.NewDesc("rung_nodes_needing_attention", "Nodes that have a warning or a fault.", nil, nil)
 	jobsDesc    = prometheus.NewDesc("rung_rm_unfinished_jobs", "Jobs that have not ended.", nil, nil)
 	heldDesc    = prometheus.NewDesc("rung_rm_attempts", "Attempts that nodes hold.", nil, nil)
 	waitingDesc = prometheus.NewDesc("rung_rm_waiting_tasks", "Tasks that wait for room.", []string{"lane"}, nil)
@@ -52,7 +53,10 @@ var (
 type activityCollector func() (cluster.Activity, bool)
 
 func (activityCollector) Describe(descs chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{leaderDesc, nodesDesc, jobsDesc, heldDesc, waitingDesc} {
+	for _, desc := range []*prometheus.Desc{
+		leaderDesc, nodesDesc, amissDesc, jobsDesc, heldDesc, waitingDesc, capacityDesc, allocatedDesc,
+		queueAllocatedDesc, queueGuaranteeDesc, queueCapDesc, queueShareDesc, queueRunningDesc, queueWaitingDesc, queueLongestDesc, queueWaitsDesc,
+	} {
 		descs <- desc
 	}
 }
@@ -67,6 +71,8 @@ func (measure activityCollector) Collect(out chan<- prometheus.Metric) {
 		return
 	}
 	gauge(leaderDesc, 1)
+	collectQueues(out, activity)
+	gauge(amissDesc, activity.NeedAttention)
 	gauge(jobsDesc, activity.Jobs)
 	gauge(heldDesc, int(activity.Sample.Running))
 	for state := api.NodeState_NODE_STATE_READY; state <= api.NodeState_NODE_STATE_LOST; state++ {

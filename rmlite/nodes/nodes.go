@@ -28,6 +28,8 @@ type Nodes struct {
 	Links  *links.Links
 	Issuer *issuer.Issuer
 	Racks  *topology.Resolver
+	// OwnConditions gives the RM's.
+	OwnConditions func() []*api.Condition
 
 	samples samples
 }

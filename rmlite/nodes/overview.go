@@ -22,10 +22,14 @@ type samples struct {
 	kept []*api.Sample
 }
 
-// Measure returns what the cluster is doing now.
-func (n *Nodes) Measure() (activity cluster.Activity, err error) {
+// Measure returns what the cluster and each of its queues are doing now.
+func (n *Nodes) Measure() (cluster.Activity, error) {
+	return n.measure((*cluster.Cluster).MeasureQueues)
+}
+
+func (n *Nodes) measure(how func(*cluster.Cluster, time.Time) cluster.Activity) (activity cluster.Activity, err error) {
 	err = n.Loop.Do(func(c *cluster.Cluster, now time.Time) error {
-		activity = c.Measure(now)
+		activity = how(c, now)
 		return nil
 	})
 	return activity, err
@@ -34,7 +38,7 @@ func (n *Nodes) Measure() (activity cluster.Activity, err error) {
 // KeepSamples measures the cluster for the overview, until the term ends.
 func (n *Nodes) KeepSamples() {
 	for {
-		activity, err := n.Measure()
+		activity, err := n.measure((*cluster.Cluster).Measure)
 		if err != nil {
 			return
 		}
@@ -54,9 +58,10 @@ func (n *Nodes) Overview(who auth.Caller) (*api.Overview, error) {
 	n.samples.mu.Lock()
 	kept := slices.Clone(n.samples.kept)
 	n.samples.mu.Unlock()
-	activity, err := n.Measure()
+	activity, err := n.measure((*cluster.Cluster).Measure)
 	return &api.Overview{
 		User: who.Name, Admin: who.Is(auth.Admin), Version: version.String(),
 		Lanes: activity.Lanes, Samples: append(kept, activity.Sample), UnfinishedJobs: uint32(activity.Jobs),
+		Conditions: n.OwnConditions(), NodesNeedingAttention: uint32(activity.NeedAttention),
 	}, err
 }

@@ -115,6 +115,14 @@ func (s jobsService) Download(request *api.DownloadRequest, stream api.Jobs_Down
 	})
 }
 
+func (s jobsService) ListOutputs(ctx context.Context, request *api.ListOutputsRequest) (*api.ListOutputsReply, error) {
+	return s.jobs.ListOutputs(ctx, s.who, request)
+}
+
+func (s jobsService) GetUse(ctx context.Context, request *api.UseRequest) (*api.UseReply, error) {
+	return s.jobs.Use(ctx, s.who, request)
+}
+
 func (s jobsService) ReadLog(request *api.LogRequest, stream api.Jobs_ReadLogServer) error {
 	return s.jobs.ReadLog(stream.Context(), s.who, request, stream.Send)
 }

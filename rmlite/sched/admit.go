@@ -96,6 +96,20 @@ func (s *Scheduler) fitsCap(ask Ask) error {
 	return nil
 }
 
+// whyUnmounted tells a mount that is broken from one that was never allowed.
+func whyUnmounted(wanted needs, nodes []*node) error {
+	paths := strings.Join(wanted.mounts, ",")
+	broken := slices.DeleteFunc(nodes, func(n *node) bool { return wanted.brokenMount(n) == "" })
+	if len(broken) == 0 {
+		return fmt.Errorf("mounts %q; no node that it may use allows that, so ask an admin to add it to the agents' mounts", paths)
+	}
+	where := broken[0].Name
+	if len(broken) > 1 {
+		where += " and " + plural.Count(len(broken)-1, "other node")
+	}
+	return fmt.Errorf("mounts %q, and the mount %s is broken on %s; `rung why %s` says how", paths, wanted.brokenMount(broken[0]), where, broken[0].Name)
+}
+
 // whyNoNode narrows the nodes down by one need after another, and names the one that leaves none.
 func (s *Scheduler) whyNoNode(wanted needs, size resource.Room) error {
 	nodes := slices.Clone(s.nodes)
@@ -117,10 +131,10 @@ func (s *Scheduler) whyNoNode(wanted needs, size resource.Room) error {
 			labels = append(labels, key+"="+wanted.labels[key])
 		}
 		return fmt.Errorf("asks for the labels %q; no node that it may use has them", strings.Join(labels, ","))
-	case noneLeft(wanted.mounted):
-		return fmt.Errorf("mounts %q; no node that it may use allows that and finds it healthy, so ask an admin to add it to the agents' mounts",
-			strings.Join(wanted.mounts, ","))
+	case !slices.ContainsFunc(nodes, wanted.mounted):
+		return whyUnmounted(wanted, nodes)
 	}
+	noneLeft(wanted.mounted)
 	if old := nodes[0]; noneLeft(func(n *node) bool { return wanted.missingFeature(n) == "" }) {
 		return fmt.Errorf("needs %s, and the agent of every node that it may use is too old for that; ask an admin to upgrade one, such as %s",
 			wanted.missingFeature(old), old.Name)

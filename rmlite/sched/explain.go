@@ -148,6 +148,8 @@ func (s *Scheduler) obstacle(d *Demand, n *node) string {
 		return "outside its queue"
 	case !c.labelled(n):
 		return "without its labels"
+	case c.brokenMount(n) != "":
+		return "where the mount " + c.brokenMount(n) + " is broken"
 	case !c.mounted(n):
 		return "without its mounts"
 	case c.missingFeature(n) != "":

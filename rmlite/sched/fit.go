@@ -64,6 +64,16 @@ func (w *needs) mounted(n *node) bool {
 	return true
 }
 
+// brokenMount returns the allowed mount whose failing check keeps the demand off a node, or nothing.
+func (w *needs) brokenMount(n *node) string {
+	for _, wanted := range w.mounts {
+		if length := longestAbove(wanted, n.FailingMounts); length > 0 && length >= longestAbove(wanted, n.Mounts) {
+			return n.FailingMounts[slices.IndexFunc(n.FailingMounts, func(dir string) bool { return len(dir) == length && under(wanted, dir) })]
+		}
+	}
+	return ""
+}
+
 // longestAbove is the length of the longest of the directories that hold a path, or 0 if none does.
 func longestAbove(wanted string, dirs []string) (length int) {
 	for _, dir := range dirs {

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -170,11 +171,7 @@ func (c *copier) dirOf(id *api.AttemptID) string { return filepath.Join(c.dirs.l
 
 func (c *copier) measure(id *api.AttemptID) (log finishedLog, err error) {
 	log.id = id
-	for stream := range log.sizes {
-		if log.sizes[stream], err = tasklog.Size(c.dirOf(id), tasklog.Stream(stream)); err != nil {
-			break
-		}
-	}
+	log.sizes, err = tasklog.SizesOf(c.dirOf(id))
 	return log, err
 }
 
@@ -237,9 +234,21 @@ func (c *copier) pack(w io.Writer, logs []finishedLog) error {
 				return errCutShort
 			}
 		}
+		if err := c.packOrder(packed, log); err != nil {
+			return err
+		}
 	}
 	_, err := packed.Close()
 	return err
+}
+
+func (c *copier) packOrder(packed *bundle.Writer, log finishedLog) error {
+	order := &tasklog.Order{Dir: c.dirOf(log.id)}
+	if log.sizes[tasklog.Stdout] == 0 || log.sizes[tasklog.Stderr] == 0 || !order.Refresh() {
+		return nil
+	}
+	// The buffer keeps the reads to whole marks.
+	return packed.Add(fmt.Sprintf("%d/order", log.id.GetSerial()), bufio.NewReader(order))
 }
 
 // runReader reads a stream up to its next gap. One that is pruned or damaged meanwhile ends early.

@@ -48,13 +48,22 @@ func (c *call) logs(request *api.LogRequest) error {
 			fail(err)
 		}
 	}
-	// Stacks are much of what a call costs, so stdout has no goroutine of its own.
-	if live {
+	switch {
+	case request.WantsInterleaved():
+		var followed *isolation.Attempt
+		if live {
+			followed = process
+		}
+		if err := c.sendInterleaved(ctx, request, dir, followed); err != nil {
+			fail(err)
+		}
+	case live:
+		// Stacks are much of what a call costs, so stdout has no goroutine of its own.
 		var stderr sync.WaitGroup
 		stderr.Go(func() { send(tasklog.Stderr) })
 		send(tasklog.Stdout)
 		stderr.Wait()
-	} else {
+	default:
 		send(tasklog.Stdout)
 		send(tasklog.Stderr)
 	}

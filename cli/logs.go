@@ -33,6 +33,7 @@ func (a *app) logsCommand() *cobra.Command {
 		Use:   "logs [-f] JOB [TASK]",
 		Short: "Show what a job's tasks wrote",
 		Long: `Show the latest attempt of each task, stdout on stdout and stderr on stderr. TASK is STAGE/INDEX, STAGE or INDEX.
+Where both go to one place, such as a terminal, they come in the order in which they were written.
 On a terminal, lines are labelled with their task and control characters are spelled out. A pipe gets the bytes.`,
 		Example: `  rung logs -f 42
   rung logs 42 map/7 --attempt 1

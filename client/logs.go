@@ -49,7 +49,11 @@ func (o *Output) deliver(data *api.Data) error {
 }
 
 // Outputs is where both of an attempt's streams go.
-type Outputs struct{ Stdout, Stderr Output }
+type Outputs struct {
+	Stdout, Stderr Output
+	// Interleaved delivers them in the order in which the task wrote them, for streams that go to one place.
+	Interleaved bool
+}
 
 // Of returns the output of one stream.
 func (o *Outputs) Of(stream api.Stream) *Output {
@@ -60,7 +64,7 @@ func (o *Outputs) Of(stream api.Stream) *Output {
 }
 
 func (o *Outputs) request(attempt *api.AttemptID, follow bool) *api.LogRequest {
-	return &api.LogRequest{Attempt: attempt, StdoutOffset: o.Stdout.from(), StderrOffset: o.Stderr.from(), Follow: follow}
+	return &api.LogRequest{Attempt: attempt, StdoutOffset: o.Stdout.from(), StderrOffset: o.Stderr.from(), Follow: follow, Interleaved: o.Interleaved}
 }
 
 // Logs copies an attempt's logs, and with follow goes on until it ends. A broken stream is resumed

@@ -27,10 +27,17 @@ func (a *Attempt) Follow(ctx context.Context, stream tasklog.Stream, offset int6
 	}
 }
 
-// await returns when the stream may have passed the offset, or the attempt has ended.
-func (a *Attempt) await(ctx context.Context, position wire.Position) error {
+// AwaitOutput returns when either stream may have passed its size, or the attempt has ended.
+func (a *Attempt) AwaitOutput(ctx context.Context, sizes tasklog.Sizes) error {
+	return a.await(ctx, wire.Position{Stream: tasklog.Stdout, Offset: sizes[tasklog.Stdout]}, wire.Position{Stream: tasklog.Stderr, Offset: sizes[tasklog.Stderr]})
+}
+
+// await returns when a stream may have passed its offset, or the attempt has ended.
+func (a *Attempt) await(ctx context.Context, positions ...wire.Position) error {
 	grew := a.nextGrowth()
-	a.send(wire.Request{Watch: &position})
+	for _, position := range positions {
+		a.send(wire.Request{Watch: &position})
+	}
 	select {
 	case <-grew:
 	case <-a.done:

@@ -56,7 +56,7 @@ func (h *Attached) Hold(ctx context.Context, task *api.Task, attempt *api.Attemp
 		// A retry that the user asked for shows all of its output. So does a terminal, whose reader has seen the note.
 		h.repeat.rewind(earlier.GetCause() >= api.Cause_CAUSE_NODE_FAULT && !h.console.Stdout.Terminal)
 	}
-	out := &client.Outputs{Stdout: client.Output{To: h.stdout}, Stderr: client.Output{To: h.stderr}}
+	out := &client.Outputs{Stdout: client.Output{To: h.stdout}, Stderr: client.Output{To: h.stderr}, Interleaved: h.console.Joined()}
 	if err := h.attach(ctx, task, attempt, out); err != nil {
 		h.failed(fmt.Errorf("job %d: %w", job, err))
 	}

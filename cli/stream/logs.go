@@ -139,11 +139,12 @@ func (o *Logs) Wait() {
 
 // show shows one attempt to its end, and writes nothing until await returns.
 func (o *Logs) show(ctx context.Context, stage *api.Stage, task *api.Task, attempt *api.Attempt, await func()) {
-	var out client.Outputs
+	out := client.Outputs{Interleaved: o.options.Stdout && o.options.Stderr && !o.options.JSON && (o.console.Joined() || o.options.Aside)}
 	name := taskName(task.Stage, task.Index)
 	several := stage.Count > 1 || stage.Kind == api.StageKind_STAGE_KIND_ADDED
 	open := func(screen *console.Screen, stream string) (io.Writer, func()) {
-		s := &console.Speaker{Screen: screen, Whole: several, Tame: screen.Terminal && !o.options.Raw}
+		// A buffered stream arrives in blocks, and the other must not come into the line at which a block ends.
+		s := &console.Speaker{Screen: screen, Whole: several || out.Interleaved && !o.options.Follow, Tame: screen.Terminal && !o.options.Raw}
 		if o.options.JSON {
 			s = &console.Speaker{Screen: o.console.Stdout, Whole: true, Encode: logLineJSON{task.Stage, task.Index, attempt.Number, stream, ""}.encode}
 		} else if o.options.LabelAll || o.options.Label && several {
@@ -205,13 +206,31 @@ func (o *Logs) neverRan(ctx context.Context, task *api.Task, attempt *api.Attemp
 }
 
 func (o *Logs) copy(ctx context.Context, attempt *api.Attempt, out *client.Outputs) error {
-	if o.options.Tail != nil && attempt.StartedAt != nil {
+	if o.options.Tail != nil && attempt.StartedAt != nil && !o.skipToTails(ctx, attempt, out) {
 		err := errors.Join(o.copyTail(ctx, attempt, out, api.Stream_STREAM_STDOUT), o.copyTail(ctx, attempt, out, api.Stream_STREAM_STDERR))
 		if err != nil || !o.options.Follow || attempt.Result != nil {
 			return err
 		}
 	}
 	return o.client.Logs(ctx, attempt.Id, out, o.options.Follow)
+}
+
+// skipToTails moves interleaved outputs on to their last lines. If those reach into a gap it does not, and copyTail tells of that.
+func (o *Logs) skipToTails(ctx context.Context, attempt *api.Attempt, out *client.Outputs) (skipped bool) {
+	if !out.Interleaved {
+		return false
+	}
+	var starts [2]int64
+	for i, stream := range []api.Stream{api.Stream_STREAM_STDOUT, api.Stream_STREAM_STDERR} {
+		var text bytes.Buffer
+		tail := &client.Output{To: &text}
+		if o.client.CopyTail(ctx, attempt.Id, stream, tail, *o.options.Tail, longestTail) != nil || tail.Dropped > 0 {
+			return false
+		}
+		starts[i] = tail.Offset - int64(text.Len())
+	}
+	out.Stdout.Offset, out.Stderr.Offset = starts[0], starts[1]
+	return true
 }
 
 func (o *Logs) copyTail(ctx context.Context, attempt *api.Attempt, out *client.Outputs, stream api.Stream) error {

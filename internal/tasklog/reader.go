@@ -67,6 +67,14 @@ func Size(dir string, stream Stream) (int64, error) {
 	return info.Size(), nil
 }
 
+// SizesOf is Size for both streams.
+func SizesOf(dir string) (sizes Sizes, err error) {
+	if sizes[Stdout], err = Size(dir, Stdout); err == nil {
+		sizes[Stderr], err = Size(dir, Stderr)
+	}
+	return sizes, err
+}
+
 // open treats a file that is not made yet as one with no bytes.
 func open(path string) (*os.File, error) {
 	file, err := os.Open(path)

@@ -3,6 +3,7 @@
 // An attempt's log is one directory, made when the first byte arrives. In it each stream has a head, a plain
 // file that holds its start, and once that is full a ring that holds its latest bytes. Bytes are addressed by
 // their offset in the stream, so any reader can resume, and can tell how many were dropped between the two.
+// A task that writes to both streams also gets a record of their order.
 package tasklog
 
 import (
@@ -25,10 +26,7 @@ const (
 type Sizes [2]int64
 
 func (s Stream) String() string {
-	if s == Stderr {
-		return "stderr"
-	}
-	return "stdout"
+	return [...]string{Stdout: "stdout", Stderr: "stderr", order: "order"}[s]
 }
 
 func (s Stream) headPath(dir string) string { return filepath.Join(dir, s.String()) }

@@ -18,7 +18,7 @@ type Writer struct {
 	head, ring *os.File
 }
 
-// NewWriter returns a writer that touches the disk only when it is given a byte. The attempt's files never hold
+// NewWriter returns a writer that touches the disk only when it is given a byte. The two streams' files never hold
 // more than logCap bytes together: each stream has half, split evenly between its start and its end.
 func NewWriter(dir string, stream Stream, logCap int64) *Writer {
 	quarter := max(logCap, MinCap) / 4

@@ -59,9 +59,7 @@ func (s *server) limitTime(left time.Duration) {
 }
 
 func (s *server) launch(a *attempt) error {
-	for stream := range a.outputs {
-		a.outputs[stream] = newOutput(a.Start, tasklog.Stream(stream))
-	}
+	a.outputs = newOutputs(a.Start)
 	if a.View != nil {
 		s.show(*a.View)
 	}

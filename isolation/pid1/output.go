@@ -26,10 +26,12 @@ const (
 // output copies one of the task's streams into its log.
 type output struct {
 	pipe *os.File
+	// log is shared with the other stream.
+	log    *tasklog.Log
+	stream tasklog.Stream
 	// lastLine is Rung's own, and follows what the task wrote.
 	lastLine string
 	// These belong to the pump until done is closed.
-	log    *tasklog.Writer
 	buffer []byte
 	err    error
 	done   chan struct{}
@@ -41,14 +43,18 @@ type output struct {
 	notify      func()
 }
 
-func newOutput(start wire.Start, stream tasklog.Stream) *output {
-	o := &output{limit: math.MaxInt64}
-	o.allowed.L = &o.mu
+func newOutputs(start wire.Start) (outputs [2]*output) {
+	limit := int64(math.MaxInt64)
 	if start.Attached {
-		o.limit, start.LogCap = maxAhead, max(start.LogCap, minAttachedCap)
+		limit, start.LogCap = maxAhead, max(start.LogCap, minAttachedCap)
 	}
-	o.log = tasklog.NewWriter(start.LogDir, stream, start.LogCap)
-	return o
+	log := tasklog.NewLog(start.LogDir, start.LogCap)
+	for stream := range outputs {
+		o := &output{log: log, stream: tasklog.Stream(stream), limit: limit}
+		o.allowed.L = &o.mu
+		outputs[stream] = o
+	}
+	return outputs
 }
 
 func (o *output) pump(fd int) {
@@ -89,7 +95,7 @@ func (o *output) copy(fd int) error {
 		return io.EOF
 	}
 	if o.err == nil {
-		_, o.err = o.log.Write(buffer[:n])
+		o.err = o.log.Write(o.stream, buffer[:n])
 		o.grew()
 	}
 	if n == len(first) && o.buffer == nil {
@@ -104,7 +110,7 @@ func (o *output) copy(fd int) error {
 // descriptor to a process outside the sandbox.
 func (o *output) drain(fd int) {
 	held, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
-	for end := o.log.Size() + int64(held); o.log.Size() < end && o.err == nil; {
+	for end := o.log.Size(o.stream) + int64(held); o.log.Size(o.stream) < end && o.err == nil; {
 		if o.copy(fd) != nil {
 			return
 		}
@@ -112,9 +118,10 @@ func (o *output) drain(fd int) {
 }
 
 func (o *output) grew() {
+	size := o.log.Size(o.stream)
 	o.mu.Lock()
 	notify := o.notify
-	o.size, o.notify = o.log.Size(), nil
+	o.size, o.notify = size, nil
 	o.mu.Unlock()
 	if notify != nil {
 		// An agent that does not read must not hold up the task.
@@ -160,7 +167,7 @@ func (o *output) finish() (int64, error) {
 	o.mu.Unlock()
 	<-o.done
 	if o.lastLine != "" && o.err == nil {
-		_, o.err = o.log.Write([]byte(o.lastLine))
+		o.err = o.log.Write(o.stream, []byte(o.lastLine))
 	}
-	return o.log.Size(), errors.Join(o.err, err, o.log.Close(), o.pipe.Close())
+	return o.log.Size(o.stream), errors.Join(o.err, err, o.log.Close(o.stream), o.pipe.Close())
 }

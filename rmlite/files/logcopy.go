@@ -6,6 +6,8 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"iter"
+	"math"
 	"path"
 	"slices"
 	"strconv"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/tasklog"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/flow"
 	"github.com/rung/rung/rmlite/record"
@@ -70,19 +73,27 @@ func (f *Files) SendLogs(ctx context.Context, request *api.LogRequest, send func
 		return false, err
 	}
 	err = f.withLogs(ctx, string(name), func(b *bundle.Bundle) error {
-		runs := append(runsOf(b, id.Serial, api.Stream_STREAM_STDOUT, request.StdoutOffset, request.TailBytes),
-			runsOf(b, id.Serial, api.Stream_STREAM_STDERR, request.StderrOffset, request.TailBytes)...)
+		streams := [...]runs{
+			tasklog.Stdout: runsOf(b, id.Serial, api.Stream_STREAM_STDOUT, request.StdoutOffset, request.TailBytes),
+			tasklog.Stderr: runsOf(b, id.Serial, api.Stream_STREAM_STDERR, request.StderrOffset, request.TailBytes),
+		}
 		// All are checked before any is sent, so that the node can still stand in for a damaged copy.
-		direct := f.Blobs.addresses(request.Direct)
-		for _, r := range runs {
+		direct := f.Blobs.addresses(request.Direct && !request.WantsInterleaved())
+		for _, r := range slices.Concat(streams[:]...) {
 			if err := r.open(ctx, b, string(name), direct); err != nil {
 				return err
 			}
 		}
+		marks, err := marksOf(b, request)
+		if err != nil {
+			return err
+		}
 		sent = true
-		for _, r := range runs {
-			if err := r.send(send, window); err != nil {
-				return err
+		for mark := range marks {
+			for stream := range streams {
+				if err := streams[stream].sendUpTo(mark[stream], send, window); err != nil {
+					return err
+				}
 			}
 		}
 		return send(EndFrame)
@@ -90,11 +101,44 @@ func (f *Files) SendLogs(ctx context.Context, request *api.LogRequest, send func
 	return sent, err
 }
 
+// marksOf yields the sizes up to which the streams are sent in turn. The last takes all that is left.
+func marksOf(b *bundle.Bundle, request *api.LogRequest) (iter.Seq[tasklog.Sizes], error) {
+	var order io.Reader = strings.NewReader("")
+	if name := fmt.Sprintf("%d/order", request.Attempt.Serial); request.WantsInterleaved() && b.Size(name) > 0 {
+		var err error
+		if order, err = b.Entry(name); err != nil {
+			return nil, err
+		}
+	}
+	return func(yield func(tasklog.Sizes) bool) {
+		for mark := range tasklog.Marks(order) {
+			if !yield(mark) {
+				return
+			}
+		}
+		yield(tasklog.Sizes{math.MaxInt64, math.MaxInt64})
+	}, nil
+}
+
+// runs is what is left to send of a stream.
+type runs []*run
+
+func (left *runs) sendUpTo(end int64, send func(*api.Frame) error, window *flow.Window) error {
+	for len(*left) > 0 {
+		r := (*left)[0]
+		if err := r.send(min(end-r.offset, r.size), send, window); err != nil || r.skip < r.size {
+			return err
+		}
+		*left = (*left)[1:]
+	}
+	return nil
+}
+
 // run is a stretch of a stream that the log cap kept. A long one comes as several, each with its own checksum.
 type run struct {
 	entry  string
 	stream api.Stream
-	// offset is where in the stream it begins, and skip how much of it is not wanted.
+	// offset is where in the stream it begins, and skip how much of it is not wanted or has been sent.
 	offset, size, skip int64
 	// open sets one of these.
 	content io.ReaderAt
@@ -102,7 +146,7 @@ type run struct {
 }
 
 // runsOf gives a stream from an offset on, or at most its tail. A negative offset wants none of it.
-func runsOf(b *bundle.Bundle, serial uint64, stream api.Stream, from, tail int64) (runs []*run) {
+func runsOf(b *bundle.Bundle, serial uint64, stream api.Stream, from, tail int64) (runs runs) {
 	dir := fmt.Sprintf("%d/%s", serial, strings.ToLower(strings.TrimPrefix(stream.String(), "STREAM_")))
 	for _, name := range b.List(dir) {
 		if offset, err := strconv.ParseInt(path.Base(name), 10, 64); err == nil && from >= 0 {
@@ -132,14 +176,17 @@ func (r *run) open(ctx context.Context, b *bundle.Bundle, blobName string, direc
 	return err
 }
 
-func (r *run) send(send func(*api.Frame) error, window *flow.Window) error {
+// send sends the run up to a place in it.
+func (r *run) send(end int64, send func(*api.Frame) error, window *flow.Window) error {
 	if r.stored != nil {
+		r.skip = r.size
 		return send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset, Stored: r.stored}}})
 	}
 	var buffer []byte
-	for at := r.skip; at < r.size; at += int64(len(buffer)) {
+	for ; r.skip < end; r.skip += int64(len(buffer)) {
+		at := r.skip
 		// Half, because a frame that waits is in memory twice: here, and encoded.
-		length := int(min(window.Fit(2*(r.size-at))/2, r.size-at, api.ChunkSize))
+		length := int(min(window.Fit(2*(r.size-at))/2, end-at, api.ChunkSize))
 		if length != len(buffer) {
 			buffer = make([]byte, length)
 		}

@@ -23,7 +23,7 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// UseRequest names up to 200 jobs. Those that have ended, or that the caller may not read, are left out of the reply.
+// UseRequest names up to 200 jobs. Those of which no task runs are left out of the reply.
 type UseRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Jobs  []uint64               `protobuf:"varint,1,rep,packed,name=jobs,proto3" json:"jobs,omitempty"`
@@ -295,7 +295,7 @@ func (x *TaskUse) GetSize() *Room {
 
 type Use struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The cores kept busy since the last look, or over a moment if there was none lately.
+	// The cores kept busy over a moment.
 	Cpu         float64 `protobuf:"fixed64,1,opt,name=cpu,proto3" json:"cpu,omitempty"`
 	MemoryBytes int64   `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
 	// What its directories hold. Absent if the node could not tell in time.

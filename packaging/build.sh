@@ -51,6 +51,7 @@ stage_system() {
 	put packaging/systemd/tmpfiles.conf lib/tmpfiles.d/rung.conf
 	put packaging/etc/needrestart.conf share/rung/etc/needrestart/conf.d/rung.conf
 	put packaging/prometheus/rung.rules.yml share/rung/rung.rules.yml
+	put packaging/grafana/rung.grafana.json share/rung/rung.grafana.json
 }
 
 stage_help() {

@@ -34,7 +34,7 @@ contents:
   - {src: usr/share/rung/r, dst: /usr/share/rung/r, type: tree}
   - {src: usr/share/rung/snakemake, dst: /usr/share/rung/snakemake, type: tree}
   - {src: usr/share/rung/spark, dst: /usr/share/rung/spark, type: tree}
-  # The alert rules, and the Spark plug-in if it was built.
+  # The alert rules, the Grafana dashboard, and the Spark plug-in if it was built.
   - {src: usr/share/rung/rung*.*, dst: /usr/share/rung/}
   - {src: usr/share/rung/etc/rung/*, dst: /etc/rung/, type: config|noreplace}
   - {src: usr/share/rung/etc/needrestart/conf.d/*, dst: /etc/needrestart/conf.d/, type: config|noreplace, packager: deb}

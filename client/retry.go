@@ -63,6 +63,13 @@ func (r retrying) NewStream(ctx context.Context, desc *grpc.StreamDesc, method s
 	return r.conn.NewStream(ctx, desc, method, opts...)
 }
 
+type impatient struct{}
+
+// WithoutRetries makes the calls under a context fail at once while no RM leads. It suits a caller that polls.
+func WithoutRetries(ctx context.Context) context.Context {
+	return context.WithValue(ctx, impatient{}, true)
+}
+
 // retry makes a call until it gives something other than UNAVAILABLE, or an outage outlasts patience.
 // A streaming call reports each message through heard, which ends the outage.
 func (c *Client) retry(ctx context.Context, patience time.Duration, call func(heard func()) error) error {
@@ -86,7 +93,7 @@ func (c *Client) retry(ctx context.Context, patience time.Duration, call func(he
 			return context.Cause(ctx)
 		case !rmconn.Unavailable(err):
 			return plain(err)
-		case rmconn.Unreachable(err) && since.IsZero() && !c.reached.Load():
+		case ctx.Value(impatient{}) != nil, rmconn.Unreachable(err) && since.IsZero() && !c.reached.Load():
 			return c.unavailable(err)
 		case rmconn.Broken(err), time.Since(began) > shortPatience && !rmconn.Unreachable(err):
 			heard() // An RM had the call, though it may have had nothing to say.

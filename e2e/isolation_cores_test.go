@@ -12,8 +12,9 @@ import (
 func TestLibrariesAreToldHowManyCoresATaskHas(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
+	// The BLAS libraries follow OMP_NUM_THREADS, also one that a script exports, only while their own variables are unset.
 	const script = "echo $OMP_NUM_THREADS ${OPENBLAS_NUM_THREADS-unset} ${MKL_NUM_THREADS-unset} $GOMAXPROCS $PYTHON_CPU_COUNT $RAYON_NUM_THREADS"
-	wantOutput(c, "3 3 3 3 3 3\n", "run", "--cpu", "2.5", "--", "sh", "-c", script)
+	wantOutput(c, "3 unset unset 3 3 3\n", "run", "--cpu", "2.5", "--", "sh", "-c", script)
 	wantOutput(c, "1 unset unset 5 2 2\n", "run", "--cpu", "2", "--env", "OMP_NUM_THREADS=1", "--env", "GOMAXPROCS=5", "--", "sh", "-c", script)
 }
 

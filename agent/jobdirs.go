@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rung/rung/api"
@@ -65,20 +68,12 @@ type jobDirPlace struct {
 	changing sync.Mutex
 	removed  bool
 
+	// given says that an attempt has had it, and so may have left files there.
+	given atomic.Bool
+
 	// The lock of jobDirs guards these. stale says that it may have been written to since its last sample began.
 	users int
 	stale bool
-}
-
-const placeMark = "@"
-
-// addPlace needs the lock.
-func (d *jobDir) addPlace(on *workDisk) {
-	name := d.id.Key()
-	if len(d.places) > 0 {
-		name += fmt.Sprintf("%s%06d", placeMark, len(d.places))
-	}
-	d.places = append(d.places, &jobDirPlace{of: d, name: name, on: on})
 }
 
 // jobDirNote is what an attempt knows of its job's directory. Key is empty if it has none.
@@ -124,7 +119,9 @@ func (a *Agent) recoverJobDirs() error {
 			continue
 		}
 		d := cmp.Or(a.jobDirs.byKey[key], &jobDir{id: id})
-		d.places = append(d.places, &jobDirPlace{of: d, name: name, on: a.disks.at(a.host.JobDirDisk(name)), stale: true})
+		place := &jobDirPlace{of: d, name: name, on: a.disks.at(a.host.JobDirDisk(name)), stale: true}
+		place.given.Store(true)
+		d.places = append(d.places, place)
 		a.jobDirs.byKey[key] = d
 	}
 	a.offerJobDirs()
@@ -156,14 +153,20 @@ func (a *Agent) openJobDir(t *attempt) (string, error) {
 	if place.removed {
 		return "", notStarted("its job has ended")
 	}
+	if place.given.Load() && !t.takesEmptyJobDir() {
+		if _, err := os.Lstat(a.host.JobDirPath(place.name)); errors.Is(err, fs.ErrNotExist) {
+			t.jobDirOn = nil // No wait for the disk would bring it back.
+			return "", place.lost()
+		}
+	}
 	path, err := a.host.MakeJobDir(place.name, place.on.own)
 	if err != nil {
 		return "", fmt.Errorf("the node could not make the job's directory: %w", err)
 	}
+	place.given.Store(true)
 	return path, nil
 }
 
-// placeJobDir begins a directory on the attempt's own disk, if its job has none that can be used.
 func (a *Agent) placeJobDir(t *attempt) (*jobDirPlace, error) {
 	a.jobDirs.mu.Lock()
 	defer a.jobDirs.mu.Unlock()
@@ -181,17 +184,11 @@ func (a *Agent) placeJobDir(t *attempt) (*jobDirPlace, error) {
 	case d.overflow != nil && t.note.Lane != lane.Cleanup:
 		return nil, &fault{api.Cause_CAUSE_DISK_LIMIT, d.overflow.Reason(a.name)}
 	}
-	if len(d.places) == 0 || !a.mayUse(t, d.places[len(d.places)-1]) {
-		d.addPlace(t.on)
+	place, err := a.choosePlace(t, d)
+	if err == nil {
+		a.useJobDir(t, place)
 	}
-	place := d.places[len(d.places)-1]
-	a.useJobDir(t, place)
-	return place, nil
-}
-
-// mayUse lets a cleanup have a directory that has filled its disk, which it may have come to read or to shrink.
-func (a *Agent) mayUse(t *attempt, place *jobDirPlace) bool {
-	return place.of.overflow != nil || a.disks.usable(place.on, t.note.Lane)
+	return place, err
 }
 
 // useJobDir needs the lock. It has the directory sampled for as long as the attempt lasts, and once more.

@@ -17,7 +17,8 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-// The kernel tells only the first network namespace of the writes that a quota refuses.
+// The kernel tells only the first network namespace of the writes that a quota refuses. So these tests share the host's,
+// and must run no gang and no master, for which the agent would add rules to it.
 func TestMain(m *testing.M) { testenv.Main(m) }
 
 // needGuest skips a test that needs the guest's kernel or its blank disk. There, nothing skips it.

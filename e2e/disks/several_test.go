@@ -129,50 +129,6 @@ func TestAllThatATaskWritesIsOnItsDiskAndOutlivesAChangeOfWorkDirs(t *testing.T)
 	}
 }
 
-func TestAJobGetsANewDirectoryWhenItsDiskIsLeftOut(t *testing.T) {
-	disks := []disk{memoryDisk(t), memoryDisk(t)}
-	c, agent, ledger := startNode(t, disks...)
-	job := submit(c, ledger, "--count 3 --max-running 1 --job-dir 1MiB", `touch $RUNG_JOB_DIR/$RUNG_INDEX
-		echo $(stat -c %d $RUNG_JOB_DIR) $(ls $RUNG_JOB_DIR) >>$LEDGER/seen; until [ -e $LEDGER/$RUNG_INDEX ]; do sleep 0.05; done`)
-	waitForTask := func(n int) {
-		testenv.Eventually(t, "a task to start", func() bool { return len(ledger.Lines("seen")) > n })
-	}
-	waitForTask(0)
-	if ledger.Lines("seen")[0] != disks[0].device(t)+" 0" {
-		slices.Reverse(disks)
-	}
-	makeReadOnly(t, disks[0])
-	waitForDisk(c, disks[0], "read-only")
-	ledger.Open("0")
-	waitForTask(1)
-	sh(t, "mount -o remount,rw %s", disks[0])
-	agent.Kill()
-	agent.Start()
-	waitForDisk(c, disks[0], "")
-	ledger.Open("1")
-	ledger.Open("2")
-	c.Wait(job, "succeeded")
-	old, moved := disks[0].device(t), disks[1].device(t)
-	if got, want := ledger.Lines("seen"), []string{old + " 0", moved + " 1", moved + " 1 2"}; !slices.Equal(got, want) {
-		t.Errorf("the tasks saw %q, want %q", got, want)
-	}
-	waitUntilClean(t, disks...)
-}
-
-func TestAJobGoesOnWhenTheDiskOfItsDirectoryIsTakenAway(t *testing.T) {
-	gone, sound := memoryDisk(t), memoryDisk(t)
-	c, agent, ledger := startNode(t, gone)
-	job := submit(c, ledger, "--count 2 --max-running 1 --retries 0 --job-dir 1MiB", harness.Gate("go")+"; stat -c %d $RUNG_JOB_DIR")
-	c.WaitRunning(job, 1)
-	agent.Stop()
-	sh(t, "umount -l %s", gone)
-	agent.Configure(ledger.Config() + "\n" + workDirs(sound))
-	agent.Start()
-	ledger.Open("go")
-	c.Wait(job, "succeeded")
-	wantIn(t, c.Must("logs", job, "main/1"), sound.device(t))
-}
-
 func TestASweepSparesWhatAnotherNameOfTheDiskHolds(t *testing.T) {
 	d := memoryDisk(t)
 	alias := disk(filepath.Join(testenv.ShortDir(t), "alias"))

@@ -13,6 +13,7 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/testenv"
 	"github.com/rung/rung/isolation"
@@ -294,22 +295,40 @@ func TestANodeThatCannotGuardAGangTakesNoneAndSaysWhy(t *testing.T) {
 	if _, err := os.Stat(hierarchy); err != nil {
 		t.Skip("only a host with cgroup v1 can do without cgroup2")
 	}
-	c := harness.New(t)
-	c.StartRM("")
-	agent := c.NewAgent("n1", "")
-	agent.Prefix = []string{"unshare", "--mount", "sh", "-ec", `umount $0; exec "$@"`, hierarchy}
-	agent.Start()
-	c.WaitNode("n1", "ready")
-	c.Must("run", "--", "true")
-	testenv.Eventually(t, "the health check to give the cause", func() bool {
-		return strings.Contains(c.Rung("health", "--health", agent.Health).Stdout, "no cgroup2 file system is mounted")
-	})
-	gang := c.Submit("--gang", "--count", "2", "--", "true")
-	shows(c, "guarding a gang's ports", "why", gang)
-	c.StartAgent("n2", "")
-	for _, task := range c.Wait(gang, "succeeded").Tasks {
-		if node := task.Attempts[0].Node; node != "n2" {
-			t.Errorf("a member ran on %s", node)
-		}
+	for cause, command := range map[string]string{
+		"no cgroup2 file system is mounted": "umount", hierarchy + " is read-only": "mount -o remount,bind,ro",
+	} {
+		t.Run(command, func(t *testing.T) {
+			c := harness.New(t)
+			c.StartRM("")
+			agent := c.NewAgent("n1", "")
+			agent.Prefix = []string{"unshare", "--mount", "sh", "-ec", command + ` $0; exec "$@"`, hierarchy}
+			agent.Start()
+			c.WaitNode("n1", "ready")
+			c.Must("run", "--", "true")
+			c.Must("run", "--master", "--", "rung", "add", "workers", "--", "true")
+			c.Must("run", "--master", "--", "echo", api.YARNMaster)
+			testenv.Eventually(t, "the health check to give the cause", func() bool {
+				return strings.Contains(c.Rung("health", "--health", agent.Health).Stdout, cause)
+			})
+			gang := c.Submit("--gang", "--count", "2", "--", "true")
+			shows(c, "guarding a gang's ports", "why", gang)
+			c.StartAgent("n2", "")
+			for _, task := range c.Wait(gang, "succeeded").Tasks {
+				if node := task.Attempts[0].Node; node != "n2" {
+					t.Errorf("a member ran on %s", node)
+				}
+			}
+		})
 	}
+}
+
+// A stamp is in a packet's header or its priority, and these are the calls that would let a program choose either.
+func TestATaskCannotWriteAStamp(t *testing.T) {
+	t.Parallel()
+	s := newPortSite(t, "")
+	calls := []string{"raw4", "raw6", "packet", "repair", "priority"}
+	s.expect("root", s.root(0), "answered", calls...)
+	s.expect("a task", s.anotherJob(0), "refused", calls...)
+	s.expect("a member", s.anotherJob(0, "--gang"), "refused", calls...)
 }

@@ -92,8 +92,12 @@ func ownSubnets() (subnets []netip.Prefix, err error) {
 
 // Try says why this host cannot guard a gang. It writes a gang's rules in a network namespace that is then thrown away.
 func Try() error {
-	if _, err := FindHierarchy(); err != nil {
+	hierarchy, err := FindHierarchy()
+	if err != nil {
 		return err
+	}
+	if err := unix.Access(hierarchy.point, unix.W_OK); errors.Is(err, unix.EROFS) {
+		return fmt.Errorf("the cgroup2 file system at %s is read-only", hierarchy.point)
 	}
 	var conn *nftables.Conn
 	dialed := make(chan error)
@@ -103,8 +107,7 @@ func Try() error {
 			return err
 		})
 	}()
-	err := <-dialed
-	if err == nil {
+	if err = <-dialed; err == nil {
 		defer hangUp(conn)
 		ports := []uint16{1}
 		gang := Gang{Stamp: StampOf(""), Ports: ports, Peers: []Peer{{netip.IPv6Loopback(), ports}}}

@@ -2,6 +2,8 @@
 //
 //	caller serve         answers on $RUNG_PORT, on a port of its own choice and on an abstract socket, and prints them
 //	caller call WAY...   says of each NETWORK,HOST,PORT[,FROM_PORT] or unix,NAME whether it is answered or refused
+//
+// A WAY may also be the name of one of the privileged calls below.
 package main
 
 import (
@@ -68,7 +70,25 @@ func outcome(way []string) string {
 	}
 }
 
+// privileged are calls on a socket that sends nothing.
+var privileged = map[string]struct{ family, kind, protocol, level, option, value int }{
+	"raw4":     {family: syscall.AF_INET, kind: syscall.SOCK_RAW, protocol: syscall.IPPROTO_TCP},
+	"raw6":     {family: syscall.AF_INET6, kind: syscall.SOCK_RAW, protocol: syscall.IPPROTO_TCP},
+	"packet":   {family: syscall.AF_PACKET, kind: syscall.SOCK_RAW},
+	"repair":   {syscall.AF_INET, syscall.SOCK_STREAM, 0, syscall.IPPROTO_TCP, tcpRepair, 1},
+	"priority": {syscall.AF_INET, syscall.SOCK_DGRAM, 0, syscall.SOL_SOCKET, syscall.SO_PRIORITY, -1 << 31},
+}
+
+const tcpRepair = 19
+
 func call(way []string) error {
+	if p, found := privileged[way[0]]; found {
+		fd, err := syscall.Socket(p.family, p.kind, p.protocol)
+		if err != nil || p.option == 0 {
+			return err
+		}
+		return syscall.SetsockoptInt(fd, p.level, p.option, p.value)
+	}
 	const patience = 20 * time.Second
 	dialer, address := net.Dialer{Timeout: patience}, way[1]
 	if len(way) > 2 {

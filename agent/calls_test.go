@@ -139,6 +139,8 @@ func TestFinishedLogsAreCopiedInOneBundleWithTheirGaps(t *testing.T) {
 	})
 	r.rm.locked(func() {
 		equal(t, "the number of bundles", r.rm.logBundles, 1)
+		equal(t, "the marks of the log that has two streams", len(r.rm.logs["1/order"]), 16)
+		delete(r.rm.logs, "1/order")
 		equal(t, "the number of runs", len(r.rm.logs), 4)
 		equal(t, "the small log", r.rm.logs["1/stdout/0"]+r.rm.logs["1/stderr/0"], "out\nerror\n")
 		equal(t, "whether the start is kept", strings.HasPrefix(r.rm.logs["2/stdout/0"], "1\n2\n"), true)

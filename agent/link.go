@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net"
 	"regexp"
 	"sync"
 	"sync/atomic"
@@ -62,6 +63,9 @@ func (a *Agent) keepLinked(ctx context.Context) {
 				backoff = rmconn.Backoff{}
 			}
 			reason := status.Convert(err).Message()
+			if cause, ok := errors.AsType[*net.OpError](err); ok {
+				reason = cause.Err.Error() // It is the same without gRPC's wrapping.
+			}
 			a.rms.failed(rm, reason)
 			if key := rm.address + digits.ReplaceAllString(reason, ""); !said[key] {
 				said[key] = true

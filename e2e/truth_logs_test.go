@@ -111,3 +111,13 @@ func TestInterleavingLosesNoByteThatTheCapKept(t *testing.T) {
 		}
 	}
 }
+
+func TestAnErrorNeverOvertakesTheOutputBeforeIt(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	for range 20 {
+		if got := joined(t, c, "run", "--", "sh", "-c", "echo output; echo error >&2"); got != "output\nerror\n" {
+			t.Fatalf("got %q", got)
+		}
+	}
+}

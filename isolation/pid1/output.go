@@ -31,10 +31,14 @@ type output struct {
 	stream tasklog.Stream
 	// lastLine is Rung's own, and follows what the task wrote.
 	lastLine string
-	// These belong to the pump until done is closed.
-	buffer []byte
-	err    error
-	done   chan struct{}
+	// before is stdout, for stderr. Nothing tells which of two pipes was written first, so what both hold is logged in that order.
+	before *output
+	// copying is shared by the streams, and guards buffer, err and fd, which is -1 once the pump has stopped.
+	copying *sync.Mutex
+	fd      int
+	buffer  []byte
+	err     error
+	done    chan struct{}
 
 	mu      sync.Mutex
 	allowed sync.Cond
@@ -48,27 +52,35 @@ func newOutputs(start wire.Start) (outputs [2]*output) {
 	if start.Attached {
 		limit, start.LogCap = maxAhead, max(start.LogCap, minAttachedCap)
 	}
-	log := tasklog.NewLog(start.LogDir, start.LogCap)
+	log, copying := tasklog.NewLog(start.LogDir, start.LogCap), &sync.Mutex{}
 	for stream := range outputs {
-		o := &output{log: log, stream: tasklog.Stream(stream), limit: limit}
+		o := &output{log: log, stream: tasklog.Stream(stream), copying: copying, limit: limit}
 		o.allowed.L = &o.mu
 		outputs[stream] = o
 	}
+	outputs[tasklog.Stderr].before = outputs[tasklog.Stdout]
 	return outputs
 }
 
 func (o *output) pump(fd int) {
-	o.pipe, o.done = os.NewFile(uintptr(fd), "output"), make(chan struct{})
+	o.fd, o.pipe, o.done = fd, os.NewFile(uintptr(fd), "output"), make(chan struct{})
 	go func() {
 		defer close(o.done)
 		var err error
 		for err == nil {
 			o.awaitRoom()
-			err = wire.WhenReady(o.pipe, o.copy)
+			err = wire.WhenReady(o.pipe, func(int) error {
+				o.copying.Lock()
+				defer o.copying.Unlock()
+				return o.copy()
+			})
 		}
+		o.copying.Lock()
+		defer o.copying.Unlock()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			o.drain(fd)
+			o.drain()
 		}
+		o.fd = -1
 	}()
 }
 
@@ -80,19 +92,28 @@ func (o *output) awaitRoom() {
 	}
 }
 
+func (o *output) hasRoom() bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.size < o.limit
+}
+
 // copy moves one read into the log. The buffer grows with the task's output, so a silent task costs none.
 // After a failed write the rest is discarded, for the task must not hang on a full disk.
-func (o *output) copy(fd int) error {
+func (o *output) copy() error {
 	var first [64]byte
 	buffer := o.buffer
 	if buffer == nil {
 		buffer = first[:]
 	}
-	n, err := unix.Read(fd, buffer)
+	n, err := unix.Read(o.fd, buffer)
 	if err != nil {
 		return err
 	} else if n == 0 {
 		return io.EOF
+	}
+	if o.before != nil && o.before.fd >= 0 && o.before.hasRoom() {
+		o.before.drain()
 	}
 	if o.err == nil {
 		o.err = o.log.Write(o.stream, buffer[:n])
@@ -108,10 +129,10 @@ func (o *output) copy(fd int) error {
 
 // drain takes what the pipe holds now. It does not wait for the end, since a task can pass its
 // descriptor to a process outside the sandbox.
-func (o *output) drain(fd int) {
-	held, _ := unix.IoctlGetInt(fd, unix.TIOCINQ)
+func (o *output) drain() {
+	held, _ := unix.IoctlGetInt(o.fd, unix.TIOCINQ)
 	for end := o.log.Size(o.stream) + int64(held); o.log.Size(o.stream) < end && o.err == nil; {
-		if o.copy(fd) != nil {
+		if o.copy() != nil {
 			return
 		}
 	}

@@ -89,6 +89,7 @@ func (t *attempt) endOf(o isolation.Outcome) *api.Ended {
 		StdoutBytes: o.Written[tasklog.Stdout],
 		StderrBytes: o.Written[tasklog.Stderr],
 		ForkRefused: o.Cause == isolation.PidsLimit,
+		AsUser:      t.person != nil,
 		Item:        t.item,
 		Usage: &api.Usage{
 			CpuTime: durationpb.New(o.CPU), ThrottledTime: durationpb.New(o.Throttled), PeakMemoryBytes: int64(o.PeakMemory),

@@ -1387,8 +1387,10 @@ type Result struct {
 	ForkRefused bool `protobuf:"varint,12,opt,name=fork_refused,json=forkRefused,proto3" json:"fork_refused,omitempty"`
 	// Takes the place of output_bytes for an attempt that did not succeed. Those files are never a result.
 	FailedFilesBytes int64 `protobuf:"varint,70,opt,name=failed_files_bytes,json=failedFilesBytes,proto3" json:"failed_files_bytes,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// It ran as its user, and not under the account that tasks share.
+	AsUser        bool `protobuf:"varint,13,opt,name=as_user,json=asUser,proto3" json:"as_user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Result) Reset() {
@@ -1510,6 +1512,13 @@ func (x *Result) GetFailedFilesBytes() int64 {
 		return x.FailedFilesBytes
 	}
 	return 0
+}
+
+func (x *Result) GetAsUser() bool {
+	if x != nil {
+		return x.AsUser
+	}
+	return false
 }
 
 // Usage is what an attempt used. For a stage or a job the times are sums, and the peak is the highest.
@@ -1728,7 +1737,7 @@ const file_status_proto_rawDesc = "" +
 	"\x05ports\x18\b \x03(\rR\x05ports\x12\x14\n" +
 	"\x05stuck\x18\t \x01(\bR\x05stuck\x12!\n" +
 	"\x04size\x18\n" +
-	" \x01(\v2\r.rung.v1.RoomR\x04size\"\xce\x03\n" +
+	" \x01(\v2\r.rung.v1.RoomR\x04size\"\xe7\x03\n" +
 	"\x06Result\x12$\n" +
 	"\x05cause\x18\x01 \x01(\x0e2\x0e.rung.v1.CauseR\x05cause\x12\x1b\n" +
 	"\texit_code\x18\x02 \x01(\x05R\bexitCode\x12\x16\n" +
@@ -1743,7 +1752,8 @@ const file_status_proto_rawDesc = "" +
 	" \x01(\bR\x06logCut\x12%\n" +
 	"\x0eoutput_dropped\x18\v \x01(\bR\routputDropped\x12!\n" +
 	"\ffork_refused\x18\f \x01(\bR\vforkRefused\x12,\n" +
-	"\x12failed_files_bytes\x18F \x01(\x03R\x10failedFilesBytes\"\xdf\x03\n" +
+	"\x12failed_files_bytes\x18F \x01(\x03R\x10failedFilesBytes\x12\x17\n" +
+	"\aas_user\x18\r \x01(\bR\x06asUser\"\xdf\x03\n" +
 	"\x05Usage\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12@\n" +
 	"\x0ethrottled_time\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\rthrottledTime\x126\n" +

@@ -98,7 +98,7 @@ func (g failureGroup) describe(ctx context.Context, c *client.Client, job uint64
 		for line := range strings.Lines(string(console.Tame(text, false))) {
 			lines = append(lines, strings.TrimRight("    | "+clip(safe(strings.TrimRight(line, "\r\n")), 300), " "))
 		}
-		if hint := hintSandbox(string(text)); hint != "" {
+		if hint := hintSandbox(string(text), attempt.Result.AsUser); hint != "" {
 			lines = append(lines, "    "+hint)
 		}
 	}

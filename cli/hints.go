@@ -46,11 +46,11 @@ func hintCommand(stage *api.StageSpec, files []*api.File, lines bool) string {
 }
 
 // hintSandbox explains an error that a command would not have met outside its sandbox.
-func hintSandbox(stderr string) string {
+func hintSandbox(stderr string, asUser bool) string {
 	switch {
 	case strings.Contains(stderr, "Read-only file system"):
 		return "Files are read-only in a task. Write under $RUNG_OUT and fetch that with `rung get`, or use --mount PATH:rw."
-	case strings.Contains(stderr, "Permission denied"):
+	case strings.Contains(stderr, "Permission denied") && !asUser:
 		return hintDenied(stderr)
 	}
 	return ""

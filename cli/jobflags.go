@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -62,7 +63,7 @@ func addStageFlags(command *cobra.Command) *stageFlags {
 	flags.BoolFunc("here", "mount the current directory for writing, and start there", func(text string) error {
 		here, err := strconv.ParseBool(text)
 		if here {
-			f.here, err = os.Getwd()
+			f.here, err = syscall.Getwd() // Unlike $PWD, it has no link in it.
 		}
 		return err
 	})

@@ -6,10 +6,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/testenv"
 	"github.com/rung/rung/isolation/image/imagetest"
@@ -99,6 +101,18 @@ func (s *homesScene) wantLoginHidden(t *testing.T) {
 	if result := s.Run(run); result.Stdout != "visible\nvisible\n" {
 		t.Errorf("the task read %q\n%s", result.Stdout, result.Stderr)
 	}
+
+	// A task that shuts or removes the way to the login does not uncover it for the next.
+	wantHidden := func(first, next string) {
+		t.Helper()
+		result := s.ann.Rung("run", "--here", "--", "sh", "-c", first+`; rung run --here -- sh -c "$0; echo ran"`, next)
+		if result.Stdout != "ran\n" {
+			t.Errorf("after %q the next task read %.40q\n%s", first, result.Stdout, result.Stderr)
+		}
+	}
+	wantHidden("chmod 0 .config", "chmod 700 .config; cat .config/rung/login.json")
+	s.shell(s.ann, "chmod 700 .config; mv .config dotfiles; ln -s dotfiles .config")
+	wantHidden("rm .config", "cat dotfiles/rung/login.json")
 }
 
 func TestATaskThatRunsAsItsUserHasTheirFilesAndNobodyElses(t *testing.T) {
@@ -115,6 +129,22 @@ func TestATaskThatRunsAsItsUserHasTheirFilesAndNobodyElses(t *testing.T) {
 	s.shell(s.ann, `printf '#!/bin/sh\npwd > where\n' > job.sh`)
 	s.ann.Must("run", "--here", "job.sh")
 	wantOwner(t, filepath.Join(s.ann.Home, "where"), s.ann.UID)
+
+	// A shell's current directory is often reached through a link, such as ~/scratch.
+	s.shell(s.ann, "ln -s $PWD/project link")
+	for _, flag := range []string{"--here", "--mount=.:rw"} {
+		run := s.ann.Command("run", flag, "--", "touch", s.ann.Home+"/project/made")
+		run.Dir = s.ann.Home + "/link"
+		run.Env = append(run.Env, "PWD="+run.Dir)
+		if result := s.Run(run); result.Code != 0 {
+			t.Errorf("%s behind a link: %+v", flag, result)
+		}
+	}
+
+	// Her home is closed to others, and that is not why her own task is refused.
+	if result := s.ann.Rung("run", "--here", "--count", "2", "--", "sh", "-c", "touch $HOME/shut; chmod 0 $HOME/shut; cat $HOME/shut"); result.Code == 0 || strings.Contains(result.Stderr, "shared account") {
+		t.Errorf("a file of mode 0: %+v", result)
+	}
 
 	// Stages that run as either account share the job's directory.
 	s.shell(s.ann, `echo '{stages: [{name: a, job_dir: 1MiB, command: "touch $RUNG_JOB_DIR/a"},
@@ -194,6 +224,23 @@ func TestATaskThatRunsAsItsUserActsAsThemOnlyThroughItsToken(t *testing.T) {
 	}
 	s.Env = append(s.Env, "RUNG_TOKEN="+string(token))
 	refusedWith(t, s.Rung("jobs"), "not that of a running attempt")
+}
+
+func TestAJobOfTheSharedAccountCannotAddAStageThatRunsAsItsUser(t *testing.T) {
+	t.Parallel()
+	s := newHomesScene(t)
+	add := func(flags ...string) error {
+		job := strings.TrimSpace(s.ann.Must(slices.Concat([]string{"submit", "--master"}, flags, []string{"--", "sleep", "600"})...))
+		s.WaitRunning(job, 1)
+		stage := &api.StageSpec{Name: "more", Command: []string{"true"}, Mounts: []*api.Mount{{Path: s.ann.Home}}}
+		_, err := s.Client().AddStage(t.Context(), &api.AddStageRequest{Job: s.Status(job).ID, Stage: stage})
+		s.ann.Must("cancel", job)
+		return err
+	}
+	says(t, fmt.Sprint(add()), "would run as ann", "submit the job with that mount")
+	if err := add("--here"); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestAYARNGatewayDoesNotTakeATaskForItsUser(t *testing.T) {

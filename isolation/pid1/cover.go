@@ -42,12 +42,20 @@ func (m *mirror) coverAgain() error {
 
 // cover mounts something that no task may open on a host path within a site, unless that is done already.
 func (m *mirror) cover(whole site, closed string) error {
-	s, needed, directory := whole.part(closed), false, false
-	if err := m.at(s, func(point int) error {
-		needed, directory = deviceOf(point) != m.stage.device, isDir(point)
+	s := whole.part(closed)
+	point, err := m.open(s, 0)
+	switch {
+	case errors.Is(err, unix.EACCES):
+		return m.coverObstacle(whole, closed)
+	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR):
 		return nil
-	}); err != nil || !needed {
-		return err
+	case err != nil:
+		return pathError("open", s.target, err)
+	}
+	done, directory := deviceOf(point) == m.stage.device, isDir(point)
+	unix.Close(point)
+	if done {
+		return nil
 	}
 	if err := m.pinParents(whole, closed); err != nil {
 		return err
@@ -71,13 +79,32 @@ func (m *mirror) cover(whole site, closed string) error {
 		return pathError("open the cover for", closed, err)
 	}
 	defer unix.Close(lid)
-	if err := m.at(s, func(point int) error { return attach(lid, point, readOnly|noDevices) }); err != nil {
+	if err := m.atUnlessGone(s, func(point int) error { return attach(lid, point, readOnly|noDevices) }); err != nil {
 		return pathError("cover", closed, err)
 	}
 	for _, source := range open {
 		if err := m.reopen(s.part(source), hostfs.Rebase(source, closed, name)); !errors.Is(err, unix.ENOENT) {
 			complain("show "+source, err)
 		}
+	}
+	return nil
+}
+
+// coverObstacle is for a closed path that neither the account nor a squashed root can reach. If the directory in the way
+// is the account's own, a task could open it again with chmod. So that directory is covered in its place.
+func (m *mirror) coverObstacle(whole site, closed string) error {
+	for dir := closed; dir != whole.source; {
+		dir = path.Dir(dir)
+		point, err := m.open(whole.part(dir), 0)
+		if err != nil {
+			continue
+		}
+		owner := describe(point).Uid
+		unix.Close(point)
+		if owner == m.sandbox.Account.UID {
+			return m.cover(whole, dir)
+		}
+		break
 	}
 	return nil
 }
@@ -111,7 +138,7 @@ func (m *mirror) pinParents(whole site, closed string) error {
 	if err := m.pinParents(whole, parent); err != nil {
 		return err
 	}
-	return m.at(whole.part(parent), func(point int) error {
+	return m.atUnlessGone(whole.part(parent), func(point int) error {
 		if describe(point).Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 {
 			return nil
 		}

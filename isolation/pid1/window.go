@@ -58,8 +58,17 @@ func (m *mirror) open(s site, flags uint64) (fd int, err error) {
 
 // at calls do with the site, unless it is missing or out of every task's reach.
 func (m *mirror) at(s site, do func(point int) error) error {
+	return m.atUnless(s, do, unix.ENOENT, unix.ENOTDIR, unix.EACCES)
+}
+
+// atUnlessGone is for a site that was in reach a moment ago. A task may have shut the way only to open it again.
+func (m *mirror) atUnlessGone(s site, do func(point int) error) error {
+	return m.atUnless(s, do, unix.ENOENT, unix.ENOTDIR)
+}
+
+func (m *mirror) atUnless(s site, do func(point int) error, excuses ...unix.Errno) error {
 	point, err := m.open(s, 0)
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.EACCES) {
+	if errno, _ := errors.AsType[unix.Errno](err); slices.Contains(excuses, errno) {
 		return nil
 	} else if err != nil {
 		return pathError("open", s.target, err)

@@ -74,7 +74,7 @@ func (c *Cluster) AddStage(id uint64, spec *api.StageSpec, now time.Time) (*api.
 		return proto.CloneOf(s.Summary), nil
 	}
 	owner := c.users[j.Summary.User]
-	if err := cmp.Or(j.checkGrowth(spec), owner.checkSpecBytes(j.Summary.User, spec)); err != nil {
+	if err := cmp.Or(j.checkGrowth(spec), c.checkAddedAsUser(j, spec), owner.checkSpecBytes(j.Summary.User, spec)); err != nil {
 		return nil, err
 	}
 	if err := c.limitTime(j.spec, api.StageKind_STAGE_KIND_ADDED, spec, j.Summary.Queue, nil); err != nil {

@@ -1,12 +1,14 @@
 package cluster
 
 import (
+	"slices"
 	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/record"
 )
 
@@ -78,13 +80,29 @@ func (c *Cluster) onlyAsUser(path string) (offered bool) {
 }
 
 // mayRunAsUser reports whether a stage mounts a path that a node gives only to tasks that run as their users.
-func (s *stage) mayRunAsUser(on *node) bool {
-	for _, mount := range s.spec.Mounts {
+func mayRunAsUser(spec *api.StageSpec, on *node) bool {
+	for _, mount := range spec.Mounts {
 		if longestAbove(mount.Path, on.Offer.GetAsUserMounts()) > 0 {
 			return true
 		}
 	}
-	return s.spec.AllMounts && len(on.Offer.GetAsUserMounts()) > 0
+	return spec.AllMounts && len(on.Offer.GetAsUserMounts()) > 0
+}
+
+// checkAddedAsUser keeps a task of the shared account from gaining its user's files and rights by adding a stage.
+func (c *Cluster) checkAddedAsUser(j *job, added *api.StageSpec) error {
+	submitted, gains := (&record.Parts{Spec: j.spec}).Specs(), false
+	for _, n := range c.nodes {
+		if slices.ContainsFunc(submitted, func(spec *api.StageSpec) bool { return mayRunAsUser(spec, n) }) {
+			return nil
+		}
+		gains = gains || mayRunAsUser(added, n)
+	}
+	if gains {
+		return errs.Denied.Errorf("stage %q would run as %s, and job %d was submitted with no mount that does; submit the job with that mount",
+			added.Name, j.Summary.User, j.id)
+	}
+	return nil
 }
 
 // longestAbove is the length of the longest of dirs that is or holds path, or 0.

@@ -194,7 +194,7 @@ func (c *Cluster) order(t *task) *api.Order {
 	if t.stage.actsAsJob() {
 		order.Token = c.token(attempt.Id)
 	}
-	if t.stage.kind != onDemand && t.stage.mayRunAsUser(t.node) {
+	if t.stage.kind != onDemand && mayRunAsUser(t.stage.spec, t.node) {
 		order.UserToken = c.userToken(attempt.Id)
 	}
 	if max(c.assigned, c.assignedBefore) > busyAssignments && t.startMayWait() {

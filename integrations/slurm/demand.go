@@ -194,6 +194,9 @@ func (d *demand) layOut(rooms []*api.Room) (layout, *api.Room, error) {
 		}
 		ofNode := &api.Room{Millicores: room.Millicores, MemoryBytes: room.MemoryBytes, Gpus: room.Gpus, Counts: d.gres} // Licences are the cluster's.
 		if whole := nthLargest(rooms, ofNode, nodes); whole != nil {
+			if d.exclusive {
+				l.GPUs = fewestGPUs(rooms, ofNode)
+			}
 			return d.widen(l, room, whole)
 		}
 	}
@@ -215,6 +218,17 @@ func (d *demand) widen(l layout, room, whole *api.Room) (layout, *api.Room, erro
 		room.MemoryBytes = whole.MemoryBytes
 	}
 	return l, room, nil
+}
+
+// fewestGPUs is how many each of the rooms has that holds a size. More would keep a job to some of those nodes.
+func fewestGPUs(rooms []*api.Room, size *api.Room) int {
+	fewest := int64(mostCount)
+	for _, room := range rooms {
+		if size.Value().Fits(room.Value()) {
+			fewest = min(fewest, room.Gpus)
+		}
+	}
+	return int(fewest)
 }
 
 // nthLargest returns the nth of the rooms, which are in falling order, that holds a size.

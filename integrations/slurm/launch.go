@@ -61,6 +61,8 @@ func (l *launch) environments() (envs [][]string) {
 		"SLURM_STEP_ID": itoa(l.Step), "SLURM_STEPID": itoa(l.Step), "SLURM_STEP_NODELIST": foldHosts(used),
 		"SLURM_NTASKS": tasks, "SLURM_NPROCS": tasks, "SLURM_STEP_NUM_TASKS": tasks, "SLURM_NNODES": nodes, "SLURM_STEP_NUM_NODES": nodes,
 		"SLURM_TASKS_PER_NODE": perNode(counts), "SLURM_STEP_TASKS_PER_NODE": perNode(counts),
+		// Scripts for PyTorch take their MASTER_ADDR from these.
+		"SLURM_LAUNCH_NODE_IPADDR": os.Getenv("RUNG_HOST"), "SLURM_SRUN_COMM_HOST": os.Getenv("RUNG_HOST"),
 	}
 	if l.cpusPerTask > 0 {
 		shared["SLURM_CPUS_PER_TASK"] = itoa(l.cpusPerTask)

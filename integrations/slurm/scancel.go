@@ -26,6 +26,12 @@ func (c *command) scancel(ctx context.Context, args []string) error {
 	for _, setting := range settings {
 		given[setting.name] = cmp.Or(setting.value, "yes")
 		err = cmp.Or(err, s.set(strings.TrimPrefix(setting.name, "job"), setting.value))
+		if setting.needs && len(list(setting.value)) == 0 {
+			err = cmp.Or(err, errEmptyChoice("--"+setting.name))
+		}
+	}
+	if slices.ContainsFunc(ids, func(id string) bool { return len(outsideBrackets(id)) == 0 }) {
+		err = cmp.Or(err, errEmptyChoice("a job id"))
 	}
 	filtered := s.mine || len(s.users)+len(s.names)+len(s.partitions)+len(s.accounts)+len(s.nodes)+len(s.states) > 0
 	if err = cmp.Or(err, s.set("jobs", strings.Join(ids, ","))); err == nil && !filtered && len(s.targets) == 0 {
@@ -49,6 +55,11 @@ func (c *command) scancel(ctx context.Context, args []string) error {
 		return nil
 	}
 	return err
+}
+
+// errEmptyChoice keeps a script's unset variable from choosing all of a user's jobs.
+func errEmptyChoice(what string) error {
+	return fmt.Errorf("%s is empty, so nothing was cancelled; give it a value, or leave it out", what)
 }
 
 // forEachJob acts on the rows of each job that is selected, and goes on after a failure. The newest goes first, so that

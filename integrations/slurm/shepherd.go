@@ -180,7 +180,7 @@ func (s *shepherd) superviseScript(input string, stdout, stderr *os.File) (step.
 		return step.Exit{}, fmt.Errorf("cannot read --input: %w", err)
 	}
 	defer stdin.Close()
-	script := step.Task{Argv: append([]string{filepath.Join(s.workDir, scriptFile)}, s.Args...), Env: s.env, Dir: s.Dir, Limits: s.Limits}
+	script := step.Task{Argv: append(scriptCommand(filepath.Join(s.workDir, scriptFile)), s.Args...), Env: s.env, Dir: s.Dir, Limits: s.Limits}
 	process, err := script.Start(stdin, stdout, stderr)
 	if errors.Is(err, syscall.ENOENT) && unix.Access(s.Dir, unix.X_OK) == nil {
 		err = fmt.Errorf("the interpreter in the script's #! line is not on node %s", os.Getenv("RUNG_NODE"))

@@ -16,7 +16,7 @@ import (
 // another does not inherit those.
 func describesJob(name string) bool {
 	const beginnings = `JOB ARRAY_ STEP NTASKS NPROCS NNODES NODE TASK PROCID LOCALID GTIDS CPUS_ MEM_PER_ GPUS SUBMIT_
-		RESTART_COUNT OVERCOMMIT CLUSTER_NAME`
+		RESTART_COUNT OVERCOMMIT CLUSTER_NAME LAUNCH_ SRUN_`
 	rest, ours := strings.CutPrefix(name, "SLURM_")
 	return name == "SLURMD_NODENAME" ||
 		ours && slices.ContainsFunc(strings.Fields(beginnings), func(start string) bool { return strings.HasPrefix(rest, start) })

@@ -43,7 +43,7 @@ func (a *Agent) networkChecks() []health.Check {
 		Advice: "It needs Linux 5.15 or later, the modules nft_socket, nft_fib_inet and nft_reject_inet, and a mount of cgroup2. " +
 			"Restart the agent once it has them. Where all users trust each other, set `open_gang_ports: true` on every node instead.",
 	}, {
-		Code: "abstract_sockets", WarnOnly: true, Every: time.Hour,
+		Code: socketsCheck, WarnOnly: true, Every: time.Hour,
 		Probe: func(context.Context) error {
 			if !isolation.ScopesAbstractSockets() {
 				return errors.New("this kernel cannot keep a task from another's abstract unix sockets")

@@ -18,7 +18,12 @@ import (
 const (
 	sandboxCheck = "sandbox"
 	linkCheck    = "rm"
+	socketsCheck = "abstract_sockets"
 )
+
+// localChecks are not told to the RM. That there is no link is out of date whenever the RM can hear it, and a warning
+// that every kernel before 6.12 gives would leave whole clusters in need of attention for good.
+var localChecks = []string{linkCheck, socketsCheck}
 
 // fatalChecks are those whose failure leaves the node unable to run even a cleanup.
 var fatalChecks = []string{sandboxCheck, "disk." + homeCheck + ".write"}
@@ -61,8 +66,7 @@ func fitnessOf(status health.Status) *api.Offer {
 		offer.NoCleanups = offer.NoCleanups || slices.Contains(fatalChecks, check.Code)
 	}
 	for _, check := range status.Checks() {
-		// That the node has no link is out of date whenever the RM can hear it.
-		if check.Code != linkCheck {
+		if !slices.Contains(localChecks, check.Code) {
 			check.Text, check.Advice = clip(check.Text, maxReason), clip(check.Advice, maxReason)
 			offer.Checks = append(offer.Checks, check)
 		}

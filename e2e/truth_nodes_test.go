@@ -144,3 +144,17 @@ func TestAnAgentSaysThatItIsDrainedAndWhichRMItCannotReach(t *testing.T) {
 	rm.Kill()
 	testenv.Eventually(t, "the RM's address and the cause", func() bool { return says(rm.Socket()) && says("connection refused") })
 }
+
+func TestAThrottledNodeNeedsAttention(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("blacklist: {first_pause: 5m}")
+	c.StartAgent("good", "env: {BROKEN: 'false'}")
+	c.StartAgent("bad", "env: {BROKEN: 'true'}")
+	c.Submit("--count", "40", "--retries", "3", "--", "sh", "-c", "! $BROKEN && exec sleep 600")
+	if !awaitConditions(c, "bad", "throttled").NeedsAttention {
+		t.Error("a throttled node needs no attention")
+	}
+	mustHold(t, "the troubled nodes", c.Must("nodes", "--troubled"), "bad")
+	mustLack(t, "the troubled nodes", c.Must("nodes", "--troubled"), "good")
+}

@@ -148,9 +148,10 @@ func (m *Monitor) Status() Status {
 func (m *Monitor) status() Status {
 	status := Status{Disks: m.taskDisks()}
 	for _, check := range m.verdicts() {
-		if check.State == report.Failing {
+		switch check.State {
+		case report.Failing:
 			status.Failing = append(status.Failing, check)
-		} else if check.State == report.Warning {
+		case report.Warning:
 			status.Warnings = append(status.Warnings, check)
 		}
 	}

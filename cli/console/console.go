@@ -8,8 +8,8 @@ import (
 	"os"
 	"strings"
 	"sync"
-	"time"
 	"syscall"
+	"time"
 
 	"golang.org/x/term"
 

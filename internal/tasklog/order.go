@@ -13,9 +13,10 @@ import (
 // stdout first, and then the rest. So a log with no marks, as those of the first release are, is stdout and then stderr.
 //
 // The marks are stored as a third stream, with a head and a ring of whole marks.
+const order Stream = 2
+
 const (
-	order    Stream = 2
-	markSize        = 16
+	markSize = 16
 	// orderShare is the part of the cap that the marks may take on top of it.
 	orderShare = 16
 )

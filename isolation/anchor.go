@@ -3,6 +3,7 @@ package isolation
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 
@@ -16,17 +17,11 @@ type anchor struct {
 	mu sync.Mutex
 	// dir is the sandbox's, which may be renamed. Both are nil while nothing is held.
 	namespace, dir *os.File
-	dropped        bool
 }
 
-// holdAnchor comes before a sandbox is given closed paths.
+// holdAnchor comes before the sandbox is run.
 func (sb *sandbox) holdAnchor() {
 	a := &sb.anchor
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.namespace != nil || a.dropped {
-		return
-	}
 	var err, dirErr error
 	a.namespace, err = os.Open("/proc/" + strconv.Itoa(sb.process.pid) + "/ns/mnt")
 	a.dir, dirErr = os.Open(sb.dir())
@@ -43,7 +38,7 @@ func (sb *sandbox) holdAnchor() {
 func (a *anchor) drop(exited bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.dropped = true; a.namespace == nil {
+	if a.namespace == nil {
 		return
 	}
 	if exited {
@@ -56,4 +51,14 @@ func (a *anchor) close() {
 	a.namespace.Close()
 	a.dir.Close()
 	a.namespace, a.dir = nil, nil
+}
+
+// endStray ends the init of the sandbox in dir, if it has one, which no anchor holds.
+func endStray(dir, boot string) error {
+	process, ok := findInit(dir, boot)
+	if !ok {
+		return nil
+	}
+	_ = unix.Rmdir(filepath.Join(dir, wire.Anchor)) // Init may have made none, or removed it.
+	return process.end()
 }

@@ -89,7 +89,7 @@ func benchmarkCgroups(b *testing.B, keep bool) {
 			report(b, runTrueIn(group, home))
 			group.Usage(limits.Memory)
 			if keep {
-				report(b, group.RemoveMemory())
+				report(b, group.Retire())
 			} else {
 				report(b, group.Remove())
 			}

@@ -34,8 +34,8 @@ func (s Spec) viewKey() string {
 	if s.Job == "" {
 		return ""
 	}
-	key := fmt.Sprintf("%q %q %#v %#v", s.Job, s.JobDir, s.Mounts, s.Rules)
-	shown := append([]File{{Source: s.In}}, s.Files...)
+	key := fmt.Sprintf("%q %#v %#v", s.Job, s.Mounts, s.Rules)
+	shown := append([]File{{Source: s.In}, {Source: s.JobDir, Name: ".."}}, s.Files...)
 	if s.Image != nil {
 		shown = append(shown, File{Source: s.Image.Root, Name: "."})
 	}

@@ -168,7 +168,7 @@ func (h *Host) prepare() (err error) {
 	}
 	// A parent comes first, and then its children need no hiding.
 	slices.Sort(h.setup.Hide)
-	h.drafts.prefix, h.shells.prefix, h.setup.Root = h.dirs.drafts()+"/", h.dirs.drafts()+"/shell-", h.dirs.root()
+	h.drafts.prefix, h.shells.prefix = h.dirs.drafts()+"/", h.dirs.drafts()+"/shell-"
 	for _, dir := range []string{h.dirs.records(), h.dirs.drafts(), h.dirs.sandboxes(), h.dirs.root()} {
 		err = errors.Join(err, os.MkdirAll(dir, 0o700))
 	}

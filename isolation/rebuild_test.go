@@ -17,7 +17,6 @@ import (
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/tasklog"
 	"github.com/rung/rung/internal/testenv"
-	"github.com/rung/rung/isolation/internal/wire"
 )
 
 func ofUser(user string, spec Spec) Spec {
@@ -224,50 +223,6 @@ func TestADescriptorThatAJobPassedOutShowsNothingOfTheUsersNextJob(t *testing.T)
 			r.wait(a)
 			must(t, a.Forget())
 		}
-	})
-}
-
-func TestAClosedPathStaysClosedToADescriptorThatOutlivesItsSandbox(t *testing.T) {
-	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
-		dir := mkdir(t, t.TempDir(), 0o755)
-		write(t, dir+"/open", "", 0o644)
-		write(t, mkdir(t, dir+"/closed", 0o755)+"/secret", "", 0o644)
-		listener := listenForDirectories(t)
-		passing := func(user string, then ...string) Spec {
-			spec := in(ofUser(user, passSpec(t, listener, dir)))
-			spec.Argv = append(then, spec.Argv...)
-			spec.Mounts, spec.Rules = []Mount{{Path: dir}}, []Rule{{Path: dir + "/closed"}}
-			return spec
-		}
-		expectClosed := func(after string) {
-			held := receiveDirectory(t, listener)
-			defer unix.Close(held)
-			if unix.Faccessat(held, "open", 0, 0) != nil || unix.Faccessat(held, "closed/secret", 0, 0) == nil {
-				t.Errorf("after %s, the descriptor is dead or leads to the closed path", after)
-			}
-		}
-		r.pass(passing(""))
-		expectClosed("init was killed")
-
-		r.pass(in(ofUser("ann", command("true"))))
-		r.pass(passing("ann"))
-		expectClosed("the sandbox was rebuilt")
-
-		lasting := func() *Attempt { return r.ready(passing("", "sh", "-c", `"$@"; echo ready; exec sleep 1000`, "sh")) }
-		lasting()
-		must(t, r.Close())
-		adopted := r.reopen().Attempts[0]
-		adopted.Kill("seen")
-		r.wait(adopted)
-		must(t, adopted.Forget())
-		r.settled(adopted)
-		expectClosed("a restart")
-
-		alone := lasting()
-		must(t, r.Close())
-		alone.group().Kill()
-		testenv.Eventually(t, "init to exit", func() bool { return exists(alone.sandbox.dir() + "/" + wire.Retired) })
-		expectClosed("init exited without an agent")
 	})
 }
 

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -171,9 +169,7 @@ func (h *Host) reconnect(a *Attempt) error {
 		var err error
 		if sb.conn, err = wire.Dial(sb.dir(), wire.Hello{}); err == nil {
 			a.sandbox = sb
-			if unix.Access(filepath.Join(sb.dir(), wire.Anchor), unix.F_OK) == nil {
-				sb.holdAnchor()
-			}
+			sb.holdAnchor()
 			a.watchTimeLimit()
 			sb.run()
 			return nil
@@ -209,10 +205,7 @@ func (h *Host) sweep(attempts []*Attempt) error {
 		if adopted[id] {
 			continue
 		}
-		if process, ok := findInit(h.dirs.sandbox(id), h.boot); ok {
-			h.warn("end a sandbox", process.end())
-		}
-		h.warn("remove a task's cgroup", h.clearGroups(id))
+		h.warn("end a sandbox", endStray(h.dirs.sandbox(id), h.boot))
 		if !hasOutput[id] {
 			h.tasks.Go(func() {
 				// An init that was too new to be known may add one last file as it exits.
@@ -220,6 +213,12 @@ func (h *Host) sweep(attempts []*Attempt) error {
 					h.warn("remove a sandbox", h.removeDirs(id))
 				}
 			})
+		}
+	}
+	// The groups are listed themselves, because a rebuild renames them before their sandbox's directory.
+	for _, id := range slices.Concat(h.node.pool(false).Names(), h.node.pool(true).Names()) {
+		if !adopted[id] {
+			h.warn("remove a task's cgroup", h.clearGroups(id))
 		}
 	}
 	h.warn("remove a gang's rules", dropMembers(h.guard, adopted))

@@ -37,9 +37,8 @@ func (sb *sandbox) scrub() error {
 		emptyDir(dir+wire.Work, sb.files))
 }
 
-// rebuild has init make a new sandbox, for any job of the same owner. Nothing that the last job could reach or name
-// serves again, because it may have passed a descriptor to a process that lives on. Init's answer puts the sandbox
-// in the pool.
+// rebuild has init make a new sandbox, for any job of the same owner. No directory or mount of the last job's serves
+// again, because it may have passed a descriptor to a process that lives on. Init's answer puts the sandbox in the pool.
 func (sb *sandbox) rebuild() {
 	if sb.replaceDirs() != nil {
 		sb.recycle(wire.Result{}) // The removal of the sandbox meets the same error, and reports it.
@@ -74,14 +73,12 @@ func (sb *sandbox) replaceDirs() error {
 			return err
 		}
 	}
-	// Init has removed the cgroup, unless it expected another attempt of the job.
-	if sb.fit.view != "" {
-		if err := h.clearGroups(sb.id); err != nil {
-			return err
-		}
+	err := sb.group.RenameKept(id)
+	if err == nil {
+		err = os.Rename(sb.dir(), h.dirs.sandbox(id))
 	}
-	if err := os.Rename(sb.dir(), h.dirs.sandbox(id)); err != nil {
-		return err
+	if err != nil {
+		return errors.Join(err, h.clearGroups(id))
 	}
 	sb.id = id
 	return sb.makeScratch()

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/isolation/internal/cgroup"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -32,6 +33,8 @@ type sandbox struct {
 	fit        fit
 	files      map[string]bool
 	generation int
+	// group is that of its last attempt.
+	group cgroup.Group
 	// fenced says that init is in its own groups for cores and devices, on cgroup v1.
 	fenced    bool
 	idleSince time.Time
@@ -69,6 +72,7 @@ func (h *Host) newSandboxAs(as *Person, disk string) (*sandbox, error) {
 		}
 		return nil, fmt.Errorf("make a sandbox: %w", errors.Join(err, h.removeDirs(sb.id)))
 	}
+	sb.holdAnchor()
 	sb.run()
 	return sb, nil
 }

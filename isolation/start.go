@@ -51,14 +51,12 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 		}
 	}
 	sb.regular = h.pool.regulars.arrive(fit.owner, a.record.Launched)
-	if len(spec.Rules) > 0 {
-		sb.holdAnchor()
-	}
 	if spec.Last {
 		sb.fit.view = ""
 	}
 	a.sandbox, a.record.Sandbox, request.Record = sb, sb.id, h.dirs.record(a.Key)
-	request.Cgroup, request.Again = a.group(), sb.fit.view != ""
+	sb.group = a.group()
+	request.Cgroup, request.Again = sb.group, sb.fit.view != "" || sb.regular
 	hardLimit, err := sb.limitDisk(spec.DiskLimit)
 	if err != nil {
 		sb.process.kill()

@@ -143,9 +143,7 @@ func Wipe(dir string) error {
 	sandboxes, _ := os.ReadDir(d.sandboxes()) // Removing it below reports any real error.
 	var ending errgroup.Group
 	for _, entry := range sandboxes {
-		if process, ok := findInit(d.sandbox(entry.Name()), boot); ok {
-			ending.Go(process.end)
-		}
+		ending.Go(func() error { return endStray(d.sandbox(entry.Name()), boot) })
 	}
 	err = ending.Wait()
 	if d.loadFences().tidy(); found {

@@ -208,7 +208,7 @@ func (s *server) finish() {
 		s.sandbox.inspect(result)
 	}
 	// The groups' counts of throttling and of refused forks cannot be set back.
-	if s.groups.retire(a.Cgroup, a.Again && result.Reusable && !refused && result.Usage.Throttled == 0) != nil {
+	if s.groups.retire(a.Cgroup, a.Again && result.Rebuildable && !refused && result.Usage.Throttled == 0) != nil {
 		result.Reusable, result.Rebuildable = false, false
 	}
 	event := wire.Event{Key: a.key, Result: result}

@@ -45,7 +45,7 @@ func (sb *sandbox) runHooks(hooks []wire.Hook) error {
 	self, selfErr := os.Readlink("/proc/self") // This /proc is the host's, and the hook's too.
 	pid, _ := strconv.Atoi(self)
 	config := hookConfig{Version: ociVersion}
-	config.Root.Path = sb.Root
+	config.Root.Path = filepath.Join(filepath.Dir(bundle), wire.Anchor)
 	state := hookState{ociVersion, filepath.Base(filepath.Dir(bundle)), "creating", pid, bundle}
 	if err := errors.Join(dirErr, selfErr, writeJSON(bundle+"/config.json", config), writeJSON(bundle+"/state.json", state)); err != nil {
 		return err

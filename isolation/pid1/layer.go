@@ -52,8 +52,8 @@ func (sb *sandbox) overlay(image wire.Image) error {
 	if err != nil {
 		return pathError("mount an overlay of", image.Root, err)
 	}
-	sb.root, err = resolve(unix.AT_FDCWD, sb.Root, unix.O_DIRECTORY, 0)
-	return pathError("open", sb.Root, err)
+	sb.root, err = resolve(unix.AT_FDCWD, wire.Anchor, unix.O_DIRECTORY, 0)
+	return pathError("open", wire.Anchor, err)
 }
 
 func (sb *sandbox) mountLayer(lower []string) error {
@@ -65,7 +65,7 @@ func (sb *sandbox) mountLayer(lower []string) error {
 	}
 	// Without volatile, the unmount would sync the node's whole disk. redirect_dir lets the image's directories be renamed.
 	options := "lowerdir=" + strings.Join(lower, ":") + ",upperdir=" + upperDir + ",workdir=" + workDir + ",volatile,redirect_dir=on"
-	return unix.Mount("overlay", sb.Root, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)
+	return unix.Mount("overlay", wire.Anchor, "overlay", unix.MS_NOSUID|unix.MS_NODEV, options)
 }
 
 // fileState is all that a task could change about a file of the layer. The time of the last change alone would not

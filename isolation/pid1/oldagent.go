@@ -13,10 +13,9 @@ import (
 // bridgeOldAgent makes up for what an agent of the first release does not give its init. Such an agent starts this one
 // between an upgrade's install and its own restart, and would take a task that failed here to have run.
 func (g *ground) bridgeOldAgent() (err error) {
-	if g.Root != "" {
+	if exists(wire.Task) {
 		return nil
 	}
-	g.Root = "root" // It makes one in each sandbox's directory.
 	if g.hostMounts, err = openParentsMounts(); err != nil {
 		return err
 	}

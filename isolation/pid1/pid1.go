@@ -68,8 +68,8 @@ func serve() error {
 	go s.acceptAll(listener, controls)
 	go s.serveControls(controls)
 	s.loop()
-	if s.sandbox != nil && s.sandbox.anchored {
-		complain("take the sandbox's mounts away", s.sandbox.unmountRoot())
+	if s.sandbox != nil {
+		complain("take the sandbox's mounts away", s.sandbox.removeAnchor())
 	}
 	if s.unsaved != nil {
 		return nil

@@ -20,7 +20,7 @@ func (sb *sandbox) buildHostRoot() error {
 	}
 	defer unix.Close(host)
 	if sb.root, err = cloneTree(host, readOnly|noDevices); err == nil {
-		err = unix.MoveMount(sb.root, "", unix.AT_FDCWD, sb.Root, unix.MOVE_MOUNT_F_EMPTY_PATH)
+		err = unix.MoveMount(sb.root, "", unix.AT_FDCWD, wire.Anchor, unix.MOVE_MOUNT_F_EMPTY_PATH)
 	}
 	if err != nil {
 		return pathError("mount", "/", err)

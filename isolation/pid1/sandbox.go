@@ -20,7 +20,8 @@ type ground struct {
 	// hostMounts is the agent's mount namespace.
 	hostMounts int
 	// home is where a thread that has forked returns to on cgroup v1.
-	home cgroup.Door
+	home         cgroup.Door
+	removeAnchor func() error
 }
 
 func newGround(setup wire.Setup) (g ground, err error) {
@@ -32,6 +33,7 @@ func newGround(setup wire.Setup) (g ground, err error) {
 	if err = g.bridgeOldAgent(); err == nil && !g.Home.Unified {
 		g.home, err = g.Home.OpenDoor()
 	}
+	g.removeAnchor = anchorRemover(g.hostMounts)
 	return g, err
 }
 
@@ -45,8 +47,6 @@ type sandbox struct {
 	// underProc is the empty directory that /proc is mounted on. procDevice tells /proc from anything over it.
 	underProc  int
 	procDevice uint64
-	// anchored says that the root is mounted on wire.Anchor.
-	anchored bool
 	// layer is nil unless the root is an image.
 	layer *layer
 
@@ -90,6 +90,9 @@ func newSandbox(g ground, image *wire.Image, ownIPC bool) (*sandbox, error) {
 			if err := unix.Unshare(unix.CLONE_NEWIPC); err != nil {
 				return os.NewSyscallError("unshare", err)
 			}
+		}
+		if err := os.Mkdir(wire.Anchor, 0o700); err != nil {
+			return err
 		}
 		if image != nil {
 			err = sb.buildImageRoot(*image)
@@ -178,9 +181,6 @@ func (sb *sandbox) showView() error {
 		return err
 	}
 	if len(view.Rules) > 0 {
-		if err := sb.anchor(); err != nil {
-			return err
-		}
 		go sb.mirror.keepClosed()
 	}
 	if len(view.Mounts) > 0 {

@@ -67,8 +67,6 @@ type Setup struct {
 	Account Account
 	Hide    []string
 	Shared  string
-	// Root is the directory that init mounts the sandbox's root on. Each does so in its own namespace, so one serves all.
-	Root string
 	// Automounts says that the host has some that the host runtime should follow.
 	Automounts bool `json:",omitempty"`
 	// Filter is a compiled seccomp program.
@@ -148,7 +146,7 @@ type Start struct {
 	LogCap           int64
 	Attached         bool   `json:",omitempty"`
 	Lease            *Lease `json:",omitempty"`
-	// Again says that another attempt may follow in the sandbox, for which init keeps what it can of the cgroup.
+	// Again says that another attempt may follow under this init, which then keeps what it can of the cgroup.
 	Again bool `json:",omitempty"`
 	// View comes with a sandbox's first attempt only, and stays for the later ones.
 	View *View `json:",omitempty"`

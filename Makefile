@@ -5,13 +5,19 @@ TOOLS   := $(CURDIR)/bin/tools
 # The seed of every property test. With 0 each run draws its own.
 export RAPID_SEED ?= 1
 
-.PHONY: build demo package test test-race test-package test-upgrade test-vm test-install frameworks test-frameworks bench-frameworks test-yarn bench-yarn spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers-v2 bench-peers bench-all clean
+.PHONY: build macos demo package test test-race test-package test-upgrade test-vm test-install frameworks test-frameworks bench-frameworks test-yarn bench-yarn spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers-v2 bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 # Tasks run rung inside their images, so it must need no C library.
 build:
 	go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rungd ./cmd/rung-init
 	CGO_ENABLED=0 go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/ ./cmd/rung
+
+# The rung command for Macs, in dist/darwin-ARCH/.
+macos:
+	for arch in arm64 amd64; do \
+		CGO_ENABLED=0 GOOS=darwin GOARCH=$$arch go build -buildvcs=false -ldflags '$(LDFLAGS)' -o dist/darwin-$$arch/rung ./cmd/rung || exit; \
+	done
 
 # The word count on an embedded cluster. INPUT=DIR counts a folder of your own.
 demo: build

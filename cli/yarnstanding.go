@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -23,6 +24,9 @@ const (
 
 // serveYARN is `rung yarn` with no command.
 func (a *app) serveYARN(ctx context.Context, options gateway.Options) error {
+	if runtime.GOOS != "linux" {
+		return misuse("a standing gateway needs Linux; give your program its own, with `rung yarn -- COMMAND`")
+	}
 	if err := gateway.CheckConfiguration(options.ConfDir); err != nil {
 		return err
 	}

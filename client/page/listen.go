@@ -6,6 +6,8 @@ import (
 	"net"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/cloexec"
 )
 
 // A Listener is on 127.0.0.1, and holds the same port of ::1 without listening there. Browsers try ::1 first for a
@@ -43,7 +45,7 @@ func (l *Listener) Close() error {
 }
 
 func holdIPv6(port int) (release func(), _ error) {
-	fd, err := unix.Socket(unix.AF_INET6, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	fd, err := cloexec.Socket(unix.AF_INET6, unix.SOCK_STREAM)
 	if err == nil {
 		release = func() { unix.Close(fd) }
 		if err = unix.Bind(fd, &unix.SockaddrInet6{Port: port, Addr: [16]byte(net.IPv6loopback)}); err == nil {

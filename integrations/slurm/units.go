@@ -9,8 +9,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/internal/resource"
 )
@@ -77,8 +75,8 @@ func parseSignal(text string) (syscall.Signal, error) {
 	if n, err := strconv.Atoi(text); err == nil && n > 0 && n <= last {
 		return syscall.Signal(n), nil
 	}
-	if signal := unix.SignalNum("SIG" + strings.TrimPrefix(strings.ToUpper(text), "SIG")); signal != 0 {
-		return signal, nil
+	if n := slices.Index(linuxSignals, strings.TrimPrefix(strings.ToUpper(text), "SIG")); n > 0 {
+		return syscall.Signal(n), nil
 	}
 	return 0, fmt.Errorf("%.30q is no signal; write a name such as USR1, or a number", text)
 }

@@ -1,10 +1,6 @@
 package fsync
 
-import (
-	"os"
-
-	"golang.org/x/sys/unix"
-)
+import "os"
 
 const aheadPart = 4 << 20
 
@@ -19,7 +15,7 @@ func (a *Ahead) Write(p []byte) (int, error) {
 	n, err := a.File.WriteAt(p, a.written)
 	a.written += int64(n)
 	if whole := a.written - a.written%aheadPart; whole > a.started {
-		_ = unix.SyncFileRange(int(a.File.Fd()), a.started, whole-a.started, unix.SYNC_FILE_RANGE_WRITE) // Sync reports any failure.
+		beginWriting(a.File, a.started, whole-a.started)
 		a.started = whole
 	}
 	return n, err

@@ -19,7 +19,7 @@ func otherSocket(conn net.Conn) (socket, error) {
 	}
 	other, err := findSocket(tcp.RemoteAddr().(*net.TCPAddr).AddrPort(), tcp.LocalAddr().(*net.TCPAddr).AddrPort())
 	// Had the client reset this connection, the socket just found could be a new one, of someone else, on the same port.
-	if err == nil && !established(tcp) {
+	if err == nil && !connected(tcp) {
 		return socket{}, errGone
 	}
 	return other, err

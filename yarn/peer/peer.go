@@ -4,8 +4,6 @@ package peer
 import (
 	"errors"
 	"net"
-
-	"golang.org/x/sys/unix"
 )
 
 // A Peer is the owner of a connection's other socket.
@@ -31,14 +29,4 @@ func Of(conn net.Conn) (Peer, error) {
 	return Peer{UID: other.uid, Sandboxed: sandboxed}, nil
 }
 
-func established(conn *net.TCPConn) (yes bool) {
-	raw, err := conn.SyscallConn()
-	if err != nil {
-		return false
-	}
-	err = raw.Control(func(fd uintptr) {
-		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
-		yes = err == nil && info.State == stateEstablished
-	})
-	return yes && err == nil
-}
+type socket struct{ uid, inode uint32 }

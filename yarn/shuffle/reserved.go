@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/cloexec"
 )
 
 // A Reserved is a loopback port that nobody else can take, and that stays closed until a job needs the service.
@@ -21,7 +23,7 @@ type Reserved struct {
 
 // Reserve takes a free port. Close it.
 func Reserve() (*Reserved, error) {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	fd, err := cloexec.Socket(unix.AF_INET, unix.SOCK_STREAM)
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a socket for the shuffle service: %w", err)
 	}

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rung/rung/internal/cloexec"
 )
 
 // controlFD is the worker's end of the socket over which it gets connections. It stops when that is closed.
@@ -47,7 +49,7 @@ func startWorker(ctx context.Context, uid uint32, cfg Config) (*worker, error) {
 	}
 	cmd.Env = slices.Concat(cmd.Env, cfg.Env)
 
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	pair, err := cloexec.Pair(unix.SOCK_SEQPACKET)
 	if err != nil {
 		return nil, fmt.Errorf("the gateway cannot start your worker: %w", err)
 	}

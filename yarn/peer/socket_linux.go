@@ -4,12 +4,15 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 	"net/netip"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
-const stateEstablished = 1
+// The states of a connection that both ends hold. A client may have said that it will send no more.
+const stateEstablished, stateFinWait1, stateFinWait2, stateCloseWait = 1, 4, 5, 8
 
 // These three have the layouts of linux/inet_diag.h.
 type (
@@ -32,8 +35,6 @@ type (
 	}
 )
 
-type socket struct{ uid, inode uint32 }
-
 // findSocket looks up the one socket that has these two ends.
 func findSocket(local, remote netip.AddrPort) (socket, error) {
 	reply, err := askKernel(requestFor(local, remote))
@@ -42,7 +43,7 @@ func findSocket(local, remote netip.AddrPort) (socket, error) {
 		return socket{}, errGone
 	case err != nil:
 		return socket{}, fmt.Errorf("asking the kernel who the client is, which needs sock_diag: %w", err)
-	case reply.State != stateEstablished || reply.Inode == 0:
+	case !slices.Contains([]uint8{stateEstablished, stateFinWait1, stateFinWait2}, reply.State) || reply.Inode == 0:
 		// The kernel may answer with a listener on the same port, or with a closed socket, whose uid reads as root's.
 		return socket{}, errGone
 	}
@@ -97,4 +98,16 @@ func askKernel(request diagRequest) (reply diagReply, err error) {
 	}
 	_, err = binary.Decode(body, binary.NativeEndian, &reply)
 	return reply, err
+}
+
+func connected(conn *net.TCPConn) (yes bool) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return false
+	}
+	err = raw.Control(func(fd uintptr) {
+		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+		yes = err == nil && (info.State == stateEstablished || info.State == stateCloseWait)
+	})
+	return yes && err == nil
 }

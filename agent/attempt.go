@@ -31,8 +31,11 @@ type attempt struct {
 	order      *api.Order
 
 	// With these the loop steers the attempt's goroutine. ctx covers its fetches and its upload.
-	ctx          context.Context
-	cancel       context.CancelFunc
+	ctx    context.Context
+	cancel context.CancelFunc
+	// alive ends only with a kill, and covers the upload of a failed attempt's files.
+	alive        context.Context
+	abandon      context.CancelFunc
 	turn         chan roster.Launch
 	halts        chan struct{}
 	killed       atomic.Bool
@@ -51,6 +54,8 @@ type attempt struct {
 	claim       *allot.Claim
 	item, image string
 	given       map[string]string
+	// resumes says that it was given the files of an earlier attempt.
+	resumes bool
 	// fetched is the disk that its files and inputs take.
 	fetched  resource.Bytes
 	releases []func()
@@ -68,7 +73,8 @@ func (n *node) hold(id *api.AttemptID, note note) *attempt {
 		turn: make(chan roster.Launch, 1), halts: make(chan struct{}, 1), renewals: make(chan struct{}, 1),
 		retimes: make(chan struct{}, 1), acknowledged: make(chan struct{}), launched: make(chan struct{}), leaveDisk: func() {},
 	}
-	t.ctx, t.cancel = context.WithCancel(n.ctx)
+	t.alive, t.abandon = context.WithCancel(n.ctx)
+	t.ctx, t.cancel = context.WithCancel(t.alive)
 	n.attempts[roster.KeyOf(id)] = t
 	return t
 }
@@ -77,6 +83,7 @@ func (t *attempt) halt(how roster.Halt) {
 	switch how {
 	case roster.Kill:
 		t.killed.Store(true)
+		t.abandon()
 	case roster.Dismiss:
 		t.dismissed.Store(true)
 	}
@@ -233,13 +240,16 @@ func (a *Agent) awaitExit(t *attempt) bool {
 	}
 }
 
-// keepOutput stores what a successful or dismissed task left in $RUNG_OUT. The attempt's room is handed on first.
+// keepOutput stores what a task left in $RUNG_OUT, as its output or as its failed files. The attempt's room is handed on first.
 func (a *Agent) keepOutput(t *attempt, outcome isolation.Outcome, result *api.Result) (err error) {
 	var out *os.Root
-	if outcome.Succeeded() || outcome.Cause == isolation.Dismissed {
+	whole := outcome.Succeeded() || outcome.Cause == isolation.Dismissed
+	if whole {
 		if out, err = t.process.Out(); err != nil {
 			return fmt.Errorf("the node cannot read what the task wrote to $RUNG_OUT: %w", err)
 		}
+	} else if outcome.Cause != isolation.DiskLimit && !t.killed.Load() {
+		out, _ = t.process.Out() // The attempt's own failure is what there is to report.
 	}
 	if out == nil {
 		// The next attempt of the job gets this sandbox, if it is free by the time that the room is.
@@ -249,7 +259,13 @@ func (a *Agent) keepOutput(t *attempt, outcome isolation.Outcome, result *api.Re
 	// The sandbox stays until the result is acknowledged, so that a restarted agent can store the output again.
 	defer out.Close()
 	a.post(func(n *node) { n.roster.Exited(t.id) })
-	result.OutputBytes, err = a.storeOutput(t, out)
+	if whole {
+		result.OutputBytes, err = a.storeOutput(t, out)
+	}
+	// A task that is stopped just as it succeeds runs again too.
+	if !whole || causeOf(err) == api.Cause_CAUSE_STOPPED {
+		a.storeFailedFiles(t, out, result)
+	}
 	return err
 }
 

@@ -136,7 +136,10 @@ func TestRecallStopAndKill(t *testing.T) {
 	equal(t, "the deaf task's exit code", r.endsAs(deaf, api.Cause_CAUSE_STOPPED).GetResult().GetExitCode(), 137)
 	r.holdsNothing()
 	equal(t, "whether a task ran after it was given back", exists(filepath.Join(r.shared, "ran")), false)
-	r.rm.locked(func() { equal(t, "the number of outputs", r.rm.outputTries, 0) })
+	r.rm.locked(func() {
+		equal(t, "the number of outputs", r.rm.outputTries, 0)
+		equal(t, "the number of attempts whose files were kept", r.rm.failedFiles, 1)
+	})
 }
 
 func TestOutputIsStoredBeforeTheResultAndOnlyIfThereIsAny(t *testing.T) {

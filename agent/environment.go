@@ -61,6 +61,9 @@ func (a *Agent) environment(t *attempt, item map[string]string, ofImage []string
 	env.setNumber("RUNG_ATTEMPT", uint64(t.order.GetNumber()))
 	env.set("RUNG_NODE", a.name)
 	env = append(env, "RUNG_IN="+isolation.InDir, "RUNG_OUT="+isolation.OutDir)
+	if t.resumes {
+		env.set("RUNG_PREVIOUS", isolation.TaskDir+"/"+isolation.PreviousName)
+	}
 	if t.note.JobDir.Key != "" {
 		env.set("RUNG_JOB_DIR", isolation.JobDir)
 	}

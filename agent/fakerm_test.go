@@ -55,6 +55,7 @@ type fakeRM struct {
 	ended         map[uint64][]*api.Ended
 	fetches       map[string]int
 	outputTries   int
+	failedFiles   int
 	outputs       map[uint64]map[string]string
 	logs          map[string]string
 	logBundles    int
@@ -225,6 +226,12 @@ func (rm *fakeRM) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 	}
 	rm.mu.Lock()
 	defer rm.mu.Unlock()
+	if first.GetFailed() && rm.outputsAreFailed {
+		return status.Error(codes.ResourceExhausted, "not stored")
+	} else if first.GetFailed() {
+		rm.failedFiles++
+		return stream.SendAndClose(&emptypb.Empty{})
+	}
 	if rm.outputTries++; err != nil || rm.outputsAreFailed {
 		return status.Errorf(codes.Unavailable, "not stored: %v", err)
 	}

@@ -14,9 +14,9 @@ import (
 	"github.com/rung/rung/internal/resource"
 )
 
-// fetch makes dir and unpacks into it a file of the job or, with no hash, the attempt's inputs. It returns the disk
+// fetch makes dir and unpacks into it what a request names. It returns the disk
 // that they take. expected is how much of that is known beforehand.
-func (a *Agent) fetch(t *attempt, hash, dir string, expected resource.Bytes) (size resource.Bytes, err error) {
+func (a *Agent) fetch(t *attempt, what *api.FetchRequest, dir string, expected resource.Bytes) (size resource.Bytes, err error) {
 	if err := errors.Join(os.Mkdir(dir, 0o700), os.Chmod(dir, 0o755)); err != nil {
 		return 0, err
 	}
@@ -25,7 +25,7 @@ func (a *Agent) fetch(t *attempt, hash, dir string, expected resource.Bytes) (si
 		return 0, err
 	}
 	defer root.Close()
-	on := a.disks.home
+	hash, on := what.GetHash(), a.disks.home
 	if hash == "" {
 		on = t.on
 	}
@@ -35,7 +35,7 @@ func (a *Agent) fetch(t *attempt, hash, dir string, expected resource.Bytes) (si
 		if err := claim.Expect(ctx, expected); err != nil {
 			return err
 		}
-		stream, err := rm.Fetch(ctx, &api.FetchRequest{Attempt: t.id, Hash: hash, Direct: directly})
+		stream, err := rm.Fetch(ctx, &api.FetchRequest{Attempt: t.id, Hash: hash, FailedFiles: what.GetFailedFiles(), Direct: directly})
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (a *Agent) fetch(t *attempt, hash, dir string, expected resource.Bytes) (si
 		size = claim.Written()
 		return err
 	}
-	err = a.transfer(t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
+	err = a.transfer(t.ctx, t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
 		return a.rms.store.Try(ctx,
 			func(ctx context.Context, directly bool) error { return once(ctx, rm, directly, progressed) },
 			func(why error) { a.logOf(t).Warn("the task's files come through the RM instead", "reason", why) })

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/internal/resource"
 )
@@ -31,7 +32,7 @@ func (a *Agent) item(t *attempt) (item map[string]string, err error) {
 		return nil, badJob("the hash of the items is not valid")
 	}
 	dir, err := a.cached(t, "items"+hash, func(dir string) (resource.Bytes, error) {
-		size, err := a.fetch(t, hash, dir, 0)
+		size, err := a.fetch(t, &api.FetchRequest{Hash: hash}, dir, 0)
 		if err != nil {
 			return 0, err
 		}

@@ -168,7 +168,7 @@ func (n *node) begin(assignment *api.Assignment, order *api.Order) {
 }
 
 func (n *node) ended(t *attempt, end *api.Ended) {
-	t.cancel()
+	t.abandon()
 	n.metrics.ended(end)
 	if end.GetResult().GetCause() == api.Cause_CAUSE_NODE_FAULT && n.probeSandbox != nil {
 		n.probeSandbox()

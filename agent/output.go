@@ -20,15 +20,29 @@ import (
 
 // storeOutput sends what the task left in $RUNG_OUT to the RM, and returns the size of the bundle.
 func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
+	size, err = a.sendOut(t.ctx, t, out, false)
+	if err != nil && t.ctx.Err() != nil {
+		return 0, &fault{api.Cause_CAUSE_STOPPED, stopReason}
+	}
+	if err != nil {
+		return 0, fmt.Errorf("cannot keep what the task wrote to $RUNG_OUT: %w", err)
+	}
+	return size, nil
+}
+
+// sendOut packs and uploads $RUNG_OUT. The files of a failed attempt are given up at the first stall.
+func (a *Agent) sendOut(ctx context.Context, t *attempt, out *os.Root, failed bool) (size int64, err error) {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
 	most := min(cmp.Or(t.note.Disk, jobspec.MaxOutputBytes), jobspec.MaxOutputBytes)
 	view := t.view(out)
 	defer view.close()
-	err = a.transfer(t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
+	err = a.transfer(ctx, t, func(ctx context.Context, rm api.NodesClient, progressed func()) error {
 		stream, err := rm.StoreOutput(ctx)
 		if err != nil {
 			return err
 		}
-		size, err = upload(stream, &api.OutputPart{Attempt: t.id},
+		size, err = upload(stream, &api.OutputPart{Attempt: t.id, Failed: failed},
 			func(bytes []byte) *api.OutputPart {
 				progressed()
 				return &api.OutputPart{Bytes: bytes}
@@ -38,15 +52,15 @@ func (a *Agent) storeOutput(t *attempt, out *os.Root) (size int64, err error) {
 				_, err := bundle.Pack(w, view, isolation.OutDir, bundle.Limits{Bytes: most})
 				return blamePacking(err)
 			})
+		if failed && err != nil && errors.Is(context.Cause(ctx), errStalled) {
+			giveUp(errStalled)
+		}
 		return err
 	})
-	if err != nil && t.ctx.Err() != nil {
-		return 0, &fault{api.Cause_CAUSE_STOPPED, stopReason}
+	if errors.Is(context.Cause(ctx), errStalled) {
+		err = errStalled
 	}
-	if err != nil {
-		return 0, fmt.Errorf("cannot keep what the task wrote to $RUNG_OUT: %w", refusal(err, api.Cause_CAUSE_STOPPED))
-	}
-	return size, nil
+	return size, refusal(err, api.Cause_CAUSE_STOPPED)
 }
 
 // blamePacking blames the task for what it left, unless the host itself failed.

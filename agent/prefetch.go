@@ -41,6 +41,6 @@ func (a *Agent) prefetch(t *attempt) {
 
 func (a *Agent) fillWith(t *attempt, file *api.File) filecache.Fill {
 	return func(dir string) (resource.Bytes, error) {
-		return a.fetch(t, file.GetHash(), dir, resource.Bytes(file.GetBytes()))
+		return a.fetch(t, &api.FetchRequest{Hash: file.GetHash()}, dir, resource.Bytes(file.GetBytes()))
 	}
 }

@@ -18,7 +18,8 @@ import (
 
 func (t *attempt) needsPreparing() bool {
 	stage := t.stage()
-	return len(t.assignment.GetFiles())+len(stage.GetInputs())+len(t.assignment.GetPeers()) > 0 || stage.GetItems() != "" || stage.GetImage() != ""
+	return len(t.assignment.GetFiles())+len(stage.GetInputs())+len(t.assignment.GetPeers()) > 0 || stage.GetItems() != "" || stage.GetImage() != "" ||
+		t.order.GetFailedFiles()
 }
 
 // prepare fetches all that the attempt needs, while it waits in its lane.
@@ -39,10 +40,13 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 		if item, err = a.item(t); err != nil {
 			return spec, fmt.Errorf("cannot read the task's item: %w", err)
 		}
-		for _, step := range []func(*attempt, *isolation.Spec) error{a.addFiles, a.addInputs, a.addHosts, a.addGang, a.addImage} {
+		for _, step := range []func(*attempt, *isolation.Spec) error{a.addFiles, a.addInputs, a.addPrevious, a.addHosts, a.addGang, a.addImage} {
 			if err := step(t, &spec); err != nil {
 				return spec, err
 			}
+		}
+		if stage.GetWritableFiles() {
+			makeFilesWritable(&spec)
 		}
 		a.cramped()
 		a.post(func(n *node) { n.roster.Prepared(t.id) })
@@ -118,7 +122,7 @@ func (a *Agent) addInputs(t *attempt, spec *isolation.Spec) error {
 	if err == nil {
 		spec.In = filepath.Join(dir, "in")
 		var size resource.Bytes
-		size, err = a.fetch(t, "", spec.In, 0)
+		size, err = a.fetch(t, &api.FetchRequest{}, spec.In, 0)
 		if t.on == a.disks.home {
 			t.fetched += size
 		}

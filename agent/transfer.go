@@ -23,9 +23,9 @@ const (
 
 // transfer persists with a call that moves an attempt's files, and logs the first reason that it has to wait for.
 // It cuts a call that makes no progress while the link is sound, as when the RM's blob store hangs.
-func (a *Agent) transfer(t *attempt, call func(ctx context.Context, rm api.NodesClient, progressed func()) error) error {
+func (a *Agent) transfer(ctx context.Context, t *attempt, call func(ctx context.Context, rm api.NodesClient, progressed func()) error) error {
 	patience, pause, said := a.transferPatience, firstTransferPause, false
-	return a.rms.persist(t.ctx, func(link context.Context, rm api.NodesClient) error {
+	return a.rms.persist(ctx, func(link context.Context, rm api.NodesClient) error {
 		ctx, cancel := context.WithCancelCause(link)
 		defer cancel(nil)
 		timer := time.AfterFunc(patience, func() { cancel(errStalled) })

@@ -25,6 +25,8 @@ var features = []feature{
 	{"Slurm's commands", runsSlurmTask},
 	{"secret variables", func(job *JobSpec, _ *StageSpec) bool { return len(job.GetSecretEnv())+len(job.GetSealedEnv()) > 0 }},
 	{FeatureGangPorts, func(_ *JobSpec, stage *StageSpec) bool { return stage.HasPrivatePorts() }},
+	{"writable copies of files", func(_ *JobSpec, stage *StageSpec) bool { return stage.GetWritableFiles() }},
+	{"terminals", runsAtTerminal},
 	{FeatureRetime, func(*JobSpec, *StageSpec) bool { return false }},
 	{"jobs' directories", func(_ *JobSpec, stage *StageSpec) bool { return stage.GetJobDirBytes() > 0 }},
 }

@@ -67,6 +67,13 @@ func parseTask(job *api.Job, text string) (stage string, index *uint32) {
 	return text, nil
 }
 
+// notRunning is the error that a job has no running task of those asked for.
+type notRunning uint64
+
+func (job notRunning) Error() string {
+	return fmt.Sprintf("no such task of job %d is running; `rung status %[1]d` shows its tasks", uint64(job))
+}
+
 // runningAttempt returns the first attempt that has begun and not ended, of a stage and an index if they are given.
 func runningAttempt(ctx context.Context, c *client.Client, job *api.Job, only string, index *uint32) (*api.Attempt, error) {
 	if only != "" {
@@ -88,7 +95,7 @@ func runningAttempt(ctx context.Context, c *client.Client, job *api.Job, only st
 		}
 	}
 	if queued == nil {
-		return nil, fmt.Errorf("no such task of job %d is running; `rung status %[1]d` shows its tasks", job.Id)
+		return nil, notRunning(job.Id)
 	}
 	return queued, nil
 }

@@ -93,6 +93,9 @@ func (g failureGroup) describe(ctx context.Context, c *client.Client, job uint64
 		who = fmt.Sprintf("%d tasks, such as %s", g.Count, who)
 	}
 	lines := []string{"  " + who + ": " + safe(g.Reason)}
+	if task.GetFailedFiles() != nil {
+		lines = append(lines, "    "+hintFailedFiles(job))
+	}
 	if attempt.GetResult().GetStderrBytes() > 0 {
 		text, _, _ := c.Tail(ctx, attempt.Id, api.Stream_STREAM_STDERR, sampleLines, sampleBytes)
 		for line := range strings.Lines(string(console.Tame(text, false))) {

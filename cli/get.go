@@ -15,15 +15,19 @@ import (
 )
 
 func (a *app) getCommand() *cobra.Command {
-	var flat bool
+	var flat, failed bool
 	command := &cobra.Command{
 		Use:   "get JOB DIR [GLOB...]",
 		Short: "Download a job's outputs",
 		Long: `Write what the job's tasks left in $RUNG_OUT to DIR/STAGE/INDEX/, replacing files of the same names.
 Only a task that succeeded has outputs. A GLOB has the form STAGE/INDEX/PATH, and may stop after any part.
-The exit code is 1 if there is nothing, or if a task that was asked for has not succeeded. The rest is still written.`,
+The exit code is 1 if there is nothing, or if a task that was asked for has not succeeded. The rest is still written.
+
+With --failed, it writes instead what tasks had left there when they failed, timed out or were preempted.
+Those files may be incomplete.`,
 		Example: `  rung get 42 results
   rung get --flat 42 packed
+  rung get --failed 42 wreck
   rung get 42 results reduce 'map/*/stats.json'`,
 		SuggestFor: []string{"download", "fetch"},
 		Args:       takes(2, -1),
@@ -43,11 +47,14 @@ The exit code is 1 if there is nothing, or if a task that was asked for has not 
 			if err != nil {
 				return err
 			}
-			// Asked first, since a task that ends during the download may be left out of it.
-			missing := checkSucceeded(ctx, c, job, parsed)
 			// An interrupted download removes its partial file.
 			ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 			defer stop()
+			if failed {
+				return c.GetFailed(ctx, id, dir, flat, globs...)
+			}
+			// Asked first, since a task that ends during the download may be left out of it.
+			missing := checkSucceeded(ctx, c, job, parsed)
 			get := c.Get
 			if flat {
 				get = c.GetFlat
@@ -59,6 +66,7 @@ The exit code is 1 if there is nothing, or if a task that was asked for has not 
 		}),
 	}
 	command.Flags().BoolVar(&flat, "flat", false, "write straight into DIR, and fail if two tasks wrote the same path")
+	command.Flags().BoolVar(&failed, "failed", false, "get the files of the tasks that have not succeeded, in place of the outputs")
 	return command
 }
 

@@ -49,7 +49,7 @@ func hintCommand(stage *api.StageSpec, files []*api.File, lines bool) string {
 func hintSandbox(stderr string, asUser bool) string {
 	switch {
 	case strings.Contains(stderr, "Read-only file system"):
-		return "Files are read-only in a task. Write under $RUNG_OUT and fetch that with `rung get`, or use --mount PATH:rw."
+		return "Files are read-only in a task. Write under $RUNG_OUT and fetch that with `rung get`, or use --writable-files or --mount PATH:rw."
 	case strings.Contains(stderr, "Permission denied") && !asUser:
 		return hintDenied(stderr)
 	}
@@ -83,6 +83,10 @@ func (r *runner) hintUnsent(ctx context.Context, spec *api.JobSpec, group failur
 			return
 		}
 	}
+}
+
+func hintFailedFiles(job uint64) string {
+	return fmt.Sprintf("`rung get --failed %d DIR` fetches what it left under $RUNG_OUT", job)
 }
 
 // hintOutputs says how to fetch a job's outputs, if the first tasks of its last stage of work left any.

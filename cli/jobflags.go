@@ -67,6 +67,7 @@ func addStageFlags(command *cobra.Command) *stageFlags {
 		}
 		return err
 	})
+	flags.BoolVar(&stage.WritableFiles, "writable-files", false, "give each task its own copies of the job's files, to change or build in")
 	flags.BoolVar(&stage.Burst, "burst", false, "let a task use idle CPU beyond --cpu")
 	flags.Var(&f.disk, "disk", "the most that a task may hold on the node's disk")
 	flags.Func("job-dir", "give the tasks $RUNG_JOB_DIR, which holds up to `SIZE` on each node until the job ends", func(text string) error {

@@ -101,6 +101,7 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.getCommand(), a.outputsCommand(),
 		a.whyCommand(),
 		a.execCommand(),
+		a.forwardCommand(),
 	)
 	group("Look at the cluster",
 		a.topCommand(),
@@ -129,7 +130,8 @@ cleanup. A stage is an array of tasks, and each try of a task on a node is an at
 		a.blockCommand(),
 		a.unblockCommand(),
 	)
-	root.AddCommand(a.yarnWorkerCommand(), a.schemaCommand(), a.versionCommand(), manCommand(), a.streamingTaskCommand(), connectPageCommand())
+	root.AddCommand(a.yarnWorkerCommand(), a.schemaCommand(), a.versionCommand(), manCommand(), a.streamingTaskCommand(), connectPageCommand(),
+		forwardTaskCommand())
 	return root
 }
 

@@ -23,6 +23,10 @@ const interrupted = exitCode(exitSignal + syscall.SIGINT)
 // runOptions say how a job that is run is shown.
 type runOptions struct {
 	quiet, noStdin, label bool
+	// pty says that the job's command is one of package terminal.
+	pty bool
+	// get is where its outputs are to be written, if anywhere.
+	get string
 	// fromFile makes the exit code the job's, and not a task's.
 	fromFile bool
 	// onlyLogs says that what the tasks print is no part of the result.
@@ -34,28 +38,42 @@ type runOptions struct {
 func (a *app) runCommand() *cobra.Command {
 	var options runOptions
 	command := &cobra.Command{
-		Use:   "run [flags] (FILE | -- COMMAND...)",
+		Use:   "run [flags] [FILE | -- COMMAND...]",
 		Short: "Run a job, show its output, and wait for it",
 		Long: `Run a command, a script that begins with #!, or a job file.
 
 One task behaves like a local command: it reads your standard input, its bytes pass through unchanged, and its
 exit code is yours. With several tasks, their lines are shown as they come, and the code is that of the first to fail.
 A job file that fails gives 1, and output that is not whole gives 125.
-Ctrl-C cancels the job and waits for its cleanup.`,
+Ctrl-C cancels the job and waits for its cleanup.
+
+With --pty the command has a terminal, which takes Ctrl-C and Ctrl-Z itself. With no command, that is a shell.`,
 		Example: `  rung run -- hostname
   rung run --memory 4GiB -- sort < big.txt > sorted.txt
   ls /data/*.log | rung run --each - --mount /data:rw -- sh -c 'gzip "$RUNG_ITEM"'
-  rung run job.yaml`,
+  rung run --pty --cpu 4 --memory 8GiB
+  rung run --get results job.yaml`,
 		SuggestFor:  []string{"srun"},
 		Annotations: map[string]string{passesOn: ""},
 	}
 	flags := a.addJobFlags(command)
 	command.Flags().BoolVarP(&options.noStdin, "no-stdin", "n", false, "leave standard input unread")
+	command.Flags().BoolVar(&options.pty, "pty", false, "give the command a terminal; with no command, start a shell")
+	command.Flags().StringVar(&options.get, "get", "", "write the outputs to `DIR`/STAGE/INDEX/ when the job ends")
 	command.Flags().BoolVarP(&options.quiet, "quiet", "q", false, "show no progress")
 	command.Flags().BoolVar(&options.label, "label", a.stdout.Terminal, "begin each line of an array with its task's name (the default on a terminal)")
 	command.Flags().Lookup("label").DefValue = "false"
 	command.RunE = a.online(func(ctx context.Context, c *client.Client, args []string) error {
-		s, fromFile, err := flags.submission(ctx, c, args)
+		read := flags.submission
+		if options.pty && options.noStdin {
+			return misuse("--pty needs your keys, and --no-stdin withholds them; keep one")
+		} else if options.pty {
+			read = flags.atTerminal
+		}
+		s, fromFile, err := read(ctx, c, args)
+		if err == nil && command.Flags().Changed("get") {
+			err = prepareGet(options.get)
+		}
 		if err != nil {
 			return err
 		}
@@ -105,7 +123,11 @@ func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, o
 	if err := cmp.Or(stopped, err); err != nil {
 		return err
 	}
-	return r.conclude(ctx, s.Spec, options)
+	verdict := r.conclude(ctx, s.Spec, options)
+	if options.get == "" {
+		return verdict
+	}
+	return r.getOutputs(ctx, options.get, verdict)
 }
 
 // A runner is one `rung run`.
@@ -196,7 +218,13 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 	})
 	var held *stream.Attached
 	if spec.Attached {
-		held = stream.NewAttached(r.console, r.client, options.noStdin, r.stop)
+		keyboard := stream.Piped
+		if options.pty {
+			keyboard = stream.AtTerminal
+		} else if options.noStdin {
+			keyboard = stream.Unread
+		}
+		held = stream.NewAttached(r.console, r.client, keyboard, r.stop)
 		defer held.Close()
 	}
 	r.ended, err = r.client.Follow(ctx, r.job, client.Follower{
@@ -227,7 +255,11 @@ func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOpt
 			}
 		}
 		if !options.quiet && (options.fromFile || !spec.Attached) {
-			r.note(fmt.Sprintf("job %d succeeded in %s%s", job.Id, span(job.SubmittedAt, job.EndedAt), hintOutputs(ctx, r.client, job)))
+			hint := ""
+			if options.get == "" {
+				hint = hintOutputs(ctx, r.client, job)
+			}
+			r.note(fmt.Sprintf("job %d succeeded in %s%s", job.Id, span(job.SubmittedAt, job.EndedAt), hint))
 		}
 		return nil
 	}
@@ -247,6 +279,9 @@ func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOpt
 	default:
 		for _, group := range groups {
 			r.note(fmt.Sprintf("job %d: %s failed: %s", job.Id, taskName(group.stage.Name, group.Index), group.Reason))
+			if task, _ := r.client.Task(ctx, job.Id, group.stage.Name, group.Index); task.GetFailedFiles() != nil {
+				r.note(hintFailedFiles(job.Id))
+			}
 		}
 	}
 	if len(groups) > 0 && groups[0].Cause == api.Cause_CAUSE_EXITED && !options.fromFile {

@@ -33,8 +33,8 @@ func Slurm(program string, args []string) (code int, named bool) {
 }
 
 func (a *app) slurmHost() slurm.Host {
-	return slurm.Host{Dial: a.dial, Run: func(ctx context.Context, c *client.Client, s *client.Submission) (int, error) {
-		err := a.run(ctx, c, s, runOptions{quiet: true})
+	return slurm.Host{Dial: a.dial, Run: func(ctx context.Context, c *client.Client, s *client.Submission, pty bool) (int, error) {
+		err := a.run(ctx, c, s, runOptions{quiet: true, pty: pty})
 		if code, said := errors.AsType[exitCode](err); said {
 			return int(code), nil
 		}

@@ -23,8 +23,12 @@ func (c *Client) Get(ctx context.Context, job uint64, dir string, globs ...strin
 
 // GetFlat is Get without the folders STAGE/INDEX/. It stops at a path that two tasks wrote, and keeps the first.
 func (c *Client) GetFlat(ctx context.Context, job uint64, dir string, globs ...string) error {
+	return c.get(ctx, &api.DownloadRequest{Job: job, Globs: globs}, dir, flatten())
+}
+
+func flatten() bundle.Rename {
 	writers := map[string]string{}
-	return c.get(ctx, &api.DownloadRequest{Job: job, Globs: globs}, dir, func(name string, isDir bool) (string, error) {
+	return func(name string, isDir bool) (string, error) {
 		stage, rest, _ := strings.Cut(name, "/")
 		index, path, _ := strings.Cut(rest, "/")
 		if isDir {
@@ -36,7 +40,7 @@ func (c *Client) GetFlat(ctx context.Context, job uint64, dir string, globs ...s
 		}
 		writers[path] = task
 		return path, nil
-	})
+	}
 }
 
 func (c *Client) get(ctx context.Context, request *api.DownloadRequest, dir string, rename bundle.Rename) error {
@@ -58,9 +62,13 @@ func (c *Client) get(ctx context.Context, request *api.DownloadRequest, dir stri
 			return c.download(ctx, request, dir, noting)
 		}, nil)
 	})
-	if err == nil && !found {
+	switch {
+	case err != nil || found && request.Failed:
+	case request.Failed:
+		return noFailedFiles(request.Job)
+	case !found:
 		return plain(status.Errorf(codes.NotFound, "job %d has no outputs; a task keeps only what it writes under $RUNG_OUT, and only if it succeeds", request.Job))
-	} else if err == nil {
+	default:
 		c.Fetched(ctx, job, request.Globs...)
 	}
 	return err

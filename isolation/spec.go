@@ -24,6 +24,7 @@ import (
 
 // Paths that are the same inside every sandbox.
 const (
+	TaskDir   = wire.TaskDir
 	WorkDir   = wire.WorkDir
 	InDir     = wire.InDir
 	OutDir    = wire.OutDir
@@ -104,9 +105,17 @@ const (
 // but needs no access to its parents.
 type File struct {
 	Source string
-	// Name is relative to the work directory. A name with a slash prevents the reuse of the sandbox.
+	// Name is relative to the work directory, or begins with Beside. A name with a slash prevents the reuse of the sandbox.
 	Name string
 }
+
+// A File is shown in TaskDir, and so outside the work directory, if its name is Beside and then PreviousName or a path
+// under OriginalsName.
+const (
+	Beside        = "../"
+	PreviousName  = "previous"
+	OriginalsName = "files"
+)
 
 // Mount is a host path that the admin allows, shown at the same path.
 type Mount struct {
@@ -138,7 +147,11 @@ func (s Spec) check() error {
 		return fmt.Errorf("%s is no room to run in", s.Room)
 	}
 	for _, file := range s.Files {
-		if !filepath.IsLocal(file.Name) || path.Clean(file.Name) != file.Name || file.Name == "." {
+		name := file.Name
+		if rest, beside := strings.CutPrefix(name, Beside); beside && (rest == PreviousName || strings.HasPrefix(rest, OriginalsName+"/")) {
+			name = rest
+		}
+		if !filepath.IsLocal(name) || path.Clean(name) != name || name == "." {
 			return fmt.Errorf("the file %q does not lie in the work directory", file.Name)
 		}
 	}

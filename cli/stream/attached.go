@@ -12,6 +12,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/cli/console"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/client/terminal"
 	"github.com/rung/rung/internal/rmconn"
 )
 
@@ -26,26 +27,51 @@ type Attached struct {
 	input          *client.Input
 	stdout, stderr io.Writer
 	repeat         *repeat
+	// user is nil unless the task is at a terminal.
+	user *terminal.User
 }
 
+// Stdin says what becomes of this process's standard input.
+type Stdin int
+
+// It reaches the task as it is, or not at all, or as the keys of a task that runs a terminal.Command.
+const (
+	Piped Stdin = iota
+	Unread
+	AtTerminal
+)
+
 // NewAttached tells failed of whatever keeps it from passing the task's streams on whole.
-func NewAttached(to *console.Console, c *client.Client, noStdin bool, failed func(error)) *Attached {
+func NewAttached(to *console.Console, c *client.Client, use Stdin, failed func(error)) *Attached {
 	var stdin io.Reader = console.Stdin{}
-	if noStdin {
+	h := &Attached{console: to, client: c, failed: failed}
+	switch use {
+	case Unread:
 		stdin = strings.NewReader("")
+	case AtTerminal:
+		h.user = terminal.NewUser()
+		stdin = h.user
 	}
-	h := &Attached{console: to, client: c, failed: failed, input: client.NewInput(stdin)}
+	h.input = client.NewInput(stdin)
 	out, errs := &console.Speaker{Screen: to.Stdout}, &console.Speaker{Screen: to.Stderr}
 	if to.Joined() {
 		errs = out // No line end may come between the task's two streams.
 	}
 	h.repeat = &repeat{to: out}
 	h.stdout, h.stderr = &draining{to: h.repeat, failed: failed}, &draining{to: errs, failed: failed}
+	if h.user != nil {
+		h.stdout = h.user.Screen(h.stdout)
+	}
 	return h
 }
 
-// Close stops the reading of standard input.
-func (h *Attached) Close() { h.input.Close() }
+// Close stops the reading of standard input, and gives a terminal back.
+func (h *Attached) Close() {
+	h.input.Close()
+	if h.user != nil {
+		h.user.Close()
+	}
+}
 
 // Hold shows one attempt to its end.
 func (h *Attached) Hold(ctx context.Context, task *api.Task, attempt *api.Attempt) {
@@ -57,7 +83,11 @@ func (h *Attached) Hold(ctx context.Context, task *api.Task, attempt *api.Attemp
 		h.repeat.rewind(earlier.GetCause() >= api.Cause_CAUSE_NODE_FAULT && !h.console.Stdout.Terminal)
 	}
 	out := &client.Outputs{Stdout: client.Output{To: h.stdout}, Stderr: client.Output{To: h.stderr}, Interleaved: h.console.Joined()}
-	if err := h.attach(ctx, task, attempt, out); err != nil {
+	err := h.attach(ctx, task, attempt, out)
+	if h.user != nil && out.Stdout.Offset > 0 {
+		h.user.Close() // What follows, such as a cleanup, is shown at an ordinary terminal.
+	}
+	if err != nil {
 		h.failed(fmt.Errorf("job %d: %w", job, err))
 	}
 }

@@ -69,10 +69,10 @@ func (p *Proxy) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 	conn, failure := tunnel{near, stop}, make(chan error, 1)
 	go func() {
 		defer far.Close()
-		var said lastWords
+		var said client.LastWords
 		request := &api.ExecRequest{Attempt: page.master, Command: []string{api.RungInTask, Command, address}}
 		_, err := p.client.Exec(running, request, client.Streams{Stdin: far, Stdout: far, Stderr: &said})
-		failure <- cmp.Or(err, errors.New(strings.TrimSpace(string(said))))
+		failure <- cmp.Or(err, errors.New(said.String()))
 	}()
 	slow := time.AfterFunc(3*connectWithin, func() { conn.Close() })
 	defer slow.Stop()
@@ -84,14 +84,4 @@ func (p *Proxy) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		return tls.Client(conn, &tls.Config{ServerName: page.address.Hostname()}), nil
 	}
 	return conn, nil
-}
-
-// lastWords keeps the end of what is written to it.
-type lastWords []byte
-
-func (l *lastWords) Write(text []byte) (int, error) {
-	const most = 1000
-	*l = append(*l, text...)
-	*l = (*l)[max(0, len(*l)-most):]
-	return len(text), nil
 }

@@ -13,6 +13,9 @@ func main() {
 		code, done = cli.Slurm(os.Args[0], os.Args[1:])
 	}
 	if !done {
+		code, done = cli.BeforeTask(os.Args[1:])
+	}
+	if !done {
 		code = cli.Main(os.Args[1:])
 	}
 	os.Exit(code)

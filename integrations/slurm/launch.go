@@ -18,6 +18,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/rung/rung/client/terminal"
 	"github.com/rung/rung/integrations/slurm/step"
 )
 
@@ -27,10 +28,17 @@ type launch struct {
 	step.Grant
 	client *step.Client
 	nodes  []string
+	own    ownStreams
 	// task is what all of its tasks have in common.
 	task step.Task
 	// writing keeps the lines of different tasks apart.
 	writing sync.Mutex
+}
+
+// ownStreams are srun's standard input and output. With --pty they are those of package terminal.
+type ownStreams struct {
+	in  io.Reader
+	out io.Writer
 }
 
 // usesMPI reports whether a program is linked with an MPI library.
@@ -87,6 +95,9 @@ func (l *launch) run(ctx context.Context) (exitCode, error) {
 	for rank, env := range l.environments() {
 		task, place := l.task, l.Places[rank]
 		task.Step, task.Env, task.GPUs = l.Step, env, place.GPUs
+		if l.has("pty") && rank == 0 {
+			task.Argv = terminal.Command(task.Argv)
+		}
 		stdout, stderr, err := l.outputs(files, rank, namesOf(env))
 		if err != nil {
 			return 0, err
@@ -109,7 +120,7 @@ func (l *launch) run(ctx context.Context) (exitCode, error) {
 			return err
 		})
 	}
-	go broadcast(os.Stdin, readers...)
+	go broadcast(l.own.in, readers...)
 	go l.relay(ctx, signals)
 	err := group.Wait()
 	return exitCode(slices.Max(codes)), cmp.Or(err, files.close())
@@ -119,6 +130,8 @@ func (l *launch) run(ctx context.Context) (exitCode, error) {
 func (l *launch) feed(task *step.Running, rank int, names fileNames) (shares bool, err error) {
 	only, notRank := strconv.Atoi(l.Input)
 	switch {
+	case l.has("pty") && rank > 0:
+		return false, task.Close()
 	case l.Input == "" || l.Input == "all" || notRank == nil && only == rank:
 		return true, nil
 	case l.Input == "none" || notRank == nil:
@@ -150,20 +163,20 @@ func broadcast(from io.Reader, tasks ...*step.Running) {
 }
 
 func (l *launch) outputs(files *opener, rank int, names fileNames) (stdout, stderr *lines, err error) {
-	open := func(pattern string, own *os.File) (*lines, error) {
-		w := &lines{to: own, lock: &l.writing, whole: len(l.Places) > 1 && !l.has("unbuffered") || l.has("label")}
+	open := func(pattern string, own io.Writer) (*lines, error) {
+		w := &lines{to: own, lock: &l.writing, whole: len(l.Places) > 1 && !l.has("unbuffered") && !l.has("pty") || l.has("label")}
 		if l.has("label") {
 			w.label = fmt.Sprintf("%*d: ", len(itoa(len(l.Places)-1)), rank)
 		}
 		var err error
-		if only, notRank := strconv.Atoi(pattern); pattern == "none" || notRank == nil && only != rank {
+		if only, notRank := strconv.Atoi(pattern); pattern == "none" || notRank == nil && only != rank || l.has("pty") && rank > 0 {
 			w.to = io.Discard
 		} else if pattern != "" && pattern != "all" && notRank != nil {
 			w.to, err = files.open(names.path(l.task.Dir, pattern))
 		}
 		return w, err
 	}
-	if stdout, err = open(l.Output, os.Stdout); err == nil {
+	if stdout, err = open(l.Output, l.own.out); err == nil {
 		stderr, err = open(cmp.Or(l.Error, l.Output), os.Stderr)
 	}
 	return stdout, stderr, err
@@ -223,6 +236,9 @@ func (l *launch) failed(ctx context.Context, rank int, exit step.Exit) {
 	how := fmt.Sprintf("Exited with exit code %d", exit.Code)
 	if name := exit.Signal.String(); exit.Signal != 0 {
 		how = strings.ToUpper(name[:1]) + name[1:]
+	}
+	if l.has("pty") {
+		how += "\r" // The user's terminal is still raw.
 	}
 	l.writing.Lock()
 	fmt.Fprintf(os.Stderr, "srun: error: %s: task %d: %s\n", l.nodes[l.Places[rank].Node], rank, how)

@@ -265,7 +265,7 @@ func (s *shepherd) runStep() (int, error) {
 	// These were for the job, and have had their effect.
 	r.dir, r.export, r.only, r.exclude, r.limit = "", "ALL", nil, nil, 0
 	r.demand = demand{tasks: s.Layout.Tasks, minNodes: s.Layout.Nodes, gpusPerTask: r.gpusPerTask}
-	code, err := runStep(r, argv, s.env, s.Dir)
+	code, err := runStep(r, argv, s.env, s.Dir, ownStreams{os.Stdin, os.Stdout})
 	return int(code), err
 }
 

@@ -43,7 +43,7 @@ func Link(dir, rung string) error {
 type Host struct {
 	Dial func() (*client.Client, error)
 	// Run submits a job, joins it to this process's streams until it ends, and returns its exit code.
-	Run func(context.Context, *client.Client, *client.Submission) (int, error)
+	Run func(ctx context.Context, c *client.Client, s *client.Submission, pty bool) (int, error)
 }
 
 // A command is one run of one of the commands.

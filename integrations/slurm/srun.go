@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/rung/rung/client/terminal"
 	"github.com/rung/rung/integrations/slurm/step"
 	"github.com/rung/rung/internal/hostlist"
 )
@@ -24,8 +25,8 @@ func readSrun(args []string) (r *request, argv []string, err error) {
 		err = errors.New("no command was given to execute")
 	case slices.Contains(argv, ":") && slices.ContainsFunc(argv[slices.Index(argv, ":"):], func(word string) bool { return strings.HasPrefix(word, "-n") }):
 		err = errors.New("heterogeneous jobs, with : between their parts, are not served; run each part with an srun of its own")
-	case r.has("pty"):
-		err = errors.New("--pty is not served; `rung run --pty` gives a shell on a node, and `rung exec JOB -- bash` one in a job")
+	case r.has("pty") && (r.flags["pty"] != "" || r.Input != "" || r.Output != "" || r.Error != "" || r.has("label")):
+		err = errors.New("--pty joins task 0 to your own terminal, so it takes no value, and no --input, --output, --error or --label")
 	}
 	return r, argv, err
 }
@@ -52,13 +53,16 @@ func (c *command) srun(ctx context.Context, args []string) error {
 		return err
 	}
 	s.Spec.Stages[0].NoRerun = true // Its output has reached its reader.
+	if r.has("pty") && s.Spec.Stages[0].Gang {
+		return errors.New("--pty is served for a job of one node; for a shell in a larger one, submit it and use `rung exec JOB -- bash`")
+	}
 	if stdin, err := os.Stdin.Stat(); err == nil && s.Spec.Stages[0].Gang && r.Input == "" && stdin.Mode().IsRegular() && stdin.Size() > 0 {
 		return errors.New("standard input does not reach a job of several nodes; give the file as --input")
 	} else if err == nil && s.Spec.Stages[0].Gang && r.Input == "" && stdin.Mode()&os.ModeNamedPipe != 0 {
 		r.notes = append(r.notes, "standard input does not reach a job of several nodes; --input names a file for it")
 	}
 	c.remark(r)
-	code, err := c.Run(ctx, c.client, s)
+	code, err := c.Run(ctx, c.client, s, r.has("pty"))
 	return cmp.Or(err, error(exitCode(code)))
 }
 
@@ -85,7 +89,13 @@ func (c *command) srunInside(r *request, argv []string) error {
 		return os.Mkdir(filepath.Join(os.Getenv(dirVariable), hint), 0o700) != nil
 	})
 	c.remark(r)
-	code, err := runStep(r, argv, os.Environ(), dir)
+	own := ownStreams{os.Stdin, os.Stdout}
+	if r.has("pty") {
+		user := terminal.NewUser()
+		defer user.Close()
+		own = ownStreams{user, user.Screen(os.Stdout)}
+	}
+	code, err := runStep(r, argv, os.Environ(), dir, own)
 	return cmp.Or(err, error(code))
 }
 
@@ -142,7 +152,7 @@ func (r *request) among(nodes []string) (among []int, err error) {
 }
 
 // runStep waits for room in the job whose variables env has, and runs a step's tasks there.
-func runStep(r *request, argv, env []string, dir string) (exitCode, error) {
+func runStep(r *request, argv, env []string, dir string, own ownStreams) (exitCode, error) {
 	nodes, err := hostlist.Expand(step.Lookup(env, "SLURM_JOB_NODELIST"))
 	if err != nil {
 		return 0, fmt.Errorf("SLURM_JOB_NODELIST: %w", err)
@@ -154,7 +164,7 @@ func runStep(r *request, argv, env []string, dir string) (exitCode, error) {
 	if r.dir != "" {
 		dir = within(dir, r.dir)
 	}
-	l := &launch{request: r, client: stepClient(env), nodes: nodes, task: step.Task{Argv: argv, Dir: dir, Limits: step.OwnLimits()}}
+	l := &launch{request: r, own: own, client: stepClient(env), nodes: nodes, task: step.Task{Argv: argv, Dir: dir, Limits: step.OwnLimits()}}
 	l.task.Env = with(nil, exported(env, cmp.Or(r.export, step.Lookup(env, "SLURM_EXPORT_ENV")), func(name string) bool {
 		return strings.HasPrefix(name, "SLURM")
 	}))

@@ -19,7 +19,7 @@ func (sb *sandbox) showFile(file wire.File) error {
 	if err := sb.bind(file.Source, path.Join(wire.WorkDir, file.Name), readOnly|noDevices); err != nil {
 		return err
 	}
-	for dir := path.Dir(file.Name); dir != "."; dir = path.Dir(dir) {
+	for dir := path.Dir(file.Name); dir != "." && filepath.IsLocal(dir); dir = path.Dir(dir) {
 		if err := os.Lchown(path.Join(wire.Work, dir), int(sb.Account.UID), int(sb.Account.GID)); err != nil {
 			return err
 		}

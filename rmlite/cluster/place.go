@@ -191,6 +191,7 @@ func (s *stage) specForNodes() *api.StageSpec {
 func (c *Cluster) order(t *task) *api.Order {
 	attempt := t.attempt()
 	order := &api.Order{Id: attempt.Id, Number: attempt.Number, Reserved: t.slot.Reserved, Ports: attempt.Ports}
+	order.FailedFiles = t.Summary.FailedFiles != nil
 	if t.stage.actsAsJob() {
 		order.Token = c.token(attempt.Id)
 	}

@@ -36,6 +36,7 @@ func (c *Cluster) Requeue(id *api.AttemptID, by string, now time.Time) error {
 func (t *task) discount(result *api.Result) {
 	if t.Requeued && result.Cause != api.Cause_CAUSE_NOT_STARTED && result.Cause != api.Cause_CAUSE_LOST {
 		result.Cause = api.Cause_CAUSE_STOPPED
+		result.FailedFilesBytes, result.OutputBytes = result.FailedFilesBytes+result.OutputBytes, 0
 	}
 	t.Requeued = false
 }

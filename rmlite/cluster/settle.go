@@ -84,6 +84,9 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 		result.Reason = stopping
 	}
 	attempt.Result = result
+	if result.FailedFilesBytes > 0 {
+		c.setFailedFiles(t, attempt.Id)
+	}
 	s.Summary.Usage = api.SumUsage(s.Summary.Usage, charge(result.Usage, t.size()))
 	if result.LogCut && result.Succeeded() {
 		s.Summary.CutLogs++
@@ -105,6 +108,9 @@ func (c *Cluster) settle(t *task, result *api.Result) {
 		c.settleMember(t, attempt)
 	default:
 		c.settleTask(t, attempt)
+	}
+	if t.Summary.State == succeeded {
+		c.setFailedFiles(t, nil)
 	}
 	c.closeIfDone(s)
 	if s.ended() {

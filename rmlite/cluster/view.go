@@ -153,6 +153,10 @@ type Grant struct {
 	Stage *api.StageSpec
 	// Cleanup is set for a job's cleanup, which runs with whatever inputs exist.
 	Cleanup bool
+	// Previous is the earlier attempt whose files this one may read, or nil.
+	Previous *api.AttemptID
+	// Stopping says that the RM has asked the attempt to stop.
+	Stopping, WantsFailedFiles bool
 }
 
 // Grant returns what a node may do for an attempt, if it holds it.
@@ -166,5 +170,8 @@ func (c *Cluster) Grant(node string, id *api.AttemptID) (Grant, error) {
 		return Grant{}, errs.Precondition.Errorf("node %q does not hold attempt %s", node, id.Key())
 	}
 	j := t.stage.job
-	return Grant{User: j.Summary.User, Files: j.spec.Files, Stage: t.stage.spec, Cleanup: t.stage == j.cleanup}, nil
+	return Grant{
+		User: j.Summary.User, Files: j.spec.Files, Stage: t.stage.spec, Cleanup: t.stage == j.cleanup,
+		Previous: t.Summary.FailedFiles, Stopping: t.Stopping != "", WantsFailedFiles: t.wantsFailedFiles(),
+	}, nil
 }

@@ -110,7 +110,7 @@ func Superseded(parts *record.Parts) (ops []store.Op) {
 	for _, tasks := range parts.Tasks {
 		for _, task := range tasks {
 			if id := committedOutput(task.Summary); id != nil {
-				ops = append(ops, record.Mark(record.UndecidedOf(id.Job)+id.Key()), record.Delete(record.SuspectsOf(id.Job)+id.Key()))
+				ops = append(ops, record.UndecidedMark(id), record.Delete(record.SuspectsOf(id.Job)+id.Key()))
 			}
 		}
 	}

@@ -33,6 +33,7 @@ const (
 	newWork kind = iota // an upload, a job or a stage
 	output
 	logCopy
+	failedFiles
 )
 
 // refusal says that a user stores too much to store more.
@@ -60,6 +61,9 @@ func (r *refusal) Error() string {
 // overLimit refuses a user who would hold more than any user may.
 func (l Limits) overLimit(k kind, bytes resource.Bytes, space health.DiskSpace) *refusal {
 	limit := l.PerUser(space)
+	if k == failedFiles {
+		limit /= 2 // They must leave room for the results of a retry.
+	}
 	// The job that reached the limit should still have its logs.
 	if bytes <= limit || k == logCopy && bytes <= limit+limit/8 {
 		return nil

@@ -29,6 +29,8 @@ type Selection struct {
 	Globs []string
 	// Index stands for {index} in them.
 	Index uint32
+	// Failed chooses among the files of tasks that have not succeeded, in place of the committed outputs.
+	Failed bool
 	// Without is set for a reader that takes whatever exists. A glob may then match nothing, and outputs that are damaged
 	// are left out whole. It is told whose those are, and the stream ends well unless it returns an error.
 	Without func(tasks string) error
@@ -54,8 +56,12 @@ func (f *Files) WriteOutputs(ctx context.Context, to io.Writer, chosen Selection
 	}
 	return f.Blobs.writeTar(to, func(tw *tarStream) error {
 		w := &outputWriter{files: f, job: id, tar: tw, suspects: suspects, checkAll: chosen.Without != nil}
+		write := w.writeStage
+		if chosen.Failed {
+			write = w.writeFailed
+		}
 		for _, stage := range job.Stages {
-			if err := w.writeStage(ctx, stage, only(globs, func(g *wanted) bool { return g.MatchStage(stage.Name) })); err != nil {
+			if err := write(ctx, stage, only(globs, func(g *wanted) bool { return g.MatchStage(stage.Name) })); err != nil {
 				return err
 			}
 		}
@@ -68,8 +74,12 @@ func (f *Files) WriteOutputs(ctx context.Context, to io.Writer, chosen Selection
 			return errs.Unavailable.Errorf("%w", damaged)
 		case damaged != nil && chosen.Without != nil:
 			return chosen.Without(w.damage.names())
+		case damaged != nil && chosen.Failed:
+			return errs.DataLoss.Errorf("the stored files of %s are damaged or missing: %w", w.damage.names(), w.damage.first)
 		case damaged != nil:
 			return damaged
+		case len(unmatched) > 0 && chosen.Failed:
+			return errs.NotFound.Errorf("%q matches no file that a failed task of job %d left under $RUNG_OUT; they are named STAGE/INDEX/PATH", unmatched[0].text, id)
 		case len(unmatched) > 0:
 			return errs.NotFound.Errorf("%q matches no output of job %d; outputs are what succeeded tasks wrote under $RUNG_OUT, named STAGE/INDEX/PATH",
 				unmatched[0].text, id)

@@ -162,7 +162,7 @@ func (f *Files) EmptyTrash(ctx context.Context) error {
 	})
 }
 
-// dropUncommitted removes the outputs of attempts that ended without committing them.
+// dropUncommitted removes the outputs of attempts that ended without committing them, but for each task's failed files.
 func (f *Files) dropUncommitted(ctx context.Context) error {
 	return f.History.Each(ctx, record.Undecided, func(rest string, _ []byte) error {
 		id, err := api.ParseKey(rest[len(record.Number(0)):])
@@ -175,7 +175,7 @@ func (f *Files) dropUncommitted(ctx context.Context) error {
 		switch task, err := f.decidedTask(ctx, id); {
 		case task == nil:
 			return err
-		case proto.Equal(committedOutput(task), id):
+		case proto.Equal(committedOutput(task), id), proto.Equal(task.FailedFiles, id):
 			return f.Loop.Write(decided)
 		}
 		output, err := f.History.Blob(ctx, key)

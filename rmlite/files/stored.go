@@ -90,12 +90,13 @@ func (f *Files) put(ctx context.Context, k kind, b *record.Blob, content io.Read
 	return thenRecord()
 }
 
-// putForJob stores an output or a bundle of logs, and commits further records with its own.
+// putForJob stores a bundle of a job's logs.
 func (f *Files) putForJob(ctx context.Context, job uint64, b *record.Blob, content io.Reader, ops ...store.Op) error {
-	k := logCopy
-	if strings.HasPrefix(b.Name, record.OutputBlobs(job)) {
-		k = output
-	}
+	return f.putAs(ctx, logCopy, job, b, content, ops...)
+}
+
+// putAs stores a blob of a job, and commits further records with its own.
+func (f *Files) putAs(ctx context.Context, k kind, job uint64, b *record.Blob, content io.Reader, ops ...store.Op) error {
 	return f.put(ctx, k, b, content, func() error {
 		key := record.BlobsOf(job) + b.Name
 		defer f.locks.Lock(key)()
@@ -141,7 +142,7 @@ func (b *bounded) Read(p []byte) (int, error) {
 		return n, errs.Storage(fmt.Errorf("only %s is left for blobs: %w", b.space.Free, syscall.ENOSPC))
 	}
 	// An output that is refused is sent again, so it is refused at its start or not at all.
-	if b.kind == newWork {
+	if b.kind == newWork || b.kind == failedFiles {
 		recorded = all
 	} else if !first {
 		return n, err

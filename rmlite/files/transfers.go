@@ -30,9 +30,12 @@ func (f *Files) Fetch(ctx context.Context, node string, request *api.FetchReques
 	if err != nil {
 		return err
 	}
-	if request.Hash == "" {
+	switch {
+	case request.FailedFiles:
+		err = f.writePrevious(ctx, to, grant.Previous)
+	case request.Hash == "":
 		err = f.writeInputs(ctx, to, grant, id)
-	} else {
+	default:
 		err = f.writeUpload(ctx, to, grant, request.Hash)
 	}
 	if !isDamage(err) {
@@ -64,8 +67,7 @@ func (f *Files) writeUpload(ctx context.Context, to io.Writer, grant cluster.Gra
 			return err
 		}
 		return f.Blobs.withBundle(ctx, name, func(b *bundle.Bundle) error {
-			_, err := b.Select(s.Writer, "", nil)
-			return err
+			return selectAll(b, s.Writer)
 		})
 	})
 	if errors.Is(err, bundle.ErrDamaged) {
@@ -81,15 +83,20 @@ func (f *Files) StoreOutput(ctx context.Context, node string, id *api.AttemptID,
 	if err != nil {
 		return err
 	}
-	kept, undecided := &record.Blob{Name: record.OutputBlob(id), User: grant.User}, record.Mark(record.UndecidedOf(id.Job)+id.Key())
+	kept := &record.Blob{Name: record.OutputBlob(id), User: grant.User}
 	err = f.room.store(kept.Name, from, f.Blobs.Space, func(content io.Reader) error {
-		return f.putForJob(ctx, id.Job, kept, content, undecided)
+		return f.putAs(ctx, output, id.Job, kept, content, record.UndecidedMark(id))
 	})
 	if errs.Unavailable.Has(err) {
-		err = cmp.Or(f.Loop.Do(func(c *cluster.Cluster, now time.Time) error {
-			c.OutputWaits(id, now)
-			return nil
-		}), err)
+		err = cmp.Or(f.handRoomOn(id), err)
 	}
 	return f.stalls.note(id.Job, storing, err)
+}
+
+// handRoomOn frees the room of an attempt that has exited, and whose files are not stored yet.
+func (f *Files) handRoomOn(id *api.AttemptID) error {
+	return f.Loop.Do(func(c *cluster.Cluster, now time.Time) error {
+		c.OutputWaits(id, now)
+		return nil
+	})
 }

@@ -137,7 +137,7 @@ func (j *Jobs) Download(ctx context.Context, who auth.Caller, request *api.Downl
 	if _, err := j.owned(ctx, who, request.Job); err != nil {
 		return err
 	}
-	return j.Files.WriteOutputs(ctx, to, files.Selection{Job: request.Job, Globs: request.Globs})
+	return j.Files.WriteOutputs(ctx, to, files.Selection{Job: request.Job, Globs: request.Globs, Failed: request.Failed})
 }
 
 // ListOutputs returns a page of a job's committed outputs.

@@ -22,7 +22,7 @@ func UserFiles(user string) string { return "files/" + hex.EncodeToString([]byte
 // JobBlobs is the prefix of a job's outputs and logs.
 func JobBlobs(job uint64) string { return fmt.Sprintf("jobs/%d/%d/", job/1000, job) }
 
-// OutputBlob holds what an attempt wrote under $RUNG_OUT. It counts only once the attempt's success is committed.
+// OutputBlob holds what an attempt wrote under $RUNG_OUT. It is a result only once the attempt's success is committed.
 func OutputBlob(id *api.AttemptID) string { return OutputBlobs(id.GetJob()) + id.Key() }
 
 // OutputBlobs is the prefix of a job's OutputBlobs.
@@ -61,6 +61,9 @@ func BlobsOf(job uint64) string { return JobBlobRecords + Number(job) }
 
 // UndecidedOf is the prefix of a job's marks under Undecided, whose keys end with an attempt's Key.
 func UndecidedOf(job uint64) string { return Undecided + Number(job) }
+
+// UndecidedMark has an attempt's output removed, unless its task turns out to keep it.
+func UndecidedMark(id *api.AttemptID) store.Op { return Mark(UndecidedOf(id.GetJob()) + id.Key()) }
 
 // SuspectsOf is the prefix of the marks of a job's outputs that were found damaged or missing. They end with an attempt's Key.
 func SuspectsOf(job uint64) string { return "suspect/" + Number(job) }

@@ -66,7 +66,11 @@ func (s nodesService) StoreOutput(stream api.Nodes_StoreOutputServer) error {
 	if err != nil {
 		return err
 	}
-	if err := s.files.StoreOutput(ctx, s.node(ctx), first.Attempt, api.NewChunkReader(first.Bytes, api.Borrowing[api.OutputPart](stream))); err != nil {
+	store := s.files.StoreOutput
+	if first.Failed {
+		store = s.files.StoreFailedFiles
+	}
+	if err := store(ctx, s.node(ctx), first.Attempt, api.NewChunkReader(first.Bytes, api.Borrowing[api.OutputPart](stream))); err != nil {
 		return err
 	}
 	return stream.SendAndClose(&emptypb.Empty{})

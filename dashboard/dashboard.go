@@ -51,7 +51,10 @@ func New(c *client.Client, user string) *Server {
 	s.mux.HandleFunc("GET /download/{ticket}", s.download)
 	s.mux.Handle("POST /api/Login", plainCall(s.login))
 	s.mux.Handle("POST /api/OpenPage", s.keyed(http.HandlerFunc(s.openPage)))
-	for name, call := range s.calls() {
+	for name, call := range s.questions() {
+		s.mux.Handle("POST /api/"+name, s.keyed(withoutRetries(call)))
+	}
+	for name, call := range s.changes() {
 		s.mux.Handle("POST /api/"+name, s.keyed(call))
 	}
 	return s

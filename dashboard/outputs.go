@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"mime"
-	"net/http"
 	"path"
 	"strings"
 	"time"
@@ -15,27 +13,65 @@ import (
 	"github.com/rung/rung/api"
 )
 
-const (
-	// A listing reads through the files that it names, so it stops at either limit.
-	mostListedFiles = 100
-	mostListedBytes = 32 << 20
-	downloadLife    = time.Minute
-)
+// listingTime is how long a listing passes over tasks that have no outputs before it answers.
+const listingTime = time.Second
 
-// download names outputs: all of a job's, those under STAGE/INDEX, or with File the one at STAGE/INDEX/PATH.
-type download struct {
-	Job  uint64 `json:"job,string"`
+// selection names outputs: all of a job's, those under STAGE/INDEX, or with File the one at STAGE/INDEX/PATH.
+type selection struct {
+	Job  uint64 `json:",string"`
+	Path string
+	File bool
+	// Failed takes what failed attempts left, in place of the outputs.
+	Failed bool
+}
+
+var globQuoter = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `{`, `[{]`)
+
+func (s selection) globs() []string {
+	if s.Path == "" {
+		return nil
+	}
+	return []string{globQuoter.Replace(s.Path)}
+}
+
+type listingRequest struct {
+	selection
+	After string
+	Limit uint32
+}
+
+type listing struct {
+	Files []listedFile `json:"files"`
+	// Next is the After of the next page, or empty after the last.
+	Next string `json:"next"`
+}
+
+type listedFile struct {
 	Path string `json:"path"`
-	File bool   `json:"file"`
+	Size int64  `json:"size"`
+	Link bool   `json:"link"`
+}
+
+func (s *Server) outputs(ctx context.Context, request listingRequest) (listing, error) {
+	list := listing{Files: []listedFile{}, Next: request.After}
+	for began := time.Now(); ; {
+		page, err := s.client.ListOutputs(ctx, &api.ListOutputsRequest{Job: request.Job, Globs: request.globs(), After: list.Next, Limit: request.Limit})
+		if err != nil {
+			return list, err
+		}
+		for _, output := range page.Outputs {
+			list.Files = append(list.Files, listedFile{output.Path, output.Size, output.Link})
+		}
+		list.Next = page.Next
+		if len(list.Files) > 0 || list.Next == "" || time.Since(began) > listingTime {
+			return list, nil
+		}
+	}
 }
 
 // open returns the outputs as a tar stream.
-func (s *Server) open(ctx context.Context, d download) (io.Reader, error) {
-	request := &api.DownloadRequest{Job: d.Job}
-	if d.Path != "" {
-		request.Globs = []string{strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `{`, `[{]`).Replace(d.Path)}
-	}
-	stream, err := s.client.Download(ctx, request)
+func (s *Server) open(ctx context.Context, wanted selection) (io.Reader, error) {
+	stream, err := s.client.Download(ctx, &api.DownloadRequest{Job: wanted.Job, Globs: wanted.globs(), Failed: wanted.Failed})
 	if err != nil {
 		return nil, err
 	}
@@ -43,77 +79,36 @@ func (s *Server) open(ctx context.Context, d download) (io.Reader, error) {
 	return api.NewChunkReader(first.GetBytes(), stream.Recv), err
 }
 
-// nextFile passes over folders and links.
-func nextFile(archive *tar.Reader) (*tar.Header, error) {
-	for {
-		if header, err := archive.Next(); err != nil || header.Typeflag == tar.TypeReg {
-			return header, err
-		}
-	}
-}
-
-type listing struct {
-	Files []listedFile `json:"files"`
-	// Partial says that there may be more.
-	Partial bool `json:"partial"`
-}
-
-type listedFile struct {
-	Path string `json:"path"`
-	Size int64  `json:"size"`
-}
-
-func (s *Server) outputs(ctx context.Context, d download) (listing, error) {
-	list := listing{Files: []listedFile{}}
-	stream, err := s.open(ctx, d)
-	if err != nil {
-		return list, err
-	}
+// openFirst returns the content of the first output, and passes over folders.
+func (s *Server) openFirst(ctx context.Context, wanted selection) (io.Reader, error) {
+	stream, err := s.open(ctx, wanted)
 	archive := tar.NewReader(stream)
-	for size := int64(0); !list.Partial; {
-		header, err := nextFile(archive)
-		if errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return list, err
+	for err == nil {
+		var header *tar.Header
+		if header, err = archive.Next(); err == nil && header.Typeflag != tar.TypeDir {
+			return archive, nil
 		}
-		list.Files, size = append(list.Files, listedFile{header.Name, header.Size}), size+header.Size
-		list.Partial = len(list.Files) == mostListedFiles || size > mostListedBytes
 	}
-	return list, nil
+	if errors.Is(err, io.EOF) {
+		return nil, fmt.Errorf("job %d has no such outputs; a task keeps what it writes under `$RUNG_OUT`", wanted.Job)
+	}
+	return nil, err
 }
 
-// newDownload gives a path that works once, since a browser sends no key when it saves a file.
-// A refusal is found now, while a page can still show it.
-func (s *Server) newDownload(ctx context.Context, d download) (string, error) {
-	if _, err := s.open(ctx, d); err != nil {
+func (s *Server) offerOutputs(ctx context.Context, wanted selection) (string, error) {
+	if _, err := s.openFirst(ctx, wanted); err != nil {
 		return "", err
 	}
-	return "/download/" + s.downloads.issue(d, time.Now(), downloadLife), nil
-}
-
-// download serves outputs so that a browser can only save them: a task's HTML must never run in this origin.
-func (s *Server) download(w http.ResponseWriter, r *http.Request) {
-	d, valid := s.downloads.redeem(r.PathValue("ticket"), time.Now())
-	if !valid {
-		refuse(w, errSpentLink)
-		return
+	name, open := path.Base(wanted.Path), s.openFirst
+	if !wanted.File {
+		name = strings.TrimSuffix(fmt.Sprintf("job-%d-%s", wanted.Job, strings.ReplaceAll(wanted.Path, "/", "-")), "-") + ".tar"
+		open = s.open
 	}
-	name := strings.TrimSuffix(fmt.Sprintf("job-%d-%s", d.Job, strings.ReplaceAll(d.Path, "/", "-")), "-") + ".tar"
-	body, err := s.open(r.Context(), d)
-	if err == nil && d.File {
-		archive := tar.NewReader(body)
-		name, body = path.Base(d.Path), archive
-		_, err = nextFile(archive)
-	}
-	if err != nil {
-		refuse(w, err)
-		return
-	}
-	w.Header().Set("Content-Security-Policy", "sandbox allow-downloads; default-src 'none'")
-	w.Header().Set("Content-Type", "application/octet-stream")
-	w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
-	if _, err := io.Copy(w, body); err != nil {
-		panic(http.ErrAbortHandler) // A file that was cut must not look whole.
-	}
+	return s.offer(name, func(ctx context.Context, w io.Writer) error {
+		content, err := open(ctx, wanted)
+		if err == nil {
+			_, err = io.Copy(w, content)
+		}
+		return err
+	}), nil
 }

@@ -35,7 +35,3 @@ export async function login() {
   const key = await optional(call("Login", secret));
   if (!key.refused) localStorage.setItem("key", key);
 }
-
-export async function download(request) {
-  location.assign(await call("Download", request));
-}

@@ -1,10 +1,12 @@
 // The cluster at a glance. What is wrong comes first.
 import { call } from "./api.js";
+import { conditionList, conditionTexts, toneOf } from "./conditions.js";
 import { h } from "./dom.js";
-import { bytes, clock, cores, counted, duration, fraction, number, percent, seconds, url } from "./format.js";
+import { bytes, clock, cores, counted, duration, fraction, number, seconds, url } from "./format.js";
 import { jobTable } from "./jobs.js";
-import { groupBy, nodeMap, nodeStates, stateChips } from "./map.js";
-import { badge, card, empty, link, meter, nodeLink, notice, prose, stat, table } from "./parts.js";
+import { loadNodes, nodeMap, stateChips, worstFirst } from "./map.js";
+import { badge, card, empty, gauge, link, nodeLink, notice, prose, stat, table } from "./parts.js";
+import { shares } from "./queues.js";
 
 const mostTroubled = 6;
 const mostUsers = 6;
@@ -12,54 +14,54 @@ const hour = 3600e3;
 
 export async function cluster() {
   const [overview, nodes, { queues }, unfinished, failed] = await Promise.all([
-    call("GetOverview"), call("Nodes"), call("ListQueues"),
+    call("GetOverview"), loadNodes(), call("ListQueues"),
     call("ListJobs", { states: ["STATE_PENDING", "STATE_RUNNING"], limit: 8 }),
     call("ListJobs", { states: ["STATE_FAILED"], since: new Date(Date.now() - 24 * hour), limit: 5 }),
   ]);
+  const waiting = overview.unfinishedJobs > 0;
   return {
     title: "Cluster",
     body: [
-      verdict(nodes),
+      overview.conditions.length > 0 && notice(toneOf(overview.conditions[0]), "The RM needs attention", conditionList(overview.conditions)),
+      verdict(nodes, overview.conditions.length > 0),
       use(overview.samples),
       nodes.length > 0 && card("Nodes by rack", stateChips(nodes), nodeMap(nodes)),
-      h("div.pair", card("Queues and shares", "", shares(queues)), card("Lanes", "", lanes(overview.lanes))),
-      card(overview.unfinishedJobs ? counted(overview.unfinishedJobs, "unfinished job") : "Unfinished jobs", overview.unfinishedJobs > 0 && link(url("/jobs", { state: "unfinished" }), "All unfinished jobs"),
+      h("div.pair", card("Queues and shares", "", shares(queues, mostUsers)), card("Lanes", "", lanes(overview.lanes))),
+      card("Unfinished jobs", waiting && link(url("/jobs", { state: "unfinished" }), `All ${number(overview.unfinishedJobs)}`),
         unfinished.jobs.length ? jobTable(unfinished.jobs) : empty(prose("Nothing is running or waiting. Try `rung run -- hostname`."))),
       failed.jobs.length > 0 && card("Failed in the last day", link(url("/jobs", { state: "failed" }), "All failed jobs"), jobTable(failed.jobs)),
     ],
   };
 }
 
-function verdict(nodes) {
+// The verdict is green only if all is well, with the RM too.
+function verdict(nodes, rmTroubled) {
   if (!nodes.length) return notice("unhealthy", "No node has joined, so nothing can run", h("p", prose("Start `rungd agent` on a host, or try Rung with `rungd dev`.")));
-  const troubled = groupBy(nodes.filter((node) => node.state !== "ready" || node.reason), "state");
-  const count = [...troubled.values()].flat().length;
-  if (!count) return notice("ready", nodes.length === 1 ? "The one node is ready" : `All ${number(nodes.length)} nodes are ready`);
-  const present = nodeStates.filter((state) => troubled.has(state));
-  const most = count <= mostTroubled ? count : Math.floor(mostTroubled / present.length);
-  const rows = present.flatMap((state) => {
-    const group = troubled.get(state);
-    const more = group.length - most;
-    return group.slice(0, most).map((node, i) => [nodeLink(node.name), badge(state), prose(node.reason ?? ""),
-      i === most - 1 && more > 0 && link(url("/nodes", { state }), `and ${number(more)} more`)]);
-  });
-  return notice(present[0], `${number(count)} of ${counted(nodes.length, "node")} ${count === 1 ? "needs" : "need"} attention`,
-    table(["Node", "State", "Reason.wide", ".right"], rows));
+  const unusual = nodes.filter((node) => node.state !== "ready" || node.conditions.length).sort(worstFirst);
+  if (!unusual.length) return !rmTroubled && notice("ready", nodes.length === 1 ? "The one node is ready" : `All ${number(nodes.length)} nodes are ready`);
+  const troubled = unusual.filter((node) => node.needsAttention);
+  const some = (list, one, many) => `${number(list.length)} of ${counted(nodes.length, "node")} ${list.length === 1 ? one : many}`;
+  const title = troubled.length ? `${some(troubled, "needs", "need")} attention` : `${some(unusual, "is", "are")} drained or due for maintenance`;
+  const listed = [...troubled, ...unusual.filter((node) => !node.needsAttention)].slice(0, mostTroubled);
+  const state = troubled[0]?.state;
+  return notice(state === "draining" ? "warning" : (state ?? "draining"), title,
+    table(["Node.host", "State", "Reason.wide"], listed.map((node) => [nodeLink(node.name), badge(node.state), conditionTexts(node)])),
+    unusual.length > listed.length && link("/nodes", `and ${number(unusual.length - listed.length)} more`));
 }
 
 function use(samples) {
   const now = samples.at(-1);
-  const share = (key) => (sample) => fraction(sample.used[key], sample.room[key]);
-  const [cpu, memory] = [share("millicores"), share("memoryBytes")];
+  const allotted = (label, key, format) => gauge(label, now.used[key], now.room[key], format,
+    chart(samples, (sample) => fraction(sample.used[key], sample.room[key]), "running"));
   const count = (label, key, state) => {
     const peak = Math.max(...samples.map((sample) => sample[key]));
     return stat(label, number(now[key]), `peak ${number(peak)}`, chart(samples, (sample) => fraction(sample[key], peak), state));
   };
   return h("div.stats",
-    stat("CPU allotted", percent(cpu(now)), `${cores(now.used.millicores)} of ${cores(now.room.millicores)}`, chart(samples, cpu, "running")),
-    stat("Memory allotted", percent(memory(now)), `${bytes(now.used.memoryBytes)} of ${bytes(now.room.memoryBytes)}`, chart(samples, memory, "running")),
-    count("Tasks on nodes", "running", "succeeded"),
-    count("Tasks waiting", "waiting", "pending"));
+    allotted("CPU allotted", "millicores", cores), allotted("Memory allotted", "memoryBytes", bytes),
+    now.room.gpus > 0 && allotted("GPUs allotted", "gpus", number),
+    count("Tasks on nodes", "running", "succeeded"), count("Tasks waiting", "waiting", "pending"),
+    Object.entries(now.room.counts).map(([name, all]) => gauge(`${name} allotted`, now.used.counts[name] ?? 0, all, number)));
 }
 
 // chart plots a value from 0 to 1 over the samples' time.
@@ -71,30 +73,6 @@ function chart(samples, value, state) {
       h("path.area", { d: `M0 40L${line}V40z` }), h("path.line", { d: `M${line}` })),
     h("div.axis", h("span", clock(first)), h("span", "now")),
   ];
-}
-
-// bound words a guarantee or a cap, in which a resource that is zero is not stated.
-function bound(r) {
-  const amounts = [
-    [r?.millicores, (n) => `${cores(n)} CPU`],
-    [r?.memoryBytes, bytes],
-    [r?.gpus, (n) => `${number(n)} GPU`],
-    ...Object.entries(r?.counts ?? {}).map(([name, count]) => [count, (n) => `${number(n)} ${name}`]),
-  ];
-  return amounts.filter(([amount]) => Number(amount)).map(([amount, words]) => words(amount)).join(", ");
-}
-
-function shares(queues) {
-  const row = (name, share, terms) => [name, meter(share.fraction, percent(share.fraction)), number(share.running), number(share.waiting), terms];
-  const set = (label, r) => (bound(r) ? `; ${label} ${bound(r)}` : "");
-  return table(["Queue and user", "Share of the cluster", "Running.right", "Waiting.right", "Terms.dim.right"], queues.flatMap((queue) => {
-    const users = Object.entries(queue.users).sort(([, a], [, b]) => b.fraction - a.fraction || b.waiting - a.waiting);
-    return [
-      row(h("b", queue.name), queue.share, `weight ${queue.weight}${set("at least", queue.guarantee)}${queue.closed ? ", closed" : set("at most", queue.cap)}${set("each user at most", queue.userCap)}${queue.paused ? "; paused" : ""}`),
-      ...users.slice(0, mostUsers).map(([user, share]) => row(h("a.within", { href: url("/jobs", { user }) }, user), share, "")),
-      ...(users.length > mostUsers ? [[h("span.within.dim", `and ${number(users.length - mostUsers)} more`), "", "", "", ""]] : []),
-    ];
-  }));
 }
 
 function lanes(list) {

@@ -1,7 +1,10 @@
 // Builds and updates the page. A string only ever becomes a text node or an attribute's value.
 
 const svgTags = new Set(["svg", "path"]);
-const handlers = ["onclick", "onsubmit", "oninput", "onchange", "onpointermove"];
+// An element that has a fill looks after its own children: each update calls it with the element.
+const handlers = ["onclick", "onsubmit", "oninput", "onchange", "onpointermove", "onscroll", "fill"];
+// These say what the reader is doing, which no view knows.
+const ownAttributes = ["open", "aria-busy"];
 // Control characters, and those that reorder the text around them.
 const unprintable = /[\0-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
@@ -30,22 +33,33 @@ export function h(selector, ...children) {
   return element;
 }
 
-// patch makes old's children like fresh's, in place, so that focus, selection, typing and scrolling survive an update.
-export function patch(old, fresh) {
-  const wanted = [...fresh.childNodes];
-  wanted.forEach((node, i) => {
-    const present = old.childNodes[i];
-    if (!present) old.append(node);
-    else if (present.nodeName !== node.nodeName || present.id !== node.id) present.replaceWith(node);
-    else if (node instanceof Element) patchElement(present, node);
-    else if (present.data !== node.data) present.data = node.data;
-  });
-  while (old.childNodes.length > wanted.length) old.lastChild.remove();
+// redraw makes an element's children like fresh's, in place, so that focus, selection, typing and scrolling survive.
+export function redraw(element, fresh) {
+  const focused = document.activeElement;
+  patch(element, fresh);
+  if (focused !== document.activeElement) focused.focus({ preventScroll: true });
+  for (const child of element.querySelectorAll(".filled")) child.fill(child);
+}
+
+// An old node serves for a new one of the same identity, so a row keeps its place in the reader's hands as others come and go.
+const identity = (node) => `${node.nodeName} ${node.id || node.dataset?.key || node.classList?.[0] || ""}`;
+
+function patch(old, fresh) {
+  const spare = Map.groupBy(old.childNodes, identity);
+  const pairs = [...fresh.childNodes].map((node) => [spare.get(identity(node))?.shift(), node]);
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let next = old.firstChild;
+  for (const [present, node] of pairs) {
+    if (present && present === next) next = next.nextSibling;
+    else old.insertBefore(present ?? node, next);
+    if (present instanceof Element) patchElement(present, node);
+    else if (present && present.data !== node.data) present.data = node.data;
+  }
 }
 
 function patchElement(old, fresh) {
   for (const name of old.getAttributeNames()) {
-    if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+    if (!fresh.hasAttribute(name) && !ownAttributes.includes(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) === value) continue;
@@ -54,5 +68,5 @@ function patchElement(old, fresh) {
     else old.setAttribute(name, value);
   }
   for (const name of handlers) if (old[name] !== fresh[name]) old[name] = fresh[name];
-  patch(old, fresh);
+  if (!old.fill) patch(old, fresh);
 }

@@ -20,7 +20,32 @@ export function bytes(n) {
   return `${Number((n / 1024 ** power).toFixed(1))}${["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power]}`;
 }
 
-export const room = (r) => `${cores(r.millicores)} CPU, ${bytes(r.memoryBytes)}`;
+// room words the resources that are not zero. In a cap or a guarantee, those are the ones that are stated.
+export function room(r) {
+  const amounts = [
+    [r?.millicores, (n) => `${cores(n)} CPU`],
+    [r?.memoryBytes, bytes],
+    [r?.gpus, (n) => `${number(n)} GPU`],
+    ...Object.entries(r?.counts ?? {}).map(([name, count]) => [count, (n) => `${number(n)} ${name}`]),
+  ];
+  return amounts.filter(([amount]) => Number(amount)).map(([amount, words]) => words(amount)).join(", ");
+}
+
+export const pairs = (map) => Object.entries(map).map(([key, value]) => `${key}=${value}`).join(", ");
+
+// limit writes a duration of the contract in full, as one would type it.
+export function limit(text) {
+  const s = seconds(text);
+  const parts = [[Math.floor(s / 86400), "d"], [Math.floor(s / 3600) % 24, "h"], [Math.floor(s / 60) % 60, "m"], [s % 60, "s"]];
+  return parts.filter(([amount]) => amount).map(([amount, unit]) => `${number(amount)}${unit}`).join("");
+}
+
+const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
+// commandLine gives a stage's command as a shell would take it.
+export function commandLine({ command }) {
+  return command.length === 3 && command[0] === "/bin/sh" && command[1] === "-c" ? command[2] : command.map(quote).join(" ");
+}
 
 export function duration(s) {
   const pair = (big, bigUnit, small, smallUnit) => `${Math.floor(big)}${bigUnit}${String(Math.floor(small)).padStart(2, "0")}${smallUnit}`;
@@ -46,5 +71,6 @@ export function url(path, query) {
   return search ? `${path}?${search}` : path;
 }
 
+export const jobURL = (id) => `/jobs/${id}`;
 export const nodeURL = (name) => `/nodes/${encodeURIComponent(name)}`;
 export const taskURL = (job, stage, index) => `/jobs/${job}/${encodeURIComponent(stage)}/${index}`;

@@ -1,68 +1,70 @@
-// One job: why it waits or failed, its stages, its attempts against time, and a log.
-import { call, optional } from "./api.js";
+// One job: why it waits or failed, its stages, its attempts against time, a log, and what was submitted.
+import { call } from "./api.js";
 import { h } from "./dom.js";
-import { clock, counted, ended, number, span, stateCode, states, taskURL, total, url, word } from "./format.js";
-import { lastErrors, logPane, readLog } from "./log.js";
-import { action, badge, card, chip, closeButton, empty, heading, link, nodeLink, notice, progress, prose, show, table } from "./parts.js";
-import { downloadButton, latest, loadTask } from "./task.js";
-import { axis, timeline, used } from "./timeline.js";
+import { loadFailures, outcome } from "./failures.js";
+import { clock, counted, ended, jobURL, number, span, stateCode, states, taskURL, total, url, word } from "./format.js";
+import { jobActions } from "./jobactions.js";
+import { jobBadges } from "./jobs.js";
+import { every, later, slowCall } from "./later.js";
+import { logButtons, logPane, readLog } from "./log.js";
+import { hasOutputs, loadOutputs, outputsCard } from "./outputs.js";
+import { badge, card, chip, empty, heading, link, nodeLink, notice, pager, progress, prose, table } from "./parts.js";
+import { annotations, application, submitted } from "./submitted.js";
+import { axis, latest, timeline, used } from "./timeline.js";
+import { loadUse, useCells, useColumns } from "./use.js";
 
 const pageSize = 20;
-const mostGroups = 6;
 const mostStages = 100;
+const mostMeasured = 8;
 
 export async function job({ parts: [id], query, caller, memory }) {
   const j = await call("GetJob", { job: id });
   const mine = caller.admin || caller.user === j.user;
-  const [why, page, groups, spec] = await Promise.all([
-    (!ended(j) || j.lost.length > 0) && call("WhyJob", { job: id }), loadTasks(j, query), loadFailures(j, mine, memory),
-    mine && (memory.spec ?? optional(call("GetSpec", { job: id }))),
+  const ask = (name, version) => later(memory, name, [j.state, version], () => slowCall(memory, name, { job: id }));
+  const [page, groups, why, spec, [use], outputs] = await Promise.all([
+    loadTasks(j, query), loadFailures(j, mine, memory),
+    (!ended(j) || j.lost.length > 0) && ask("WhyJob", [every(3), j.tasks.pending > 0, j.hold]),
+    mine && ask("GetSpec", ended(j) || every(10)),
+    loadUse(memory, { jobs: mine && j.tasks.running > 0 ? [id] : [], tasks: mostMeasured }),
+    mine && j.tasks.succeeded > 0 && loadOutputs(memory, { job: id, limit: 5 }, [j.state, ended(j) || every(5)]),
   ]);
-  if (spec.stages) memory.spec = spec;
-  const shown = featured([...page.tasks, ...groups.map((group) => group.task)], memory);
+  const shown = featured(j, [...page.tasks, ...groups.flatMap((group) => group.task ?? [])], memory);
   const log = mine && shown && await readLog(memory, latest(shown));
   return {
     title: `Job ${id}`,
     body: [
-      heading([h("span.dim", `Job ${id}`), " ", j.name, " ", badge(j.state)],
-        ["Submitted by ", link(url("/jobs", { user: j.user }), j.user), ` at ${clock(j.submittedAt)} to the queue ${j.queue}`,
-          j.startedAt && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`],
-        mine && actions(j, caller)),
-      h("div.stack",
-        outcome(j, groups),
-        // An explanation ends with a line for each loss.
-        j.lost.length > 0 && notice("cancelled", "No longer kept", why.lines.slice(-j.lost.length).map((line) => h("p", prose(line)))),
-        j.tasks.pending > 0 && why.lines?.length > 0 && notice("pending", "Why it waits", why.lines.map((line) => h("p", prose(line))))),
-      h("div.stack", annotations(j)),
+      heading([h("span.dim", `Job ${id}`), " ", j.name, " ", jobBadges(j)], about(j), mine && jobActions(j, spec, caller)),
+      outcome(j, groups),
+      // An explanation ends with a line for each loss.
+      j.lost.length > 0 && why?.lines && notice("cancelled", "No longer kept", why.lines.slice(-j.lost.length).map((line) => h("p", prose(line)))),
+      why?.waits?.length > 0 && waits(j, why),
+      j.advice.length > 0 && notice("running", "Next time", j.advice.map(({ stage, text }) => h("p", h("b", stage), ": ", prose(text)))),
+      application(j),
       card("Stages", j.stages.length > mostStages && `The last ${mostStages} of ${number(j.stages.length)}`, stages(j)),
+      use?.measured > 0 && inUse(use),
       tasks(j, page, query),
-      h("div.stack", log && card(`Logs of ${shown.stage}/${shown.index}`, link(taskURL(id, shown.stage, shown.index), "Attempts and outputs"), logPane(log, latest(shown)))),
-      spec.stages && commands(spec),
+      log && card(["Logs", ` of ${shown.stage}/${shown.index}`], [link(taskURL(id, shown.stage, shown.index), "Its attempts"), logButtons(log)], logPane(log, latest(shown))),
+      (hasOutputs(outputs) || outputs?.refused) && outputsCard({ job: id }, outputs),
+      spec?.stages && submitted(j, spec),
+      annotations(j),
     ],
   };
 }
 
-function actions(j, caller) {
-  const requestId = crypto.randomUUID();
+function about(j) {
   return [
-    !ended(j) && j.annotations.page && caller.user === j.user && pageButton(j),
-    j.tasks.succeeded > 0 && downloadButton("Download outputs", { job: j.id }),
-    !ended(j) && action({
-      label: "Cancel job", kind: "danger", question: `Cancel job ${j.id}?`, effect: "Its tasks are stopped, and then its cleanup runs.",
-      run: () => call("Cancel", { job: j.id }),
-    }),
-    ended(j) && word(j.state) !== "succeeded" && action({
-      label: "Retry", question: `Retry job ${j.id}?`, effect: "The tasks that did not succeed run again, and then the stages after them and the cleanup.",
-      run: () => call("Retry", { job: j.id, requestId }),
-    }),
+    "Submitted by ", link(url("/jobs", { user: j.user }), j.user), ` at ${clock(j.submittedAt)} to the queue `, link(url("/jobs", { queue: j.queue }), j.queue),
+    j.startedAt && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`,
+    j.frontAt && " · an admin has moved it to the front",
   ];
 }
 
-// The master's page opens at an origin of its own, and gets no hold on this window.
-function pageButton(j) {
-  const onclick = () => call("OpenPage", { job: j.id }).then((address) => window.open(address, "_blank", "noopener,noreferrer"),
-    (error) => show(h("h2", "Cannot open the page"), h("p", prose(error.message)), h("div.actions", closeButton("Close"))));
-  return h("button", { id: "master-page", onclick }, "Open the master's page");
+function waits(j, { waits: list, forecast }) {
+  return notice("pending", "Why it waits",
+    list.map(({ stage, text }) => h("p", stage && [h("b", stage), ": "], prose(text))),
+    j.waitsFor.length > 0 && h("p.links", j.waitsFor.slice(0, pageSize).map((other) => link(jobURL(other.job), `Job ${other.job}`))),
+    forecast && h("p.forecast", forecast.place > 0 && `It is number ${number(forecast.place)} in line. `,
+      forecast.start ? ["Its next task is expected to start at ", h("b", clock(forecast.start)), "."] : prose(`No start can be foreseen: ${forecast.unknown}.`)));
 }
 
 // loadTasks gives all of a small job's tasks, or else a page of the stage that was asked for or that matters most.
@@ -79,73 +81,48 @@ async function loadTasks(j, query) {
   return { ...page, stage, counts: stage.tasks };
 }
 
-// featured is the task whose log is shown. It stays the same while it is on the page, so that it can be read to its end.
-function featured(list, memory) {
+// featured is the task whose log is shown: one that failed, or else one of the stage that the work has reached.
+// Among those it stays the same, so that it can be read to its end.
+function featured(j, list, memory) {
   const started = list.filter((task) => latest(task)?.startedAt);
+  const inState = (state) => (task) => word(task.state) === state;
+  const reached = j.stages.findLast((stage) => stage.kind !== "STAGE_KIND_CLEANUP" && started.some((task) => task.stage === stage.name));
+  const choice = [started.filter(inState("failed")), started.filter((task) => task.stage === reached?.name)].find((some) => some.length) ?? started;
   const name = (task) => task && `${task.stage}/${task.index}`;
-  const inState = (state) => started.find((task) => word(task.state) === state);
   const wrote = (task) => latest(task).result?.stdoutBytes > 0 || latest(task).result?.stderrBytes > 0;
-  const task = started.find((t) => name(t) === memory.featured) ?? inState("failed") ?? inState("running") ?? started.find(wrote) ?? started[0];
+  const task = choice.find((t) => name(t) === memory.featured) ?? choice.find(inState("running")) ?? choice.find(wrote) ?? choice[0];
   memory.featured = name(task);
   return task;
-}
-
-function loadFailures(j, mine, memory) {
-  const groups = j.stages.flatMap((stage) => stage.failures.map((failure) => ({ stage: stage.name, tasksLost: stage.tasksLost, ...failure })));
-  return Promise.all(groups.slice(0, mostGroups).map(async (group) => {
-    const task = group.tasksLost ? { stage: group.stage, index: group.index, attempts: [] } : await loadTask(j.id, group.stage, group.index);
-    const attempt = latest(task);
-    return { ...group, job: j.id, task, attempt, log: mine && attempt?.result?.stderrBytes > 0 && await readLog(memory, attempt) };
-  }));
-}
-
-// A failed job's reason only repeats its first group.
-function outcome(j, groups) {
-  if (!groups.length) return j.reason && notice(word(j.state), prose(j.reason));
-  return notice("failed", `${counted(j.tasks.failed, "task")} failed${ended(j) ? "" : " so far"}`,
-    j.reason && !j.reason.endsWith(groups[0].reason) && h("p", prose(j.reason)), groups.map(failure));
-}
-
-function failure({ job, stage, index, count, reason, attempt, log }) {
-  return h("div.failure",
-    h("p", count > 1 && [h("b", counted(count, "task")), ", such as "], link(taskURL(job, stage, index), `${stage}/${index}`),
-      attempt?.result?.item && ` (${attempt.result.item})`, attempt && [" on ", nodeLink(attempt.node)], ": ", prose(reason)),
-    log && lastErrors(log));
-}
-
-// An annotation is never a link, since any user can write one.
-function annotations(j) {
-  const keys = Object.keys(j.annotations).sort();
-  return keys.length > 0 && card("Annotations", "", table(["Key", "Value.wide"], keys.map((key) => [key, h("pre", j.annotations[key])])));
 }
 
 function stages(j) {
   const list = j.stages.slice(-mostStages);
   const spanOf = (stage) => ({ from: stage.startedAt, to: stage.endedAt, state: word(stage.state) });
   const draw = axis(list.map(spanOf));
-  return table(["Stage", "State", "Tasks", `${draw.label}.lane`, "Time.right", "Mean CPU", "Peak memory"], list.map((stage) => [
-    link(url(`/jobs/${j.id}`, { stage: stage.name }), stage.name), badge(stage.state), progress(stage.tasks),
+  return table(["Stage.host", "State", "Tasks", `${draw.label}.lane.extra`, "Time.right", "Mean CPU.extra", "Peak memory.extra"], list.map((stage) => [
+    link(url(jobURL(j.id), { stage: stage.name }), stage.name), badge(stage.state), progress(stage.tasks),
     draw(spanOf(stage)), span(stage.startedAt, stage.endedAt), ...used(stage.usage, stage.size),
   ]));
 }
 
+function inUse(use) {
+  const rows = use.tasks.map((task) => [
+    link(taskURL(use.job, task.stage, task.attempt.index), `${task.stage}/${task.attempt.index}`), nodeLink(task.node), ...useCells(task),
+  ]);
+  if (use.measured > 1) rows.unshift([h("b", counted(use.measured, "task")), "", ...useCells(use)]);
+  return card("In use now", use.measured < use.running && `${number(use.measured)} of the ${number(use.running)} that run were measured`,
+    table(["Task", "Node.host", ...useColumns], rows));
+}
+
 function tasks(j, page, query) {
-  const here = (more) => url(`/jobs/${j.id}`, { stage: page.stage?.name, state: query.state, ...more });
+  const here = (more) => url(jobURL(j.id), { stage: page.stage?.name, state: query.state, ...more });
   const rows = page.tasks.map((task) => ({
-    ...task, name: `${task.stage}/${task.index}`, href: taskURL(j.id, task.stage, task.index), size: j.stages.find((s) => s.name === task.stage).size,
+    ...task, name: `${task.stage}/${task.index}`, href: taskURL(j.id, task.stage, task.index), size: task.size ?? j.stages.find((s) => s.name === task.stage).size,
   }));
-  return card(page.stage ? `Tasks of ${page.stage.name}` : "Tasks",
+  return card(["Tasks", page.stage && ` of ${page.stage.name}`],
     states.filter((state) => page.counts[state] || query.state === state).map((state) =>
       chip(here({ state: query.state === state ? "" : state }), query.state === state, state, `${number(page.counts[state])} ${state}`)),
     rows.length ? timeline("Task", rows) : empty("No task matches."),
-    h("div.pager", query.from && link(here({}), "First"),
+    pager(query.from && link(here({}), "First"),
       query.from > pageSize && !query.state && link(here({ from: query.from - pageSize }), "Previous"), page.next > 0 && link(here({ from: page.next }), "Next")));
-}
-
-function commands(spec) {
-  const quote = (text) => (/^[\w@%+=:,./-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-  const text = ({ command = [] }) => (command.length === 3 && command[0] === "/bin/sh" && command[1] === "-c" ? command[2] : command.map(quote).join(" "));
-  return card("Commands", "", table(["Stage", "Command.wide"], [spec.setup, ...spec.stages, spec.cleanup].filter(Boolean).map((stage) => [
-    stage.name, [h("pre", text(stage).slice(0, 4000)), stage.image && h("p.dim", `in ${stage.image}`)],
-  ])));
 }

@@ -1,6 +1,8 @@
 // The keyboard's short cuts, and the theme.
 import { h } from "./dom.js";
-import { closeButton, go, show, table } from "./parts.js";
+import { closeButton, show } from "./forms.js";
+import { table } from "./parts.js";
+import { go } from "./place.js";
 
 const root = document.documentElement;
 
@@ -8,6 +10,7 @@ const keys = {
   1: ["Cluster", () => go("/")],
   2: ["Jobs", () => go("/jobs")],
   3: ["Nodes", () => go("/nodes")],
+  4: ["Queues", () => go("/queues")],
   n: ["New job", () => go("/submit")],
   "/": ["Search", () => (document.querySelector(".search input") ? document.querySelector(".search input").focus() : go("/jobs"))],
   j: ["Next row, which Enter opens", () => step(1)],

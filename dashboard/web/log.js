@@ -1,80 +1,108 @@
-// The end of an attempt's logs, read a little at each update.
-import { call, optional } from "./api.js";
+// An attempt's logs, read a little at each update.
 import { h } from "./dom.js";
 import { bytes } from "./format.js";
-import { empty, prose, refresh } from "./parts.js";
+import { button, saveButton } from "./forms.js";
+import { later, slowCall } from "./later.js";
+import { empty, prose } from "./parts.js";
+import { refresh } from "./place.js";
+import { Terminal } from "./terminal.js";
 
-// How many characters a page keeps.
+// How many characters a page keeps of a log's end, and of a log that the reader has asked to see whole.
 const mostKept = 256 << 10;
-// How many milliseconds a page waits for a log before it is drawn without.
-const patience = 40;
-
-// A browser opens six connections to a server, and a node that hangs holds one for seconds. So logs take turns on a few.
-const lines = [Promise.resolve(), Promise.resolve(), Promise.resolve()];
-let leaving = new AbortController();
-
-function inTurn(read) {
-  lines.push(lines.shift().then(read, read));
-  return lines.at(-1);
-}
-
-// dropLogs ends the reads of a view that has been left.
-export function dropLogs() {
-  leaving.abort();
-  leaving = new AbortController();
-}
+const mostLoaded = 8 << 20;
 
 class Log {
-  signal = leaving.signal;
   offsets = { stdout: 0, stderr: 0 };
   decoders = { stdout: new TextDecoder(), stderr: new TextDecoder() };
-  runs = [];
-  size = 0;
+  terminal = new Terminal();
+  // How often it was read, and how often that brought something.
+  reads = 0;
+  version = 0;
 
-  async read(attempt) {
-    const reply = await inTurn(() => optional(call("Log", { attempt: attempt.id, ...this.offsets }, this.signal)));
+  constructor(memory, attempt, all = false) {
+    Object.assign(this, { memory, id: attempt.id, all });
+  }
+
+  async read(ended) {
+    let reply;
+    do {
+      reply = await slowCall(this.memory, "Log", { attempt: this.id, ...this.offsets, all: this.all });
+      reply.runs?.forEach((run) => this.add(run));
+      if (this.terminal.trim(this.all ? mostLoaded : mostKept)) this.cut = true;
+    } while (reply.more);
     this.refused = reply.refused;
-    if (!reply.refused) reply.forEach((run) => this.add(run));
-    this.whole = !reply.refused && !!attempt.result;
+    if (!ended || reply.refused) this.reads++;
+    else for (const stream of ["stdout", "stderr"]) this.terminal.write(stream, this.decoders[stream].decode(), true);
     this.answered = true;
+    return this;
   }
 
   add({ stream, offset, bytes: encoded }) {
-    const data = Uint8Array.from(atob(encoded ?? ""), (c) => c.charCodeAt(0));
+    const binary = atob(encoded ?? "");
+    const data = new Uint8Array(binary.length).map((_, i) => binary.charCodeAt(i));
     const gap = offset - this.offsets[stream];
-    if (gap > 0) this.push("gap", `[${bytes(gap)} of ${stream} not shown; rung logs has all that was kept]\n`);
+    if (gap > 0) {
+      this.terminal.remark(stream, `[${bytes(gap)} of ${stream} ${this.all ? "were not kept" : "not shown"}]`);
+      this.cut ||= !this.all;
+    }
     this.offsets[stream] = offset + data.length;
-    this.push(stream, this.decoders[stream].decode(data, { stream: true }).replace(/\r\n?/g, "\n"));
+    this.terminal.write(stream, this.decoders[stream].decode(data, { stream: true }));
+    this.version++;
   }
 
-  push(stream, text) {
-    this.runs.push({ stream, text });
-    this.size += text.length;
-    while (this.size - this.runs[0].text.length > mostKept || this.runs.length > 2000) this.size -= this.runs.shift().text.length;
+  async loadAll() {
+    const whole = await new Log(this.memory, this, true).read(false);
+    if (whole.refused) throw new Error(whole.refused);
+    this.memory[`log ${this.id.serial}`] = whole;
+    refresh();
+  }
+
+  // fill leaves the text as it is while the reader has scrolled up, or has selected some of it.
+  fill(pre) {
+    const selection = getSelection();
+    const held = scrolledUp(pre.parentElement) || (!selection.isCollapsed && pre.contains(selection.anchorNode));
+    if (pre.log === this && (held || pre.version === this.version)) return;
+    Object.assign(pre, { log: this, version: this.version });
+    pre.replaceChildren(this.terminal.draw());
   }
 }
 
-// readLog brings the log that a view keeps in its memory up to date. A node that is slow or away holds up no page.
+// The pane is laid out from the bottom, so it is scrolled by 0 at its end.
+const scrolledUp = (pane) => pane.scrollTop < -4;
+
+// readLog brings the log that a view keeps in its memory up to date.
 export async function readLog(memory, attempt) {
-  if (!attempt?.startedAt) return { runs: [], answered: true };
-  const log = (memory[`log ${attempt.id.serial}`] ??= new Log());
-  if (log.whole || log.reading) return log;
-  log.reading = log.read(attempt).finally(() => (log.reading = null));
-  await Promise.race([log.reading, new Promise((done) => setTimeout(done, patience))]);
-  if (!log.answered) log.reading.then(() => log.signal.aborted || refresh());
+  if (!attempt?.startedAt) return null;
+  const log = (memory[`log ${attempt.id.serial}`] ??= new Log(memory, attempt));
+  await later(memory, `log ${attempt.id.serial}`, [log.reads, log.all], () => log.read(!!attempt.result));
   return log;
 }
 
-// The pane is laid out from the bottom, so it follows new lines until the reader scrolls up.
+export function logButtons(log) {
+  return log?.terminal.lines.length > 0 && [
+    log.cut && (log.all ? `The last ${bytes(mostLoaded)}` : button("Load all", "Cannot load the log", () => log.loadAll(), { id: "load-log" })),
+    saveButton("Save", "SaveLog", { attempt: log.id }),
+  ];
+}
+
 export function logPane(log, attempt) {
+  if (!log) return empty("It has not started.");
   if (!log.answered) return empty("Reading…");
-  if (log.refused && !log.runs.length) return empty(prose(log.refused));
-  if (!log.runs.length) return empty(attempt?.result ? "It wrote nothing." : attempt?.startedAt ? "It has written nothing yet." : "It has not started.");
-  return h("div.log", { tabindex: 0, role: "log" },
-    h("pre", log.runs.map((run) => h(`span.${run.stream}`, run.text)), log.refused && h("span.gap", `[${log.refused}]`)));
+  if (!log.terminal.lines.length) return empty(prose(log.refused ?? (attempt.result ? "It wrote nothing." : "It has written nothing yet.")));
+  const fill = (pre) => {
+    log.fill(pre);
+    pre.closest(".log-frame").lastChild.hidden = !scrolledUp(pre.parentElement);
+  };
+  const follow = (event) => event.target.previousSibling.scrollTo(0, 0);
+  return [
+    h("div.log-frame", { "data-key": attempt.id.serial },
+      h("div.log", { tabindex: 0, role: "log", onscroll: (event) => fill(event.target.firstChild) }, h("pre.filled", { fill })),
+      h("button.follow", { onclick: follow }, attempt.result ? "Go to the end" : "Paused. Follow again")),
+    log.refused && h("p.dim", prose(`There may be more: ${log.refused}`)),
+  ];
 }
 
 export function lastErrors(log) {
-  const text = log.runs.filter((run) => run.stream === "stderr").map((run) => run.text).join("").trimEnd();
-  return text && h("pre.sample", text.slice(-1500).split("\n").slice(-5).join("\n"));
+  const text = log.terminal.lastLines("stderr", 5).slice(-1500);
+  return text && h("pre.sample", text);
 }

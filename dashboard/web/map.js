@@ -1,24 +1,29 @@
 // The map of nodes by rack.
+import { call } from "./api.js";
 import { h, printable } from "./dom.js";
 import { counted, fraction, nodeURL, number, percent, url } from "./format.js";
-import { bar, chip, go } from "./parts.js";
+import { bar, chip } from "./parts.js";
+import { go } from "./place.js";
 
 // The worst come first.
-export const nodeStates = ["lost", "unhealthy", "blacklisted", "probation", "draining", "ready"];
+export const nodeStates = ["lost", "unhealthy", "blacklisted", "probation", "warning", "draining", "ready"];
+
+// look is a node's state, except that one which needs attention never looks well.
+export const look = (state, needsAttention) => (state === "ready" && needsAttention ? "warning" : state);
+
+export async function loadNodes() {
+  return (await call("Nodes")).map((node) => ({ conditions: [], gpus: 0, usedGpus: 0, ...node, state: look(node.state, node.needsAttention) }));
+}
 
 // Up to this many nodes are drawn with their names.
 const mostNamed = 60;
 const cell = 9;
 
-export function groupBy(list, key) {
-  const groups = new Map();
-  for (const item of list) groups.get(item[key])?.push(item) ?? groups.set(item[key], [item]);
-  return groups;
-}
-
+export const groupBy = (list, key) => Map.groupBy(list, (item) => item[key]);
 export const inOrder = new Intl.Collator("en", { numeric: true }).compare;
-const load = (node) => Math.max(fraction(node.usedCpu, node.cpu), fraction(node.usedMemory, node.memory));
-const describe = (node) => printable(`${node.name}: ${node.state}, ${percent(load(node))} full${node.reason ? `\n${node.reason}` : ""}`);
+const load = (node) => Math.max(fraction(node.usedCpu, node.cpu), fraction(node.usedMemory, node.memory), fraction(node.usedGpus, node.gpus));
+const describe = (node) => printable([`${node.name}: ${node.state}, ${percent(load(node))} full`, ...node.conditions].join("\n"));
+export const worstFirst = (a, b) => nodeStates.indexOf(a.state) - nodeStates.indexOf(b.state) || inOrder(a.name, b.name);
 
 // stateChips counts the nodes in each state, and leads to their list.
 export function stateChips(nodes, query = {}) {

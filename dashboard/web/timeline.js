@@ -2,6 +2,7 @@
 import { h, printable } from "./dom.js";
 import { bytes, clock, cores, duration, fraction, seconds, span } from "./format.js";
 import { badge, link, meter, nodeLink, table, width } from "./parts.js";
+import { cpuMeter, memoryMeter } from "./use.js";
 
 // axis returns a function that draws spans of {from, to, state} on a scale that holds all of these.
 export function axis(spans) {
@@ -15,16 +16,11 @@ export function axis(spans) {
   return draw;
 }
 
-// used compares the mean CPU and the peak memory of ended attempts with their size. Memory near its limit is a warning.
+// used compares the mean CPU and the peak memory of ended attempts with their size.
 export function used(usage, size) {
   const wall = seconds(usage?.wallTime);
   if (!wall) return [meter(0, `– of ${cores(size.millicores)}`), meter(0, `– of ${bytes(size.memoryBytes)}`)];
-  const cpu = (seconds(usage.cpuTime) / wall) * 1000;
-  const memory = fraction(usage.peakMemoryBytes, size.memoryBytes);
-  return [
-    meter(fraction(cpu, size.millicores), `${cores(cpu)} of ${cores(size.millicores)}`),
-    meter(memory, `${bytes(usage.peakMemoryBytes)} of ${bytes(size.memoryBytes)}`, memory > 0.9 ? "unhealthy" : "running"),
-  ];
+  return [cpuMeter(seconds(usage.cpuTime) / wall, size), memoryMeter(usage.peakMemoryBytes, size)];
 }
 
 export function attemptState({ result, startedAt }) {
@@ -33,22 +29,27 @@ export function attemptState({ result, startedAt }) {
   return ["CAUSE_STOPPED", "CAUSE_NOT_STARTED"].includes(result.cause) ? "cancelled" : "failed";
 }
 
+// An attempt that is only queued would hide the log of the one that it replaces.
+export const latest = (task) => task?.attempts.findLast((attempt) => attempt.startedAt) ?? task?.attempts.at(-1);
+
 // An attempt waits on its node, and then runs.
 const spansOf = (attempt) => [
   { from: attempt.assignedAt, to: attempt.startedAt ?? attempt.result?.endedAt, state: "pending" },
   { from: attempt.startedAt, to: attempt.result?.endedAt, state: attemptState(attempt) },
 ];
 
-const note = ({ result, stuck }) => printable([result?.reason, stuck && "survived SIGKILL", result?.item].filter(Boolean).join(" · "));
+function note({ result, stuck } = {}) {
+  const text = printable([result?.reason, stuck && "survived SIGKILL", result?.item].filter(Boolean).join(" · "));
+  return text && h("span", { title: text }, text);
+}
 
-// timeline draws rows of {name, href, state, attempts, size}. The figures are those of a row's last attempt.
+// timeline draws rows of {name, href, state, attempts, size}. The figures are those of a row's last attempt, against
+// the size that it had.
 export function timeline(title, rows) {
   const draw = axis(rows.flatMap((row) => row.attempts.flatMap(spansOf)));
-  const notes = rows.map(({ attempts }) => note(attempts.at(-1) ?? {}));
-  return table([title, "State", "Node", `${draw.label}.lane`, "Time.right", "Mean CPU", "Peak memory", ...(notes.some(Boolean) ? ["Note.dim.note"] : [])],
-    rows.map((row, i) => {
-      const last = row.attempts.at(-1);
-      return [link(row.href, row.name), badge(row.state), last && nodeLink(last.node), draw(...row.attempts.flatMap(spansOf)),
-        span(last?.startedAt, last?.result?.endedAt), ...used(last?.result?.usage, row.size), ...(notes.some(Boolean) ? [h("span", { title: notes[i] }, notes[i])] : [])];
-    }));
+  return table([title, "State", "Node.host", `${draw.label}.lane.extra`, "Time.right", "Mean CPU.extra", "Peak memory", "Note.dim.note.extra"], rows.map((row) => {
+    const last = row.attempts.at(-1);
+    return [link(row.href, row.name), badge(row.state), last && nodeLink(last.node), draw(...row.attempts.flatMap(spansOf)),
+      span(last?.startedAt, last?.result?.endedAt), ...used(last?.result?.usage, last?.size ?? row.size), note(last)];
+  }));
 }

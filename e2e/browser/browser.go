@@ -14,6 +14,7 @@ import (
 	"time"
 
 	cdpbrowser "github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
 
@@ -70,13 +71,14 @@ func check(t testing.TB, err error) {
 	}
 }
 
-// Page is the one tab of a browser of its own. An uncaught exception, or a breach of a page's policy, fails the test.
+// Page is a tab of a browser. An uncaught exception, or a breach of a page's policy, fails the test.
 type Page struct {
 	// Downloads is where files are saved.
 	Downloads string
 
-	t   testing.TB
-	ctx context.Context
+	t testing.TB
+	// browser lasts as long as the tab, and ctx only as long as one test may take.
+	browser, ctx context.Context
 }
 
 // New starts a browser.
@@ -85,11 +87,22 @@ func New(t testing.TB) *Page {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Need(t, "chromium")), chromedp.DisableGPU, chromedp.StartTimeout(testenv.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	p := &Page{t: t, Downloads: t.TempDir()}
-	ctx, timeout := context.WithTimeout(context.Background(), 4*testenv.Patience)
-	ctx, release := chromedp.NewExecAllocator(ctx, options...)
+	downloads := t.TempDir()
+	ctx, release := chromedp.NewExecAllocator(context.Background(), options...)
+	t.Cleanup(release)
+	p := newTab(ctx, t, downloads)
+	_, err := chromedp.CallBrowser(p.ctx, cdpbrowser.SetDownloadBehavior,
+		cdpbrowser.SetDownloadBehaviorParams{Behavior: cdpbrowser.SetDownloadBehaviorBehaviorAllow, DownloadPath: p.Downloads})
+	check(t, err)
+	return p
+}
+
+// Tab opens another tab of the same browser, until a test ends.
+func (p *Page) Tab(t testing.TB) *Page { return newTab(p.browser, t, p.Downloads) }
+
+func newTab(ctx context.Context, t testing.TB, downloads string) *Page {
 	ctx, quit := chromedp.NewContext(ctx)
-	p.ctx = ctx
+	p := &Page{Downloads: downloads, t: t, browser: ctx, ctx: ctx}
 	messages, heard := chromedp.Console(ctx), make(chan struct{})
 	go func() {
 		defer close(heard)
@@ -101,15 +114,35 @@ func New(t testing.TB) *Page {
 	}()
 	t.Cleanup(func() {
 		quit()
-		release()
-		timeout()
 		<-heard
 	})
-	p.do(chromedp.EmulateViewport(1360, 860))
-	_, err := chromedp.CallBrowser(ctx, cdpbrowser.SetDownloadBehavior,
-		cdpbrowser.SetDownloadBehaviorParams{Behavior: cdpbrowser.SetDownloadBehaviorBehaviorAllow, DownloadPath: p.Downloads})
+	p.Resize(Wide)
+	// Every tab behaves as the one in front does.
+	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	check(t, err)
+	var timeout context.CancelFunc
+	p.ctx, timeout = context.WithTimeout(ctx, 4*testenv.Patience)
+	t.Cleanup(timeout)
 	return p
+}
+
+// The widths of windows.
+const (
+	Wide   = 1360
+	Narrow = 640
+)
+
+// Resize sets the window's width.
+func (p *Page) Resize(width int64) {
+	p.t.Helper()
+	p.do(chromedp.EmulateViewport(width, 860))
+}
+
+// SetZone sets the time zone, by a name such as Asia/Tokyo.
+func (p *Page) SetZone(name string) {
+	p.t.Helper()
+	_, err := chromedp.Call(p.ctx, emulation.SetTimezoneOverride, emulation.SetTimezoneOverrideParams{TimezoneID: name})
+	check(p.t, err)
 }
 
 func (p *Page) do(action chromedp.Action[chromedp.Void]) {
@@ -175,12 +208,46 @@ func (p *Page) Shortcut(key string) {
 	check(p.t, err)
 }
 
-// Shot saves a picture of the whole page, if -shots was given.
+// Type replaces the text of a field.
+func (p *Page) Type(selector, text string) {
+	p.t.Helper()
+	p.Expect(selector)
+	p.Eval(fmt.Sprintf("(field => (field.focus(), field.select()))(document.querySelector(%q))", selector))
+	p.Press("\b" + text)
+}
+
+// Await waits until an expression is true.
+func (p *Page) Await(expression string) {
+	p.t.Helper()
+	testenv.Eventually(p.t, expression, func() bool { return p.Eval(expression) == "true" })
+}
+
+// Lacks fails the test if the first element that matches a selector shows one of the texts now.
+func (p *Page) Lacks(selector string, texts ...string) {
+	p.t.Helper()
+	shown := p.Eval(fmt.Sprintf("document.querySelector(%q).innerText", selector))
+	for _, text := range texts {
+		if strings.Contains(shown, text) {
+			p.t.Errorf("%s shows %q:\n%s", selector, text, shown)
+		}
+	}
+}
+
+// Shot saves pictures of the whole page, wide and narrow, light and dark, if -shots was given.
 func (p *Page) Shot(name string) {
 	p.t.Helper()
-	if *shots != "" {
-		picture, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
-		check(p.t, err)
-		check(p.t, os.WriteFile(filepath.Join(*shots, name+".png"), picture, 0o644))
+	if *shots == "" {
+		return
+	}
+	const setTheme = "document.documentElement.dataset.theme = %q"
+	defer p.Eval(fmt.Sprintf(setTheme, p.Eval("document.documentElement.dataset.theme")))
+	for _, width := range []int64{Narrow, Wide} {
+		p.Resize(width)
+		for _, theme := range []string{"light", "dark"} {
+			p.Eval(fmt.Sprintf(setTheme, theme))
+			picture, err := chromedp.Run(p.ctx, chromedp.FullScreenshot(100))
+			check(p.t, err)
+			check(p.t, os.WriteFile(filepath.Join(*shots, fmt.Sprintf("%s-%d-%s.png", name, width, theme)), picture, 0o644))
+		}
 	}
 }

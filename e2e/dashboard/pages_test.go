@@ -1,40 +1,15 @@
-// Package dashboard tests `rung ui` in Chromium, against the real daemons. With -shots DIR it saves each page's picture.
 package dashboard
 
 import (
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/rung/rung/bench/simnode"
-	"github.com/rung/rung/e2e/browser"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/testenv"
 )
-
-func TestMain(m *testing.M) { testenv.MainWithNetwork(m) }
-
-const confirm = "dialog .actions button:last-child"
-
-// open lets a new browser in.
-func open(c *harness.Cluster) (*browser.UI, *browser.Page) {
-	ui, page := browser.Serve(c), browser.New(c.T)
-	page.Open(ui.Link)
-	page.Expect("#user", "root (admin)")
-	return ui, page
-}
-
-func saved(t *testing.T, page *browser.Page, name string) (text string) {
-	t.Helper()
-	testenv.Eventually(t, name+" to be saved", func() bool {
-		data, _ := os.ReadFile(filepath.Join(page.Downloads, name))
-		text = string(data)
-		return text != ""
-	})
-	return text
-}
 
 func TestAUserSubmitsWatchesReadsCancelsRetriesAndSearches(t *testing.T) {
 	t.Parallel()
@@ -72,10 +47,10 @@ func TestAUserSubmitsWatchesReadsCancelsRetriesAndSearches(t *testing.T) {
 	c.Wait(job, "failed")
 	page.Open(ui.Origin + "/jobs/" + job)
 	page.Expect(".failure", "main/31", "code 3", "division by zero")
-	page.Expect("main", "of 64MiB", "39/40", "Logs of main/31")
+	page.Expect("main", "of 64MiB", "39/40", "Logs of main/31", "main/0/a [b].txt")
 	page.Shot("job-failed")
 	page.Click(".chip.failed")
-	page.Expect("main > .card + .card tbody tr:only-child", "main/31")
+	page.Expect(card("Tasks")+" tbody tr:only-child", "main/31")
 	page.Click("#retry")
 	page.Click(confirm)
 	page.Expect("h1", "running")
@@ -104,7 +79,7 @@ func TestAUserSubmitsWatchesReadsCancelsRetriesAndSearches(t *testing.T) {
 	page.Expect("h1", "Job 1")
 	page.Open(ui.Origin + "/jobs?state=succeeded&user=root")
 	page.Click("tbody tr:only-child a")
-	page.Click(".heading .download")
+	page.Click(card("Outputs") + " .aside .download")
 	if got := saved(t, page, "job-2.tar"); strings.Count(got, "result ") != 40 {
 		t.Errorf("the archive holds %d results", strings.Count(got, "result "))
 	}
@@ -136,7 +111,7 @@ func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
 	}
 	page.Expect(".notice.unhealthy", "attention", disk)
 	page.Click(".tile.unhealthy")
-	page.Expect("tbody tr", "disk.logs.space", "failing")
+	page.Expect(card("Checks"), "disk.logs.space", "failing")
 	page.Shot("node-unhealthy")
 
 	page.Open(ui.Origin + "/nodes/sim0001")

@@ -51,7 +51,7 @@ func TestMarkupStaysTextAndAnotherOriginGetsNothing(t *testing.T) {
 	defer other.Close()
 	key := page.Eval(`localStorage.getItem("key")`)
 	page.Open(other.URL)
-	resume := fmt.Sprintf(`fetch("%s/api/Resume", {method: "POST", body: '{"node": "node1"}', credentials: "include", %%s}).then((r) => r.status, () => 0)`, ui.Origin)
+	resume := fmt.Sprintf(`fetch("%s/api/ResumeNodes", {method: "POST", body: '{"nodes": ["node1"]}', credentials: "include", %%s}).then((r) => r.status, () => 0)`, ui.Origin)
 	for _, options := range []string{`mode: "no-cors"`, fmt.Sprintf(`headers: {%q: %q}`, dashboard.KeyHeader, key)} {
 		if status := page.Eval(fmt.Sprintf(resume, options)); status != "0" {
 			t.Errorf("with %s another origin saw the status %s", options, status)
@@ -67,7 +67,7 @@ func TestMarkupStaysTextAndAnotherOriginGetsNothing(t *testing.T) {
 	page.Expect("main", "has not been let in")
 	page.Shot("locked")
 	page.Eval(fmt.Sprintf("location = %q", stranger.Replace(ui.NewLink())))
-	page.Expect("main", "needs attention")
+	page.Expect("main", "is drained")
 }
 
 func TestEveryCallNeedsTheKeyAndTheRightHostAndOrigin(t *testing.T) {
@@ -151,12 +151,13 @@ func TestTheDashboardHasOnlyItsUsersRights(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	attempt := `{"attempt": ` + protojson.Format(task.Attempts[0].Id) + `}`
 	ui := browser.Serve(c.Login("ann"))
 	_, secret, _ := strings.Cut(ui.Link, "#")
 	_, key := send(t, "POST", ui.Origin+"/api/Login", `"`+secret+`"`, nil)
 	for call, body := range map[string]string{
 		"Drain": `{"node": "n1"}`, "GetSpec": `{"job": "1"}`, "Download": `{"job": "1"}`, "Outputs": `{"job": "1"}`,
-		"Log": `{"attempt": ` + protojson.Format(task.Attempts[0].Id) + `}`,
+		"Log": attempt, "SaveLog": attempt, "Submit": `{"job": "1"}`,
 	} {
 		response, text := send(t, "POST", ui.Origin+"/api/"+call, body, map[string]string{dashboard.KeyHeader: key})
 		if response.StatusCode != http.StatusBadRequest || !strings.Contains(text, "admin") {

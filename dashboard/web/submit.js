@@ -28,8 +28,7 @@ export async function submit({ query: { copy }, memory }) {
   const spec = copy && (memory.spec ??= await call("GetSpec", { job: copy }));
   const initial = spec ? fieldsOf(spec) : { tasks: 1, cpu: 1, memory: "1GiB" };
   const draft = (memory.draft ??= loadDraft(initial));
-  const begun = (memory.begun ??= draft.fields);
-  const input = (label, name, more) => field(label, { name, value: begun[name], ...more });
+  const input = (label, name, more) => field(label, { name, value: draft.fields[name], ...more });
   const send = async (typed) => {
     draft.save({ fields: typed });
     const job = await call("Submit", { id: draft.id, job: copy, fields: spec ? edits(typed, initial) : typed }).catch(doubt);
@@ -44,7 +43,7 @@ export async function submit({ query: { copy }, memory }) {
       h("form.card.narrow", { onsubmit: submits(send), oninput: (event) => draft.save({ fields: values(event.currentTarget) }) },
         h("label", "Command", h("textarea.filled", {
           name: "command", rows: 4, autofocus: true, spellcheck: "false", placeholder: 'echo "task $RUNG_INDEX on $RUNG_NODE"',
-          fill: (area) => (area.defaultValue ||= begun.command ?? ""),
+          fill: (area) => (area.defaultValue ||= draft.fields.command ?? ""),
         })),
         h("div.fields", input("Name", "name"), input("Tasks", "tasks", { inputmode: "numeric", readonly: !!spec?.stages[0].items }),
           input("CPU for each", "cpu"), input("Memory for each", "memory"),

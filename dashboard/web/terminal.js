@@ -88,6 +88,7 @@ export class Terminal {
   remark(stream, text) {
     this.pens[stream] = new Pen();
     this.lines.push({ stream: "gap", size: 0, runs: [{ style: plain, text }] });
+    this.size++;
   }
 
   // trim drops the oldest lines beyond a size, and reports whether there were any.

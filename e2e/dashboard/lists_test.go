@@ -1,7 +1,6 @@
 package dashboard
 
 import (
-	"flag"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -15,7 +14,8 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-var pastJobs = flag.Uint64("past-jobs", 12_000, "how many jobs the history of the list's tests has")
+// pastJobs is more than the RM decodes in two calls.
+const pastJobs = 12_000
 
 // midnight is when a day began in Tokyo, four days ago.
 var midnight = time.Now().In(time.FixedZone("Tokyo", 9*3600)).Truncate(24 * time.Hour).Add(-(4*24 + 9) * time.Hour)
@@ -39,26 +39,23 @@ func writeHistory(t *testing.T, rm *harness.Daemon) {
 		t.Fatal(err)
 	}
 	defer kept.Close()
-	ops := []store.Op{record.Put(record.CountersKey, &record.Counters{Job: *pastJobs})}
-	for id := uint64(1); id <= *pastJobs; id++ {
+	ops := []store.Op{record.Put(record.CountersKey, &record.Counters{Job: pastJobs})}
+	for id := uint64(1); id <= pastJobs; id++ {
 		job := pastJob(id)
 		ops = append(ops, record.Put(record.JobKey(id), &record.Job{Summary: job}))
 		for _, key := range record.IndexKeys(job) {
 			ops = append(ops, record.Mark(key))
 		}
-		if id%1000 == 0 || id == *pastJobs {
-			if err := kept.Commit(t.Context(), ops); err != nil {
-				t.Fatal(err)
-			}
-			ops = nil
-		}
+	}
+	if err := kept.Commit(t.Context(), ops); err != nil {
+		t.Fatal(err)
 	}
 }
 
 func TestTheListOfJobs(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	rm := c.StartRM("history: {max_records: 4GiB}")
+	rm := c.StartRM("")
 	rm.Stop()
 	writeHistory(t, rm)
 	c.WaitRM(rm.Start())

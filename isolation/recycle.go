@@ -4,10 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"path/filepath"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -61,17 +58,8 @@ func (h *Host) rebuildOutworn(like fit) {
 // replaceDirs gives the sandbox new directories and a new id, which is also the name of its cgroup.
 func (sb *sandbox) replaceDirs() error {
 	h, id := sb.host, rand.Text()
-	if err := h.removeScratch(sb.id); err != nil {
+	if err := h.removeTaskTrees(sb.id); err != nil {
 		return err
-	}
-	// Most tasks leave these empty, and then nothing has to be listed.
-	for _, name := range []string{wire.Work, wire.In, wire.Out} {
-		_ = unix.Rmdir(filepath.Join(sb.dir(), name))
-	}
-	for _, name := range taskTrees {
-		if err := removeTree(filepath.Join(sb.dir(), name)); err != nil {
-			return err
-		}
 	}
 	err := sb.group.RenameKept(id)
 	if err == nil {

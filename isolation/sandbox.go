@@ -297,7 +297,7 @@ func (sb *sandbox) leave() {
 // descriptor for it to a process that lives on.
 func (h *Host) removeSandbox(id string) {
 	dir := h.dirs.sandbox(id)
-	err := errors.Join(h.clearGroups(id), h.guard.Remove(id), h.removeScratch(id))
+	err := errors.Join(h.clearGroups(id), h.guard.Remove(id), h.removeTaskTrees(id))
 	if err != nil || emptyDir(dir, map[string]bool{identityFile: true}) != nil || !h.shells.keep(dir) {
 		h.warn("remove a sandbox", errors.Join(err, removeTree(dir)))
 	}

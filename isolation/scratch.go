@@ -5,6 +5,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/rung/rung/isolation/internal/wire"
 	"github.com/rung/rung/isolation/quota"
 )
@@ -57,6 +59,21 @@ func (h *Host) removeScratch(id string) error {
 		_ = project.Limit(0) // It only keeps the project out of admins' reports. Its next user resets it anyway.
 	}
 	return h.Remove(filepath.Join(h.dirs.sandbox(id), scratchName))
+}
+
+// removeTaskTrees deletes all that a sandbox's tasks could reach.
+func (h *Host) removeTaskTrees(id string) error {
+	err, dir := h.removeScratch(id), h.dirs.sandbox(id)+"/"
+	// Most tasks leave these empty, and then nothing has to be listed.
+	for _, name := range []string{wire.Work, wire.In, wire.Out} {
+		_ = unix.Rmdir(dir + name)
+	}
+	for _, name := range taskTrees {
+		if unix.Rmdir(dir+name) != nil {
+			err = errors.Join(err, removeTree(dir+name))
+		}
+	}
+	return err
 }
 
 // removeDirs deletes a sandbox's directory, and what it has on a work disk.

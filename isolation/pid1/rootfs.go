@@ -60,9 +60,6 @@ const inert = unix.MS_NODEV | unix.MS_NOEXEC
 
 // furnish gives a root the parts that every sandbox has of its own. It hides run, which holds wire.TaskDir.
 func (sb *sandbox) furnish(run string) error {
-	if err := sb.mountProc(); err != nil {
-		return err
-	}
 	for _, m := range []struct {
 		kind, target string
 		flags        uintptr
@@ -79,7 +76,8 @@ func (sb *sandbox) furnish(run string) error {
 			return err
 		}
 	}
-	err := errors.Join(sb.makeDevices(), sb.listAccount(), sb.bind(wire.Task, wire.TaskDir, noDevices))
+	// The lists are read as root, and an image's may be links. So they come before /proc, where root may read more.
+	err := errors.Join(sb.makeDevices(), sb.listAccount(), sb.mountProc(), sb.bind(wire.Task, wire.TaskDir, noDevices))
 	if err != nil || sb.Shared == "" {
 		return err
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
@@ -41,6 +42,7 @@ func check(b *testing.B, err error) {
 }
 
 // fill has the RM's deciding code run jobs of some tasks each for 50 users, over the last four weeks.
+// All have one name, except the oldest, which is user0's.
 func fill(b *testing.B, st *store.Store, jobs int, tasks uint32) {
 	b.Helper()
 	const batch, span, link = 1000, 28 * 24 * time.Hour, 1
@@ -51,11 +53,17 @@ func fill(b *testing.B, st *store.Store, jobs int, tasks uint32) {
 	check(b, c.Connect(link, &api.Hello{Node: "node1", AccountUid: 65534, Offer: &api.Offer{Room: room}}, "", now))
 	spec := &api.JobSpec{Stages: []*api.StageSpec{{Command: []string{"python3", "simulate.py", "--steps", "1000"}, Count: tasks}}}
 	check(b, jobspec.Normalize(spec))
+	oldest := proto.CloneOf(spec)
+	oldest.Name = "Nightly-Report-March"
 	used := &api.Usage{CpuTime: durationpb.New(1234 * time.Millisecond), WallTime: durationpb.New(1345 * time.Millisecond), PeakMemoryBytes: 1 << 24}
 	for submitted, ended := 0, 0; ended < jobs; {
 		for ; submitted < min(jobs, ended+batch); submitted++ {
 			now = now.Add(span / time.Duration(jobs))
-			_, err := c.Submit(cluster.Submission{User: fmt.Sprint("user", submitted%50), RequestID: rand.Text(), Spec: spec}, now)
+			submission := cluster.Submission{User: fmt.Sprint("user", submitted%50), RequestID: rand.Text(), Spec: spec}
+			if submitted == 0 {
+				submission.Spec = oldest
+			}
+			_, err := c.Submit(submission, now)
 			check(b, err)
 		}
 		effects, report, at := c.Flush(now), &api.Report{}, timestamppb.New(now)

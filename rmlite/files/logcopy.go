@@ -143,6 +143,9 @@ type run struct {
 	// open sets one of these.
 	content io.ReaderAt
 	stored  *api.Extent
+	// ahead is the part of buffer that is read and not yet sent. Without it, each turn from one stream to the other
+	// would be a request to S3.
+	buffer, ahead []byte
 }
 
 // runsOf gives a stream from an offset on, or at most its tail. A negative offset wants none of it.
@@ -182,20 +185,34 @@ func (r *run) send(end int64, send func(*api.Frame) error, window *flow.Window) 
 		r.skip = r.size
 		return send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset, Stored: r.stored}}})
 	}
-	var buffer []byte
-	for ; r.skip < end; r.skip += int64(len(buffer)) {
-		at := r.skip
-		// Half, because a frame that waits is in memory twice: here, and encoded.
-		length := int(min(window.Fit(2*(r.size-at))/2, end-at, api.ChunkSize))
-		if length != len(buffer) {
-			buffer = make([]byte, length)
+	for r.skip < end {
+		if len(r.ahead) == 0 {
+			if err := r.readAhead(window); err != nil {
+				return err
+			}
 		}
-		if n, err := r.content.ReadAt(buffer, at); n < length {
-			return cmp.Or(err, io.ErrUnexpectedEOF)
-		}
-		if err := send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset + at, Bytes: buffer}}}); err != nil {
+		part := r.ahead[:min(int64(len(r.ahead)), end-r.skip)]
+		if err := send(&api.Frame{Kind: &api.Frame_Data{Data: &api.Data{Stream: r.stream, Offset: r.offset + r.skip, Bytes: part}}}); err != nil {
 			return err
 		}
+		r.ahead, r.skip = r.ahead[len(part):], r.skip+int64(len(part))
 	}
+	if r.skip == r.size {
+		r.buffer, r.ahead = nil, nil
+	}
+	return nil
+}
+
+func (r *run) readAhead(window *flow.Window) error {
+	left := r.size - r.skip
+	// Half, because a frame that waits is in memory twice: here, and encoded.
+	length := int(min(window.Fit(2*left)/2, left, api.ChunkSize))
+	if length != len(r.buffer) {
+		r.buffer = make([]byte, length)
+	}
+	if n, err := r.content.ReadAt(r.buffer, r.skip); n < length {
+		return cmp.Or(err, io.ErrUnexpectedEOF)
+	}
+	r.ahead = r.buffer
 	return nil
 }

@@ -18,6 +18,10 @@ const (
 	searchAtOnce = 5000
 	// skimAtOnce bounds those that it passes over for their names alone.
 	skimAtOnce = 200_000
+	// searchTime bounds a page on a store that is slow to read, as etcd is. It ends none before leastSkimmed jobs,
+	// so that a pause of the RM does not cut an ordinary listing short.
+	searchTime   = 150 * time.Millisecond
+	leastSkimmed = 500
 )
 
 // Matches reports whether a job passes a request's filters.
@@ -44,8 +48,11 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 		}
 	}
 	index, examined, skimmed, part := indexFor(filter), 0, 0, bytes.ToLower([]byte(filter.Search))
+	began := time.Now()
 	err = h.Scan(ctx, store.Range{Prefix: index, From: index + record.Number(before-1), Reverse: true}, func(key string, value []byte) (bool, error) {
-		if skimmed++; len(part) > 0 && index == record.Jobs && skimmed < skimAtOnce && !bytes.Contains(bytes.ToLower(record.NameIn(value)), part) {
+		skimmed++
+		enough := skimmed >= skimAtOnce || skimmed > leastSkimmed && time.Since(began) > searchTime
+		if len(part) > 0 && index == record.Jobs && !enough && !bytes.Contains(bytes.ToLower(record.NameIn(value)), part) {
 			return true, nil
 		}
 		saved, err := h.indexed(ctx, index, key, value)
@@ -58,7 +65,7 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 		case Matches(filter, job):
 			jobs = append(jobs, job)
 		}
-		if examined++; len(jobs) == limit || examined == searchAtOnce || skimmed >= skimAtOnce {
+		if examined++; len(jobs) == limit || examined == searchAtOnce || enough {
 			last = job
 		}
 		return last == nil, nil

@@ -79,7 +79,7 @@ func TestAJobsDirectorySurvivesRestartsAndADrainWaitsForIt(t *testing.T) {
 		}
 		left <- jobDirsOf(t, n1)
 	}()
-	says(t, c.WaitNode("n1", "draining").Reason, "0 attempts and the directories of 1 job remain")
+	says(t, c.WaitNode("n1", "draining").Reason, "it still holds the directories of 1 job")
 	says(t, c.Must("why", "n1"), "until that ends: "+job)
 	ledger.Open("end")
 	if dirs := <-left; len(dirs) > 0 {

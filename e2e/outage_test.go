@@ -196,7 +196,7 @@ func TestForgettingANodeEndsTheWaitForItsTasks(t *testing.T) {
 	c.WaitRunning(once, 1)
 	c.StartAgent("n2", ledger.Config())
 	c.Daemon("n1").Kill()
-	mustHold(t, "the node's reason", c.WaitNode("n1", "lost").Reason, "2 attempts wait for it")
+	mustHold(t, "the node's reason", c.WaitNode("n1", "lost").Reason, "2 attempts waiting for it")
 	mustHold(t, "why", c.Must("why", once), "`rerun: false`", "rung forget n1")
 	c.Must("forget", "n1")
 	c.Wait(writer, "succeeded")

@@ -60,7 +60,7 @@ func (c *Cluster) contactConditions(n *node) []*api.Condition {
 	case n.Lost:
 		silent.Code, silent.Text = api.ConditionLost, fmt.Sprintf("silent for over %s", c.config.NodeExpiry)
 		if len(n.tasks) > 0 {
-			silent.Text += fmt.Sprintf(", and %d attempts wait for it", len(n.tasks))
+			silent.Text += ", with " + plural.Count(len(n.tasks), "attempt") + " waiting for it"
 		}
 		silent.Advice = fmt.Sprintf("Check the host and its agent, or `rung forget %s` if it is off for good.", n.name)
 		if c.drainOf(n) != nil {
@@ -146,11 +146,17 @@ func (c *Cluster) tellStanding(n *node) {
 }
 
 func (n *node) remains() string {
-	left := fmt.Sprintf("%d attempts", len(n.tasks))
-	if jobs := len(n.keptJobs()); jobs > 0 {
-		left += " and the directories of " + plural.Count(jobs, "job")
+	var left []string
+	if len(n.tasks) > 0 {
+		left = append(left, plural.Count(len(n.tasks), "attempt"))
 	}
-	return left + " remain"
+	if jobs := len(n.keptJobs()); jobs > 0 {
+		left = append(left, "the directories of "+plural.Count(jobs, "job"))
+	}
+	if len(left) == 0 {
+		return "it is empty"
+	}
+	return "it still holds " + strings.Join(left, " and ")
 }
 
 func (c *Cluster) accountConditions(n *node) []*api.Condition {

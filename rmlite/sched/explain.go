@@ -50,7 +50,7 @@ func (s *Scheduler) explainLimit(d *Demand) string {
 	case d.wants == 0:
 		return fmt.Sprintf("it has %s running and may run %d at once", plural.Count(d.running, "task"), d.ask.MaxRunning)
 	case c.lane == lane.Cleanup:
-		return ""
+		return s.explainOverflow(c)
 	case q.paused:
 		return fmt.Sprintf("queue %q is paused; ask an admin to open it, or use another queue", q.Name)
 	}

@@ -136,7 +136,7 @@ func (s *Scheduler) places(c *class, n *node) int {
 		return min(1, s.portsFor(c, n))
 	}
 	free := n.free()
-	if !c.size.Fits(free) || len(n.backlog) > 0 && c.lane == lane.Work {
+	if !c.size.Fits(free) || len(n.backlog) > 0 && c.lane == lane.Work || c.lane == lane.Cleanup && !s.mayOverflow(c, 1) {
 		return 0
 	}
 	if n.isHeld() {

@@ -53,7 +53,10 @@ func (s *Scheduler) mayGather(c, next *class, n *node) bool {
 // mayHoldMore keeps gathering, which idles room, to a tenth of a large cluster's nodes. Each class may always have
 // one, so that none starves.
 func (s *Scheduler) mayHoldMore(c *class) bool {
-	return c.heldFor < c.mayHold() && (len(c.holds) == 0 || c.lane == lane.Cleanup || s.holds < max(16, len(s.nodes)/10))
+	if c.lane == lane.Cleanup {
+		return c.heldFor < c.mayHold() && s.mayGatherOverflow(c)
+	}
+	return c.heldFor < c.mayHold() && (len(c.holds) == 0 || s.holds < max(16, len(s.nodes)/10))
 }
 
 // yieldsTo reports whether the class may take over the node on which the hold gathers: it is a cleanup or nearer the

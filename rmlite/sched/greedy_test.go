@@ -43,6 +43,11 @@ var tricks = map[string]func(w *world){
 		ask.Queue = "other"
 		w.add(ask, 2000, forever)
 	},
+	"cleanups": func(w *world) {
+		for range 1300 {
+			w.add(largeCleanup("greedy", 1), 1, forever)
+		}
+	},
 	"ports": func(w *world) {
 		ask := work("greedy", 0.01)
 		ask.Ports = portsOfHost / 2

@@ -104,6 +104,7 @@ func (s *Scheduler) addHold(h *hold) {
 	}
 	h.at, c.holds = len(c.holds), append(c.holds, h)
 	h.count(h.tasks)
+	s.countOverflow(c, 0, h.tasks)
 	for _, slot := range n.backlog {
 		s.recall(slot)
 	}
@@ -129,6 +130,7 @@ func (h *hold) count(tasks int) {
 func (s *Scheduler) shrink(h *hold, tasks int) {
 	c, n := h.class, h.node
 	h.count(-tasks)
+	s.countOverflow(c, 0, -tasks)
 	if h.tasks -= tasks; h.tasks == 0 {
 		c.holds = swapOut(c.holds, h.at, func(moved *hold) { moved.at = h.at })
 		if h.firm {

@@ -61,6 +61,8 @@ type Scheduler struct {
 	firstPort uint32
 	ports     int // in the range
 
+	overflows map[string]overflow // by user
+
 	masterOf        map[uint64]*Slot // by job
 	clearings       []clearing
 	reviewMastersAt time.Time
@@ -91,7 +93,7 @@ type Plan struct {
 func New(config Config) *Scheduler {
 	s := &Scheduler{
 		leaves: map[string]*queue{}, byName: map[string]*node{}, hosts: map[string]*host{},
-		shared: map[shape]*class{}, vacancies: map[resource.Room]*vacancy{}, masterOf: map[uint64]*Slot{},
+		shared: map[shape]*class{}, vacancies: map[resource.Room]*vacancy{}, masterOf: map[uint64]*Slot{}, overflows: map[string]overflow{},
 	}
 	s.Configure(config)
 	return s

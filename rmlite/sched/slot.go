@@ -84,6 +84,9 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 	}
 	s.endRecall(slot)
 	n.vacate(slot)
+	if !slot.Reserved {
+		s.countOverflow(d.home, -1, 0)
+	}
 	s.freePorts(slot)
 	if d.ask.Master && !n.hasMasters() {
 		s.rewindMasters()
@@ -135,6 +138,7 @@ func (s *Scheduler) occupy(slot *Slot, n *node) {
 		s.addToBacklog(slot)
 	default:
 		n.admit(slot)
+		s.countOverflow(d.home, 1, 0)
 	}
 	if d.ask.Spread {
 		d.perRack[slot.rack]++

@@ -329,6 +329,8 @@ func (w *world) forbids(j *job, n Node, tasks int, reserved, backlog bool) strin
 		return "its most running"
 	case !isCleanup && n.Limit > 0 && slots+tasks > n.Limit:
 		return "the node's limit"
+	case isCleanup && !reserved && !w.overflowAllows(j.home, w.overflowOf(ask.User), tasks):
+		return "the ration of its user's cleanups"
 	case w.breaksTerms(ask, more) != "":
 		return w.breaksTerms(ask, more)
 	case strings.HasPrefix(ask.Queue, "lab.") && w.config.Queues[len(w.config.Queues)-1].Nodes != nil && n.Name == "n0":

@@ -13,6 +13,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/rmlite/blacklist"
+	"github.com/rung/rung/rmlite/forecast"
 	"github.com/rung/rung/rmlite/record"
 	"github.com/rung/rung/rmlite/sched"
 )
@@ -73,6 +74,7 @@ type Cluster struct {
 
 	sched     *sched.Scheduler
 	blacklist *blacklist.List
+	recent    forecast.Recent
 
 	// now is the time of the event in hand.
 	now      time.Time

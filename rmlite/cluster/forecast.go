@@ -27,7 +27,10 @@ func (c *Cluster) Scene(now time.Time) (scene forecast.Scene, ok bool) {
 	if c.now = now; len(c.demands) > mostForecast {
 		return scene, false
 	}
-	scene = forecast.Scene{Now: now, Scheduler: c.sched.Snapshot(slices.Collect(maps.Keys(c.demands)), now), Stages: map[forecast.StageID]forecast.Stage{}}
+	scene = forecast.Scene{
+		Now: now, Scheduler: c.sched.Snapshot(slices.Collect(maps.Keys(c.demands)), now),
+		Stages: map[forecast.StageID]forecast.Stage{}, Recent: c.recent.Clone(),
+	}
 	for _, s := range c.demands {
 		c.describeFrom(s, scene.Stages)
 	}
@@ -37,6 +40,22 @@ func (c *Cluster) Scene(now time.Time) (scene forecast.Scene, ok bool) {
 		}
 	}
 	return scene, true
+}
+
+// noteBegun lets forecasts expect more stages like this one.
+func (c *Cluster) noteBegun(s *stage) {
+	if s.demand != nil && s != s.job.cleanup && !s.kind.isService() {
+		c.recent.Began(s.demand.Ask(), s.demand.Waiting(), c.now)
+	}
+}
+
+// noteFinished lets forecasts learn how much of their time limits tasks use. A cleanup's is seldom its user's choice.
+func (c *Cluster) noteFinished(t *task) {
+	if s := t.stage; s.spec.TimeLimit != nil && s != s.job.cleanup && t.Summary.State != cancelled {
+		if ran := t.last().GetResult().GetUsage().GetWallTime().AsDuration(); ran > 0 {
+			c.recent.Ended(int(t.Summary.Index), ran, s.spec.TimeLimit.AsDuration())
+		}
+	}
 }
 
 // describeFrom notes what is known of a stage and of those that follow it.

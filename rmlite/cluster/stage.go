@@ -96,6 +96,7 @@ func (c *Cluster) begin(s *stage) {
 	}
 	c.saveStage(s)
 	c.offer(s)
+	c.noteBegun(s)
 	if s.Summary.Kind == api.StageKind_STAGE_KIND_ADDED {
 		s.job.openAdded++
 		return

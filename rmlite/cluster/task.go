@@ -110,6 +110,7 @@ func (c *Cluster) recall(t *task) {
 func (c *Cluster) finish(t *task, state api.State) {
 	t.Stranded = 0
 	c.setState(t, state)
+	c.noteFinished(t)
 	c.saveTask(t)
 	if !t.stage.kind.keepsTasks() {
 		c.retire(t)

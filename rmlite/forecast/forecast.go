@@ -1,18 +1,26 @@
 // Package forecast says when waiting jobs will start. It runs a copy of the real scheduler ahead of time, so it has
 // no rules of order of its own. It does no I/O and reads no clock.
 //
-// A task is taken to last as long as the finished tasks of its stage did, or else as its time limit. No job is taken
-// to be submitted meanwhile.
+// Nobody knows when tasks will end, or which jobs will come. So it makes several trials that differ in both, and gives
+// an estimate only where they agree.
 package forecast
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/rung/rung/rmlite/sched"
 )
 
-// mostPlacements bounds how far a forecast looks.
-const mostPlacements = 100_000
+const (
+	// mostPlacements bounds how far a trial looks.
+	mostPlacements = 100_000
+	trials         = 7
+	// An estimate is firm if every trial's wait is within this part of it, or within firmSlack.
+	firmPart  = 0.15
+	firmSlack = 5 * time.Second
+)
 
 // Scene is all that a forecast starts from.
 type Scene struct {
@@ -22,6 +30,7 @@ type Scene struct {
 	Stages map[StageID]Stage
 	// Changes are what is planned for nodes, in any order.
 	Changes []NodeChange
+	Recent  Recent
 }
 
 // StageID names a stage of a job.
@@ -56,6 +65,9 @@ type Start struct {
 	// At is zero if it is not known.
 	At    time.Time
 	Doubt Doubt
+	// Soonest and Latest are the extremes of the trials, if the doubt is Scattered. Latest is zero if one gave no time.
+	Soonest, Latest time.Time
+	All             []time.Time // TUNE
 }
 
 // Doubt is why a start is not known.
@@ -69,24 +81,56 @@ const (
 	TooFarAhead
 	// NoWay would not start even if all other work ended.
 	NoWay
+	// Scattered depends on when tasks end, and on which jobs come.
+	Scattered
 )
 
-// Run returns the start of each job that has a waiting task. It gives up once spent returns true.
-func Run(scene Scene, spent func() bool) map[uint64]Start {
-	w := newWorld(scene)
-	doubt, most := NoWay, w.placed+mostPlacements
-	for len(w.awaited) > 0 {
-		w.schedule()
-		if w.placed > most || spent() {
-			doubt = TooFarAhead
-			break
+// Run returns the start of each job that has a waiting task. spent says what part of the time for the forecast has
+// gone, and each trial has an equal share of that.
+func Run(scene Scene, spent func() float64) map[uint64]Start {
+	try := func(trial int, only map[uint64][]time.Time) map[uint64]Start {
+		if trial > 0 && (len(only) == 0 || spent() >= 1) {
+			return nil
 		}
-		if !w.advance() {
-			break
+		w := newWorld(scene, trial)
+		if trial > 0 {
+			maps.DeleteFunc(w.awaited, func(job uint64, _ bool) bool { return only[job] == nil })
+		}
+		return w.play(func() bool { return spent()*trials > float64(trial+1) })
+	}
+	starts, times := try(0, nil), map[uint64][]time.Time{}
+	for job, start := range starts {
+		if !start.At.IsZero() {
+			times[job] = []time.Time{start.At}
 		}
 	}
-	for job := range w.awaited {
-		w.starts[job] = Start{Doubt: doubt}
+	for trial := 1; trial < trials; trial++ {
+		found := try(trial, times)
+		for job := range times {
+			if at := found[job].At; !at.IsZero() {
+				times[job] = append(times[job], at)
+			} else if doubt := found[job].Doubt; doubt == 0 || doubt == TooFarAhead {
+				starts[job] = Start{Place: starts[job].Place, Doubt: TooFarAhead}
+				delete(times, job)
+			}
+		}
 	}
-	return w.starts
+	for job, all := range times {
+		starts[job] = judge(starts[job].Place, all, scene.Now)
+	}
+	return starts
+}
+
+// judge makes one start of the times that the trials gave.
+func judge(place int, times []time.Time, now time.Time) Start {
+	all := slices.Clone(times) // TUNE
+	slices.SortFunc(times, time.Time.Compare)
+	soonest, middle, latest := times[0], times[len(times)/2], times[len(times)-1]
+	if len(times) < trials {
+		return Start{Place: place, Doubt: Scattered, Soonest: soonest}
+	}
+	if max(middle.Sub(soonest), latest.Sub(middle)) > max(firmSlack, scale(middle.Sub(now), firmPart)) {
+		return Start{Place: place, Doubt: Scattered, Soonest: soonest, Latest: latest, All: all}
+	}
+	return Start{Place: place, At: middle, All: all}
 }

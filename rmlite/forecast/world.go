@@ -13,8 +13,11 @@ import (
 // world is the cluster at some time to come.
 type world struct {
 	Scene
-	sched *sched.Scheduler
-	now   time.Time
+	sched  *sched.Scheduler
+	chance chance
+	// coming has the stages that have yet to be submitted, in order.
+	coming []arrival
+	now    time.Time
 	// lastEvent is when a task last started or ended, or a node changed.
 	lastEvent time.Time
 	patience  time.Duration
@@ -45,13 +48,15 @@ func (e end) before(other end) bool {
 
 func stageOf(ask sched.Ask) StageID { return StageID{ask.Job, ask.Stage} }
 
-func newWorld(scene Scene) *world {
+func newWorld(scene Scene, trial int) *world {
 	s, demands, slots := scene.Scheduler.Copy()
 	w := &world{
 		Scene: scene, sched: s, now: scene.Now, lastEvent: scene.Now, patience: scene.Scheduler.Patience(),
 		running: map[*sched.Slot]bool{}, ends: btree.NewG(32, end.before),
 		left: map[StageID]int{}, awaited: map[uint64]bool{}, starts: map[uint64]Start{},
 	}
+	w.chance = newChance(trial, scene.Recent)
+	w.coming = w.chance.arrivals(scene.Recent, scene.Now)
 	w.Changes = slices.SortedStableFunc(slices.Values(scene.Changes), func(a, b NodeChange) int { return a.At.Compare(b.At) })
 	for _, d := range demands {
 		w.left[stageOf(d.Ask())] += d.Waiting()
@@ -67,34 +72,35 @@ func newWorld(scene Scene) *world {
 	return w
 }
 
+// play goes on until every awaited job has started, and returns their starts.
+func (w *world) play(spent func() bool) map[uint64]Start {
+	doubt, most := NoWay, w.placed+mostPlacements
+	for len(w.awaited) > 0 {
+		w.schedule()
+		if w.placed > most || spent() {
+			doubt = TooFarAhead
+			break
+		}
+		if !w.advance() {
+			break
+		}
+	}
+	for job := range w.awaited {
+		w.starts[job] = Start{Doubt: doubt}
+	}
+	return w.starts
+}
+
 // run plans the end of a task that has its room.
 func (w *world) run(slot *sched.Slot) {
 	ask := slot.Demand.Ask()
 	w.running[slot] = true
 	w.placed++
-	if takes, known := w.Stages[stageOf(ask)].takes(ask.TimeLimit, w.now.Sub(slot.Since())); known {
+	if takes, known := w.chance.takes(ask, w.Stages[stageOf(ask)], w.now.Sub(slot.Since())); known {
 		w.ends.ReplaceOrInsert(end{slot.Since().Add(takes), w.placed, slot})
 	} else {
 		w.unknown = append(w.unknown, slot)
 	}
-}
-
-// takes is how long a task of some age will have run in all. One that has outlasted its siblings is taken to be half
-// way to its limit, or without one to twice their time.
-func (s Stage) takes(limit, age time.Duration) (_ time.Duration, known bool) {
-	bound := limit
-	if bound == 0 {
-		bound = 2 * s.Usual
-	}
-	switch {
-	case s.Endless, limit == 0 && age >= bound:
-		return 0, false
-	case s.Usual == 0:
-		return limit, true
-	case age < s.Usual:
-		return min(s.Usual, bound), true
-	}
-	return (age + bound) / 2, true
 }
 
 // schedule carries out all that the scheduler wants done now.
@@ -145,18 +151,23 @@ func (w *world) finish(slot *sched.Slot) {
 	}
 	w.sched.Close(slot.Demand)
 	if stage := w.Stages[id]; stage.Next != nil {
-		w.left[stageOf(*stage.Next)] = stage.NextTasks
-		w.sched.SetWaiting(w.sched.Open(*stage.Next, w.now), stage.NextTasks, w.now)
+		w.begin(*stage.Next, stage.NextTasks)
 	}
+}
+
+func (w *world) begin(ask sched.Ask, tasks int) {
+	w.left[stageOf(ask)] = tasks
+	w.sched.SetWaiting(w.sched.Open(ask, w.now), tasks, w.now)
 }
 
 // advance goes on to the next moment at which something happens, and reports whether there is one.
 func (w *world) advance() bool {
 	next := w.nextEvent()
 	// The scheduler asks for a look every few seconds while tasks wait. Far ahead, such precision is of no use.
+	// Each trial rounds in its own way, which shows where a start hangs on small differences in timing.
 	if wake := w.sched.NextWake(); !wake.IsZero() {
 		if wake.After(w.now) {
-			wake = later(wake, w.now.Add(w.now.Sub(w.Now)/50))
+			wake = later(wake, w.now.Add(w.now.Sub(w.Now)/time.Duration(50-3*w.chance.trial)))
 		}
 		mayMatter := !next.IsZero() || !w.blind && w.now.Sub(w.lastEvent) < 2*w.patience || !wake.After(w.now)
 		if mayMatter && (next.IsZero() || wake.Before(next)) {
@@ -173,6 +184,9 @@ func (w *world) advance() bool {
 		}
 	}
 	w.changeNodes()
+	for ; len(w.coming) > 0 && !w.coming[0].at.After(w.now); w.coming = w.coming[1:] {
+		w.begin(*w.coming[0].ask, w.coming[0].tasks)
+	}
 	return true
 }
 
@@ -182,6 +196,9 @@ func (w *world) nextEvent() (next time.Time) {
 	}
 	if len(w.Changes) > 0 && (next.IsZero() || w.Changes[0].At.Before(next)) {
 		next = w.Changes[0].At
+	}
+	if len(w.coming) > 0 && (next.IsZero() || w.coming[0].at.Before(next)) {
+		next = w.coming[0].at
 	}
 	return next
 }

@@ -17,7 +17,7 @@ import (
 const (
 	// A forecast takes at most forecastTime, and is followed by a rest that is forecastRest times as long as it took.
 	// So however many users ask, forecasts take a twentieth of one core at most.
-	forecastTime = 500 * time.Millisecond
+	forecastTime = time.Second
 	forecastRest = 19
 	// awaitRest is the longest rest that a caller waits out, in order to get a fresh forecast.
 	awaitRest = 500 * time.Millisecond
@@ -51,6 +51,8 @@ func (j *Jobs) forecast(job uint64) (*api.Forecast, error) {
 		view.Unknown = "the RM is so busy that it looks ahead only every few seconds, so ask again"
 	case !found:
 		return nil, nil // It has just got its room.
+	case start.Doubt == forecast.Scattered:
+		view.Unknown += "; " + describeTrials(start, time.Now())
 	case !start.At.IsZero():
 		view.Start = timestamppb.New(start.At)
 	}
@@ -75,7 +77,7 @@ func (j *Jobs) refreshForecasts() error {
 	}
 	began := time.Now()
 	if f.starts, f.tooMany = nil, !ok; ok {
-		f.starts = forecast.Run(scene, func() bool { return time.Since(began) > forecastTime })
+		f.starts = forecast.Run(scene, func() float64 { return float64(time.Since(began)) / float64(forecastTime) })
 	}
 	f.restEnds = time.Now().Add(forecastRest * (took + time.Since(began)))
 	return nil
@@ -85,6 +87,15 @@ var doubts = map[forecast.Doubt]string{
 	forecast.BehindUnknownTasks: "it waits for tasks that have no time limit, and whose stages' finished tasks give no hint",
 	forecast.TooFarAhead:        "there is too much work ahead of it to look that far",
 	forecast.NoWay:              "it would not start even if all other work ended, for the reason above",
+	forecast.Scattered:          "that depends on when tasks end and on which jobs come",
+}
+
+func describeTrials(start forecast.Start, now time.Time) string {
+	soonest := "trials have it start " + inAbout(start.Soonest.Sub(now)) + " at the soonest"
+	if start.Latest.IsZero() {
+		return soonest
+	}
+	return soonest + ", and " + inAbout(start.Latest.Sub(now)) + " at the latest"
 }
 
 // describeForecast puts a forecast in words.
@@ -101,7 +112,7 @@ func describeForecast(view *api.Forecast, hasStarted bool, now time.Time) (lines
 	if view.Start == nil {
 		return append(lines, fmt.Sprintf("cannot tell when %s will start: %s", subject, view.Unknown))
 	}
-	return append(lines, fmt.Sprintf("%s is expected to start %s; tasks that end early bring that forward, and new jobs may put it off",
+	return append(lines, fmt.Sprintf("%s is expected to start %s, if jobs come and tasks end as they have lately",
 		subject, inAbout(view.Start.AsTime().Sub(now))))
 }
 

@@ -89,6 +89,8 @@ func TestAnUnknownGroupIsRefusedWithItsLine(t *testing.T) {
 	const lacks = `the RM's host has no group "lba"`
 	refusedWith(t, check(people.Prefix(), "rm.yaml", "admins:\n  - '@lab'\n  - '@lba'\n"), "rm.yaml:3: ", lacks)
 	refusedWith(t, check(people.Prefix(), "rm.yaml", "scheduling:\n  queues:\n    - name: a\n      users: ['@lba']\n"), "rm.yaml:4: ", lacks)
+	refusedWith(t, check(people.Prefix(), "rm.yaml", "scheduling:\n  queues:\n    - name: a\n      queues:\n        - name: b\n          users: ['@lba']\n"), "rm.yaml:6: ", lacks)
+	refusedWith(t, check(people.Prefix(), "rm.yaml", "scheduling:\n  default_queues:\n    - queue: default\n      users: ['@lba']\n"), "rm.yaml:4: ", lacks)
 	refusedWith(t, check(people.Prefix(), "rm.yaml", "admins: ['*']"), "rm.yaml:1: ", "cannot be everyone")
 
 	// The node's own host knows neither group.

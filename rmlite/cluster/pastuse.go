@@ -7,12 +7,9 @@ import (
 	"github.com/rung/rung/rmlite/sched"
 )
 
-// pastUseEvery is how often the scheduler's memory of past use is stored, and so how much of it a restart can lose.
-const pastUseEvery = time.Minute
-
-// savePastUse runs at each tick, and stores in the first of each period.
+// savePastUse runs at each tick, and stores in the first of each period. So a restart loses one period at most.
 func (c *Cluster) savePastUse(lastTick time.Time) {
-	if c.now.Truncate(pastUseEvery).Equal(lastTick.Truncate(pastUseEvery)) {
+	if period := c.sched.FadeEvery(); c.now.Truncate(period).Equal(lastTick.Truncate(period)) {
 		return
 	}
 	for _, use := range c.sched.PastUse(c.now) {

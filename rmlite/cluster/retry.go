@@ -147,17 +147,26 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 
 // reenterQueue holds the stages that a retry runs to the present terms of their queue.
 func (c *Cluster) reenterQueue(parts *record.Parts) error {
-	queue := parts.Job.Summary.Queue
-	if c.sched.IsClosed(queue) {
-		return errs.Precondition.Errorf("queue %q is closed to new work; submit the job again to another, which `rung queues` lists", queue)
+	job := parts.Job.Summary
+	queue, err := c.sched.QueueAgain(job.User, c.groupsOf(job.User), job.Queue)
+	if err != nil {
+		return errs.Precondition.Errorf("job %d cannot be retried in its queue, so submit it again: %w", job.Id, err)
 	}
 	for number, spec := range parts.Specs() {
-		if _, some := Redo(parts, number, spec); some {
-			if err := c.limitTime(parts.Spec, parts.Stages[number].Summary.Kind, spec, queue, nil); err != nil {
+		if _, some := Redo(parts, number, spec); !some {
+			continue
+		}
+		part := parts.Stages[number].Summary.Kind
+		if err := c.limitTime(parts.Spec, part, spec, queue, nil); err != nil {
+			return err
+		}
+		if queue != job.Queue {
+			if err := c.checkFit(parts.Spec, part, spec, job.User, queue, nil); err != nil {
 				return err
 			}
 		}
 	}
+	job.Queue = queue
 	return nil
 }
 

@@ -18,7 +18,7 @@ const (
 	mostPlacements = 100_000
 	trials         = 7
 	// An estimate is firm if every trial's wait is within this part of it, or within firmSlack.
-	firmPart  = 0.15
+	firmPart  = 0.2
 	firmSlack = 5 * time.Second
 )
 
@@ -67,7 +67,6 @@ type Start struct {
 	Doubt Doubt
 	// Soonest and Latest are the extremes of the trials, if the doubt is Scattered. Latest is zero if one gave no time.
 	Soonest, Latest time.Time
-	All             []time.Time // TUNE
 }
 
 // Doubt is why a start is not known.
@@ -123,14 +122,13 @@ func Run(scene Scene, spent func() float64) map[uint64]Start {
 
 // judge makes one start of the times that the trials gave.
 func judge(place int, times []time.Time, now time.Time) Start {
-	all := slices.Clone(times) // TUNE
 	slices.SortFunc(times, time.Time.Compare)
 	soonest, middle, latest := times[0], times[len(times)/2], times[len(times)-1]
 	if len(times) < trials {
 		return Start{Place: place, Doubt: Scattered, Soonest: soonest}
 	}
 	if max(middle.Sub(soonest), latest.Sub(middle)) > max(firmSlack, scale(middle.Sub(now), firmPart)) {
-		return Start{Place: place, Doubt: Scattered, Soonest: soonest, Latest: latest, All: all}
+		return Start{Place: place, Doubt: Scattered, Soonest: soonest, Latest: latest}
 	}
-	return Start{Place: place, At: middle, All: all}
+	return Start{Place: place, At: middle}
 }

@@ -160,6 +160,8 @@ type trial struct {
 	quiet bool
 	// oneUser submits all of the jobs, which then go in the order of their age.
 	oneUser bool
+	// leaveOut shortens the trace by so many jobs.
+	leaveOut int
 }
 
 func (how trial) replay(seed uint64) []*tracedJob {
@@ -168,7 +170,7 @@ func (how trial) replay(seed uint64) []*tracedJob {
 		return limit - time.Duration(float64(limit)*(1-how.leastOfLimit)*random.Float64())
 	}}
 	begin := r.now
-	r.jobs = newTrace(random, begin, (1+how.leastOfLimit)/2)
+	r.jobs = newTrace(random, begin, (1+how.leastOfLimit)/2)[:traceJobs-how.leaveOut]
 	for i := range traceNodes {
 		r.SetNode(sched.Node{Name: fmt.Sprint("n", i), Room: resource.Room{CPU: traceCores * resource.Core, Memory: 64 * resource.GiB}})
 	}
@@ -221,6 +223,16 @@ func (s *score) add(j *tracedJob) {
 }
 
 func percent(part, whole int) float64 { return 100 * float64(part) / float64(max(1, whole)) }
+
+func TestTheEstimatesThatAreGivenAreClose(t *testing.T) {
+	var all score
+	for _, j := range (trial{leastOfLimit: 1, leaveOut: 200}).replay(traceSeeds[0]) {
+		all.add(j)
+	}
+	if all.estimated < 10 || percent(all.near, all.estimated) < 90 {
+		t.Errorf("%d of %d estimates were within a fifth; want 90%% of at least 10", all.near, all.estimated)
+	}
+}
 
 func BenchmarkEstimates(b *testing.B) {
 	for _, how := range []trial{

@@ -67,6 +67,15 @@ func (s *Scheduler) countOverflow(c *class, tasks, held int) {
 	}
 }
 
+// rewindCleanups follows a change in the cluster's size, which may widen the rations.
+func (s *Scheduler) rewindCleanups() {
+	for i := 0; i < len(s.classes) && len(s.overflows) > 0; i++ {
+		if c := s.classes[i]; c.lane == lane.Cleanup {
+			c.rewind()
+		}
+	}
+}
+
 // explainOverflow says why a cleanup may not have ordinary room, or returns "".
 func (s *Scheduler) explainOverflow(c *class) string {
 	if s.mayOverflow(c, 1) {

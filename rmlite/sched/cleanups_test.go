@@ -47,15 +47,19 @@ func TestAUsersCleanupsHoldATwentiethOfTheClusterAndNoMoreThanACap(t *testing.T)
 
 func TestAStreamOfLargeCleanupsDoesNotIdleTheCluster(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 40, cores(10))
-	bob := w.stream(work("bob", 1), 400, time.Minute)
+	w.stream(work("bob", 1), 400, time.Minute)
+	bobs := func() int {
+		_, tasks := w.sum(func(t *task) bool { return t.job.ask.User == "bob" })
+		return tasks
+	}
 	for range 200 {
 		w.submit(largeCleanup("ann", 10), 1, time.Minute)
 	}
 	for range 20 {
 		w.run(20 * time.Second)
-		atMost(t, "the nodes that bob lacks", (400-w.running(bob))/10, 2*cleanupHolds+2)
+		atMost(t, "the nodes that bob lacks", (400-bobs())/10, 2*cleanupHolds+2)
 	}
-	want(t, "bob's tasks in the end", w.running(bob), 380)
+	want(t, "bob's tasks in the end", bobs(), 380)
 }
 
 // overflowOf is what the user's cleanups hold outside the reserves, as the nodes see it.

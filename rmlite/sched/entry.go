@@ -121,8 +121,11 @@ func (s *Scheduler) Times(queue string) (byDefault, longest time.Duration) {
 	return 0, 0
 }
 
-// IsClosed reports whether an admin has set the state of the queue, or of one above it, to closed.
-func (s *Scheduler) IsClosed(queue string) bool {
-	q := s.findQueue(queue)
-	return q != nil && !q.removed && q.closed
+// QueueAgain returns the queue for a finished job that is retried, or says why its user may no longer use it.
+// If its queue has been removed, it goes where a new job would.
+func (s *Scheduler) QueueAgain(user string, groups []string, former string) (string, error) {
+	if q := s.findQueue(former); q == nil || q.removed {
+		former = ""
+	}
+	return s.QueueFor(user, groups, former)
 }

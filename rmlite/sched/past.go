@@ -42,8 +42,8 @@ func (s *Scheduler) remember(a *account) {
 	}
 }
 
-// fadeEvery is how often the order takes in the past use of those whose tasks neither start nor end.
-func (s *Scheduler) fadeEvery() time.Duration {
+// FadeEvery is how often past use changes enough to matter: the order then takes it in, and the caller stores it.
+func (s *Scheduler) FadeEvery() time.Duration {
 	return max(reviewEvery, min(time.Minute, cmp.Or(s.config.HalfLife/16, time.Minute)))
 }
 

@@ -231,12 +231,13 @@ func (s *Scheduler) rescale() {
 			s.scale, s.rankAt = whole, time.Time{}
 		}
 		s.reckon()
+		s.rewindCleanups()
 	}
 }
 
 // rankAll reckons every standing anew. It takes the users in a fixed order, so that equal events give equal plans.
 func (s *Scheduler) rankAll() {
-	s.rankAt = s.now.Add(s.fadeEvery())
+	s.rankAt = s.now.Add(s.FadeEvery())
 	for _, top := range s.root.children {
 		top.each(s.rankQueue)
 	}

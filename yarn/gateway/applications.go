@@ -189,7 +189,7 @@ func matches(request *hadooppb.GetApplicationsRequest, report *hadooppb.Applicat
 		anyOf(request.ApplicationTypes, strings.EqualFold, report.GetApplicationType()) &&
 		anyOf(request.ApplicationTags, strings.EqualFold, report.ApplicationTags...) &&
 		anyOf(request.Users, func(a, b string) bool { return a == b }, report.GetUser()) &&
-		anyOf(request.Queues, func(a, b string) bool { return a == rootQueue || app.Queue(a) == app.Queue(b) }, report.GetQueue()) &&
+		anyOf(request.Queues, func(a, b string) bool { return a == rootQueue || isCalled(b, a) }, report.GetQueue()) &&
 		within(report.GetStartTime(), request.GetStartBegin(), request.GetStartEnd()) &&
 		within(report.GetFinishTime(), request.GetFinishBegin(), request.GetFinishEnd())
 }

@@ -75,12 +75,17 @@ func (g *Gateway) viewQueues(ctx context.Context) (view queueView, err error) {
 func (v queueView) find(name string) *api.Queue {
 	at := slices.IndexFunc(v.queues, func(queue *api.Queue) bool { return app.Queue(queue.Name) == app.Queue(name) })
 	if at < 0 {
-		at = slices.IndexFunc(v.queues, func(queue *api.Queue) bool { return queue.Name == queue.Parent+"."+name })
+		at = slices.IndexFunc(v.queues, func(queue *api.Queue) bool { return isCalled(queue.Name, name) })
 	}
 	if at < 0 {
 		return nil
 	}
 	return v.queues[at]
+}
+
+// isCalled reports whether a name of YARN's is a queue's last name, or its full one with or without "root." before it.
+func isCalled(queue, name string) bool {
+	return app.Queue(queue) == app.Queue(name) || queue[strings.LastIndex(queue, ".")+1:] == name
 }
 
 func (v queueView) childrenOf(parent string) []*api.Queue {
@@ -115,7 +120,7 @@ func (v queueView) capacityOf(queue *api.Queue) (ofParent, ofAll float64) {
 
 func (v queueView) applicationsIn(queue string) []*hadooppb.ApplicationReport {
 	return slices.DeleteFunc(slices.Clone(v.unfinished), func(report *hadooppb.ApplicationReport) bool {
-		return !strings.HasPrefix(report.GetQueue(), queue+".") && !matches(&hadooppb.GetApplicationsRequest{Queues: []string{queue}}, report)
+		return queue != rootQueue && !strings.HasPrefix(report.GetQueue()+".", queue+".")
 	})
 }
 

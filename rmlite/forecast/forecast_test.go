@@ -1,0 +1,60 @@
+package forecast_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/rmlite/forecast"
+	"github.com/rung/rung/rmlite/sched"
+)
+
+var noon = time.Unix(1e9, 0)
+
+func wholeNode(job uint64, user string) sched.Ask {
+	return sched.Ask{Job: job, User: user, Queue: sched.DefaultQueue, Lane: lane.Work, Size: resource.Room{CPU: resource.Core}, TimeLimit: time.Hour}
+}
+
+// secondInLine is the start of ann's job on one node, on which another of hers has just begun.
+func secondInLine(recent forecast.Recent, spent float64) forecast.Start {
+	s := sched.New(sched.DefaultConfig())
+	s.SetNode(sched.Node{Name: "n", Room: resource.Room{CPU: resource.Core}})
+	open := []*sched.Demand{s.Open(wholeNode(1, "ann"), noon), s.Open(wholeNode(2, "ann"), noon)}
+	for _, d := range open {
+		s.Offer(d, 0, 1, noon)
+	}
+	s.Schedule(noon, 10)
+	return forecast.Run(forecast.Scene{Now: noon, Scheduler: s.Snapshot(open, noon), Recent: recent}, func() float64 { return spent })[2]
+}
+
+func endedAfter(times ...time.Duration) (recent forecast.Recent) {
+	for _, ran := range times {
+		recent.Ended(0, ran, time.Hour)
+	}
+	return recent
+}
+
+func TestAnEstimateIsGivenOnlyWhereTheTrialsAgree(t *testing.T) {
+	var rival forecast.Recent
+	rival.Began(wholeNode(9, "bob"), 1, noon.Add(-time.Minute))
+	for name, test := range map[string]struct {
+		recent forecast.Recent
+		spent  float64
+		want   forecast.Start
+	}{
+		"nothing is known but the limit": {want: forecast.Start{Place: 1, At: noon.Add(time.Hour)}},
+		"tasks use half of their limits": {recent: endedAfter(30 * time.Minute), want: forecast.Start{Place: 1, At: noon.Add(30 * time.Minute)}},
+		"tasks vary": {recent: endedAfter(15*time.Minute, time.Hour), want: forecast.Start{
+			Place: 1, Doubt: forecast.Scattered, Soonest: noon.Add(15 * time.Minute), Latest: noon.Add(time.Hour),
+		}},
+		"another user may come first": {recent: rival, want: forecast.Start{
+			Place: 1, Doubt: forecast.Scattered, Soonest: noon.Add(time.Hour), Latest: noon.Add(2 * time.Hour),
+		}},
+		"there is no time": {spent: 1, want: forecast.Start{Doubt: forecast.TooFarAhead}},
+	} {
+		if got := secondInLine(test.recent, test.spent); got != test.want {
+			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
+		}
+	}
+}

@@ -239,6 +239,8 @@ func (s *Scheduler) carryOut(e *eviction) {
 	for _, slot := range e.victims {
 		s.preempt(slot, e.cause)
 	}
+	// It has waited for its preferred hosts all along, and must not decline the room that is freed for it.
+	e.demand.declinedAt = e.demand.waitingSince
 	c := e.class
 	if c.only == nil {
 		c = s.classOfOne(e.demand)

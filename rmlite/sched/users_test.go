@@ -193,3 +193,16 @@ func TestKindsOfTaskBeyondThoseInViewKeepTheirOrderAndUseIdleRoom(t *testing.T) 
 		want(t, "start", j.start(), time.Duration(i)*time.Second)
 	}
 }
+
+func TestATaskThatPrefersAnotherHostTakesTheRoomThatWasFreedForIt(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 2, cores(4))
+	fixed := work("ann", 4)
+	fixed.Node, fixed.Preemptible = "n0", false
+	w.submit(fixed, 1, forever)
+	w.submit(work("ann", 1), 4, forever)
+	ask := work("bob", 1)
+	ask.PreferHosts = []string{"n0"}
+	bob := w.submit(ask, 1, forever)
+	w.run(2 * patience)
+	want(t, "bob's tasks", w.running(bob), 1)
+}

@@ -87,24 +87,27 @@ const (
 // Run returns the start of each job that has a waiting task. spent says what part of the time for the forecast has
 // gone, and each trial has an equal share of that.
 func Run(scene Scene, spent func() float64) map[uint64]Start {
-	try := func(trial int, only map[uint64][]time.Time) map[uint64]Start {
-		if trial > 0 && (len(only) == 0 || spent() >= 1) {
-			return nil
-		}
+	return runFor(scene, func(uint64) bool { return true }, spent)
+}
+
+// runFor looks only as far ahead as the wanted jobs need.
+func runFor(scene Scene, wanted func(job uint64) bool, spent func() float64) map[uint64]Start {
+	try := func(trial int, wanted func(job uint64) bool) map[uint64]Start {
 		w := newWorld(scene, trial)
-		if trial > 0 {
-			maps.DeleteFunc(w.awaited, func(job uint64, _ bool) bool { return only[job] == nil })
-		}
+		maps.DeleteFunc(w.awaited, func(job uint64, _ bool) bool { return !wanted(job) })
 		return w.play(func() bool { return spent()*trials > float64(trial+1) })
 	}
-	starts, times := try(0, nil), map[uint64][]time.Time{}
+	starts, times := try(0, wanted), map[uint64][]time.Time{}
 	for job, start := range starts {
 		if !start.At.IsZero() {
 			times[job] = []time.Time{start.At}
 		}
 	}
-	for trial := 1; trial < trials; trial++ {
-		found := try(trial, times)
+	for trial := 1; trial < trials && len(times) > 0; trial++ {
+		var found map[uint64]Start
+		if spent() < 1 {
+			found = try(trial, func(job uint64) bool { return times[job] != nil })
+		}
 		for job := range times {
 			if at := found[job].At; !at.IsZero() {
 				times[job] = append(times[job], at)

@@ -138,7 +138,7 @@ func (r *replay) runUntil(until time.Time) {
 	}
 }
 
-func (r *replay) forecast() map[uint64]forecast.Start {
+func (r *replay) forecast(wanted func(job uint64) bool) map[uint64]forecast.Start {
 	scene := forecast.Scene{Now: r.now, Recent: r.recent, Stages: map[forecast.StageID]forecast.Stage{}}
 	var open []*sched.Demand
 	for _, j := range r.jobs {
@@ -148,7 +148,7 @@ func (r *replay) forecast() map[uint64]forecast.Start {
 		}
 	}
 	scene.Scheduler = r.Snapshot(open, r.now)
-	return forecast.Run(scene, func() float64 { return 0 })
+	return forecast.RunFor(scene, wanted, func() float64 { return 0 })
 }
 
 // A trial is one way to replay the traces.
@@ -186,11 +186,11 @@ func (how trial) replay(seed uint64) []*tracedJob {
 		r.Offer(j.demand, 0, j.tasks, r.now)
 		r.recent.Began(j.ask, j.tasks, r.now)
 		if r.schedule(); j.started.IsZero() && !how.quiet {
-			j.asked, j.estimate = r.now, r.forecast()[j.ask.Job]
+			j.asked, j.estimate = r.now, r.forecast(func(job uint64) bool { return job == j.ask.Job })[j.ask.Job]
 		}
 	}
 	if how.quiet {
-		for id, start := range r.forecast() {
+		for id, start := range r.forecast(func(uint64) bool { return true }) {
 			r.jobs[id-1].asked, r.jobs[id-1].estimate = r.now, start
 		}
 	}

@@ -62,7 +62,7 @@ func leftovers(c *harness.Cluster) (keys []string) {
 	if err == nil {
 		defer file.Close()
 		_, err = backupfile.Read(file, func(_ backupfile.Kind, key string, _ io.Reader) error {
-			lasting := []string{"hot/counters", "hot/identity", "hot/node/", "usage/", "trust/", record.BlobsClaimedKey}
+			lasting := []string{"hot/counters", "hot/identity", "hot/node/", record.HotAccounts, record.HotPastUse, "usage/", "trust/", record.BlobsClaimedKey}
 			if !slices.ContainsFunc(lasting, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
 				keys = append(keys, key)
 			}

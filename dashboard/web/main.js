@@ -64,7 +64,7 @@ async function load() {
 
 function refusal(error) {
   if (error.outage) {
-    return { title: "Waiting", outage: error.message, body: notice("cancelled", "This page cannot be loaded just now", h("p", "It will appear as soon as it can be.")) };
+    return { title: "Waiting", outage: error.message, body: notice("failed", "This page cannot be loaded just now", h("p", "It will appear as soon as it can be.")) };
   }
   if (!error.locked) return { title: "Not shown", body: notice("failed", "This cannot be shown", h("p", prose(error.message)), link("/", "Back to the cluster")) };
   const advice = "Each link works once. Press Enter where `rung ui` runs, or run it again, and open the link that it prints.";

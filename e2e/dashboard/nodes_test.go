@@ -70,6 +70,21 @@ func TestNoFaultIsHiddenOrGreen(t *testing.T) {
 	page.Expect(card("Checks"), "As last reported", "the fan has stopped")
 }
 
+func TestAThrottledNodeIsNotGreen(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	c.StartRM("blacklist: {first_pause: 5m}")
+	for name, command := range map[string]string{"sound": "sleep 600", "failing": "false"} {
+		c.StartAgent(name, "env: {WORK: '"+command+"'}")
+	}
+	c.Submit("--count", "40", "--retries", "3", "--", "sh", "-c", "exec $WORK")
+	_, page := open(c)
+	page.Expect(".notice.warning", "1 of 2 nodes needs attention", "failing")
+	page.Click(".tile.warning")
+	page.Expect(".conditions", "rung pardon failing")
+	page.Shot("node-throttled")
+}
+
 func TestDrainsInTwoTabsMaintenanceAndANodeOfWhichNothingIsKnown(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)

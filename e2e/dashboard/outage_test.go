@@ -23,7 +23,7 @@ func TestAnOutageShowsOnEveryPageAndButton(t *testing.T) {
 	page.Eval("scrollTo(0, document.body.scrollHeight)")
 	rm.Kill()
 	page.Expect(banner, "Not up to date", "cannot reach the RM")
-	page.Await(`scrollY > 0 && document.querySelector("#outage").getBoundingClientRect().top >= 0 && !!document.querySelector("main.stale")`)
+	page.Await(`scrollY > 0 && document.querySelector("#outage").getBoundingClientRect().bottom === innerHeight && !!document.querySelector("main.stale")`)
 
 	page.Eval("scrollTo(0, 0)")
 	page.Click("#cancel-job")

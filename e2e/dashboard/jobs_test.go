@@ -67,7 +67,7 @@ func showsLiveUseAndNoWaitForACleanup(_ *testing.T, s scene) {
 	defer s.Rung("cancel", "--wait", job)
 	node := s.WaitRunning(job, 2).Tasks[0].Attempts[0].Node
 	s.visit("/jobs/" + job)
-	s.Expect(card("In use now"), "2 tasks", "of 512MiB", "main/1", "of 256MiB", "6MiB")
+	s.Expect(card("In use now"), "2 tasks", "of 512MiB", "main/1", "of 256MiB", "\t6MiB")
 	s.Lacks("main", "Why it waits")
 	s.Shot("job-in-use")
 	s.visit("/nodes/" + node)

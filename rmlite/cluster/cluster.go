@@ -57,6 +57,7 @@ type Cluster struct {
 	usage    usage
 
 	jobs       *btree.BTreeG[*job]
+	byID       map[uint64]*job
 	users      map[string]*user
 	people     map[string]*api.Account
 	dependents map[uint64][]dependent
@@ -101,6 +102,7 @@ func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
 		epoch:      epoch,
 		counters:   counters{&record.Counters{}},
 		jobs:       btree.NewG(32, func(a, b *job) bool { return a.id < b.id }),
+		byID:       map[uint64]*job{},
 		users:      map[string]*user{},
 		people:     map[string]*api.Account{},
 		dependents: map[uint64][]dependent{},
@@ -132,7 +134,4 @@ func (c *Cluster) Configure(config Config) {
 	c.unlock()
 }
 
-func (c *Cluster) job(id uint64) *job {
-	found, _ := c.jobs.Get(&job{id: id})
-	return found
-}
+func (c *Cluster) job(id uint64) *job { return c.byID[id] }

@@ -76,6 +76,7 @@ func (c *Cluster) admit(parts *record.Parts) *job {
 		}
 	}
 	c.jobs.ReplaceOrInsert(j)
+	c.byID[j.id] = j
 	owner := c.users[j.Summary.User]
 	if owner == nil {
 		owner = &user{names: map[string]int{}}
@@ -222,6 +223,7 @@ func (c *Cluster) end(j *job) {
 
 func (c *Cluster) forget(j *job) {
 	c.jobs.Delete(j)
+	delete(c.byID, j.id)
 	delete(c.attached, j.id)
 	for len(j.follows) > 0 {
 		c.unfollow(j, j.follows[0])

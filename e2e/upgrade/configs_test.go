@@ -42,7 +42,7 @@ func TestTheFirstReleasesQueuesStayFlatAndGetNoNewLimit(t *testing.T) {
 			t.Errorf("a job for %s goes to %q: %v", q.Name, queue, err)
 		}
 	}
-	expect(t, "the queues", got, "default 1 0 0; prod 3 400000 0; students 1 0 100000; students.first 1 0 200000; root.etl 1 0 0; ")
+	expect(t, "the queues", got, "default 1 0 0; prod 3 400000 0; root.etl 1 0 0; students 1 0 100000; students.first 1 0 200000; ")
 	if _, err := s.QueueFor("ann", nil, "prod"); err == nil {
 		t.Error("prod admits a user whom it does not list")
 	}

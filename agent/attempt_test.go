@@ -39,7 +39,7 @@ func TestTheEnvironmentIsExactlyTheCleanOne(t *testing.T) {
 	t.Setenv("SECRET_OF_THE_AGENT", "x")
 	r := newRig(t)
 	got := strings.Fields(r.succeeds(r.assign("", command("env"), asCleanup)))
-	for _, name := range coreVariables[1:] {
+	for _, name := range resource.CoreVariables[1:] {
 		if at := slices.Index(got, name+"=1"); at >= 0 {
 			got = slices.Delete(got, at, at+1)
 		} else {

@@ -21,3 +21,11 @@ func TestScancelWithAnEmptyVariableCancelsNothing(t *testing.T) {
 	}
 	s.want("squeue -ho %t", "PD\n")
 }
+
+func TestAJobThatABatchJobSubmitsHasThreadsForItsOwnCores(t *testing.T) {
+	t.Parallel()
+	s := newHomesScene(t)
+	s.shell(s.ann, `printf '#!/bin/sh\necho $OMP_NUM_THREADS $PYTHON_CPU_COUNT $GOMAXPROCS >threads\n' >next.sh`)
+	s.ann.Must("slurm", "--", "sbatch", "--wait", "--mem", "100", "--wrap", "GOMAXPROCS=7 sbatch --wait --mem 100 -c 2 next.sh")
+	s.shell(s.ann, `cat threads; [ "$(cat threads)" = "2 2 7" ]`)
+}

@@ -145,6 +145,7 @@ func (s *shepherd) variables() (map[string]string, error) {
 	// Rung's own default is all of the node's cores, which would be too many for each of several tasks.
 	if tasks := s.Layout.tasksOn(0); tasks > 1 && os.Getenv("OMP_NUM_THREADS") == itoa(s.Layout.CPUs) {
 		v["OMP_NUM_THREADS"] = itoa(max(1, s.Layout.CPUs/tasks))
+		v[threadsVariable] = v["OMP_NUM_THREADS"]
 	}
 	return v, nil
 }

@@ -22,6 +22,16 @@ func describesJob(name string) bool {
 		ours && slices.ContainsFunc(strings.Fields(beginnings), func(start string) bool { return strings.HasPrefix(rest, start) })
 }
 
+// threadsVariable repeats an OMP_NUM_THREADS that the shepherd chose.
+const threadsVariable = "RUNG_SLURM_THREADS"
+
+// isCoresOfJob reports whether a variable only gives the cores of the job that this process is in. A job that it submits
+// must get its own count, or one of 32 cores would run a single thread because a job of one core submitted it.
+func isCoresOfJob(name, value string) bool {
+	return insideJob() && slices.Contains(resource.CoreVariables, name) &&
+		(value == os.Getenv("SLURM_CPUS_ON_NODE") || value == os.Getenv(threadsVariable))
+}
+
 // exported returns the variables of an environment that the value of --export passes on. kept always are.
 func exported(env []string, export string, kept func(name string) bool) map[string]string {
 	passed := map[string]string{}
@@ -66,7 +76,7 @@ func (r *request) jobEnvironment() (map[string]string, error) {
 		return strings.HasPrefix(name, "SLURM_") || slices.Contains([]string{"HOME", "USER", "LOGNAME", "SHELL"}, name)
 	})
 	for name, value := range env {
-		if step.OfTheNode(name) || describesJob(name) {
+		if step.OfTheNode(name) || describesJob(name) || isCoresOfJob(name, value) && !strings.Contains(r.export, name) {
 			delete(env, name)
 		} else if !utf8.ValidString(name + "=" + value) {
 			return nil, fmt.Errorf("the variable %.60q is not UTF-8 text; unset it, or name the others in --export", name)

@@ -72,7 +72,7 @@ func TestSrunPtyGivesAShell(t *testing.T) {
 	srun := c.Command("slurm", "--", "srun", "--pty", "bash", "--norc")
 	srun.Dir = "/"
 	u := atTerminal(t, srun)
-	u.answer("", `srun --overlap --pty sh -c 'echo step $SLURM_STEP_ID $(stty size); read word; echo got $word'; echo ba""ck`+"\n")
+	u.answer("", `srun --pty sh -c 'echo step $SLURM_STEP_ID $(stty size); read word; echo got $word'; echo ba""ck`+"\n")
 	u.answer("step 1 40 120", "it\n")
 	u.answer("got it", "")
 	u.answer("back", "")

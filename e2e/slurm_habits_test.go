@@ -29,3 +29,10 @@ func TestAJobThatABatchJobSubmitsHasThreadsForItsOwnCores(t *testing.T) {
 	s.ann.Must("slurm", "--", "sbatch", "--wait", "--mem", "100", "--wrap", "GOMAXPROCS=7 sbatch --wait --mem 100 -c 2 next.sh")
 	s.shell(s.ann, `cat threads; [ "$(cat threads)" = "2 2 7" ]`)
 }
+
+func TestAStepThatWaitsForRoomSaysWhy(t *testing.T) {
+	t.Parallel()
+	s := newSlurmSite(t, "n1")
+	s.sh("sbatch --wrap 'srun srun true'")
+	s.await("grep -c 'waits until.*--overlap' slurm-1.out", "1")
+}

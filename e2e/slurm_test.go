@@ -127,7 +127,7 @@ seq 100000 | srun -n 2 cksum | uniq -c | awk '{print $1, $3}'
 srun -n 2 -o 'task-%s-%t' sh -c 'echo $SLURM_PROCID; exit $((SLURM_PROCID * 7))' 2>/dev/null; echo $? $(cat task-2-0 task-2-1)
 srun -n 5 true 2>&1 | grep -c 'more processors'
 # Steps wait for cores, so no more than the job's four run at once.
-for i in 1 2 3 4 5 6 7 8; do srun -n 1 --exclusive sh -c 'echo 1 >>turns; sleep 0.2; echo -1 >>turns' & done; wait
+for i in 1 2 3 4 5 6 7 8; do srun -Q -n 1 --exclusive sh -c 'echo 1 >>turns; sleep 0.2; echo -1 >>turns' & done; wait
 awk '{ if ((n += $1) > 4) print "too many" } END { print NR }' turns
 : >done
 `)

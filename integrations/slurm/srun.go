@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/rung/rung/client/terminal"
 	"github.com/rung/rung/integrations/slurm/step"
@@ -84,10 +85,7 @@ func (c *command) srunInside(r *request, argv []string) error {
 	if err != nil {
 		return fmt.Errorf("cannot tell the current directory: %w", err)
 	}
-	// A loop of steps would say the same each time, so a mark in the shepherd's directory stands for each hint.
-	r.hints = slices.DeleteFunc(r.hints, func(hint string) bool {
-		return os.Mkdir(filepath.Join(os.Getenv(dirVariable), hint), 0o700) != nil
-	})
+	r.hints = slices.DeleteFunc(r.hints, func(hint string) bool { return !firstInJob(hint) })
 	c.remark(r)
 	own := ownStreams{os.Stdin, os.Stdout}
 	if r.has("pty") {
@@ -98,6 +96,14 @@ func (c *command) srunInside(r *request, argv []string) error {
 	code, err := runStep(r, argv, os.Environ(), dir, own)
 	return cmp.Or(err, error(code))
 }
+
+// firstInJob keeps a loop of steps from saying the same each time, with a mark in the shepherd's directory.
+func firstInJob(topic string) bool {
+	return insideJob() && os.Mkdir(filepath.Join(os.Getenv(dirVariable), topic), 0o700) == nil
+}
+
+// sayWaitAfter is how long a step waits for room before it says so.
+const sayWaitAfter = 3 * time.Second
 
 // need is what a step asks of its job. What its options leave open comes from the job's variables, as in Slurm.
 func (r *request) need(env, nodes []string) (need step.Need, err error) {
@@ -127,7 +133,8 @@ func (r *request) need(env, nodes []string) (need step.Need, err error) {
 	if need.GPUsPerTask = r.gpusPerTask; need.GPUsPerNode == 0 {
 		need.GPUsPerTask = cmp.Or(r.gpusPerTask, number("SLURM_GPUS_PER_TASK"))
 	}
-	need.Overlap = r.has("overlap") || r.has("external-launcher") || number("SLURM_OVERLAP") > 0
+	// A shell at a terminal holds no room, or each srun that is typed into it would wait for ever.
+	need.Overlap = r.has("overlap") || r.has("pty") || r.has("external-launcher") || number("SLURM_OVERLAP") > 0
 	need.Overcommit = r.overcommit || number("SLURM_OVERCOMMIT") > 0
 	return need, nil
 }
@@ -174,7 +181,13 @@ func runStep(r *request, argv, env []string, dir string, own ownStreams) (exitCo
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	if l.Grant, err = l.client.Reserve(ctx, need); err != nil {
+	slow := time.AfterFunc(sayWaitAfter, func() {
+		if !r.has("quiet") && firstInJob("waited") {
+			fmt.Fprintln(os.Stderr, "srun: a step waits until the job's other steps free its CPUs or GPUs; --overlap would share them")
+		}
+	})
+	l.Grant, err = l.client.Reserve(ctx, need)
+	if slow.Stop(); err != nil {
 		return 0, err
 	}
 	if len(l.Places) == 0 {

@@ -13,8 +13,9 @@ import (
 )
 
 const (
-	// logTail is how much of each stream's end a page is sent, unless it asks for all.
-	logTail = 128 << 10
+	// logTail is how much of each stream's end a page is sent, and longTail how much if it asks for all that it can hold.
+	logTail  = 128 << 10
+	longTail = 8 << 20
 	// logPage is about the most that one reply holds.
 	logPage = 1 << 20
 )
@@ -50,9 +51,9 @@ func (s *Server) log(ctx context.Context, request logRequest) (logReply, error) 
 	if err != nil {
 		return reply, err
 	}
-	asked := &api.LogRequest{Attempt: id, StdoutOffset: request.Stdout, StderrOffset: request.Stderr, Interleaved: true}
-	if !request.All {
-		asked.TailBytes = logTail
+	asked := &api.LogRequest{Attempt: id, StdoutOffset: request.Stdout, StderrOffset: request.Stderr, Interleaved: true, TailBytes: logTail}
+	if request.All {
+		asked.TailBytes = longTail
 	}
 	stream, err := s.client.ReadLog(ctx, asked)
 	if err != nil {

@@ -42,8 +42,10 @@ class Log {
     const data = new Uint8Array(binary.length).map((_, i) => binary.charCodeAt(i));
     const gap = offset - this.offsets[stream];
     if (gap > 0) {
-      this.terminal.remark(stream, `[${bytes(gap)} of ${stream} ${this.all ? "were not kept" : "not shown"}]`);
-      this.cut ||= !this.all;
+      // The log cap never takes a stream's start.
+      const skipped = !this.all || this.offsets[stream] === 0;
+      this.terminal.remark(stream, `[${bytes(gap)} of ${stream} ${skipped ? "not shown" : "were not kept"}]`);
+      this.cut ||= skipped;
     }
     this.offsets[stream] = offset + data.length;
     this.terminal.write(stream, this.decoders[stream].decode(data, { stream: true }));

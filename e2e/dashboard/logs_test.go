@@ -15,11 +15,12 @@ func TestALog(t *testing.T) {
 	c.StartRM("")
 	c.StartAgent("n1", ledger.Config())
 	play(c, map[string]func(*testing.T, scene){
-		"keeps the order of writing":          keepsTheOrderOfWriting,
-		"has colours and progress bars":       hasColoursAndProgressBars,
-		"is the same however it is cut":       isTheSameHoweverItIsCut,
-		"moves on from the setup":             func(_ *testing.T, s scene) { movesOnFromTheSetup(s, ledger) },
-		"holds still, and is loaded or saved": func(t *testing.T, s scene) { holdsStillAndIsLoadedOrSaved(t, s, ledger) },
+		"keeps the order of writing":           keepsTheOrderOfWriting,
+		"has colours and progress bars":        hasColoursAndProgressBars,
+		"is the same however it is cut":        isTheSameHoweverItIsCut,
+		"is loaded only as far as it is shown": isLoadedOnlyAsFarAsItIsShown,
+		"moves on from the setup":              func(_ *testing.T, s scene) { movesOnFromTheSetup(s, ledger) },
+		"holds still, and is loaded or saved":  func(t *testing.T, s scene) { holdsStillAndIsLoadedOrSaved(t, s, ledger) },
 	})
 }
 
@@ -60,6 +61,19 @@ func isTheSameHoweverItIsCut(t *testing.T, s scene) {
 		if got != want {
 			t.Errorf("%s is drawn as %q, want %q", written, got, want)
 		}
+	}
+}
+
+func isLoadedOnlyAsFarAsItIsShown(t *testing.T, s scene) {
+	s.ran("succeeded", "--", "sh", "-c", `yes "$(printf %0999d 0)" | head -n 20000; printf '%0999d\r' $(seq 9000); echo end`)
+	s.Expect(".log", "end")
+	s.Eval(`performance.clearResourceTimings()`)
+	s.Click("#load-log")
+	s.Expect(card("Logs"), "The last 8MiB", "of stdout not shown")
+	// 8MiB are under 12 million characters in base64.
+	const received = `performance.getEntriesByType("resource").reduce((sum, entry) => sum + entry.decodedBodySize, 0)`
+	if s.Eval(received+" < 12e6") != "true" {
+		t.Errorf("the page was sent %s bytes", s.Eval(received))
 	}
 }
 

@@ -146,7 +146,7 @@ func (a *app) showHeading(job *api.Job) {
 	state := a.stdout.Paint(job.State.Word())
 	if took := span(job.StartedAt, job.EndedAt); took != "" && job.State.Ended() {
 		state += " after " + took
-	} else if took != "" {
+	} else if took != "" && job.State == api.State_STATE_RUNNING { // A retried job that waits has a start too.
 		state += " for " + took
 	}
 	if job.Reason != "" {

@@ -59,3 +59,14 @@ func TestTasksThatRunOneAtATimePrintInOrder(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestTheStatusOfARetriedJobThatWaitsHasNoTimeAndShowsAnUpdate(t *testing.T) {
+	t.Parallel()
+	c, _ := ledgered(t, "", "n1")
+	job := c.Submit("--time", "1h", "--", "false")
+	c.Wait(job, "failed")
+	c.Must("drain", "n1")
+	c.Must("retry", job, "--memory", "96MiB")
+	c.Must("update", job, "--time", "2h", "--priority", "5")
+	mustHold(t, "the status", c.Must("status", job), "): pending\n", "96MiB, time limit 2h", "priority 5")
+}

@@ -54,7 +54,7 @@ export async function job({ parts: [id], query, caller, memory }) {
 function about(j) {
   return [
     "Submitted by ", link(url("/jobs", { user: j.user }), j.user), ` at ${clock(j.submittedAt)} to the queue `, link(url("/jobs", { queue: j.queue }), j.queue),
-    j.startedAt && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`,
+    j.startedAt && word(j.state) !== "pending" && ` · ${ended(j) ? "ran" : "running"} for ${span(j.startedAt, j.endedAt)}`,
     j.frontAt && " · an admin has moved it to the front",
   ];
 }

@@ -46,7 +46,7 @@ func (w *world) changeJob(r *request, n *node) {
 func (w *world) forecast(job uint64) bool {
 	scene, _ := w.rm.Scene(w.now)
 	steps := 0
-	_, covered := forecast.Run(scene, func() bool { steps++; return steps > 200 })[job]
+	_, covered := forecast.Run(scene, func() float64 { steps++; return float64(steps) / 200 })[job]
 	if w.rm.WaitsForRoom(job) && !covered {
 		broken(fmt.Sprintf("job %d waits for room, and has no forecast", job))
 	}

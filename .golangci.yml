@@ -31,6 +31,8 @@ linters:
     - wastedassign
 
   settings:
+    misspell:
+      ignore-rules: [exportfs]
     errcheck:
       exclude-functions:
         - golang.org/x/sys/unix.Close

@@ -67,7 +67,7 @@ func TestCuttingTheRMOffTheNetworkCostsNoWork(t *testing.T) {
 	s.set(0, "down")
 	endSleep(t, "7330")
 	testenv.Eventually(t, "the expiry to pass", func() bool { return strings.Contains(s.Daemon("rm").Log(), "check the RM's network") })
-	mustHold(t, "why", s.Must("why", runsOn), "most nodes fell silent together")
+	awaitWhy(s.Cluster, runsOn, "most nodes fell silent together")
 	if nodes := s.Must("nodes", "--json"); strings.Contains(nodes, `"lost"`) {
 		t.Errorf("a node is lost:\n%s", nodes)
 	}

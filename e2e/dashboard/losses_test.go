@@ -17,7 +17,7 @@ func TestAJobThatHasLostItsTasksSaysSoAndStillGivesItsResults(t *testing.T) {
   - {name: map, count: 3, command: 'true'}
   - {name: reduce, command: 'echo sum >$RUNG_OUT/data'}`))
 	const loss = "records of its single tasks were removed to make room"
-	testenv.Eventually(t, "the job to lose its tasks", func() bool { return strings.Contains(c.Must("status", job), loss) })
+	testenv.Eventually(t, "the job to lose its tasks", func() bool { return strings.Contains(c.Must("status", "--summary", job), loss) })
 	if tasks := c.Status(job).Tasks; len(tasks) != 1 {
 		t.Errorf("the tasks left are %+v", tasks)
 	}

@@ -133,6 +133,7 @@ awk '{ if ((n += $1) > 4) print "too many" } END { print NR }' turns
 `)
 	s.sh("sbatch job.sh")
 	s.await("ls begun; squeue -ho '%D %C %t'", "begun\n2 4 R")
+	s.WaitRunning("1", 2) // The second node fetches the job from the RM too.
 	s.Daemon("rm").Kill()
 	s.shared.Open("go")
 	s.await("ls done", "done")

@@ -120,11 +120,13 @@ func TestSrunSpreadsStepsOverAJobsNodesWhileTheRMIsAway(t *testing.T) {
 	s.write("job.sh", `#!/bin/bash
 #SBATCH -N 2 -n 3 --mem=500
 echo $SLURM_TASKS_PER_NODE $SLURM_JOB_CPUS_PER_NODE $(scontrol show hostnames | sort)
+# A task asks the RM about its job as it starts. This step shows that both have.
+srun true
 : >begun; `+harness.Gate("go")+`
 export MINE=mine
 srun -l sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $SLURM_NODEID $RUNG_INDEX $MINE; test $SLURMD_NODENAME = $RUNG_NODE' | sort
 seq 100000 | srun -n 2 cksum | uniq -c | awk '{print $1, $3}'
-srun -n 2 -o 'task-%s-%t' sh -c 'echo $SLURM_PROCID; exit $((SLURM_PROCID * 7))' 2>/dev/null; echo $? $(cat task-2-0 task-2-1)
+srun -n 2 -o 'task-%s-%t' sh -c 'echo $SLURM_PROCID; exit $((SLURM_PROCID * 7))' 2>/dev/null; echo $? $(cat task-3-0 task-3-1)
 srun -n 5 true 2>&1 | grep -c 'more processors'
 # Steps wait for cores, so no more than the job's four run at once.
 for i in 1 2 3 4 5 6 7 8; do srun -Q -n 1 --exclusive sh -c 'echo 1 >>turns; sleep 0.2; echo -1 >>turns' & done; wait
@@ -133,7 +135,6 @@ awk '{ if ((n += $1) > 4) print "too many" } END { print NR }' turns
 `)
 	s.sh("sbatch job.sh")
 	s.await("ls begun; squeue -ho '%D %C %t'", "begun\n2 4 R")
-	s.WaitRunning("1", 2) // The second node fetches the job from the RM too.
 	s.Daemon("rm").Kill()
 	s.shared.Open("go")
 	s.await("ls done", "done")

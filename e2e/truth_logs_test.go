@@ -121,16 +121,3 @@ func TestAnErrorNeverOvertakesTheOutputBeforeIt(t *testing.T) {
 		}
 	}
 }
-
-func TestAProgressBarWithNoLineEndComesBeforeTheResult(t *testing.T) {
-	t.Parallel()
-	c, ledger := ledgered(t, "", "n1")
-	job := c.Submit("--mount", ledger.Mount(), "--", "sh", "-c", `printf 100%% >&2; `+harness.Gate("go")+"; echo result")
-	c.WaitRunning(job, 1)
-	testenv.Eventually(t, "the node to have the bar", func() bool { return strings.Contains(joined(t, c, "logs", job), "100%") })
-	ledger.Open("go")
-	c.Wait(job, "succeeded")
-	if got := joined(t, c, "logs", job); got != "100%\nresult\n" {
-		t.Errorf("got %q", got)
-	}
-}

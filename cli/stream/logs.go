@@ -143,9 +143,8 @@ func (o *Logs) show(ctx context.Context, stage *api.Stage, task *api.Task, attem
 	name := taskName(task.Stage, task.Index)
 	several := stage.Count > 1 || stage.Kind == api.StageKind_STAGE_KIND_ADDED
 	open := func(screen *console.Screen, stream string) (io.Writer, func()) {
-		// Programs buffer stdout, and stderr must not come into the line at which a block ends.
-		inBlocks := out.Interleaved && !o.options.Follow && stream == "stdout"
-		s := &console.Speaker{Screen: screen, Whole: several || inBlocks, Tame: screen.Terminal && !o.options.Raw}
+		// A buffered stream arrives in blocks, and the other must not come into the line at which a block ends.
+		s := &console.Speaker{Screen: screen, Whole: several || out.Interleaved && !o.options.Follow, Tame: screen.Terminal && !o.options.Raw}
 		if o.options.JSON {
 			s = &console.Speaker{Screen: o.console.Stdout, Whole: true, Encode: logLineJSON{task.Stage, task.Index, attempt.Number, stream, ""}.encode}
 		} else if o.options.LabelAll || o.options.Label && several {

@@ -97,11 +97,14 @@ func TestLogsAndOutputsOfALostNodeComeFromS3OverATLSLogin(t *testing.T) {
 
 	page.Open(ui.Origin + "/jobs/" + ended + "/main/0")
 	page.Expect(".log", "warning\nresult")
-	page.Click(card("Logs") + " .download")
-	page.Click("td .download")
-	for name, want := range map[string]string{"job-1-task-0.log": "warning\nresult\n", "answer": "42\n"} {
-		if got := saved(t, page, name); got != want {
-			t.Errorf("%s holds %q", name, got)
+	// One at a time, since a browser drops a download that has not begun when it is asked for the next.
+	for _, file := range []struct{ button, name, want string }{
+		{card("Logs") + " .download", "job-1-task-0.log", "warning\nresult\n"},
+		{"td .download", "answer", "42\n"},
+	} {
+		page.Click(file.button)
+		if got := saved(t, page, file.name); got != file.want {
+			t.Errorf("%s holds %q", file.name, got)
 		}
 	}
 }

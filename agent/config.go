@@ -22,7 +22,7 @@ import (
 	"github.com/rung/rung/isolation/image"
 )
 
-// Config is an agent's configuration file. Start from DefaultConfig. docs/agent.md explains each setting.
+// Config is an agent's configuration file. Start from DefaultConfig. docs/reference/settings.md explains each setting.
 type Config struct {
 	Name string `yaml:"name"`
 	// RM holds one or more addresses, with commas between.

@@ -57,7 +57,7 @@ func TestABadSettingIsRefusedWithItsLine(t *testing.T) {
 }
 
 func TestTheManualGivesEverySettingWithItsDefault(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "agent.md"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "reference", "settings.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

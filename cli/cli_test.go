@@ -51,7 +51,7 @@ func TestTimesAreReadAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestEveryCommandHasAnExampleAndIsInTheManual(t *testing.T) {
-	pages, _ := filepath.Glob(filepath.Join(testenv.Root(t), "docs", "*.md"))
+	pages, _ := filepath.Glob(filepath.Join(testenv.Root(t), "docs", "*", "*.md"))
 	var manual strings.Builder
 	for _, page := range pages {
 		text, _ := os.ReadFile(page)

@@ -45,11 +45,11 @@ func Example() {
 }
 
 func TestTheManualsProgramIsOneThatCompiles(t *testing.T) {
-	manual, _ := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "client.md"))
+	manual, _ := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "reference", "client.md"))
 	source, _ := os.ReadFile("example_test.go")
 	_, program, found := strings.Cut(string(manual), "```go\n")
 	program, _, _ = strings.Cut(program, "```")
 	if !found || !strings.Contains(strings.ReplaceAll(string(source), "\n\t", "\n"), program) {
-		t.Error("the program in docs/client.md differs from simulate")
+		t.Error("the program in docs/reference/client.md differs from simulate")
 	}
 }

@@ -165,7 +165,7 @@ func TestTheSchemaAndTheManualListEveryKey(t *testing.T) {
 	if err := json.Unmarshal(text, &job); err != nil {
 		t.Fatal(err)
 	}
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "jobs.md"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "reference", "jobs.md"))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -175,7 +175,7 @@ func TestTheSchemaAndTheManualListEveryKey(t *testing.T) {
 		}
 		for key, property := range object.Properties {
 			if property.Description == "" || len(property.Types) == 0 || !strings.Contains(string(manual), "| `"+key+"` |") {
-				t.Errorf("%s lacks a description, a type, or a row in docs/jobs.md", key)
+				t.Errorf("%s lacks a description, a type, or a row in docs/reference/jobs.md", key)
 			}
 		}
 	}

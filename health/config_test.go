@@ -46,7 +46,7 @@ func TestABadSettingIsRefusedWithItsLine(t *testing.T) {
 }
 
 func TestTheManualGivesEverySettingWithItsDefaultAndExamplesThatWork(t *testing.T) {
-	manual, err := os.ReadFile("../docs/health.md")
+	manual, err := os.ReadFile("../docs/reference/health.md")
 	must(t, err)
 	defaults, _ := parse("")
 	var check func(path string, value reflect.Value)

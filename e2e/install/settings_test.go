@@ -68,7 +68,7 @@ func (r row) set(t *testing.T, value string) rmlite.Config {
 }
 
 func documentedSettings(t *testing.T) (rows []row) {
-	_, table, _ := strings.Cut(read(t, "docs/operations.md"), "## Settings of the RM")
+	_, table, _ := strings.Cut(read(t, "docs/guides/operations.md"), "## Settings of the RM")
 	for _, cells := range regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\| (?:`([^`]*)` \\|)?.*\\| (yes|no) \\|$").FindAllStringSubmatch(table, -1) {
 		rows = append(rows, row{cells[1], cells[2], cells[3] == "yes"})
 	}
@@ -96,7 +96,7 @@ func TestTheManualGivesEverySettingOfTheRMWithItsDefault(t *testing.T) {
 	slices.Sort(documented)
 	slices.Sort(actual)
 	if !slices.Equal(documented, actual) {
-		t.Errorf("docs/operations.md has\n%v, and the RM has\n%v", documented, actual)
+		t.Errorf("docs/guides/operations.md has\n%v, and the RM has\n%v", documented, actual)
 	}
 }
 

@@ -113,7 +113,7 @@ func TestAWaitIsExplainedInNumbers(t *testing.T) {
 var shortTime = regexp.MustCompile(`(h)0m0s$|(m)0s$`)
 
 func TestTheManualGivesEveryDefaultAndAValidExample(t *testing.T) {
-	page, err := os.ReadFile("../../docs/scheduling.md")
+	page, err := os.ReadFile("../../docs/how/scheduling.md")
 	want(t, "reading the page", err, nil)
 	for field, value := range reflect.ValueOf(DefaultConfig()).Fields() {
 		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), shortTime.ReplaceAllString(fmt.Sprint(value), "$1$2")); value.Kind() != reflect.Slice && value.Kind() != reflect.Struct {

@@ -11,7 +11,7 @@ import (
 )
 
 func TestTheManualGivesEverySettingOfYARNWithItsDefault(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "agent.md"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "reference", "settings.md"))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,5 @@
 // Package filter compiles the seccomp program that tasks run under. It denies what Docker's default profile
-// denies, with the exceptions that docs/processes.md lists.
+// denies, with the exceptions that docs/how/processes.md lists.
 package filter
 
 import (

@@ -60,8 +60,8 @@ type Agent struct {
 	transferPatience               time.Duration
 	settings                       atomic.Pointer[settings]
 
-	// standing is what the RM last said of the node.
-	standing atomic.Pointer[api.Standing]
+	// restrictions are what the RM last said of the node.
+	restrictions atomic.Pointer[api.Restrictions]
 
 	identity   *identity
 	rms        *rms
@@ -103,7 +103,7 @@ type settings struct {
 	allowed allowedMounts
 }
 
-func settle(config Config) (*settings, error) {
+func resolveSettings(config Config) (*settings, error) {
 	if err := config.Validate(); err != nil {
 		return nil, err
 	}
@@ -133,7 +133,7 @@ func Open(options Options) (*Agent, error) {
 // describe works out what the node is, and changes nothing.
 func describe(options Options) (*Agent, error) {
 	config := options.Config
-	settings, err := settle(config)
+	settings, err := resolveSettings(config)
 	if err != nil {
 		return nil, err
 	}
@@ -306,7 +306,7 @@ func (a *Agent) Alive(ctx context.Context) error { return a.ask(ctx, func(*node)
 func (a *Agent) Reload(config Config) error {
 	a.lifecycle.Lock()
 	defer a.lifecycle.Unlock()
-	settings, err := settle(config)
+	settings, err := resolveSettings(config)
 	if err := cmp.Or(err, context.Cause(a.ctx)); err != nil {
 		return err
 	}

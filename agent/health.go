@@ -47,7 +47,7 @@ func (a *Agent) startMonitor() error {
 		},
 		LargestTasks: a.diskUsers,
 		Lanes:        a.laneReport,
-		Standing:     a.standingReport,
+		Restrictions: a.restrictionReport,
 		Metrics:      a.metrics.registry,
 	})
 	if err != nil {
@@ -74,9 +74,9 @@ func fitnessOf(status health.Status) *api.Offer {
 	return offer
 }
 
-func (a *Agent) standingReport() (all []report.Standing) {
-	for _, condition := range a.standing.Load().GetConditions() {
-		all = append(all, report.Standing{Code: condition.Code, Text: condition.Text, Advice: condition.Advice})
+func (a *Agent) restrictionReport() (all []report.Restriction) {
+	for _, condition := range a.restrictions.Load().GetConditions() {
+		all = append(all, report.Restriction{Code: condition.Code, Text: condition.Text, Advice: condition.Advice})
 	}
 	return all
 }

@@ -114,8 +114,8 @@ func (a *Agent) link(ctx context.Context, rm *rm, welcomed func(), named func(rm
 	for err == nil {
 		missed.Store(0)
 		named(orders.GetRms())
-		if orders.GetWelcome() != nil || orders.GetStanding() != nil {
-			a.standing.Store(orders.GetStanding())
+		if orders.GetWelcome() != nil || orders.GetRestrictions() != nil {
+			a.restrictions.Store(orders.GetRestrictions())
 		}
 		if len(orders.GetAcknowledged()) > 0 {
 			ticker.Reset(every) // Each end has just heard the other.

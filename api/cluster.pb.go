@@ -780,7 +780,7 @@ type NodeDetail struct {
 	Node  *Node                  `protobuf:"bytes,1,opt,name=node,proto3" json:"node,omitempty"`
 	// Absent if the RM does not know.
 	LastHeard *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=last_heard,json=lastHeard,proto3" json:"last_heard,omitempty"`
-	// As the node last reported them, which it does whenever a verdict changes.
+	// As the node last reported them, which it does whenever the state of one changes.
 	Checks []*Check `protobuf:"bytes,3,rep,name=checks,proto3" json:"checks,omitempty"`
 	// The blacklist's verdict, and when it ends.
 	Verdict  string                 `protobuf:"bytes,4,opt,name=verdict,proto3" json:"verdict,omitempty"`
@@ -985,7 +985,7 @@ func (x *NodeTask) GetEndsBy() *timestamppb.Timestamp {
 	return nil
 }
 
-// Check is the verdict of one of a node's health checks.
+// Check is the result of one of a node's health checks.
 type Check struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Code    string                 `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`

@@ -702,7 +702,7 @@ type Orders struct {
 	// New time limits for attempts that the node holds.
 	TimeLimits []*TimeLimit `protobuf:"bytes,12,rep,name=time_limits,json=timeLimits,proto3" json:"time_limits,omitempty"`
 	// Sent when it changes, and after a welcome unless it is empty.
-	Standing      *Standing `protobuf:"bytes,20,opt,name=standing,proto3" json:"standing,omitempty"`
+	Restrictions  *Restrictions `protobuf:"bytes,20,opt,name=restrictions,proto3" json:"restrictions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -821,35 +821,35 @@ func (x *Orders) GetTimeLimits() []*TimeLimit {
 	return nil
 }
 
-func (x *Orders) GetStanding() *Standing {
+func (x *Orders) GetRestrictions() *Restrictions {
 	if x != nil {
-		return x.Standing
+		return x.Restrictions
 	}
 	return nil
 }
 
-// Standing has those of a node's conditions that the RM decides, such as a drain, for the agent's own page.
-type Standing struct {
+// Restrictions are those of a node's conditions that the RM decides, such as a drain, for the agent's own page.
+type Restrictions struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Conditions    []*Condition           `protobuf:"bytes,1,rep,name=conditions,proto3" json:"conditions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *Standing) Reset() {
-	*x = Standing{}
+func (x *Restrictions) Reset() {
+	*x = Restrictions{}
 	mi := &file_link_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *Standing) String() string {
+func (x *Restrictions) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*Standing) ProtoMessage() {}
+func (*Restrictions) ProtoMessage() {}
 
-func (x *Standing) ProtoReflect() protoreflect.Message {
+func (x *Restrictions) ProtoReflect() protoreflect.Message {
 	mi := &file_link_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
@@ -861,12 +861,12 @@ func (x *Standing) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use Standing.ProtoReflect.Descriptor instead.
-func (*Standing) Descriptor() ([]byte, []int) {
+// Deprecated: Use Restrictions.ProtoReflect.Descriptor instead.
+func (*Restrictions) Descriptor() ([]byte, []int) {
 	return file_link_proto_rawDescGZIP(), []int{9}
 }
 
-func (x *Standing) GetConditions() []*Condition {
+func (x *Restrictions) GetConditions() []*Condition {
 	if x != nil {
 		return x.Conditions
 	}
@@ -1962,7 +1962,7 @@ const file_link_proto_rawDesc = "" +
 	"\x02id\x18\x01 \x01(\v2\x12.rung.v1.AttemptIDR\x02id\x129\n" +
 	"\n" +
 	"started_at\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\tstartedAt\x12'\n" +
-	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\xc2\x04\n" +
+	"\x06result\x18\x03 \x01(\v2\x0f.rung.v1.ResultR\x06result\"\xce\x04\n" +
 	"\x06Orders\x12*\n" +
 	"\awelcome\x18\x01 \x01(\v2\x10.rung.v1.WelcomeR\awelcome\x126\n" +
 	"\facknowledged\x18\x02 \x03(\v2\x12.rung.v1.AttemptIDR\facknowledged\x125\n" +
@@ -1978,9 +1978,9 @@ const file_link_proto_rawDesc = "" +
 	" \x01(\x03R\trenewFrom\x129\n" +
 	"\x0fremove_job_dirs\x18\v \x03(\v2\x11.rung.v1.JobDirIDR\rremoveJobDirs\x123\n" +
 	"\vtime_limits\x18\f \x03(\v2\x12.rung.v1.TimeLimitR\n" +
-	"timeLimits\x12-\n" +
-	"\bstanding\x18\x14 \x01(\v2\x11.rung.v1.StandingR\bstanding\">\n" +
-	"\bStanding\x122\n" +
+	"timeLimits\x129\n" +
+	"\frestrictions\x18\x14 \x01(\v2\x15.rung.v1.RestrictionsR\frestrictions\"B\n" +
+	"\fRestrictions\x122\n" +
 	"\n" +
 	"conditions\x18\x01 \x03(\v2\x12.rung.v1.ConditionR\n" +
 	"conditions\"b\n" +
@@ -2097,7 +2097,7 @@ var file_link_proto_goTypes = []any{
 	(*Held)(nil),                  // 6: rung.v1.Held
 	(*Ended)(nil),                 // 7: rung.v1.Ended
 	(*Orders)(nil),                // 8: rung.v1.Orders
-	(*Standing)(nil),              // 9: rung.v1.Standing
+	(*Restrictions)(nil),          // 9: rung.v1.Restrictions
 	(*TimeLimit)(nil),             // 10: rung.v1.TimeLimit
 	(*Welcome)(nil),               // 11: rung.v1.Welcome
 	(*Assignment)(nil),            // 12: rung.v1.Assignment
@@ -2164,8 +2164,8 @@ var file_link_proto_depIdxs = []int32{
 	25, // 27: rung.v1.Orders.dismiss:type_name -> rung.v1.AttemptID
 	3,  // 28: rung.v1.Orders.remove_job_dirs:type_name -> rung.v1.JobDirID
 	10, // 29: rung.v1.Orders.time_limits:type_name -> rung.v1.TimeLimit
-	9,  // 30: rung.v1.Orders.standing:type_name -> rung.v1.Standing
-	31, // 31: rung.v1.Standing.conditions:type_name -> rung.v1.Condition
+	9,  // 30: rung.v1.Orders.restrictions:type_name -> rung.v1.Restrictions
+	31, // 31: rung.v1.Restrictions.conditions:type_name -> rung.v1.Condition
 	25, // 32: rung.v1.TimeLimit.id:type_name -> rung.v1.AttemptID
 	32, // 33: rung.v1.TimeLimit.length:type_name -> google.protobuf.Duration
 	32, // 34: rung.v1.Welcome.heartbeat:type_name -> google.protobuf.Duration

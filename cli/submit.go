@@ -75,14 +75,14 @@ so it cannot tell whether a task fits a node, or a queue or a mount is allowed.`
 		SuggestFor: []string{"check", "lint"},
 		Args:       takes(1, -1),
 		RunE: func(_ *cobra.Command, args []string) (failure error) {
-			verdicts := mapped(args, a.validate)
-			for _, verdict := range verdicts {
-				if !verdict.Valid {
+			results := mapped(args, a.validate)
+			for _, result := range results {
+				if !result.Valid {
 					failure = exitCode(exitFailure)
 				}
 			}
 			if a.json {
-				if err := writeJSON(a.out, verdicts); err != nil {
+				if err := writeJSON(a.out, results); err != nil {
 					return err
 				}
 			}
@@ -100,21 +100,21 @@ func (a *app) validate(file string) validJSON {
 		a.note(err.Error())
 		return validJSON{File: file, Error: err.Error()}
 	}
-	verdict := validJSON{File: file, Valid: true, Name: s.Spec.Name}
+	result := validJSON{File: file, Valid: true, Name: s.Spec.Name}
 	t := a.table("STAGE", "TASKS", "CPU", "MEMORY", resourcesColumn, "COMMAND")
 	for _, stage := range append(append([]*api.StageSpec{s.Spec.Setup}, s.Spec.Stages...), s.Spec.Cleanup) {
 		if stage != nil {
 			size := stage.Size.Value()
 			command := cmp.Or(strings.Join(stage.Command, " "), "that of "+stage.Image)
-			verdict.Tasks += stage.Count
+			result.Tasks += stage.Count
 			t.row(stage.Name, number(stage.Count), size.CPU.String(), size.Memory.String(), resourcesOf(size), clip(strings.TrimPrefix(command, "/bin/sh -c "), 60))
 		}
 	}
 	if !a.json {
-		a.line(safe(fmt.Sprintf("%s is valid: job %q has %s and %s", file, s.Spec.Name, plural.Count(verdict.Tasks, "task"), plural.Count(len(s.Spec.Files), "file"))))
+		a.line(safe(fmt.Sprintf("%s is valid: job %q has %s and %s", file, s.Spec.Name, plural.Count(result.Tasks, "task"), plural.Count(len(s.Spec.Files), "file"))))
 		t.flush()
 	}
-	return verdict
+	return result
 }
 
 func (a *app) addCommand() *cobra.Command {

@@ -13,7 +13,7 @@ import (
 const (
 	// An attempt of an array is reported while it runs only once it has run this long. Most that are shorter
 	// are then seen ended, and a silent one costs no stream. Task 0 does not wait, since it speaks for a gang.
-	settleTime = 250 * time.Millisecond
+	graceTime = 250 * time.Millisecond
 	// scanPause spaces out the listings of a busy array.
 	scanPause = 50 * time.Millisecond
 	// idleScan catches an attempt that replaced another without changing its stage's counts.
@@ -62,8 +62,8 @@ type scanner struct {
 	follower Follower
 	job      uint64
 	stages   map[uint32]*stageScan
-	// busy says that the last scan met an array, and settling that it passed over a young attempt.
-	busy, settling bool
+	// busy says that the last scan met an array, and deferred that it passed over a young attempt.
+	busy, deferred bool
 }
 
 type stageScan struct {
@@ -82,8 +82,8 @@ func (s *scanner) run(ctx context.Context, latest <-chan *api.Job) (*api.Job, er
 	var job *api.Job
 	for {
 		patience := idleScan
-		if s.settling {
-			patience = settleTime
+		if s.deferred {
+			patience = graceTime
 		}
 		select {
 		case job = <-latest:
@@ -91,7 +91,7 @@ func (s *scanner) run(ctx context.Context, latest <-chan *api.Job) (*api.Job, er
 		case <-ctx.Done():
 			return nil, context.Cause(ctx)
 		}
-		s.busy, s.settling = false, false
+		s.busy, s.deferred = false, false
 		for _, stage := range job.GetStages() {
 			if err := s.scan(ctx, stage); err != nil {
 				return nil, err
@@ -158,9 +158,9 @@ func (s *scanner) report(stage *api.Stage, scan *stageScan, task *api.Task) erro
 		if attempt.Id.GetSerial() <= seen.reported {
 			continue
 		}
-		young := attempt.StartedAt == nil || task.Index > 0 && time.Since(seen.seenAt) < settleTime
+		young := attempt.StartedAt == nil || task.Index > 0 && time.Since(seen.seenAt) < graceTime
 		if attempt.Result == nil && stage.Count > 1 && young && !stage.State.Ended() {
-			s.settling = true
+			s.deferred = true
 			return nil
 		}
 		if seen.reported = attempt.Id.GetSerial(); attempt.Result.GetCause() == api.Cause_CAUSE_NOT_STARTED {

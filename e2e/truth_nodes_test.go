@@ -45,8 +45,8 @@ func mustLack(t *testing.T, what, text, part string) {
 
 // scripted is the configuration of a health script that runs a file, and the function that rewrites that file.
 func scripted(c *harness.Cluster) (config string, say func(script string)) {
-	say = func(script string) { c.WriteFile("verdict", script+"\n") }
-	return "health: {interval: 100ms, scripts: [{name: fan, interval: 100ms, command: 'sh " + c.WriteFile("verdict", "true\n") + "'}]}\n", say
+	say = func(script string) { c.WriteFile("fan.sh", script+"\n") }
+	return "health: {interval: 100ms, scripts: [{name: fan, interval: 100ms, command: 'sh " + c.WriteFile("fan.sh", "true\n") + "'}]}\n", say
 }
 
 func TestABrokenMountNeedsAttentionAndIsNamedToTheJobThatWaitsForIt(t *testing.T) {

@@ -12,8 +12,8 @@ import (
 )
 
 // follow calls tell whenever the gist of the status differs from that which it last told,
-// once it has had the time to settle.
-func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, gist func(Status) []string, tell func(Status)) {
+// once it has had the time to change again.
+func (m *Monitor) follow(wake <-chan struct{}, delay time.Duration, gist func(Status) []string, tell func(Status)) {
 	var told []string
 	for {
 		select {
@@ -24,7 +24,7 @@ func (m *Monitor) follow(wake <-chan struct{}, settle time.Duration, gist func(S
 		select {
 		case <-m.ctx.Done():
 			return
-		case <-time.After(settle):
+		case <-time.After(delay):
 		}
 		if status := m.Status(); !slices.Equal(gist(status), told) {
 			told = gist(status)
@@ -57,8 +57,8 @@ func ownersGist(status Status) []string {
 
 // alertPeople waits a moment, because one full disk fails several checks in a round and is worth one mail.
 func (m *Monitor) alertPeople() {
-	const settle = 500 * time.Millisecond
-	m.follow(m.tellPeople, settle, Status.titles, func(status Status) {
+	const delay = 500 * time.Millisecond
+	m.follow(m.tellPeople, delay, Status.titles, func(status Status) {
 		a := alertFor(m.options, status)
 		if len(status.Failing) == 0 {
 			m.options.Log.Info(a.Summary)

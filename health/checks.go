@@ -55,7 +55,7 @@ func (c Check) check() check {
 	}
 }
 
-// pruneTime bounds the pruning inside one probe, so that a backlog delays no verdict for long.
+// pruneTime bounds the pruning inside one probe, so that a backlog delays no result for long.
 const pruneTime = 300 * time.Millisecond
 
 func logChecks(logs *janitor.Janitor) []check {

@@ -105,10 +105,10 @@ func (d *disk) checks(config Config) []check {
 	})
 }
 
-// diskJudge gives the verdict on a disk, what is worth freeing on it, and what must be freed.
+// diskJudge gives the reading of a disk, what is worth freeing on it, and what must be freed.
 type diskJudge func(usage diskUsage, failing bool) (r reading, want, need janitor.Space)
 
-// supplyCheck frees what it can on the same file system before it gives its verdict. It tries more than
+// supplyCheck frees what it can on the same file system before it gives its reading. It tries more than
 // once, because tasks go on writing meanwhile.
 func (d *disk) supplyCheck(what string, judge diskJudge) check {
 	const mostTries = 3

@@ -1,5 +1,5 @@
 // Package health lets a daemon look after itself. A Monitor runs the checks, tells its owner at once
-// when the verdict changes, sends the alerts, and serves the local endpoint.
+// when its health changes, sends the alerts, and serves the local endpoint.
 package health
 
 import (
@@ -43,8 +43,8 @@ type Options struct {
 	LargestTasks func() []TaskUsage
 	// Lanes is called for each request to the endpoint.
 	Lanes func() []report.Lane
-	// Standing is too, and gives what the RM last said of the node.
-	Standing func() []report.Standing
+	// Restrictions is too, and gives what the RM last said of the node.
+	Restrictions func() []report.Restriction
 	// Metrics are served beside the Monitor's own.
 	Metrics prometheus.Gatherer
 	Log     *slog.Logger

@@ -30,8 +30,8 @@ type Monitor struct {
 	config  Config
 	mounts  []*mount
 	runners []*runner
-	// enoughDisks has no runner, since it follows from the other verdicts.
-	enoughDisks verdict
+	// enoughDisks has no runner, since it follows from the other checks.
+	enoughDisks checkState
 	healthy     bool
 	since       time.Time
 }
@@ -114,7 +114,7 @@ func (m *Monitor) arrange() {
 		}
 		ctx, stop := context.WithCancel(m.ctx)
 		r := &runner{check: c, stop: stop, wake: make(chan struct{}, 1), probed: make(chan struct{})}
-		r.verdict.Check = report.Check{Code: c.code, Mount: c.mount, Disk: c.disk.label(), Devices: c.devices, State: report.Pending, Since: time.Now()}
+		r.latest.Check = report.Check{Code: c.code, Mount: c.mount, Disk: c.disk.label(), Devices: c.devices, State: report.Pending, Since: time.Now()}
 		m.probing.Go(func() { m.run(ctx, r) })
 		runners = append(runners, r)
 	}
@@ -147,7 +147,7 @@ func (m *Monitor) Status() Status {
 
 func (m *Monitor) status() Status {
 	status := Status{Disks: m.taskDisks()}
-	for _, check := range m.verdicts() {
+	for _, check := range m.checkResults() {
 		switch check.State {
 		case report.Failing:
 			status.Failing = append(status.Failing, check)
@@ -174,13 +174,13 @@ func (m *Monitor) Report() report.Report {
 	if m.options.Lanes != nil {
 		r.Lanes = m.options.Lanes()
 	}
-	if m.options.Standing != nil {
-		r.Standing = m.options.Standing()
+	if m.options.Restrictions != nil {
+		r.Restrictions = m.options.Restrictions()
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.Healthy, r.Since, r.Reason = m.healthy, m.since, m.status().Reason()
-	r.Checks, r.Disks = m.verdicts(), m.taskDisks()
+	r.Checks, r.Disks = m.checkResults(), m.taskDisks()
 	return r
 }
 

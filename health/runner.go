@@ -24,11 +24,11 @@ type check struct {
 }
 
 // runner is one check's goroutine. It probes in that goroutine, so a probe that hangs in the kernel holds
-// one thread and no second probe follows it. The Monitor's lock guards check, verdict, round and began.
+// one thread and no second probe follows it. The Monitor's lock guards check, latest, round and began.
 type runner struct {
-	check   check
-	verdict verdict
-	round   int
+	check  check
+	latest checkState
+	round  int
 	// began is when the probe that is under way did.
 	began time.Time
 	stop  context.CancelFunc
@@ -56,7 +56,7 @@ func (m *Monitor) run(ctx context.Context, r *runner) {
 // probe takes one reading, and returns how often the check now wants to run.
 func (m *Monitor) probe(ctx context.Context, r *runner) time.Duration {
 	m.mu.Lock()
-	c, round, failing := r.check, r.round, r.verdict.State == report.Failing
+	c, round, failing := r.check, r.round, r.latest.State == report.Failing
 	every, deadline := cmp.Or(c.every, m.config.Interval), cmp.Or(c.deadline, m.config.Timeout)
 	r.began = time.Now()
 	m.mu.Unlock()
@@ -78,7 +78,7 @@ func (m *Monitor) probe(ctx context.Context, r *runner) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r.began = time.Time{}
-	if r.verdict.State == report.Failing && c.retry > 0 {
+	if r.latest.State == report.Failing && c.retry > 0 {
 		return min(every, c.retry)
 	}
 	return every
@@ -104,9 +104,9 @@ func (m *Monitor) record(ctx context.Context, r *runner, round int, found readin
 			found.state = report.Warning
 		}
 	}
-	before, said := r.verdict.State, r.verdict.Message
-	r.verdict = r.verdict.after(found, passesNeeded, time.Now())
-	if before != r.verdict.State || r.check.devices && said != r.verdict.Message {
+	before, said := r.latest.State, r.latest.Message
+	r.latest = r.latest.after(found, passesNeeded, time.Now())
+	if before != r.latest.State || r.check.devices && said != r.latest.Message {
 		m.changed()
 	}
 }

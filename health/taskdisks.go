@@ -40,10 +40,10 @@ func (m *Monitor) taskDisks() (disks []report.Disk) {
 				continue
 			}
 			state.Slow = state.Slow || !r.began.IsZero() && time.Since(r.began) > m.config.Interval
-			if r.verdict.State == report.Failing {
+			if r.latest.State == report.Failing {
 				state.Writable = state.Writable && r.check.code != d.code("write")
 				if state.LeftOut == "" {
-					state.LeftOut = r.verdict.Message
+					state.LeftOut = r.latest.Message
 				}
 			}
 		}
@@ -52,11 +52,11 @@ func (m *Monitor) taskDisks() (disks []report.Disk) {
 	return disks
 }
 
-// verdicts are those of the runners and, on a node with disks that may be left out, the one on how many remain.
-func (m *Monitor) verdicts() []report.Check {
+// checkResults are those of the runners and, on a node with disks that may be left out, the one on how many remain.
+func (m *Monitor) checkResults() []report.Check {
 	checks := make([]report.Check, len(m.runners), len(m.runners)+1)
 	for i, r := range m.runners {
-		checks[i] = r.verdict.Check
+		checks[i] = r.latest.Check
 	}
 	if m.enoughDisks.Code != "" {
 		checks = append(checks, m.enoughDisks.Check)

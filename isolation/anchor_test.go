@@ -42,7 +42,7 @@ func (r *rig) expectHidden(t *testing.T, in func(Spec) Spec, dir, open, hidden s
 	adopted.Kill("seen")
 	r.wait(adopted)
 	must(t, adopted.Forget())
-	r.settled(adopted)
+	r.awaitIdle(adopted)
 	check("a restart")
 
 	damaged := lasting()

@@ -203,8 +203,8 @@ func (a *Attempt) finish(result wire.Result) {
 	}
 }
 
-// settle ends an attempt whose init has exited without saying how it ended.
-func (a *Attempt) settle() {
+// endWithoutInit ends an attempt whose init has exited without saying how it ended.
+func (a *Attempt) endWithoutInit() {
 	h := a.host
 	if _, entries, err := wire.ReadRecord(h.dirs.record(a.Key)); err == nil && entries.Result != nil {
 		a.finish(*entries.Result)

@@ -29,7 +29,7 @@ func TestAUsersNextJobHasItsOwnLimitsAndAccounting(t *testing.T) {
 			next = r.launch(job(":", change))
 			r.wait(next)
 			must(t, next.Forget())
-			r.settled(next)
+			r.awaitIdle(next)
 			return first.sandbox == next.sandbox
 		})
 		if before, now := first.Outcome(), next.Outcome(); now.CPU > before.CPU/4 || now.Succeeded() == (name == "a missing mount") {
@@ -51,7 +51,7 @@ func TestAKeptGroupServesTheUsersNextJobUnderANewName(t *testing.T) {
 		a.Kill("seen")
 		r.wait(a)
 		must(t, a.Forget())
-		r.settled(a)
+		r.awaitIdle(a)
 		return a, info
 	}
 	testenv.Eventually(t, "a group to be kept", func() bool {

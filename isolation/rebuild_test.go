@@ -30,7 +30,7 @@ func (r *rig) pass(spec Spec) *Attempt {
 	a := r.launch(spec)
 	r.expectEnd(a, Exited, 0, "")
 	must(r.t, a.Forget())
-	r.settled(a)
+	r.awaitIdle(a)
 	return a
 }
 

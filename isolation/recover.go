@@ -129,11 +129,11 @@ func (h *Host) setAside(d damagedRecord) {
 
 // adopt connects to the init of each attempt with no outcome, and returns the attempts that ever started.
 func (h *Host) adopt(attempts []*Attempt) ([]*Attempt, error) {
-	unsettled := map[*Attempt]<-chan struct{}{}
+	awaited := map[*Attempt]<-chan struct{}{}
 	for _, a := range attempts {
 		if !a.ended() {
 			a.heard = make(chan struct{})
-			unsettled[a] = a.heard
+			awaited[a] = a.heard
 			if err := h.reconnect(a); err != nil {
 				return nil, err
 			}
@@ -142,7 +142,7 @@ func (h *Host) adopt(attempts []*Attempt) ([]*Attempt, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), greetingWait)
 	defer cancel()
 	return slices.DeleteFunc(attempts, func(a *Attempt) bool {
-		heard, ok := unsettled[a]
+		heard, ok := awaited[a]
 		if !ok {
 			return false
 		}

@@ -20,8 +20,8 @@ func ofJob(job string, spec Spec) Spec {
 	return spec
 }
 
-// settled waits until an attempt's sandbox is idle or gone.
-func (r *rig) settled(a *Attempt) {
+// awaitIdle waits until an attempt's sandbox is idle or gone.
+func (r *rig) awaitIdle(a *Attempt) {
 	testenv.Eventually(r.t, "the sandbox to be recycled", func() bool {
 		r.pool.mu.Lock()
 		defer r.pool.mu.Unlock()
@@ -69,7 +69,7 @@ func expectNothingFound(t *testing.T, follows func(string, Spec) Spec) {
 		a := r.launch(first)
 		r.expectEnd(a, Exited, 0, "")
 		must(t, a.Forget())
-		r.settled(a)
+		r.awaitIdle(a)
 
 		next := follows(script, shell(`find . /tmp /var/tmp /run/task/out /dev/shm /dev/mqueue -mindepth 1; cat f; echo
 			stat -c %a . /run/task/out; cat /proc/sysvipc/* | wc -l; set -- /proc/[0-9]*; echo $#`))
@@ -101,7 +101,7 @@ func TestAMountUnderTmpIsThereForEveryAttempt(t *testing.T) {
 		a := r.launch(spec)
 		r.expectEnd(a, Exited, 0, "")
 		must(t, a.Forget())
-		r.settled(a)
+		r.awaitIdle(a)
 	}
 }
 

@@ -230,7 +230,7 @@ func (sb *sandbox) watch() {
 	if free {
 		sb.host.removeSandbox(sb.id)
 	} else if a != nil && !a.ended() {
-		a.settle()
+		a.endWithoutInit()
 	}
 }
 

@@ -61,12 +61,12 @@ func (rm *RM) startMonitor(config Config) (err error) {
 
 // probeLeader passes while some RM leads, or this one is just starting.
 func (rm *RM) probeLeader(context.Context) error {
-	now := rm.standing.Load()
+	now := rm.role.Load()
 	if _, other := rm.otherLeader(); now.parts != nil || other || errors.Is(now.why, errLoading) {
 		return nil
 	}
 	select {
-	case <-rm.settled:
+	case <-rm.ready:
 		return errors.New(rm.whyNotLeading(now.why))
 	default:
 		return nil
@@ -74,7 +74,7 @@ func (rm *RM) probeLeader(context.Context) error {
 }
 
 func (rm *RM) probeStore(ctx context.Context) error {
-	p := rm.standing.Load().parts
+	p := rm.role.Load().parts
 	if p == nil {
 		return nil
 	}
@@ -86,7 +86,7 @@ func (rm *RM) probeStore(ctx context.Context) error {
 }
 
 func (rm *RM) probeStoreSize(ctx context.Context) error {
-	if p := rm.standing.Load().parts; p != nil {
+	if p := rm.role.Load().parts; p != nil {
 		if _, err := p.store.Size(ctx); errors.Is(err, store.ErrSizeHidden) {
 			return err
 		}
@@ -95,7 +95,7 @@ func (rm *RM) probeStoreSize(ctx context.Context) error {
 }
 
 func (rm *RM) probeCompaction(ctx context.Context) error {
-	if p := rm.standing.Load().parts; p != nil {
+	if p := rm.role.Load().parts; p != nil {
 		return p.store.CheckCompaction(ctx)
 	}
 	return nil
@@ -103,7 +103,7 @@ func (rm *RM) probeCompaction(ctx context.Context) error {
 
 // held returns the bytes that each user stores, if this RM leads.
 func (rm *RM) held() (map[string]int64, bool) {
-	if p := rm.standing.Load().parts; p != nil {
+	if p := rm.role.Load().parts; p != nil {
 		return p.Files.Held(), true
 	}
 	return nil, false
@@ -111,7 +111,7 @@ func (rm *RM) held() (map[string]int64, bool) {
 
 // measure reports whether this RM leads, and if so what the cluster is doing.
 func (rm *RM) measure() (cluster.Activity, bool) {
-	p := rm.standing.Load().parts
+	p := rm.role.Load().parts
 	if p == nil {
 		return cluster.Activity{}, false
 	}

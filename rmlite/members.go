@@ -11,7 +11,7 @@ func (rm *RM) watchRMs(ctx context.Context) {
 	for rm.backing.shared {
 		if addresses, err := rm.tcpAddresses(ctx); err == nil && len(addresses) > 1 {
 			rm.alive.Store(&addresses)
-			if p := rm.standing.Load().parts; p != nil {
+			if p := rm.role.Load().parts; p != nil {
 				p.Links.TellRMs(addresses)
 			}
 		}

@@ -54,11 +54,11 @@ type RM struct {
 	socketListener, tcpListener net.Listener
 	closers                     []func() error
 
-	standing atomic.Pointer[standing]
+	role atomic.Pointer[role]
 	// alive has the addresses of the RMs, where there are several.
 	alive atomic.Pointer[[]string]
-	// settled is closed once the RM leads, or knows that it is a standby.
-	settled chan struct{}
+	// ready is closed once the RM leads, or knows that it is a standby.
+	ready chan struct{}
 	// reloaded tells the leader to look its users up again.
 	reloaded chan struct{}
 }
@@ -78,11 +78,11 @@ func Open(ctx context.Context, dir string, config Config, log *slog.Logger) (*RM
 	}
 	rm := &RM{
 		dir: filepath.Join(dir, "state"), name: cmp.Or(config.Name, host), socket: cmp.Or(config.Socket, filepath.Join(dir, "rm.sock")),
-		log: log, settled: make(chan struct{}), reloaded: make(chan struct{}, 1),
+		log: log, ready: make(chan struct{}), reloaded: make(chan struct{}, 1),
 	}
 	rm.config.Store(&config)
 	rm.authority = &issuer.Authority{Peek: rm.peek, MayFound: rm.mayFound}
-	rm.stand(nil, errStandby)
+	rm.setRole(nil, errStandby)
 	if err := rm.open(ctx, config); err != nil {
 		return nil, errors.Join(err, rm.close())
 	}
@@ -128,7 +128,7 @@ func (rm *RM) blobLocation() string {
 	return cmp.Or(rm.config.Load().Blobs, filepath.Join(rm.dir, "blobs"))
 }
 
-// listenTCP opens the port for other hosts, if the RM is to have one, and settles the address that it gives out.
+// listenTCP opens the port for other hosts, if the RM is to have one, and chooses the address that it gives out.
 func (rm *RM) listenTCP(config Config) (err error) {
 	if rm.address = rm.socket; config.Listen == "" {
 		return nil
@@ -162,7 +162,7 @@ func (rm *RM) Run(ctx context.Context) error {
 	})
 	running.Go(func() {
 		rm.racks.Run(ctx, func() {
-			if p := rm.standing.Load().parts; p != nil {
+			if p := rm.role.Load().parts; p != nil {
 				p.Nodes.RefreshRacks()
 			}
 		})
@@ -194,12 +194,12 @@ func (rm *RM) close() error {
 // Socket is the path of the RM's unix socket.
 func (rm *RM) Socket() string { return rm.socket }
 
-// Settled is closed once the RM leads, or stands by for another.
-func (rm *RM) Settled() <-chan struct{} { return rm.settled }
+// Ready is closed once the RM leads, or stands by for another.
+func (rm *RM) Ready() <-chan struct{} { return rm.ready }
 
 // Alive returns nil once the leader's loop has taken a turn and its store a commit, or at once on a standby.
 func (rm *RM) Alive(context.Context) error {
-	if p := rm.standing.Load().parts; p != nil {
+	if p := rm.role.Load().parts; p != nil {
 		_ = p.Loop.Do(func(*cluster.Cluster, time.Time) error { return nil }) // A term that ends is progress too.
 	}
 	return nil
@@ -234,7 +234,7 @@ func (rm *RM) Reload(config Config) error {
 	case rm.reloaded <- struct{}{}:
 	default:
 	}
-	if p := rm.standing.Load().parts; p != nil {
+	if p := rm.role.Load().parts; p != nil {
 		p.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.Configure(rm.clusterConfig()) })
 		p.Nodes.RefreshRacks()
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-// standing is what the RM is just now: the leader, or why not.
-type standing struct {
+// role is what the RM is just now: the leader, or why not.
+type role struct {
 	parts *parts
 	why   error
 	// over is closed when it no longer holds.
@@ -31,19 +31,19 @@ var (
 	errLoading = errors.New("loading")
 )
 
-func (rm *RM) stand(p *parts, why error) {
-	if before := rm.standing.Swap(&standing{p, why, make(chan struct{})}); before != nil {
+func (rm *RM) setRole(p *parts, why error) {
+	if before := rm.role.Swap(&role{p, why, make(chan struct{})}); before != nil {
 		close(before.over)
 	}
 }
 
 // leading returns the parts of the present term if this RM leads. With wait, it holds a call while it is about to be.
 func (rm *RM) leading(ctx context.Context, wait bool) (*rpc.Parts, error) {
-	now := rm.standing.Load()
+	now := rm.role.Load()
 	for wait && (errors.Is(now.why, errLoading) || (errors.Is(now.why, errStandby) && !rm.backing.shared)) {
 		select {
 		case <-now.over:
-			now = rm.standing.Load()
+			now = rm.role.Load()
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -75,21 +75,21 @@ func (rm *RM) whyNotLeading(why error) string {
 
 // campaign leads whenever this RM is elected. It returns when ctx ends, or if the state cannot be used at all.
 func (rm *RM) campaign(ctx context.Context) error {
-	settle := sync.OnceFunc(func() { close(rm.settled) })
+	markReady := sync.OnceFunc(func() { close(rm.ready) })
 	if rm.backing.shared {
-		settle()
+		markReady()
 	}
 	for {
 		term, err := rm.backing.Campaign(ctx)
 		if err != nil {
 			return err
 		}
-		led, err := rm.lead(ctx, term, settle)
+		led, err := rm.lead(ctx, term, markReady)
 		deposed := term.Err() != nil || errors.Is(err, store.ErrNotLeader)
 		if deposed && rm.backing.shared {
-			rm.stand(nil, errStandby)
+			rm.setRole(nil, errStandby)
 		} else {
-			rm.stand(nil, err)
+			rm.setRole(nil, err)
 		}
 		if ctx.Err() != nil {
 			return nil // Closing the election resigns.
@@ -114,7 +114,7 @@ func (rm *RM) campaign(ctx context.Context) error {
 
 // lead serves one term, and says whether the state loaded and why the term ended.
 func (rm *RM) lead(ctx context.Context, term *election.Term, loaded func()) (led bool, why error) {
-	rm.stand(nil, errLoading)
+	rm.setRole(nil, errLoading)
 	ctx, endTerm := context.WithCancelCause(ctx)
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -138,7 +138,7 @@ func (rm *RM) lead(ctx context.Context, term *election.Term, loaded func()) (led
 	if rm.backing.shared {
 		rm.log.Info("this RM leads", "epoch", term.Epoch)
 	}
-	rm.stand(p, nil)
+	rm.setRole(p, nil)
 	loaded()
 	return true, rm.runParts(p)
 }
@@ -146,7 +146,7 @@ func (rm *RM) lead(ctx context.Context, term *election.Term, loaded func()) (led
 // awaitLead returns once this RM leads in a term that is new to the caller.
 func (rm *RM) awaitLead(ctx context.Context, known *api.Term) (*api.Term, error) {
 	for {
-		now := rm.standing.Load()
+		now := rm.role.Load()
 		if now.parts != nil && !proto.Equal(now.parts.Term, known) {
 			return now.parts.Term, nil
 		}

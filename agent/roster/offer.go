@@ -41,7 +41,7 @@ func (r *Roster) Keep(jobDirs []*api.KeptDir) {
 	r.offer()
 }
 
-// Checked takes a new verdict of the health checks, and gives back what can no longer start here.
+// Checked takes a new result of the health checks, and gives back what can no longer start here.
 func (r *Roster) Checked(fitness *api.Offer, now time.Time) {
 	r.fitness = fitness
 	r.offer()

@@ -26,10 +26,10 @@ func megabytes(kib float64) float64 { return kib * 1024 / 1e6 }
 
 func BenchmarkIdleAgent(b *testing.B) {
 	// The span takes in the checks that run only once a minute.
-	const settle, span = 2 * time.Second, 65 * time.Second
+	const warmUp, span = 2 * time.Second, 65 * time.Second
 	agent := measure.NewRig(b, "").Agent
 	pid := agent.Pid()
-	time.Sleep(settle)
+	time.Sleep(warmUp)
 	before := agent.CPUTime()
 	time.Sleep(span)
 	measure.Report("an idle agent's CPU", 100*(agent.CPUTime()-before).Seconds()/span.Seconds(), "% core", measure.AtMost(0.5))

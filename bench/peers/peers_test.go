@@ -104,8 +104,8 @@ func contenders(b *testing.B, parent string, r, inImage *measure.Rig) (all []*co
 	return all
 }
 
-// settle keeps the work that one system has put off out of the next one's turn.
-func settle() {
+// quiesce keeps the work that one system has put off out of the next one's turn.
+func quiesce() {
 	time.Sleep(3 * time.Second)
 	syscall.Sync()
 }
@@ -118,9 +118,9 @@ func BenchmarkPeers(b *testing.B) {
 	for round := range *rounds {
 		for turn := range all {
 			c := all[(round+turn)%len(all)]
-			settle()
+			quiesce()
 			c.Runs = append(c.Runs, c.rate())
-			settle()
+			quiesce()
 			idle[c.name] = append(idle[c.name], c.idle(*samples)...)
 		}
 	}
@@ -190,7 +190,7 @@ func reportOneTask(r *measure.Rig, image string) {
 		pause func()
 	}{
 		{"one after another", *samples * *rounds, func() {}},
-		{"after a pause", 2 * *rounds, settle},
+		{"after a pause", 2 * *rounds, quiesce},
 	} {
 		var onHost, inImage []float64
 		for range way.count {

@@ -48,7 +48,7 @@ func rmCommand() *cobra.Command {
 			if err != nil {
 				return nil, nil, err
 			}
-			return rm, rm.Settled(), nil
+			return rm, rm.Ready(), nil
 		})
 	}
 	return cmd

@@ -23,7 +23,7 @@ export async function cluster() {
     title: "Cluster",
     body: [
       overview.conditions.length > 0 && notice(toneOf(overview.conditions[0]), "The RM needs attention", conditionList(overview.conditions)),
-      verdict(nodes, overview.conditions.length > 0),
+      headline(nodes, overview.conditions.length > 0),
       use(overview.samples),
       nodes.length > 0 && card("Nodes by rack", stateChips(nodes), nodeMap(nodes)),
       h("div.pair", card("Queues and shares", "", shares(queues, mostUsers)), card("Lanes", "", lanes(overview.lanes))),
@@ -34,8 +34,8 @@ export async function cluster() {
   };
 }
 
-// The verdict is green only if all is well, with the RM too.
-function verdict(nodes, rmTroubled) {
+// The headline is green only if all is well, with the RM too.
+function headline(nodes, rmTroubled) {
   if (!nodes.length) return notice("unhealthy", "No node has joined, so nothing can run", h("p", prose("Start `rungd agent` on a host, or try Rung with `rungd dev`.")));
   const unusual = nodes.filter((node) => node.state !== "ready" || node.conditions.length).sort(worstFirst);
   if (!unusual.length) return !rmTroubled && notice("ready", nodes.length === 1 ? "The one node is ready" : `All ${number(nodes.length)} nodes are ready`);

@@ -21,8 +21,8 @@ func TestNoFaultIsHiddenOrGreen(t *testing.T) {
 	const name = "compute-0417.row-12.hall-b.frankfurt.research.example.org"
 	c := harness.New(t)
 	data := filepath.Dir(c.WriteFile("data/file", ""))
-	rmConfig, rmSays := scripted(c, "rm-verdict")
-	config, nodeSays := scripted(c, "verdict")
+	rmConfig, rmSays := scripted(c, "rm-script")
+	config, nodeSays := scripted(c, "script")
 	rm := c.StartRM(rmConfig + "node_expiry: 4s")
 	agent := c.StartAgent(name, config+"mounts: [{path: "+data+", users: '*'}]")
 	ui, page := open(c)

@@ -99,7 +99,7 @@ func (s *scene) serve(t testing.TB) context.Context {
 	s.conn, err = rmconn.Dial(rm.Socket(), nil, api.NodeKey, "main")
 	must(t, err)
 	s.stop = func() error { cancel(); return errors.Join(<-stopped, s.conn.Close()) }
-	<-rm.Settled()
+	<-rm.Ready()
 	return ctx
 }
 

@@ -41,9 +41,9 @@ type Kind string
 
 // The kinds of alert.
 const (
-	// Health is a daemon's own verdict on itself.
+	// Health is what a daemon says of its own health.
 	Health Kind = "health"
-	// Node is the RM's verdict on a node, such as lost, blacklisted or ready.
+	// Node is a node's state as the RM sees it, such as lost, blacklisted or ready.
 	Node Kind = "node"
 	// Storage is the RM's word that the disk of its blobs is filling, or has room again.
 	Storage Kind = "storage"

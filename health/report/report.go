@@ -20,7 +20,7 @@ const (
 	RMAddr    = "127.0.0.1:8043"
 )
 
-// State is the verdict on one check.
+// State says how one check is doing.
 type State string
 
 // The states of a check. Only Failing stops work.
@@ -43,19 +43,19 @@ type Report struct {
 	Checks  []Check   `json:"checks"`
 	Disks   []Disk    `json:"disks,omitempty"`
 	Lanes   []Lane    `json:"lanes,omitempty"`
-	// Standing is what the RM last said of the node.
-	Standing []Standing `json:"standing,omitempty"`
+	// Restrictions are what the RM last said of the node.
+	Restrictions []Restriction `json:"restrictions,omitempty"`
 }
 
-// Standing is something that the RM or an admin has decided about a node, such as a drain.
-type Standing struct {
+// Restriction is something that the RM or an admin has decided about a node, such as a drain.
+type Restriction struct {
 	// Code is drained, maintenance, blacklisted, probation or throttled.
 	Code   string `json:"code"`
 	Text   string `json:"text"`
 	Advice string `json:"advice,omitempty"`
 }
 
-// Check is the latest verdict of one check.
+// Check is the latest result of one check.
 type Check struct {
 	// Code is stable, and with Mount or Disk it tells checks apart.
 	Code string `json:"code"`

@@ -11,7 +11,7 @@ import (
 	"unicode"
 )
 
-// WriteText prints the report for a terminal: the verdict, what is wrong and what to do, the checks, the disks and the lanes.
+// WriteText prints the report for a terminal: whether it is healthy, what is wrong and what to do, the checks, the disks and the lanes.
 func (r Report) WriteText(w io.Writer, now time.Time) error {
 	var text bytes.Buffer
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
@@ -21,11 +21,11 @@ func (r Report) WriteText(w io.Writer, now time.Time) error {
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	row(fmt.Sprintf("%s %s has been %s for %s", r.Daemon, r.Name, r.Verdict(), Age(r.Since, now)))
-	for _, standing := range r.Standing {
+	row(fmt.Sprintf("%s %s has been %s for %s", r.Daemon, r.Name, r.Word(), Age(r.Since, now)))
+	for _, restriction := range r.Restrictions {
 		row()
-		row("The RM says: " + standing.Text)
-		row("  " + standing.Advice)
+		row("The RM says: " + restriction.Text)
+		row("  " + restriction.Advice)
 	}
 	for _, check := range r.Troubles() {
 		row()
@@ -56,8 +56,8 @@ func (r Report) WriteText(w io.Writer, now time.Time) error {
 	return err
 }
 
-// Verdict is "healthy" or "unhealthy".
-func (r Report) Verdict() string {
+// Word is "healthy" or "unhealthy".
+func (r Report) Word() string {
 	if r.Healthy {
 		return "healthy"
 	}
@@ -66,9 +66,9 @@ func (r Report) Verdict() string {
 
 // Withheld is "drained" or "blacklisted" if the RM gives the node no work whatever its health, and else empty.
 func (r Report) Withheld() string {
-	for _, standing := range r.Standing {
-		if standing.Code == "drained" || standing.Code == "blacklisted" {
-			return standing.Code
+	for _, restriction := range r.Restrictions {
+		if restriction.Code == "drained" || restriction.Code == "blacklisted" {
+			return restriction.Code
 		}
 	}
 	return ""

@@ -110,7 +110,7 @@ func in(loaded clause, set *nftables.Set) clause {
 	return append(loaded, &expr.Lookup{SourceRegister: register, SetName: set.Name, SetID: set.ID})
 }
 
-func then(verdict expr.VerdictKind) clause { return clause{&expr.Verdict{Kind: verdict}} }
+func then(action expr.VerdictKind) clause { return clause{&expr.Verdict{Kind: action}} }
 
 func goTo(chain *nftables.Chain) clause {
 	return clause{&expr.Verdict{Kind: expr.VerdictGoto, Chain: chain.Name}}

@@ -181,7 +181,7 @@ func (w watchful) RoundTrip(request *http.Request) (*http.Response, error) {
 	body := &watchedBody{ctx: ctx, cancel: cancel, stall: w.config.Stall}
 	body.timer = time.AfterFunc(body.stall, func() { cancel(fmt.Errorf("%s sent nothing for %s", url.Host, body.stall)) })
 	response, err := w.next.RoundTrip(request.WithContext(ctx))
-	if err = body.settle(err); err != nil {
+	if err = body.endWait(err); err != nil {
 		cancel(nil)
 		return nil, err
 	}
@@ -200,11 +200,11 @@ type watchedBody struct {
 func (b *watchedBody) Read(data []byte) (int, error) {
 	b.timer.Reset(b.stall)
 	n, err := b.ReadCloser.Read(data)
-	return n, b.settle(err)
+	return n, b.endWait(err)
 }
 
-// settle ends one wait for the network.
-func (b *watchedBody) settle(err error) error {
+// endWait ends one wait for the network.
+func (b *watchedBody) endWait(err error) error {
 	b.timer.Stop()
 	if err == nil || errors.Is(err, io.EOF) && b.ReadCloser != nil {
 		return err

@@ -36,7 +36,7 @@ func (c *Cluster) Forget(name string) error {
 		return errs.Precondition.Errorf("node %q may still be running %d attempts; wait until it is lost", name, len(n.tasks))
 	}
 	for _, t := range n.heldTasks() {
-		c.settle(t, c.verdict(api.Cause_CAUSE_LOST, fmt.Sprintf("node %s was silent, and an admin had it forgotten", name)))
+		c.settle(t, c.resultByRM(api.Cause_CAUSE_LOST, fmt.Sprintf("node %s was silent, and an admin had it forgotten", name)))
 	}
 	n.forgotten = true
 	c.save(n)

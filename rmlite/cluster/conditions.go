@@ -22,7 +22,7 @@ const (
 
 // conditions lists all that is not as usual about a node, the gravest first.
 func (c *Cluster) conditions(n *node) []*api.Condition {
-	all := slices.Concat(c.contactConditions(n), n.healthConditions(), c.standing(n), c.accountConditions(n))
+	all := slices.Concat(c.contactConditions(n), n.healthConditions(), c.restrictions(n), c.accountConditions(n))
 	for _, condition := range all {
 		if condition.Code == api.ConditionDrained {
 			condition.Text += "; " + n.remains()
@@ -98,8 +98,8 @@ func (n *node) healthConditions() (all []*api.Condition) {
 	return all
 }
 
-// standing has the conditions that the RM and its admins have decided.
-func (c *Cluster) standing(n *node) (all []*api.Condition) {
+// restrictions are the conditions that the RM and its admins have decided.
+func (c *Cluster) restrictions(n *node) (all []*api.Condition) {
 	for _, drain := range c.drainsInForce(n) {
 		all = append(all, &api.Condition{
 			Code: api.ConditionDrained, Severity: notice, Since: drain.Start,
@@ -133,15 +133,15 @@ var verdictCodes = map[blacklist.Standing]string{
 	blacklist.Barred: api.ConditionBlacklisted, blacklist.Probation: api.ConditionProbation, blacklist.Throttled: api.ConditionThrottled,
 }
 
-// tellStanding sends a node its standing if that has changed on its link.
-func (c *Cluster) tellStanding(n *node) {
+// tellRestrictions sends a node its restrictions if they have changed on its link.
+func (c *Cluster) tellRestrictions(n *node) {
 	if n.link == nil {
 		return
 	}
 	equal := func(a, b *api.Condition) bool { return proto.Equal(a, b) }
-	if standing := c.standing(n); !slices.EqualFunc(standing, n.link.standing, equal) {
-		n.link.standing = standing
-		c.orders(n.link).Standing = &api.Standing{Conditions: standing}
+	if restrictions := c.restrictions(n); !slices.EqualFunc(restrictions, n.link.restrictions, equal) {
+		n.link.restrictions = restrictions
+		c.orders(n.link).Restrictions = &api.Restrictions{Conditions: restrictions}
 	}
 }
 

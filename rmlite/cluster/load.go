@@ -156,7 +156,7 @@ func (c *Cluster) adopt(held []*task) error {
 	}
 	for _, t := range held {
 		if t.attempt().Id.Cluster != c.identity.Cluster {
-			c.settle(t, c.verdict(api.Cause_CAUSE_LOST, "the cluster was restored from a backup"))
+			c.settle(t, c.resultByRM(api.Cause_CAUSE_LOST, "the cluster was restored from a backup"))
 		}
 	}
 	return nil

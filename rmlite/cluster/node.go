@@ -103,7 +103,7 @@ func (c *Cluster) publish(n *node) {
 		delete(c.lost, n.name)
 	}
 	c.sched.SetNode(c.describe(n))
-	c.tellStanding(n)
+	c.tellRestrictions(n)
 	if accepts == sched.AcceptsAll || n.link == nil {
 		return
 	}

@@ -261,7 +261,7 @@ func (c *Cluster) Launch(request *api.LaunchRequest, now time.Time) error {
 func (c *Cluster) takeBack(t *task, cause api.Cause, reason string) {
 	c.soon(func() {
 		if t.Unlaunched && t.attempt() != nil {
-			c.settle(t, c.verdict(cause, reason))
+			c.settle(t, c.resultByRM(cause, reason))
 		}
 	})
 }

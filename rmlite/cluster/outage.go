@@ -151,7 +151,7 @@ func (c *Cluster) giveUp(t *task, reason string) {
 	if t.Stopping == "" && !t.stage.kind.isGang() && t.stage.kind != onDemand {
 		t.Stranded = t.attempt().Id.Serial
 	}
-	c.settle(t, c.verdict(api.Cause_CAUSE_LOST, reason))
+	c.settle(t, c.resultByRM(api.Cause_CAUSE_LOST, reason))
 }
 
 // stranded returns the task of an attempt that was given up and may yet be taken up, or nil.

@@ -27,9 +27,9 @@ type link struct {
 	orders *api.Orders
 	// uptime is the node's in its last report, and renewedFrom that from which its leases count.
 	uptime, renewedFrom int64
-	// spoke is when the node last did, and standing what it was last told of itself.
-	spoke    time.Time
-	standing []*api.Condition
+	// spoke is when the node last did, and restrictions what it was last told of itself.
+	spoke        time.Time
+	restrictions []*api.Condition
 }
 
 // Connect opens a link for a node's hello, and agrees with the node on what it holds.
@@ -140,11 +140,11 @@ func (c *Cluster) reconcile(n *node, held []*api.Held, doubt string) {
 		switch {
 		case reported[t], t.Unlaunched:
 		case doubt != "":
-			c.settle(t, c.verdict(api.Cause_CAUSE_LOST, doubt))
+			c.settle(t, c.resultByRM(api.Cause_CAUSE_LOST, doubt))
 		case t.attempt().StartedAt != nil:
-			c.settle(t, c.verdict(api.Cause_CAUSE_LOST, fmt.Sprintf("node %s no longer has the attempt", n.name)))
+			c.settle(t, c.resultByRM(api.Cause_CAUSE_LOST, fmt.Sprintf("node %s no longer has the attempt", n.name)))
 		default:
-			c.settle(t, c.verdict(api.Cause_CAUSE_NOT_STARTED, ""))
+			c.settle(t, c.resultByRM(api.Cause_CAUSE_NOT_STARTED, ""))
 		}
 	}
 }
@@ -177,7 +177,7 @@ func (c *Cluster) Report(id LinkID, report *api.Report, now time.Time) {
 	for _, id := range report.Stuck {
 		if t := c.heldBy(n, id); t != nil {
 			t.attempt().Stuck = true
-			c.settle(t, c.verdict(api.Cause_CAUSE_NODE_FAULT,
+			c.settle(t, c.resultByRM(api.Cause_CAUSE_NODE_FAULT,
 				fmt.Sprintf("it is stuck: it survived SIGKILL for a minute, as on a dead mount, and keeps its room on node %s until it ends", n.name)))
 		}
 	}

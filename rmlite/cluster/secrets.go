@@ -166,7 +166,7 @@ func (c *Cluster) failLocked(t *task) {
 	attempt := t.attempt()
 	c.soon(func() {
 		if t.attempt() == attempt {
-			c.settle(t, c.verdict(api.Cause_CAUSE_BAD_JOB, c.whyLocked()))
+			c.settle(t, c.resultByRM(api.Cause_CAUSE_BAD_JOB, c.whyLocked()))
 		}
 	})
 }

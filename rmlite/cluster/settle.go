@@ -292,7 +292,7 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	c.blacklist.Record(evidence, c.now)
 }
 
-// verdict is a result that the RM gives an attempt when its node cannot.
-func (c *Cluster) verdict(cause api.Cause, reason string) *api.Result {
+// resultByRM is a result that the RM gives an attempt when its node cannot.
+func (c *Cluster) resultByRM(cause api.Cause, reason string) *api.Result {
 	return &api.Result{Cause: cause, ExitCode: api.NoExitCode, Reason: reason, EndedAt: timestamppb.New(c.now)}
 }

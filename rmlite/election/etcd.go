@@ -40,7 +40,7 @@ type Etcd struct {
 	leave   context.CancelCauseFunc
 	workers sync.WaitGroup
 	refused atomic.Bool
-	turn    sync.Mutex // held from standing for election until the key is gone again
+	turn    sync.Mutex // held from the start of a campaign until the key is gone again
 
 	mu      sync.Mutex
 	state   state

@@ -217,7 +217,9 @@ type Job struct {
 	// The RM held it for want of the key to its secrets, and lets it go on once it has that.
 	HeldForKey bool `protobuf:"varint,41,opt,name=held_for_key,json=heldForKey,proto3" json:"held_for_key,omitempty"`
 	// How often it has been retried.
-	Retries       uint32 `protobuf:"varint,10,opt,name=retries,proto3" json:"retries,omitempty"`
+	Retries uint32 `protobuf:"varint,10,opt,name=retries,proto3" json:"retries,omitempty"`
+	// Its last retry was the RM's own, which followed the retry of a job that it waits for.
+	Revived       bool `protobuf:"varint,11,opt,name=revived,proto3" json:"revived,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -334,6 +336,13 @@ func (x *Job) GetRetries() uint32 {
 		return x.Retries
 	}
 	return 0
+}
+
+func (x *Job) GetRevived() bool {
+	if x != nil {
+		return x.Revived
+	}
+	return false
 }
 
 type Stage struct {
@@ -991,7 +1000,7 @@ const file_record_proto_rawDesc = "" +
 	"\n" +
 	"UsersEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\x94\x04\n" +
+	"\x05value\x18\x02 \x01(\x01R\x05value:\x028\x01\"\xae\x04\n" +
 	"\x03Job\x12&\n" +
 	"\asummary\x18\x01 \x01(\v2\f.rung.v1.JobR\asummary\x12\x1d\n" +
 	"\n" +
@@ -1009,7 +1018,8 @@ const file_record_proto_rawDesc = "" +
 	"\fheld_for_key\x18) \x01(\bR\n" +
 	"heldForKey\x12\x18\n" +
 	"\aretries\x18\n" +
-	" \x01(\rR\aretries\x1a?\n" +
+	" \x01(\rR\aretries\x12\x18\n" +
+	"\arevived\x18\v \x01(\bR\arevived\x1a?\n" +
 	"\x11ImageDigestsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xa5\x03\n" +

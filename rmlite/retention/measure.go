@@ -26,7 +26,7 @@ func (k *Keeper) planRecords(ctx context.Context, rules Rules, now time.Time) (p
 	if err != nil || len(k.oversize) == 0 && size.Used <= rules.mostRecords(size, k.StoreSpace()) {
 		return nil, err
 	}
-	if err := st.Settle(ctx); err != nil {
+	if err := st.Reclaim(ctx); err != nil {
 		return nil, fmt.Errorf("freeing the store's room: %w", err)
 	}
 	if size, err = st.Size(ctx); err != nil {
@@ -174,13 +174,13 @@ func (k *Keeper) weigh(ctx context.Context, g goal, o offer, enough int64) (byte
 // CheckRoom refuses to restore so many bytes of records into an etcd that holds so much else, such as the old cluster,
 // that they would be removed again.
 func (r Rules) CheckRoom(ctx context.Context, etcd *store.Store, records resource.Bytes) error {
-	for settled := 0; ; settled++ {
+	for done := 0; ; done++ {
 		size, err := etcd.Size(ctx)
 		most := r.mostRecords(size, health.DiskSpace{})
 		if err != nil || size.Used <= most/10 || size.Used+records <= most {
 			return nil // Nothing is removed from a store that cannot be measured.
 		}
-		if settled == settlings || etcd.Settle(ctx) != nil {
+		if done == reclaims || etcd.Reclaim(ctx) != nil {
 			return fmt.Errorf("etcd already holds %s, and with the backup's %s it would pass history.max_records (%s), so the RM would remove restored jobs; "+
 				"delete the old cluster's keys with `etcdctl del --prefix PREFIX`, or raise that limit and etcd's quota", size.Used, records, most)
 		}

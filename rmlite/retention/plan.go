@@ -176,19 +176,19 @@ func overFairShare(held map[string]int64, room int64) map[string]int64 {
 	return over
 }
 
-// settlings is how often a store is settled before its size is believed.
-const settlings = 3
+// reclaims is how often a store's room is reclaimed before its size is believed.
+const reclaims = 3
 
 // oversize is by how much the store was too large in each of the latest rounds. A store's size also counts its journal,
 // and for a while what was deleted. So that no job goes for those, only the least of several rounds counts.
 type oversize []int64
 
-// note takes the size of a store that was just settled, and returns the excess once that is certain.
+// note takes the size of a store whose room was just reclaimed, and returns the excess once that is certain.
 func (seen *oversize) note(used, most resource.Bytes) (excess int64) {
-	// Settling is costly, so a little more goes than must, and it is not needed again soon.
+	// Reclaiming is costly, so a little more goes than must, and it is not needed again soon.
 	*seen = append(*seen, int64(used-most/32*31))
 	least := slices.Min(*seen)
-	if least > 0 && len(*seen) < settlings {
+	if least > 0 && len(*seen) < reclaims {
 		return 0
 	}
 	*seen = nil

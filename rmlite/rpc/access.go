@@ -124,9 +124,9 @@ func (s *server) admit(ctx context.Context, method string, request proto.Message
 			return err
 		}
 	}
-	if request == nil && who.standing != nil {
+	if request == nil && who.validity != nil {
 		// Only the end of its connection is sure to wake a handler that waits to send or to receive.
-		defer context.AfterFunc(who.standing, func() { _ = who.conn.Close() })()
+		defer context.AfterFunc(who.validity, func() { _ = who.conn.Close() })()
 	}
 	run := func() error { return s.run(ctx, parts, who, rule, request, handle) }
 	// A node's work and an admin's remedies are never held back.

@@ -18,8 +18,8 @@ type caller struct {
 	auth.Caller
 	// remote is set over TCP.
 	remote *remotePeer
-	// standing, if set, ends when the caller's certificate is revoked or its user is blocked. conn must then be closed.
-	standing context.Context
+	// validity, if set, ends when the caller's certificate is revoked or its user is blocked. conn must then be closed.
+	validity context.Context
 	conn     io.Closer
 }
 

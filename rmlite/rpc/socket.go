@@ -72,7 +72,7 @@ func (p localPeer) caller(parts *Parts) (_ caller, err error) {
 	case p.task:
 		err = errs.Denied.Errorf("the RM's socket does not take a task for its user; unset RUNG_ADDR, so that the call goes through the node with RUNG_TOKEN")
 	case parts != nil:
-		who.standing, err = parts.Issuer.Ledger.Welcome(p.name)
+		who.validity, err = parts.Issuer.Ledger.Welcome(p.name)
 	}
 	return who, err
 }

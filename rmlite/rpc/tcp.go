@@ -111,9 +111,9 @@ func (p *remotePeer) caller(ctx context.Context, authority *issuer.Authority, pa
 	} else if ledger, err = authority.LedgerOf(ctx, p.key); err != nil {
 		return caller{}, err
 	}
-	held, standing, err := ledger.Holder(p.key, time.Now())
+	held, validity, err := ledger.Holder(p.key, time.Now())
 	if err != nil {
 		return caller{}, err
 	}
-	return caller{auth.Caller{Roles: rolesOf[held.Role], Name: held.Name, Heard: p.conn.heard}, p, standing, p.conn}, nil
+	return caller{auth.Caller{Roles: rolesOf[held.Role], Name: held.Name, Heard: p.conn.heard}, p, validity, p.conn}, nil
 }

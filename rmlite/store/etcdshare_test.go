@@ -25,10 +25,10 @@ func TestEtcdIsCompactedOnlyIfNoOtherUsesItOrTheAdminAllows(t *testing.T) {
 		check(t, err)
 		s, err := openEtcd(t.Context(), r.client, "/rung/", r.guard, c.allowed, byHand)
 		check(t, err)
-		settled, warning := s.Settle(t.Context()), s.CheckCompaction(t.Context())
+		reclaimed, warning := s.Reclaim(t.Context()), s.CheckCompaction(t.Context())
 		_, err = r.client.Get(t.Context(), c.other, clientv3.WithRev(put.Header.Revision))
-		if errors.Is(err, rpctypes.ErrCompacted) != c.compacts || (settled == nil) != c.compacts || (warning != nil) != c.warned {
-			t.Errorf("%s: the old revision gives %v, settling %v, and the check %v", name, err, settled, warning)
+		if errors.Is(err, rpctypes.ErrCompacted) != c.compacts || (reclaimed == nil) != c.compacts || (warning != nil) != c.warned {
+			t.Errorf("%s: the old revision gives %v, reclaiming %v, and the check %v", name, err, reclaimed, warning)
 		}
 		check(t, s.Close())
 		_, err = r.client.Delete(t.Context(), c.other)

@@ -16,7 +16,7 @@ func TestTheSizeOfAFileThatWasJustOpenedLeavesOutItsFreePages(t *testing.T) {
 	open := boltOpener(t)
 	s := open.must(t, byHand)
 	check(t, s.Commit(t.Context(), numbered("k", 200, strings.Repeat("v", 20<<10))))
-	check(t, s.Settle(t.Context()))
+	check(t, s.Reclaim(t.Context()))
 	before, err := s.Size(t.Context())
 	check(t, err)
 	check(t, s.Close())
@@ -26,7 +26,7 @@ func TestTheSizeOfAFileThatWasJustOpenedLeavesOutItsFreePages(t *testing.T) {
 	}
 }
 
-func TestSettleSaysWhatToDoWhenEtcdRefusesToCompact(t *testing.T) {
+func TestReclaimSaysWhatToDoWhenEtcdRefusesToCompact(t *testing.T) {
 	r := newEtcdRig(t, 1)
 	refuse := func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		if _, compacts := request.(*etcdserverpb.CompactionRequest); compacts {
@@ -40,5 +40,5 @@ func TestSettleSaysWhatToDoWhenEtcdRefusesToCompact(t *testing.T) {
 	check(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	s := opener(func(l limits) (*Store, error) { return openEtcd(t.Context(), client, "/rung/", r.guard, nil, l) }).must(t, byHand)
-	wantError(t, s.Settle(t.Context()), errCannotCompact)
+	wantError(t, s.Reclaim(t.Context()), errCannotCompact)
 }

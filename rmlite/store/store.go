@@ -56,7 +56,7 @@ type Store struct {
 	frozen    *table // is being folded into the records; nil if none is
 	flushErr  error  // why the last attempt to fold it failed
 	flushed   chan struct{}
-	wanted    uint64 // Settle waits for the entries below this to be folded
+	wanted    uint64 // Reclaim waits for the entries below this to be folded
 	snapshots map[*Snapshot]struct{}
 	closed    bool
 }
@@ -183,13 +183,13 @@ func (s *Store) Scan(ctx context.Context, r Range, visit func(key string, value 
 }
 
 // Size reports the bytes in use, and how many the backend can hold. What was
-// deleted or overwritten may still count, until Settle.
+// deleted or overwritten may still count, until Reclaim.
 func (s *Store) Size(ctx context.Context) (Size, error) { return s.backend.size(ctx) }
 
-// Settle frees the room of all that earlier commits deleted or overwrote. It
+// Reclaim frees the room of all that earlier commits deleted or overwrote. It
 // waits for any snapshot to close, and on etcd for a walk over every key. There
 // Size may show the room only after a further call.
-func (s *Store) Settle(ctx context.Context) error {
+func (s *Store) Reclaim(ctx context.Context) error {
 	if err := s.foldAll(ctx); err != nil {
 		return err
 	}

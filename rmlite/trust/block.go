@@ -65,7 +65,7 @@ func (l *Ledger) Welcome(user string) (context.Context, error) {
 	welcome := l.welcome[user]
 	l.mu.RUnlock()
 	if welcome != nil {
-		return welcome.standing, nil
+		return welcome.validity, nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -75,7 +75,7 @@ func (l *Ledger) Welcome(user string) (context.Context, error) {
 	if l.welcome[user] == nil {
 		l.welcome[user] = newEntry()
 	}
-	return l.welcome[user].standing, nil
+	return l.welcome[user].validity, nil
 }
 
 func (l *Ledger) checkBlock(user string) error {

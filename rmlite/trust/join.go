@@ -145,8 +145,8 @@ func (l *Ledger) usable(id, node string, now time.Time) (*entry, error) {
 func (l *Ledger) nameIsFree(a Applicant, terms Terms, now time.Time) bool {
 	if holder := l.entries[l.nodes[a.Node]]; holder != nil {
 		// One that has only just joined has had no time to link.
-		settled := now.Sub(holder.MadeAt.AsTime()) > terms.NodeExpiry
-		return (a.Presence == Lost && settled) || (a.Presence == Unknown && expired(holder.Credential, now))
+		hadTime := now.Sub(holder.MadeAt.AsTime()) > terms.NodeExpiry
+		return (a.Presence == Lost && hadTime) || (a.Presence == Unknown && expired(holder.Credential, now))
 	}
 	if a.Presence != Away {
 		return a.Presence != Linked

@@ -43,13 +43,13 @@ type Ledger struct {
 
 type entry struct {
 	*api.Credential
-	standing context.Context
+	validity context.Context
 	revoke   context.CancelFunc
 }
 
 func newEntry() *entry {
 	e := &entry{}
-	e.standing, e.revoke = context.WithCancel(context.Background())
+	e.validity, e.revoke = context.WithCancel(context.Background())
 	return e
 }
 
@@ -118,7 +118,7 @@ func (l *Ledger) Holder(key string, now time.Time) (*api.Credential, context.Con
 	if err != nil {
 		return nil, nil, err
 	}
-	return e.Credential, e.standing, nil
+	return e.Credential, e.validity, nil
 }
 
 // WayBack tells the holder of a certificate that does not count what to do.

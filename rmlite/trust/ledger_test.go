@@ -120,7 +120,7 @@ func (w *world) restart(t *rapid.T) {
 
 func (w *world) check(t *rapid.T) {
 	for key := range w.until {
-		if _, standing, err := w.ledger.Holder(key, w.now); (err == nil && standing.Err() == nil) != w.counts(key) {
+		if _, validity, err := w.ledger.Holder(key, w.now); (err == nil && validity.Err() == nil) != w.counts(key) {
 			t.Fatalf("%s counts until %v, and at %v gets: %v", key, w.until[key], w.now, err)
 		}
 	}

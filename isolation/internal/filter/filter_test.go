@@ -22,11 +22,11 @@ func judge(t *testing.T, architecture, call, argument uint32) uint32 {
 		t.Fatal(err)
 	}
 	data, _ := binary.Append(nil, binary.BigEndian, [16]uint32{call, architecture, 4: argument})
-	verdict, err := machine.Run(data)
+	action, err := machine.Run(data)
 	if err != nil {
 		t.Fatal(err)
 	}
-	return uint32(verdict)
+	return uint32(action)
 }
 
 func TestTheFilterDeniesWhatItShouldAndNoMore(t *testing.T) {

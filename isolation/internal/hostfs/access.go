@@ -16,12 +16,12 @@ import (
 
 // Access says which of the host's paths one user may read. Its paths have no links in them.
 type Access struct {
-	verdicts map[string]verdict
+	rulings map[string]ruling
 	// Links holds the target of each symbolic link on the way to an open path.
 	Links map[string]string
 }
 
-type verdict struct {
+type ruling struct {
 	open bool
 	// depth orders the rules that reach one path by different ways. The one for the deeper directory decides.
 	depth int
@@ -46,7 +46,7 @@ func ReadLink(name string) (Link, error) {
 // Judge applies each rule wherever the host shows its directory: behind links, and through every mount of the same
 // file system. It wakes no automount. Tasks run as account, and look is ReadLink or stands in for it.
 func (t Table) Judge(rules []wire.Rule, account uint32, look func(name string) (Link, error)) Access {
-	a := Access{verdicts: map[string]verdict{}, Links: map[string]string{}}
+	a := Access{rulings: map[string]ruling{}, Links: map[string]string{}}
 	for _, rule := range rules {
 		name, links, err := t.follow(rule.Path, look)
 		byTask := slices.ContainsFunc(slices.Collect(maps.Values(links)), func(link Link) bool { return link.Owner == account })
@@ -55,7 +55,7 @@ func (t Table) Judge(rules []wire.Rule, account uint32, look func(name string) (
 		case rule.Open && (err != nil || byTask): // A task could point its own entry at another user's directory.
 		case err != nil:
 			// The file system does not say where the directory is, so all of it is closed.
-			a.note(t.Holder(name).Point, verdict{depth: math.MaxInt})
+			a.note(t.Holder(name).Point, ruling{depth: math.MaxInt})
 		default:
 			t.spread(a, name, rule.Open)
 			for at, link := range links {
@@ -97,12 +97,12 @@ func (t Table) follow(name string, look func(string) (Link, error)) (string, map
 	return here, links, nil
 }
 
-// spread notes a verdict at every path that shows the directory, or a part of it.
+// spread notes a ruling at every path that shows the directory, or a part of it.
 func (t Table) spread(a Access, name string, open bool) {
 	holder := t.Holder(name)
 	dir := holder.location()
 	dir.path = Rebase(name, holder.Point, dir.path)
-	v := verdict{open, len(dir.path)}
+	v := ruling{open, len(dir.path)}
 	a.note(name, v)
 	for _, m := range t.Visible {
 		switch shown := m.location(); {
@@ -118,16 +118,16 @@ func (t Table) spread(a Access, name string, open bool) {
 }
 
 // note lets two entries for one directory add up.
-func (a Access) note(name string, v verdict) {
-	if old, found := a.verdicts[name]; !found || v.depth > old.depth || v.depth == old.depth && v.open {
-		a.verdicts[name] = v
+func (a Access) note(name string, v ruling) {
+	if old, found := a.rulings[name]; !found || v.depth > old.depth || v.depth == old.depth && v.open {
+		a.rulings[name] = v
 	}
 }
 
 // Closed reports whether the longest rule that holds a path closes it.
 func (a Access) Closed(name string) bool {
 	for ; ; name = path.Dir(name) {
-		if v, found := a.verdicts[name]; found {
+		if v, found := a.rulings[name]; found {
 			return !v.open
 		} else if name == path.Dir(name) {
 			return false
@@ -139,7 +139,7 @@ func (a Access) Closed(name string) bool {
 // A parent comes before its children.
 func (a Access) Edges(dir string, closed bool) []string {
 	var edges []string
-	for name, v := range a.verdicts {
+	for name, v := range a.rulings {
 		if name != dir && Within(name, dir) && v.open != closed && a.Closed(path.Dir(name)) != closed {
 			edges = append(edges, name)
 		}

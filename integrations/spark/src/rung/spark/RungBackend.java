@@ -58,7 +58,7 @@ final class RungBackend extends CoarseGrainedSchedulerBackend implements Pool.Li
   }
 
   /**
-   * Spark would blame the tasks of any executor that disconnects. This holds the verdict back until the pool says why it ended.
+   * Spark would blame the tasks of any executor that disconnects. This holds the blame back until the pool says why it ended.
    */
   @Override
   public DriverEndpoint createDriverEndpoint() {

@@ -32,13 +32,13 @@ func (r reading) warn(message, advice string) reading {
 	return r
 }
 
-// verdict is one check's state over time. It fails at once, and recovers only after enough passes in a row.
-type verdict struct {
+// checkState is one check's state over time. It fails at once, and recovers only after enough passes in a row.
+type checkState struct {
 	report.Check
 	passes int
 }
 
-func (v verdict) after(r reading, passesNeeded int, now time.Time) verdict {
+func (v checkState) after(r reading, passesNeeded int, now time.Time) checkState {
 	v.passes++
 	if r.state == report.Failing {
 		v.passes = 0

@@ -46,7 +46,7 @@ func TestUsageThatHoversAnywhereChangesTheStateAtMostOnce(t *testing.T) {
 		limits, swing := DefaultConfig().Disk, min(total/100, 10*gib)
 		limit := limits.spaceBand(total)
 		middle := rapid.SampledFrom([]int64{limit.stop, limit.resume, (limit.stop + limit.resume) / 2}).Draw(t, "middle")
-		v, changes := verdict{Check: report.Check{State: rapid.SampledFrom([]report.State{report.OK, report.Failing}).Draw(t, "first")}}, 0
+		v, changes := checkState{Check: report.Check{State: rapid.SampledFrom([]report.State{report.OK, report.Failing}).Draw(t, "first")}}, 0
 		for range 50 {
 			free, before := middle+rapid.Int64Range(-swing, swing).Draw(t, "offset"), v.State
 			if v = v.after(limits.judgeSpace("/", supply{total, free}, before == report.Failing), 1, time.Time{}); v.State != before {
@@ -60,7 +60,7 @@ func TestUsageThatHoversAnywhereChangesTheStateAtMostOnce(t *testing.T) {
 }
 
 func TestACheckFailsAtOnceAndRecoversOnlyAfterPassesInARow(t *testing.T) {
-	var v verdict
+	var v checkState
 	good := passed("", "")
 	bad := good.fail("broken", "mend it")
 	for i, r := range []reading{good, bad, good, bad, good, good} {

@@ -10,7 +10,7 @@ import (
 	"github.com/rung/rung/internal/testenv"
 )
 
-func TestSettleMakesTheSizeShowWhatWasDeleted(t *testing.T) {
+func TestReclaimMakesTheSizeShowWhatWasDeleted(t *testing.T) {
 	const keys, each = 200, 20 << 10
 	onEachBackend(t, func(t *testing.T, open opener) {
 		s := open.must(t, byHand)
@@ -21,7 +21,7 @@ func TestSettleMakesTheSizeShowWhatWasDeleted(t *testing.T) {
 			}
 			check(t, s.Commit(t.Context(), ops))
 			testenv.Eventually(t, fmt.Sprint("the size of ", left, " keys"), func() bool {
-				check(t, s.Settle(t.Context()))
+				check(t, s.Reclaim(t.Context()))
 				size, err := s.Size(t.Context())
 				check(t, err)
 				return int(size.Used) >= left*each && int(size.Used) <= left*each*3/2+200<<10
@@ -30,13 +30,13 @@ func TestSettleMakesTheSizeShowWhatWasDeleted(t *testing.T) {
 	})
 }
 
-func TestSettleWaitsForASnapshot(t *testing.T) {
+func TestReclaimWaitsForASnapshot(t *testing.T) {
 	s := boltOpener(t).must(t, byHand)
 	snapshot := s.Snapshot()
 	check(t, s.Commit(t.Context(), numbered("k", 1, "v")))
 	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
-	wantError(t, s.Settle(brief), context.DeadlineExceeded)
+	wantError(t, s.Reclaim(brief), context.DeadlineExceeded)
 	snapshot.Close()
-	check(t, s.Settle(t.Context()))
+	check(t, s.Reclaim(t.Context()))
 }

@@ -38,7 +38,7 @@ func TestACopyHoldsWhatTheSchedulerDoesAndRunsOnByItself(t *testing.T) {
 		w := newWorld(t, drawConfig(t), 3, cores(4))
 		for range rapid.IntRange(5, 40).Draw(t, "events") {
 			drawEvent(t)(w)
-			w.settle()
+			w.schedule()
 		}
 		var open []*Demand
 		tasks := len(w.tasks)

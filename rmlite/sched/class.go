@@ -62,7 +62,7 @@ func (c *class) head() *Demand { return c.lines[0].demands[0] }
 
 // sameUser reports whether one user is first in both classes.
 func (c *class) sameUser(other *class) bool {
-	return c.lines[0].standing.serial == other.lines[0].standing.serial
+	return c.lines[0].rank.serial == other.lines[0].rank.serial
 }
 
 // unit is the number of tasks that start at once.
@@ -87,7 +87,7 @@ func (c *class) before(other *class) bool {
 	case c.queue != other.queue:
 		own, others := rivals(c.queue, other.queue)
 		return own.before(others)
-	case c.lines[0].standing != other.lines[0].standing:
+	case c.lines[0].rank != other.lines[0].rank:
 		return c.lines[0].before(other.lines[0])
 	}
 	return c.head().before(other.head())

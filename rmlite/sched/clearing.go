@@ -125,7 +125,7 @@ func (s *Scheduler) stuck() (stuck []*Demand) {
 	for _, master := range s.masterOf {
 		users = append(users, master.Demand.user)
 	}
-	for _, u := range slices.Compact(inOrder(users, func(a, b *user) bool { return a.standing.serial < b.standing.serial })) {
+	for _, u := range slices.Compact(inOrder(users, func(a, b *user) bool { return a.rank.serial < b.rank.serial })) {
 		for _, l := range slices.Concat(u.lines, u.capped) {
 			seen := map[uint64]bool{}
 			for _, d := range l.demands {

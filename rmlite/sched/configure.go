@@ -57,7 +57,7 @@ func (s *Scheduler) plantQueues() {
 		var q *queue
 		if len(entry.Queues) > 0 {
 			q = &queue{hasChildren: true}
-			q.standing, q.past = s.newcomer(), &past{}
+			q.rank, q.past = s.newcomer(), &past{}
 			if old := former[entry.FullName]; old != nil {
 				q.past = old.past
 			}
@@ -91,7 +91,7 @@ func (s *Scheduler) reckon() {
 
 func (s *Scheduler) reckonChildren(parent *queue) (floor, spokenFor resource.Room) {
 	for _, q := range parent.children {
-		s.settleTerms(q)
+		s.deriveTerms(q)
 		q.floor, q.spokenFor = resource.Room{}, q.fixed
 		if q.hasChildren {
 			q.floor, q.spokenFor = s.reckonChildren(q)
@@ -103,8 +103,8 @@ func (s *Scheduler) reckonChildren(parent *queue) (floor, spokenFor resource.Roo
 	return floor, spokenFor
 }
 
-// settleTerms works out the terms of a queue whose parent has its own.
-func (s *Scheduler) settleTerms(q *queue) {
+// deriveTerms works out the terms of a queue whose parent has its own.
+func (s *Scheduler) deriveTerms(q *queue) {
 	above := q.parent
 	q.guarantee = q.Guarantee.Or(s.capacity.Part(q.GuaranteeShare))
 	q.limit, q.userLimit = s.limitOf(q.Cap, q.CapShare), s.limitOf(q.UserCap, q.UserCapShare)

@@ -205,7 +205,7 @@ func (s *Scheduler) explainShare(d *Demand) []string {
 	u, q := d.user, d.user.queue
 	lower, earlier := 0, 0
 	for _, other := range q.users {
-		if len(other.lines) > 0 && other.standing.before(u.standing) {
+		if len(other.lines) > 0 && other.rank.before(u.rank) {
 			lower++
 		}
 	}

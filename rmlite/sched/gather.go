@@ -73,16 +73,16 @@ func (s *Scheduler) outranks(c, next *class) bool {
 		return c.before(next)
 	case c.queue != next.queue:
 		own, others := rivals(c.queue, next.queue)
-		return s.standingWith(own, own.held).before(others.standing)
+		return s.rankWith(own, own.held).before(others.rank)
 	case c.sameUser(next):
 		return c.before(next) || s.overdue(c, next)
 	case !c.before(next):
 		return false
 	}
 	u := c.head().user
-	at := u.standing
+	at := u.rank
 	at.share = s.shareWith(&u.account, c.load.Times(c.heldFor/len(c.lines)))
-	return at.before(next.lines[0].standing)
+	return at.before(next.lines[0].rank)
 }
 
 // overdue reports whether c is a larger task that is only behind its own user's older stream of small ones, and has

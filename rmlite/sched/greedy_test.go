@@ -74,7 +74,7 @@ func TestAGreedyUserLeavesAHundredOthersTheirShares(t *testing.T) {
 			random := rand.New(rand.NewPCG(20, 1))
 			w := newWorld(t, DefaultConfig(), ordinary+1, cores(share))
 			trick(w)
-			w.settle()
+			w.schedule()
 			var jobs []*job
 			var arrivals []time.Duration
 			for i := range ordinary {

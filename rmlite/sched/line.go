@@ -18,8 +18,8 @@ const (
 
 // line is one user's demands within a class.
 type line struct {
-	standing standing // a copy of the user's, to save a pointer in each comparison
-	at       int      // its position in the class's lines, or in the user's later ones
+	rank     rank // a copy of the user's, to save a pointer in each comparison
+	at       int  // its position in the class's lines, or in the user's later ones
 	class    *class
 	user     *user
 	demands  ranking[*Demand]
@@ -47,7 +47,7 @@ type kinds struct {
 	laterIn       map[*class]*line
 }
 
-func (l *line) before(other *line) bool { return l.standing.before(other.standing) }
+func (l *line) before(other *line) bool { return l.rank.before(other.rank) }
 func (l *line) position() *int          { return &l.at }
 
 // precedes orders the lines of one user.
@@ -141,7 +141,7 @@ func (s *Scheduler) show(l *line) {
 		l.state, u.capped = capped, append(u.capped, l)
 		return
 	}
-	l.state, l.standing, u.lines = listed, u.standing, append(u.lines, l)
+	l.state, l.rank, u.lines = listed, u.rank, append(u.lines, l)
 	c.wants += l.wants
 	if c.lines.add(l); len(c.lines) == 1 {
 		s.listOf(c).add(c)

@@ -149,7 +149,7 @@ func (s *Scheduler) enforceShares(search *victimSearch) {
 				}
 			}
 		}
-		for _, u := range inOrder(takers, func(a, b *user) bool { return a.standing.before(b.standing) }) {
+		for _, u := range inOrder(takers, func(a, b *user) bool { return a.rank.before(b.rank) }) {
 			s.takeShare(u, search)
 		}
 		if s.sharesFound = s.now; search.spent() || s.sharesAt.Sub(s.now) < reviewEvery {

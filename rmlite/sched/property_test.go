@@ -109,7 +109,7 @@ func drawEvent(t *rapid.T) func(*world) {
 		return func(w *world) { w.add(ask, count, runs) }
 	case "run":
 		span := oneOf(t, "span", 35*time.Millisecond, time.Second, 12*time.Second)
-		return func(w *world) { w.settle(); w.run(span) }
+		return func(w *world) { w.schedule(); w.run(span) }
 	case "node":
 		n := drawNode(t)
 		return func(w *world) { w.set(n); w.launch(n.Name) }
@@ -223,11 +223,11 @@ func TestNoLimitIsPassedAndNoRoomIdles(t *testing.T) {
 		for range rapid.IntRange(20, 80).Draw(t, "events") {
 			event := drawEvent(t)
 			event(w)
-			w.settle()
+			w.schedule()
 			w.checkNothingIdles()
 			w.checkBooks()
 			event(twin)
-			twin.settle()
+			twin.schedule()
 		}
 		if !slices.Equal(w.trace, twin.trace) {
 			t.Fatalf("the same events gave different placements")
@@ -268,12 +268,12 @@ func TestEveryTaskThatCouldFitRunsInTheEnd(t *testing.T) {
 }
 
 // meanShares runs demands that never run out of tasks, and returns the mean dominant share of each once they have
-// had time to settle. It keeps no books, since a cluster large enough to measure 5% on would make that slow.
+// had time to converge. It keeps no books, since a cluster large enough to measure 5% on would make that slow.
 func meanShares(s *Scheduler, demands []*Demand, seed uint64) []float64 {
-	const settling, samples = 40, 40
+	const warmUp, samples = 40, 40
 	random := rand.New(rand.NewPCG(seed, 0))
 	shares, ends := make([]float64, len(demands)), map[int][]*Slot{}
-	for second := range settling + samples {
+	for second := range warmUp + samples {
 		now := epoch.Add(time.Duration(second) * time.Second)
 		place := func() {
 			for _, slot := range s.Schedule(now, math.MaxInt).Place {
@@ -287,7 +287,7 @@ func meanShares(s *Scheduler, demands []*Demand, seed uint64) []float64 {
 			place()
 		}
 		for i, d := range demands {
-			if second >= settling {
+			if second >= warmUp {
 				shares[i] += d.ask.Size.Times(d.running).ShareOf(s.total) / samples
 			}
 		}
@@ -295,7 +295,7 @@ func meanShares(s *Scheduler, demands []*Demand, seed uint64) []float64 {
 	return shares
 }
 
-func TestSharesSettleWithinFivePercentOfTheirWeights(t *testing.T) {
+func TestSharesConvergeWithinFivePercentOfTheirWeights(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		config, weights := withQueues(), 0.0
 		for i := range rapid.IntRange(1, 3).Draw(t, "queues") {
@@ -332,7 +332,7 @@ func TestANewUserBehindAMillionTasksGetsTheNextAssignment(t *testing.T) {
 		runs := oneOf(t, "runs", 20*time.Millisecond, time.Second, time.Minute)
 		flood := w.add(work("ann", 1), 1000, runs)
 		w.Offer(flood.Demand, 1000, 1_000_000, w.now)
-		w.settle()
+		w.schedule()
 		w.run(runs * time.Duration(rapid.IntRange(0, 50).Draw(t, "tenths")) / 10)
 		before := len(w.trace)
 		late := w.submit(work("bob", 1), 1, forever)

@@ -55,7 +55,7 @@ type terms struct {
 	patience             Wait // its preempt_users_after
 }
 
-func (q *queue) before(other *queue) bool { return q.standing.before(other.standing) }
+func (q *queue) before(other *queue) bool { return q.rank.before(other.rank) }
 func (q *queue) position() *int           { return &q.at }
 
 func (q *queue) gone() bool { return q.removed && len(q.users) == 0 }
@@ -70,7 +70,7 @@ func (q *queue) childToward(other *queue) *queue {
 
 func (q *queue) contains(other *queue) bool { return q == other || q.childToward(other) != nil }
 
-// rivals returns the two children of one parent that lead to two different leaves. Their standings order the leaves.
+// rivals returns the two children of one parent that lead to two different leaves. Their ranks order the leaves.
 func rivals(a, b *queue) (*queue, *queue) {
 	for {
 		if other := a.parent.childToward(b); other != nil {
@@ -144,14 +144,14 @@ func (s *Scheduler) queue(name string) *queue {
 		q = s.newLeaf(name)
 		q.parent, q.removed, q.State = cmp.Or(s.parents[name], s.root), true, Closed
 		q.parent.children = append(q.parent.children, q)
-		s.settleTerms(q)
+		s.deriveTerms(q)
 	}
 	return q
 }
 
 func (s *Scheduler) newLeaf(name string) *queue {
 	q := &queue{QueueConfig: QueueConfig{Name: name, Weight: 1}, users: map[string]*user{}, pasts: map[string]*past{}}
-	q.standing, q.past = s.newcomer(), &past{}
+	q.rank, q.past = s.newcomer(), &past{}
 	s.queues, s.leaves[name] = append(s.queues, q), q
 	return q
 }

@@ -36,7 +36,7 @@ func TestLanesThenPriorityThenAgeGiveTheOrder(t *testing.T) {
 	for _, ask := range []Ask{work("ann", 1), work("ann", 1), urgent, setup, big} {
 		w.add(ask, 1, time.Second)
 	}
-	w.settle()
+	w.schedule()
 	w.run(5 * time.Second)
 	for i, second := range []int{3, 4, 2, 1, 0} {
 		want(t, fmt.Sprint("start of job ", i), w.jobs[i].start(), time.Duration(second)*time.Second)
@@ -272,14 +272,14 @@ func TestARetryWaitsBrieflyForAnotherNode(t *testing.T) {
 		w.submit(work("bob", 1), 1, busy)
 		j := w.submit(work("ann", 1), 1, forever)
 		w.requeue(w.tasks[1], "n1")
-		w.settle()
+		w.schedule()
 		w.run(time.Minute)
 		want(t, "placements", fmt.Sprint(j.nodes, j.started), wanted)
 	}
 	w := newWorld(t, DefaultConfig(), 1, cores(1))
 	j := w.submit(work("ann", 1), 2, forever)
 	w.requeue(w.tasks[0], "n0")
-	w.settle()
+	w.schedule()
 	want(t, "on the only node", fmt.Sprint(w.tasks[0].Index, j.started), "0 [0s 0s]")
 }
 
@@ -326,7 +326,7 @@ func TestABacklogIsRecalledWhenAnotherNodeIsFree(t *testing.T) {
 	w.run(5 * time.Millisecond)
 	want(t, "waiting outside the backlog", len(j.waits), 0)
 	w.set(Node{Name: "new", Room: cores(3)})
-	w.settle()
+	w.schedule()
 	want(t, "recalls", w.recalls, 3)
 	want(t, "use of the new node", w.usedOn("new"), cores(3))
 }

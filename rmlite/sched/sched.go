@@ -35,9 +35,9 @@ type Scheduler struct {
 	total    resource.Room // of the nodes that accept work
 	pool     pool
 	capacity resource.Room // of the nodes that are not lost
-	scale    resource.Room // the capacity by which standings were last reckoned, with ports
+	scale    resource.Room // the capacity by which ranks were last reckoned, with ports
 	resized  bool          // the queues' terms have yet to follow the capacity
-	rankAt   time.Time     // when all standings are next reckoned
+	rankAt   time.Time     // when all ranks are next reckoned
 	outline  *Outline      // nil once a node has changed
 
 	shared     map[shape]*class

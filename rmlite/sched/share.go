@@ -9,15 +9,15 @@ import (
 	"github.com/rung/rung/internal/resource"
 )
 
-// standing is a place in the fair order: the lowest share first, then the least past use, then whoever was served
+// rank is a place in the fair order: the lowest share first, then the least past use, then whoever was served
 // longest ago.
-type standing struct {
+type rank struct {
 	share, past float64
 	served      uint64
 	serial      uint64
 }
 
-func (a standing) before(b standing) bool {
+func (a rank) before(b rank) bool {
 	switch {
 	case a.share != b.share:
 		return a.share < b.share
@@ -53,7 +53,7 @@ func (t *tally) staying() resource.Room { return t.used.Sub(t.preempted) }
 
 // account is what a queue or a user has and wants.
 type account struct {
-	standing standing
+	rank rank
 	tally
 	past *past
 	// due is its fair share, as apportion last found it.
@@ -82,7 +82,7 @@ func (s *Scheduler) user(q *queue, name string) *user {
 	u := q.users[name]
 	if u == nil {
 		u = &user{name: name, queue: q}
-		u.standing, u.past = s.newcomer(), q.pastOf(name)
+		u.rank, u.past = s.newcomer(), q.pastOf(name)
 		q.users[name] = u
 		u.openBooks()
 		s.rankUser(u)
@@ -91,9 +91,9 @@ func (s *Scheduler) user(q *queue, name string) *user {
 }
 
 // newcomer stands just before whoever was served last, and so behind all who have waited since before that.
-func (s *Scheduler) newcomer() standing {
+func (s *Scheduler) newcomer() rank {
 	s.serial++
-	return standing{served: 2 * s.turn, serial: s.serial}
+	return rank{served: 2 * s.turn, serial: s.serial}
 }
 
 // openBooks finds the tallies that count the user's tasks, and enters the user in the rations.
@@ -150,12 +150,12 @@ func (s *Scheduler) charge(d *Demand, tasks int) {
 	}
 	for q := u.queue; q != s.root; q = q.parent {
 		if q.unsaved = true; tasks > 0 {
-			q.standing.served = 2*s.turn + 1
+			q.rank.served = 2*s.turn + 1
 		}
 		s.rankQueue(q)
 	}
 	if tasks > 0 {
-		u.standing.served = 2*s.turn + 1
+		u.rank.served = 2*s.turn + 1
 	}
 	s.rankUser(u)
 }
@@ -185,12 +185,12 @@ func (s *Scheduler) shareWith(a *account, more resource.Room) float64 {
 
 func (s *Scheduler) rankUser(u *user) {
 	s.remember(&u.account)
-	u.standing.share, u.standing.past = s.shareWith(&u.account, resource.Room{}), u.past.average
+	u.rank.share, u.rank.past = s.shareWith(&u.account, resource.Room{}), u.past.average
 	// For a user who is in many of the classes, it is cheaper to order them afresh than to move each.
 	afresh := len(u.lines) > 1 && 8*len(u.lines) > len(u.queue.classes)
 	for _, l := range u.lines {
 		c, led := l.class, l.at == 0
-		l.standing = u.standing
+		l.rank = u.rank
 		c.lines.fix(l)
 		if list := s.listOf(c); (led || l.at == 0) && !(afresh && list == &u.queue.classes) {
 			list.fix(c)
@@ -203,16 +203,16 @@ func (s *Scheduler) rankUser(u *user) {
 
 func (s *Scheduler) rankQueue(q *queue) {
 	s.remember(&q.account)
-	if q.standing = s.standingWith(q, resource.Room{}); q.listed {
+	if q.rank = s.rankWith(q, resource.Room{}); q.listed {
 		q.parent.wanting.fix(q)
 	}
 }
 
-// standingWith is where the queue would stand with more room. Below its guarantee its share is negative, which
+// rankWith is where the queue would stand with more room. Below its guarantee its share is negative, which
 // puts it before all queues that have theirs. A guarantee of devices alone does not, or it would put tasks first
 // that use none.
-func (s *Scheduler) standingWith(q *queue, more resource.Room) standing {
-	at, used := q.standing, q.used.Add(more)
+func (s *Scheduler) rankWith(q *queue, more resource.Room) rank {
+	at, used := q.rank, q.used.Add(more)
 	at.past = q.past.average / q.Weight
 	if q.floor.Basic() != (resource.Room{}) && q.floor.AsLimit().LeavesRoom(used) {
 		at.share = used.ShareOf(q.floor) - 1
@@ -235,7 +235,7 @@ func (s *Scheduler) rescale() {
 	}
 }
 
-// rankAll reckons every standing anew. It takes the users in a fixed order, so that equal events give equal plans.
+// rankAll reckons every rank anew. It takes the users in a fixed order, so that equal events give equal plans.
 func (s *Scheduler) rankAll() {
 	s.rankAt = s.now.Add(s.FadeEvery())
 	for _, top := range s.root.children {

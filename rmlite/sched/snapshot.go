@@ -94,9 +94,9 @@ func (s *Scheduler) Snapshot(open []*Demand, now time.Time) *Snapshot {
 	}
 	for _, top := range s.root.children {
 		top.each(func(q *queue) {
-			state := queueState{name: q.Name, hasChildren: q.hasChildren, past: *q.past, served: q.standing.served, preemptAt: q.preemptAt}
+			state := queueState{name: q.Name, hasChildren: q.hasChildren, past: *q.past, served: q.rank.served, preemptAt: q.preemptAt}
 			for _, u := range q.users {
-				state.users = append(state.users, userState{u.name, *u.past, u.standing.served, u.waitingSince, u.shortSince, u.starvedSince, u.takeAt})
+				state.users = append(state.users, userState{u.name, *u.past, u.rank.served, u.waitingSince, u.shortSince, u.starvedSince, u.takeAt})
 			}
 			shot.queues = append(shot.queues, state)
 		})
@@ -197,10 +197,10 @@ func (s *Scheduler) restoreQueue(state queueState) {
 	if q == nil {
 		return
 	}
-	*q.past, q.standing.served, q.preemptAt = state.past, state.served, state.preemptAt
+	*q.past, q.rank.served, q.preemptAt = state.past, state.served, state.preemptAt
 	for _, noted := range state.users {
 		if u := q.users[noted.name]; u != nil {
-			*u.past, u.standing.served = noted.past, noted.served
+			*u.past, u.rank.served = noted.past, noted.served
 			u.waitingSince, u.shortSince, u.starvedSince, u.takeAt = noted.waitingSince, noted.shortSince, noted.starvedSince, noted.takeAt
 		}
 	}

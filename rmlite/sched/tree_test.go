@@ -32,7 +32,7 @@ func (w *world) fill(user, queue string) *job {
 }
 
 func (w *world) runningOf(jobs ...*job) string {
-	w.settle()
+	w.schedule()
 	var counts []int
 	for _, j := range jobs {
 		counts = append(counts, w.running(j))
@@ -71,7 +71,7 @@ func TestMastersLeaveRoomUnderTheirUsersCap(t *testing.T) {
 func TestAChildTakesItsGuaranteeFromASiblingUnderTheirParentsCap(t *testing.T) {
 	w := newWorld(t, configured(t, "queues: [{name: a, cap: {cpu: 4}, queues: [{name: x}, {name: y, guarantee: {cpu: 3}}]}, {name: b, cap: {cpu: 2}}]"), 2, cores(8))
 	x, b := w.fill("ann", "a.x"), w.fill("cy", "b")
-	w.settle()
+	w.schedule()
 	y := w.submit(inQueue("a.y", 3), 1, forever)
 	w.run(time.Minute)
 	want(t, "tasks", w.runningOf(x, y, b), "[1 1 2]")
@@ -81,7 +81,7 @@ func TestAChildTakesItsGuaranteeFromASiblingUnderTheirParentsCap(t *testing.T) {
 func TestAParentsGuaranteeServesItsChildren(t *testing.T) {
 	w := newWorld(t, configured(t, "queues: [{name: a, guarantee_share: 0.75, queues: [{name: x}]}, {name: b}]"), 1, cores(4))
 	b := w.fill("bob", "b")
-	w.settle()
+	w.schedule()
 	x := w.fill("ann", "a.x")
 	w.run(time.Minute)
 	want(t, "tasks", w.runningOf(x, b), "[3 1]")
@@ -95,7 +95,7 @@ func TestWorkThatCannotBePreemptedBorrowsNoGuaranteeButAttachedRunsDo(t *testing
 	want(t, "tasks", w.runningOf(fixed, watched), "[2 2]")
 	says(t, w.Explain(fixed.Demand, w.now), "may not borrow room that is guaranteed to other queues")
 	prod := w.fill("bob", "prod")
-	w.settle()
+	w.schedule()
 	w.run(time.Minute)
 	want(t, "tasks once the guarantee is wanted", w.runningOf(fixed, watched, prod), "[2 0 2]")
 }
@@ -104,7 +104,7 @@ func TestAGuaranteeOfGPUsGivesNoRightToCPUs(t *testing.T) {
 	w := newWorld(t, configured(t, "queues: [{name: default}, {name: gpu, guarantee: {gpus: 1}}]"), 1, resource.Room{CPU: 4000, Memory: 4 * resource.GiB, GPUs: 1})
 	w.submit(work("bob", 1), 4, forever)
 	w.fill("ann", "gpu")
-	w.settle()
+	w.schedule()
 	w.run(time.Minute)
 	want(t, "preempted", w.preemptions, 0)
 }
@@ -204,7 +204,7 @@ queues:
 	for _, queue := range []string{"a", "with space"} {
 		w.fill("ann", queue)
 	}
-	w.settle()
+	w.schedule()
 	w.Offer(w.Open(inQueue("a.b", 1), w.now), 0, 99, w.now)
 	w.Schedule(w.now, 99)
 	var running []int

@@ -186,7 +186,7 @@ func TestKindsOfTaskBeyondThoseInViewKeepTheirOrderAndUseIdleRoom(t *testing.T) 
 	last := w.submit(work("ann", 1), 1, forever)
 	want(t, "classes that compete", len(w.queues[0].classes), kindsInView)
 	w.change(1, func(n *Node) { n.Accepts = AcceptsAll })
-	w.settle()
+	w.schedule()
 	w.run(kinds * time.Second)
 	atMost(t, "the wait of the last, which alone may use the idle node", last.start(), 2*sweepEvery)
 	for i, j := range jobs {

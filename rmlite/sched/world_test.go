@@ -135,7 +135,7 @@ func (w *world) add(ask Ask, count int, runs time.Duration) *job {
 
 func (w *world) submit(ask Ask, count int, runs time.Duration) *job {
 	j := w.add(ask, count, runs)
-	w.settle()
+	w.schedule()
 	return j
 }
 
@@ -147,8 +147,8 @@ func (w *world) stream(ask Ask, slots int, runs time.Duration) *job {
 	return w.submit(ask, 20000, runs)
 }
 
-// settle schedules until there is nothing more to do now. Nodes confirm recalls at once.
-func (w *world) settle() {
+// schedule plans until there is nothing more to do now. Nodes confirm recalls at once.
+func (w *world) schedule() {
 	for range 10000 {
 		plan := w.Schedule(w.now, 7)
 		for _, slot := range plan.Place {
@@ -257,7 +257,7 @@ func (w *world) launch(node string) {
 
 // run lets time pass.
 func (w *world) run(span time.Duration) {
-	for until := w.now.Add(span); w.now.Before(until); w.settle() {
+	for until := w.now.Add(span); w.now.Before(until); w.schedule() {
 		next := earlier(until, w.NextWake())
 		for _, t := range w.tasks {
 			next = earlier(next, t.ends)

@@ -1,9 +1,14 @@
-// Package app says how a YARN application is kept as a Rung job. The gateway writes it, and the master's sidecar and
-// the containers' wrapper read it.
+// Package app says how a YARN application is kept as a Rung job.
 //
 // An application is a job with one master stage. The job's files hold the application's resources and its manifest.
 // Each attempt of the master adds one on-demand stage, whose tasks are its containers. The job's annotations hold
 // what the master has reported.
+//
+// A container passes through these packages:
+//  1. gateway takes the client's submission, and submits the job.
+//  2. master runs in the master's task. It turns the master's asks into Allocate calls, and its starts into Launch calls.
+//  3. launch turns the container's command and variables into a script.
+//  4. container runs in the container's task. It prepares the work directory, and runs the script.
 package app
 
 import (

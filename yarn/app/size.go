@@ -12,8 +12,8 @@ import (
 
 // YARN's names for the resources that Rung has built in. Any other is a counted resource of the same name.
 const (
-	memoryResource = "memory-mb"
-	coresResource  = "vcores"
+	MemoryResource = "memory-mb"
+	CoresResource  = "vcores"
 	gpuResource    = "yarn.io/gpu"
 )
 
@@ -30,7 +30,7 @@ func Room(size *hadooppb.Resource) (*api.Room, error) {
 	})
 	for _, other := range size.GetResourceValueMap() {
 		switch name, amount := other.GetKey(), other.GetValue(); {
-		case name == memoryResource || name == coresResource || amount == 0:
+		case name == MemoryResource || name == CoresResource || amount == 0:
 		case other.GetUnits() != "" || amount < 0 || name == gpuResource && amount > int64(resource.MaxGPUs):
 			return nil, fmt.Errorf("a container asks for %d%.9s of %.100q; give a plain count that a node has", amount, other.GetUnits(), name)
 		case name == gpuResource:

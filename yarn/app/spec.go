@@ -107,6 +107,12 @@ func CheckLabel(expression string) error {
 	return nil
 }
 
+// Reason shortens text to what the RM accepts as the reason for ending a job.
+func Reason(text string) string {
+	const maxBytes = 1024
+	return Shorten(text, maxBytes)
+}
+
 // Shorten returns text as valid UTF-8 of at most that many bytes, with a mark where it was cut.
 func Shorten(text string, most int) string {
 	const mark = "..."

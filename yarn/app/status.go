@@ -109,8 +109,26 @@ func (r Report) Annotations() map[string]string {
 	return annotations
 }
 
-// ReportOf is the reverse of Annotations. A value that cannot be read is zero.
+// ReportOf returns what still holds of the report in a job's annotations. A master that is killed or preempted cannot
+// withdraw its registration, so that is left out while the next attempt waits for room.
 func ReportOf(job *api.Job) Report {
+	report := parseReport(job)
+	if !report.Finished && masterWaits(job) {
+		return Report{Attempt: report.Attempt, Diagnostics: report.Diagnostics}
+	}
+	return report
+}
+
+func masterWaits(job *api.Job) bool {
+	tasks := job.GetTasks() // A job in a listing has no stages, only the counts of all its tasks.
+	if stages := job.GetStages(); len(stages) > 0 {
+		tasks = stages[0].Tasks
+	}
+	return job.GetAnnotations()[keyUnmanaged] == "" && tasks.GetPending() > 0 && tasks.GetRunning() == 0
+}
+
+// parseReport is the reverse of Annotations. A value that cannot be read is zero.
+func parseReport(job *api.Job) Report {
 	annotations := job.GetAnnotations()
 	attempt, _ := strconv.ParseInt(annotations[keyAttempt], 10, 32)
 	port, _ := strconv.ParseInt(annotations[keyPort], 10, 32)

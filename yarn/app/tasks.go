@@ -53,8 +53,8 @@ const (
 	ExitStoppedByMaster = -105
 )
 
-// ExitStatus is YARN's word for how a task ended. A task that the RM stopped counts as preempted, which masters do not
-// hold against their application. Only the master's sidecar knows which of those the master itself asked to stop.
+// ExitStatus is YARN's exit status for a task's result. Any task that the RM stopped counts as preempted, because masters
+// do not count preemptions as failures. The sidecar corrects this for containers that the master itself stopped.
 func ExitStatus(result *api.Result) int32 {
 	const killed = 128 + 9
 	switch result.GetCause() {

@@ -12,7 +12,6 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
-	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/yarn/app"
 	"github.com/rung/rung/yarn/credentials"
 	"github.com/rung/rung/yarn/hadooppb"
@@ -20,11 +19,8 @@ import (
 	"github.com/rung/rung/yarn/unpack"
 )
 
-// readLimits are those of a file that is sent with a job.
-var readLimits = unpack.Limits{Bytes: int64(jobspec.MaxUploadBytes), Entries: 1_000_000}
-
-// Lay fills the work directory with what the container expects to find there.
-func (p *Plan) Lay(dir string) error {
+// Prepare fills the work directory with what the container expects to find there.
+func (p *Plan) Prepare(dir string) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
@@ -57,7 +53,7 @@ func (p *Plan) Lay(dir string) error {
 				"name it among the master's resources, or put it where every node's tasks can read it", app.URL(resource.GetResource()), err)
 		}
 	}
-	return p.layForMapReduce(root)
+	return p.prepareMapReduce(root)
 }
 
 func link(root *os.Root, name, target string) error {
@@ -67,7 +63,7 @@ func link(root *os.Root, name, target string) error {
 	return root.Symlink(target, name)
 }
 
-// read has only the task's rights and view, since it runs inside the sandbox.
+// read fetches a resource that was not sent with the job. It runs inside the sandbox, so it has only the task's rights.
 func (p *Plan) read(root *os.Root, name string, resource *hadooppb.LocalResource) error {
 	remote, err := hdfs.NewFetcher(ConfDir(root.Name()), p.User)
 	if err != nil {
@@ -77,7 +73,7 @@ func (p *Plan) read(root *os.Root, name string, resource *hadooppb.LocalResource
 	path := resource.GetResource().GetFile()
 	onHDFS, err := remote.Holds(resource.GetResource())
 	if onHDFS {
-		path, err = remote.Fetch(context.Background(), resource, root.Name(), readLimits)
+		path, err = remote.Fetch(context.Background(), resource, root.Name(), unpack.JobFile)
 	}
 	if err != nil {
 		return err
@@ -100,7 +96,7 @@ func (p *Plan) read(root *os.Root, name string, resource *hadooppb.LocalResource
 		return err
 	}
 	defer file.Close()
-	return unpack.Resource(root, name, resource, io.NewSectionReader(file, 0, info.Size()), readLimits)
+	return unpack.Resource(root, name, resource, io.NewSectionReader(file, 0, info.Size()), unpack.JobFile)
 }
 
 // sameTime allows for Java 8, which reads a file's time in whole seconds.

@@ -46,7 +46,7 @@ func newLogCopier(dir string, stdout, stderr io.Writer) *logCopier {
 	return &logCopier{dir: dir, stdout: stream{to: stdout}, stderr: stream{to: stderr}, buffer: make([]byte, 64<<10)}
 }
 
-// copyUntil returns what came from ended, and the first failure to copy.
+// copyUntil copies until the container has ended. It returns the error of the wait for that, and the first failure to copy.
 func (c *logCopier) copyUntil(ended <-chan error) (waited, copied error) {
 	ticker := time.NewTicker(copyEvery)
 	defer ticker.Stop()
@@ -66,10 +66,10 @@ func (c *logCopier) pass(last bool) {
 	for _, f := range c.files {
 		c.copy(f, last)
 	}
-	// A file may go between its listing and its opening, so failures of the walk are no loss.
+	// A file may be deleted between its listing and its opening, so errors of the walk are ignored.
 	_ = filepath.WalkDir(c.dir, func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.Type().IsRegular() {
-			c.meet(path, entry, last)
+			c.open(path, entry, last)
 		}
 		return nil
 	})
@@ -83,7 +83,8 @@ func (c *logCopier) pass(last bool) {
 	})
 }
 
-func (c *logCopier) meet(path string, entry fs.DirEntry, last bool) {
+// open starts to copy a file, unless it is already known.
+func (c *logCopier) open(path string, entry fs.DirEntry, last bool) {
 	info, err := entry.Info()
 	if err != nil {
 		return
@@ -110,7 +111,7 @@ func (c *logCopier) meet(path string, entry fs.DirEntry, last bool) {
 	}
 }
 
-// copy holds back a line that is not finished, unless it is to take all, so that two files do not share a line.
+// copy copies the new whole lines of a file, so that two files never share a line. With all, it copies an unfinished one too.
 func (c *logCopier) copy(f *logFile, all bool) {
 	info, err := f.file.Stat()
 	if err != nil {

@@ -38,8 +38,8 @@ func findShuffleKey(manifest *app.Manifest, context *hadooppb.ContainerLaunchCon
 	return nil, nil
 }
 
-// layForMapReduce adds what only MapReduce's containers need.
-func (p *Plan) layForMapReduce(root *os.Root) error {
+// prepareMapReduce adds what only MapReduce's containers need.
+func (p *Plan) prepareMapReduce(root *os.Root) error {
 	if p.ShuffleKey != nil {
 		if err := shuffle.Prepare(os.Getenv(jobDirVariable), p.ShuffleKey); err != nil {
 			return fmt.Errorf("cannot prepare the job's directory for its map outputs: %w", err)
@@ -60,8 +60,8 @@ func (p *Plan) layForMapReduce(root *os.Root) error {
 	return root.WriteFile(loggingFile, logging, 0o644)
 }
 
-// announceRecovery tells a reducer that its nodes come back from a restart. It then fetches again what was cut off, and
-// does not have the map repeated. The setting is final, since the job's own file has Hadoop's default.
+// announceRecovery turns on yarn.nodemanager.recovery.enabled. A reducer then retries a fetch that an agent's restart
+// has cut off, and does not have the map repeated. The setting is final, since the job's own file has Hadoop's default.
 func announceRecovery(root *os.Root) error {
 	const name = "yarn-site.xml"
 	from := ConfDir(root.Name())

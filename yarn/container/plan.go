@@ -24,7 +24,7 @@ import (
 	"github.com/rung/rung/yarn/shuffle"
 )
 
-// What the wrapper makes in the work directory.
+// What Prepare makes in the work directory.
 const (
 	logDir     = ".yarn-logs"
 	localDir   = ".yarn-local"
@@ -45,7 +45,7 @@ type Place struct {
 	Variables map[string]string
 }
 
-// A Plan is all that the wrapper needs, so that it calls nobody.
+// A Plan is all that a container's task needs to run it. The sidecar makes it, so the task calls neither it nor the RM.
 type Plan struct {
 	// Links has the path among the job's files of each resource, by the name that the container knows.
 	Links map[string]string
@@ -76,7 +76,7 @@ func NewPlan(manifest *app.Manifest, context *hadooppb.ContainerLaunchContext, p
 	for name, value := range place.Variables {
 		fixed[name] = launch.Literal(value)
 	}
-	// All tasks have one account, so Hadoop's clients must be told whose name to give. The arenas are YARN's default.
+	// All tasks share one account, so Hadoop's clients must be told the user's name. MALLOC_ARENA_MAX is as in YARN.
 	defaults := map[string]string{"HADOOP_USER_NAME": launch.Literal(place.User), "MALLOC_ARENA_MAX": "${MALLOC_ARENA_MAX:-4}"}
 	script, err := launch.Script(context, launch.Node{LogDir: "$PWD/" + logDir, Defaults: defaults, Fixed: fixed})
 	if err != nil {

@@ -25,7 +25,7 @@ const (
 
 // Main is the command of a container's task. It returns the container's exit code.
 func Main() (int, error) {
-	// A task's every process is sent TERM. This one stays to copy the container's last words.
+	// When a task is stopped, all its processes get TERM. This one ignores it, to copy the rest of the container's logs.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	plan, err := TakePlan()
 	if err != nil {
@@ -35,13 +35,13 @@ func Main() (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := plan.Lay(dir); err != nil {
+	if err := plan.Prepare(dir); err != nil {
 		return 0, err
 	}
 	return plan.Run(context.Background(), dir, os.Stdout, os.Stderr)
 }
 
-// Run runs the script that Lay has written, and kills it if ctx ends. It returns the exit code as a shell gives it.
+// Run runs the script that Prepare has written, and kills it if ctx ends. It returns the exit code as a shell gives it.
 func (p *Plan) Run(ctx context.Context, dir string, stdout, stderr io.Writer) (int, error) {
 	cmd := exec.CommandContext(ctx, "/bin/bash", scriptFile)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, stdout, stderr, copyEvery

@@ -53,29 +53,29 @@ func (g *Gateway) getApplicationReport(ctx context.Context, request *hadooppb.Ge
 	}
 	report.AmRmToken = g.masters.Token(id) // It has only this user's own.
 	if report.GetYarnApplicationState() == hadooppb.YarnApplicationState_ACCEPTED && report.GetDiagnostics() == "" && job.Tasks.GetPending() > 0 {
-		// The reason only adds to the report, so a failure to get it is none.
+		// The report is of use without the reason, so an error is ignored.
 		why, _ := g.client.WhyJob(ctx, &api.JobRef{Job: job.Id})
 		report.Diagnostics = new(strings.Join(why.GetLines(), "\n"))
 	}
 	if report.GetYarnApplicationState() == hadooppb.YarnApplicationState_FAILED && job.User == g.user {
-		report.Diagnostics = new(g.withLastWords(ctx, job, report.GetDiagnostics()))
+		report.Diagnostics = new(g.withMasterLog(ctx, job, report.GetDiagnostics()))
 	}
 	return &hadooppb.GetApplicationReportResponse{ApplicationReport: report}, nil
 }
 
-// withLastWords quotes the log of the latest master that started, if that is quick to get.
-func (g *Gateway) withLastWords(ctx context.Context, job *api.Job, reason string) string {
+// withMasterLog quotes the log of the latest master that started, if that is quick to get.
+func (g *Gateway) withMasterLog(ctx context.Context, job *api.Job, reason string) string {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	task, err := g.client.Task(ctx, job.Id, app.MasterStage, 0)
 	if err != nil {
 		return reason
 	}
-	run := history{master: task}.run(app.ReportOf(job).Attempt)
+	run := snapshot{master: task}.run(app.ReportOf(job).Attempt)
 	if run == nil {
 		return reason
 	}
-	return master.WithLastWords(ctx, g.client, run.Id, reason)
+	return master.WithLogTail(ctx, g.client, run.Id, reason)
 }
 
 func (g *Gateway) unsentReport(id ids.Application, sent *sending) *hadooppb.ApplicationReport {
@@ -121,7 +121,7 @@ func (g *Gateway) applicationReport(job *api.Job) *hadooppb.ApplicationReport {
 	}
 }
 
-// usageReport leaves the room that is in use at -1, YARN's figure for one that is not known, while any is.
+// usageReport gives the room in use as -1, YARN's value for unknown, while tasks run. addRoomInUse fills it in.
 func usageReport(job *api.Job) *hadooppb.ApplicationResourceUsageReport {
 	memory, cores := int64(job.Usage.GetMemoryByteSeconds()/float64(resource.MiB)), int64(job.Usage.GetCoreSeconds())
 	used := app.Resource(nil)
@@ -131,7 +131,7 @@ func usageReport(job *api.Job) *hadooppb.ApplicationResourceUsageReport {
 	return &hadooppb.ApplicationResourceUsageReport{
 		NumUsedContainers: new(int32(job.Tasks.GetRunning())), UsedResources: used, NeededResources: used, ReservedResources: app.Resource(nil),
 		MemorySeconds: &memory, VcoreSeconds: &cores,
-		ApplicationResourceUsageMap: []*hadooppb.StringLongMap{{Key: new(memoryResource), Value: &memory}, {Key: new(coresResource), Value: &cores}},
+		ApplicationResourceUsageMap: []*hadooppb.StringLongMap{{Key: new(app.MemoryResource), Value: &memory}, {Key: new(app.CoresResource), Value: &cores}},
 	}
 }
 
@@ -205,11 +205,11 @@ func (g *Gateway) addRoomInUse(ctx context.Context, reports []*hadooppb.Applicat
 		}
 		group.Go(func() error {
 			id := ids.AttemptOf(report.CurrentApplicationAttemptId)
-			h, err := g.history(ctx, id.Application)
+			s, err := g.snapshot(ctx, id.Application)
 			if err != nil {
 				return err
 			}
-			containers, err := g.liveContainers(ctx, h, id)
+			containers, err := g.liveContainers(ctx, s, id)
 			usage.UsedResources = app.Resource(nil)
 			usage.NeededResources = usage.UsedResources
 			for _, container := range containers {

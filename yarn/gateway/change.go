@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/client"
 	"github.com/rung/rung/yarn/app"
 	"github.com/rung/rung/yarn/hadooppb"
 	"github.com/rung/rung/yarn/ids"
@@ -75,7 +76,7 @@ func (g *Gateway) masterBegan(ctx context.Context, job *api.Job) (time.Time, err
 	if err != nil || task.State == api.State_STATE_PENDING || len(task.Attempts) == 0 {
 		return time.Now(), err
 	}
-	last := task.Attempts[len(task.Attempts)-1]
+	last := client.Latest(task)
 	return cmp.Or(last.StartedAt, last.AssignedAt).AsTime(), nil
 }
 

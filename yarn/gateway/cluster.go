@@ -15,12 +15,6 @@ import (
 	"github.com/rung/rung/yarn/rpc"
 )
 
-// YARN's names for the two resources.
-const (
-	memoryResource = "memory-mb"
-	coresResource  = "vcores"
-)
-
 func (g *Gateway) handleCluster(server *rpc.Server) {
 	handle(server, "getClusterNodes", g.getClusterNodes)
 	handle(server, "getClusterMetrics", g.getClusterMetrics)
@@ -37,7 +31,7 @@ func (g *Gateway) getResourceTypeInfo(ctx context.Context, _ *hadooppb.GetAllRes
 	if err != nil {
 		return nil, err
 	}
-	types := []*hadooppb.ResourceTypeInfo{{Name: new(memoryResource), Units: new("Mi")}, {Name: new(coresResource), Units: new("")}}
+	types := []*hadooppb.ResourceTypeInfo{{Name: new(app.MemoryResource), Units: new("Mi")}, {Name: new(app.CoresResource), Units: new("")}}
 	for _, other := range app.Resource(largest).ResourceValueMap {
 		types = append(types, &hadooppb.ResourceTypeInfo{Name: other.Key, Units: other.Units})
 	}

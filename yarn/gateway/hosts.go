@@ -16,9 +16,9 @@ import (
 var errNoShuffle = errors.New("MapReduce needs the shuffle service, which no node runs; " +
 	"ask an admin to set `yarn: {enabled: true}` in agent.yaml and to restart the agents")
 
-// survey tells a manifest of the cluster's hosts. If the application needs the shuffle service, it holds the master's
-// stage, and so every container, to the nodes that serve it.
-func (g *Gateway) survey(ctx context.Context, manifest *app.Manifest, master *api.StageSpec) error {
+// addHosts puts the cluster's nodes and racks into a manifest. If the application needs the shuffle service, it also
+// constrains the master's stage, and so every container, to the nodes that run it.
+func (g *Gateway) addHosts(ctx context.Context, manifest *app.Manifest, master *api.StageSpec) error {
 	nodesByPort := map[int]int{}
 	for node, err := range g.client.Nodes(ctx) {
 		if err != nil {

@@ -27,8 +27,6 @@ const (
 	// replyWithin is well below the time after which Hadoop gives up on a call. A client whose files take longer to
 	// send sees its application as NEW_SAVING, and waits.
 	replyWithin = 20 * time.Second
-	// mostReasonBytes is what the RM keeps of why a job was cancelled.
-	mostReasonBytes = 1024
 )
 
 // A ticket is an application's id that has been given out, and has no job yet.
@@ -136,7 +134,7 @@ func (g *Gateway) send(ctx context.Context, ticket *api.Ticket, submission *hado
 	master.Image, master.Constraints = own.GetImage(), own.GetConstraints()
 	client.Inherit(master, own.GetEnv(), own.GetMounts())
 	manifest := &app.Manifest{Submission: submission, JavaHome: os.Getenv("JAVA_HOME"), SubmittedAt: time.Now().UnixMilli()}
-	if err := g.survey(ctx, manifest, master); err != nil {
+	if err := g.addHosts(ctx, manifest, master); err != nil {
 		return err
 	}
 	job := client.NewSubmission(spec)
@@ -153,7 +151,7 @@ func (g *Gateway) send(ctx context.Context, ticket *api.Ticket, submission *hado
 	if err := g.client.UploadFiles(ctx, job); err != nil {
 		return err
 	}
-	// From here a kill waits for the job and cancels that, since a call that is cut short may still make it.
+	// A kill must not interrupt this call, which might still make the job. It waits for the job, and cancels that.
 	if _, err = g.client.Submit(g.life, job); err != nil || !submission.GetUnmanagedAm() {
 		return err
 	}
@@ -203,7 +201,7 @@ func (g *Gateway) forceKillApplication(ctx context.Context, request *hadooppb.Ki
 	}
 	ended := job.State.Ended() || app.ReportOf(job).Finished
 	if !ended {
-		_, err = g.client.Cancel(ctx, &api.CancelRequest{Job: job.Id, Reason: app.Shorten(request.GetDiagnostics(), mostReasonBytes)})
+		_, err = g.client.Cancel(ctx, &api.CancelRequest{Job: job.Id, Reason: app.Reason(request.GetDiagnostics())})
 	}
 	return &hadooppb.KillApplicationResponse{IsKillCompleted: &ended}, err
 }

@@ -23,7 +23,7 @@ const (
 type aggregate struct {
 	application ids.Application
 	node        string
-	// ended tells a job from the same one after a retry.
+	// ended is when the job ended, which differs after a retry.
 	ended time.Time
 	*spool
 	// holders counts the requests that read it, and the list of recent ones.

@@ -22,7 +22,7 @@ const (
 	fileSystemRoot = "/webhdfs/v1"
 	// nodeSuffix is the port of a node's id, as it stands in a file's name.
 	nodeSuffix = "_0"
-	// endWithin is how long a request waits for the last words of an application that has said that it is finished.
+	// endWithin is how long a request waits for the job of a finished application to end, so that its logs are whole.
 	// Clients give up after a minute.
 	endWithin = 45 * time.Second
 )

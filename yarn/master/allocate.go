@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// rmPatience is how long a call waits for the RM, if what it has to say can as well go with a later one.
+	// rmPatience is how long a call waits for the RM, when a later heartbeat can send the same request again.
 	rmPatience = 5 * time.Second
 
 	// A failed container's status quotes the end of its log, if that is quick to get.
@@ -36,7 +36,8 @@ const (
 	quotePatience = time.Second
 )
 
-// exchange tells the RM all that the master wants, and returns news that is yet to be delivered. The caller has the turn.
+// exchange sends the RM all that the master wants. The master has not yet heard the news in the reply: see ledger.deliver.
+// The caller holds turn.
 func (a *attempt) exchange(ctx context.Context) (*api.AllocateReply, error) {
 	a.mu.Lock()
 	request := a.ledger.request()
@@ -48,7 +49,7 @@ func (a *attempt) exchange(ctx context.Context) (*api.AllocateReply, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.ledger.answered(request, reply)
-	a.outline = reply
+	a.lastReply = reply
 	return reply, nil
 }
 
@@ -63,8 +64,8 @@ func (a *attempt) tryExchange(ctx context.Context) (*api.AllocateReply, error) {
 	return reply, exception(err)
 }
 
-// following is the id of the response to a heartbeat, which the master sends back with its next.
-func following(id int32) int32 { return (id + 1) & math.MaxInt32 }
+// nextResponseID is the id of the response to a heartbeat, which the master sends back with its next.
+func nextResponseID(id int32) int32 { return (id + 1) & math.MaxInt32 }
 
 // allocate answers a heartbeat.
 func (a *attempt) allocate(ctx context.Context, request *hadooppb.AllocateRequest) (*hadooppb.AllocateResponse, error) {
@@ -72,13 +73,14 @@ func (a *attempt) allocate(ctx context.Context, request *hadooppb.AllocateReques
 	switch id, expected := request.GetResponseId(), a.last.GetResponseId(); {
 	case !a.report.Registered:
 		return nil, errNotRegistered
-	case a.last.ResponseId != nil && following(id) == expected:
-		return a.last, nil
+	case a.last.ResponseId != nil && nextResponseID(id) == expected:
+		return a.last, nil // The master did not get the last response, and has repeated its heartbeat.
 	case id != expected:
 		return nil, rpc.InvalidMasterRequest.Errorf("the heartbeat has the response id %d, but %d was expected", id, expected)
 	}
-	response := &hadooppb.AllocateResponse{ResponseId: new(following(request.GetResponseId()))}
+	response := &hadooppb.AllocateResponse{ResponseId: new(nextResponseID(request.GetResponseId()))}
 	if !a.report.Finished {
+		a.noteProgress(request)
 		reply, err := a.heartbeat(ctx, request)
 		a.refused = ""
 		if refusal, ok := errors.AsType[*rpc.Error](err); ok && refusal.Class == rpc.InvalidResourceRequest {
@@ -89,14 +91,12 @@ func (a *attempt) allocate(ctx context.Context, request *hadooppb.AllocateReques
 		}
 		if reply != nil {
 			a.addNews(response, reply)
-			ctx, cancel := context.WithTimeout(ctx, quotePatience)
-			defer cancel()
 			a.quoteLogs(ctx, response.CompletedContainerStatuses)
-			a.noteProgress(ctx, request)
+			a.publishChanges(ctx)
 		}
 	}
-	// Spark 2 gives up on a cluster of no nodes, which it takes to be all blacklisted.
-	response.Limit, response.NumClusterNodes = app.Resource(a.outline.Free), new(int32(max(a.outline.Nodes, 1)))
+	// Report at least one node. Spark 2 takes a cluster of none to be all blacklisted, and gives up.
+	response.Limit, response.NumClusterNodes = app.Resource(a.lastReply.Free), new(int32(max(a.lastReply.Nodes, 1)))
 	a.last = response
 	return response, nil
 }
@@ -121,6 +121,7 @@ func (a *attempt) heartbeat(ctx context.Context, request *hadooppb.AllocateReque
 	return reply, nil
 }
 
+// addNews adds to a response the containers that were granted or have ended, and the nodes that were lost.
 func (a *attempt) addNews(response *hadooppb.AllocateResponse, reply *api.AllocateReply) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -143,7 +144,7 @@ func (a *attempt) addNews(response *hadooppb.AllocateResponse, reply *api.Alloca
 			a.idsOf[g.node] = append(a.idsOf[g.node], node)
 		}
 	}
-	// MapReduce then repeats the maps whose outputs were there, and does not wait for its reducers to give up on them.
+	// When it hears that a node is lost, MapReduce at once repeats the maps whose outputs were there.
 	for _, lost := range reply.Lost {
 		for _, id := range a.idsOf[lost] {
 			response.UpdatedNodes = append(response.UpdatedNodes, &hadooppb.NodeReport{NodeId: id, NodeState: hadooppb.NodeState_NS_LOST.Enum()})
@@ -157,6 +158,8 @@ func (a *attempt) addNews(response *hadooppb.AllocateResponse, reply *api.Alloca
 
 // quoteLogs adds to the statuses of failed containers the end of what they wrote, which is where the cause is.
 func (a *attempt) quoteLogs(ctx context.Context, statuses []*hadooppb.ContainerStatus) {
+	ctx, cancel := context.WithTimeout(ctx, quotePatience)
+	defer cancel()
 	var quoting sync.WaitGroup
 	defer quoting.Wait()
 	left := quotesAtOnce
@@ -167,17 +170,15 @@ func (a *attempt) quoteLogs(ctx context.Context, statuses []*hadooppb.ContainerS
 		left--
 		quoting.Go(func() {
 			index, _ := app.Index(ids.ContainerOf(s.ContainerId))
-			list, err := a.rm.ListTasks(ctx, &api.ListTasksRequest{Job: a.job(), Stage: a.stage(), From: index, Limit: 1})
-			if err != nil || len(list.Tasks) == 0 || len(list.Tasks[0].Attempts) == 0 {
-				return
+			if task, err := a.rm.Task(ctx, a.job(), a.stage(), index); err == nil && client.Latest(task) != nil {
+				s.Diagnostics = new(WithLogTail(ctx, a.rm, client.Latest(task).Id, s.GetDiagnostics()))
 			}
-			s.Diagnostics = new(WithLastWords(ctx, a.rm, list.Tasks[0].Attempts[0].Id, s.GetDiagnostics()))
 		})
 	}
 }
 
-// WithLastWords adds the end of an attempt's log to the reason for its failure, if the caller may read that.
-func WithLastWords(ctx context.Context, rm *client.Client, attempt *api.AttemptID, reason string) string {
+// WithLogTail adds the end of an attempt's log to the reason for its failure, if the caller may read that.
+func WithLogTail(ctx context.Context, rm *client.Client, attempt *api.AttemptID, reason string) string {
 	log, _, err := rm.Tail(ctx, attempt, api.Stream_STREAM_STDERR, quoteLines, quoteBytes)
 	text := strings.TrimSpace(strings.ToValidUTF8(string(log), "?"))
 	if err != nil || text == "" {

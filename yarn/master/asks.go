@@ -37,11 +37,13 @@ type shape struct {
 
 const keyFormat = "%d/%d/%d/%d/%x"
 
-// key begins the keys of the shape's wants. It holds the whole shape, since room may come after the master has stopped asking.
+// key is the start of the key of each of the shape's wants. It holds the whole shape, so that a grant can be
+// understood even if it comes after the master has withdrawn its ask.
 func (s shape) key() string {
 	return fmt.Sprintf(keyFormat, s.priority, s.request, s.memory, s.cores, s.extra)
 }
 
+// parseShape is the reverse of key. It ignores what a batch has added to the key.
 func parseShape(key string) (s shape, err error) {
 	_, err = fmt.Sscanf(key, keyFormat, &s.priority, &s.request, &s.memory, &s.cores, &s.extra)
 	return s, err
@@ -71,7 +73,8 @@ type asks struct {
 
 type asked struct {
 	size *api.Room
-	// counts is by host, rack or anywhere. Only the last says how many are wanted, and the others how many could be there.
+	// counts has the master's count for each host and rack, and for anywhere. The count for anywhere is how many
+	// containers it wants. Each other says how many of those it would like in that place.
 	counts map[string]int32
 }
 
@@ -125,7 +128,7 @@ func (a *asks) remove(s shape, place string) {
 
 // granted counts a container that the master is being given.
 func (a *asks) granted(s shape, node, address string) {
-	a.meet(node, address)
+	a.add(node, address)
 	for _, place := range []string{anywhere, a.nameOf(node, address)} {
 		if entry := a.shapes[s]; entry != nil && entry.counts[place] > 1 {
 			entry.counts[place]--

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -36,22 +37,21 @@ type attempt struct {
 	manifest *app.Manifest
 	user     string
 	queue    string
-	// finished is called once the master has said that it is done.
-	finished func(context.Context) error
+	// onFinish, unless it is nil, is called when the master says that it is done, until it has succeeded once.
+	onFinish func(context.Context) error
 	silence  *time.Timer
 
 	// turn is held across each exchange with the RM, and guards the fields that follow it.
-	turn       sync.Mutex
-	report     app.Report
-	reportedAt time.Time
-	// heldBack is set while the RM has yet to be told that the master has registered.
-	heldBack bool
-	// last is the response to the latest heartbeat, and outline the RM's latest reply.
-	last    *hadooppb.AllocateResponse
-	outline *api.AllocateReply
-	// refused is the sentence with which the latest heartbeat was refused, if it was.
+	turn sync.Mutex
+	// report is what the master has said, and published what the RM has stored of that.
+	report, published app.Report
+	publishedAt       time.Time
+	// last is the response to the latest heartbeat, and lastReply the RM's latest reply.
+	last      *hadooppb.AllocateResponse
+	lastReply *api.AllocateReply
+	// refused says why the asks of the latest heartbeat were refused, if they were.
 	refused string
-	// hasToken has the hosts in the nodes' ids for which the master has been sent a token.
+	// hasToken has the hosts, as named in node ids, for which the master has been sent a node token.
 	hasToken map[string]bool
 	// idsOf has the ids under which the master knows each node, until it is told that the node is lost.
 	idsOf map[string][]*hadooppb.NodeId
@@ -65,7 +65,7 @@ type attempt struct {
 func (h *Host) newAttempt(rm *client.Client, manifest *app.Manifest, number int32, hung func(error)) *attempt {
 	id := ids.Attempt{Application: ids.ApplicationOf(manifest.Submission.GetApplicationId()), Number: number}
 	return &attempt{
-		id: id, host: h, rm: rm, manifest: manifest, finished: func(context.Context) error { return nil },
+		id: id, host: h, rm: rm, manifest: manifest,
 		silence: time.AfterFunc(maxSilence, func() { hung(errSilent) }),
 		report:  app.Report{Attempt: number}, last: &hadooppb.AllocateResponse{}, ledger: newLedger(id),
 		hasToken: map[string]bool{}, idsOf: map[string][]*hadooppb.NodeId{},
@@ -79,7 +79,7 @@ func (a *attempt) stage() string { return app.ContainerStage(a.id.Number) }
 // open stops the containers of earlier attempts, adds the stage for this one's, and admits the master.
 func (a *attempt) open(ctx context.Context, job *api.Job) error {
 	a.user, a.queue = job.User, job.Queue
-	a.ledger.survey(a.manifest.Hosts.Nodes)
+	a.ledger.addAll(a.manifest.Hosts.Nodes)
 	for _, stage := range job.Stages {
 		if stage.Kind == api.StageKind_STAGE_KIND_ADDED && !stage.State.Ended() {
 			if err := a.stopContainers(ctx, stage.Name); err != nil {
@@ -120,16 +120,17 @@ func (a *attempt) stopContainers(ctx context.Context, stage string) error {
 	return err
 }
 
-// publish makes a report the attempt's, once the RM has stored it.
+// publish stores a report in the job's annotations. If that fails, the attempt keeps its earlier report.
 func (a *attempt) publish(ctx context.Context, report app.Report) error {
 	if _, err := a.rm.Annotate(ctx, &api.AnnotateRequest{Job: a.job(), Annotations: report.Annotations()}); err != nil {
 		return err
 	}
-	a.report, a.reportedAt, a.heldBack = report, time.Now(), false
+	a.report, a.published, a.publishedAt = report, report, time.Now()
 	return nil
 }
 
-// takeTurn begins a call of the master protocol, and returns what ends it. Time spent waiting for the RM is no silence.
+// takeTurn locks turn for a call of the master protocol, and returns the function that unlocks it.
+// The silence timer is stopped meanwhile, since a master that waits for the RM has not hung.
 func (a *attempt) takeTurn() (done func()) {
 	a.turn.Lock()
 	running := a.silence.Stop()
@@ -141,7 +142,7 @@ func (a *attempt) takeTurn() (done func()) {
 	}
 }
 
-// exception words the failure of a call to the RM for the master.
+// exception turns the error of a call to the RM into the exception that the master expects.
 func exception(err error) error {
 	switch status.Code(err) {
 	case codes.FailedPrecondition, codes.Unauthenticated, codes.NotFound:
@@ -161,9 +162,9 @@ func (a *attempt) register(ctx context.Context, request *hadooppb.RegisterApplic
 	report.Registered, report.Host, report.Port, report.TrackingURL = true, request.GetHost(), request.GetRpcPort(), request.GetTrackingUrl()
 	reply, err := a.exchange(ctx)
 	if err == nil && a.manifest.Submission.GetApplicationType() == "SPARK" {
-		// Spark's driver starts its web handlers when it sees RUNNING, and dies if its master adds a filter to them just
-		// then. The master has done that by its first heartbeat.
-		a.report, a.heldBack = report, true
+		// Publish this at the first heartbeat. Spark's driver starts its web handlers as soon as it sees RUNNING, and
+		// crashes if its master is adding a filter to them just then. The master has done that by its first heartbeat.
+		a.report = report
 	} else if err == nil {
 		err = a.publish(ctx, report)
 	}
@@ -193,29 +194,38 @@ func (a *attempt) finish(ctx context.Context, request *hadooppb.FinishApplicatio
 		a.mu.Lock()
 		a.ledger.asks = newAsks()
 		a.mu.Unlock()
-		if err := a.finished(ctx); err != nil {
+	}
+	if a.onFinish != nil {
+		if err := a.onFinish(ctx); err != nil {
 			return nil, exception(err)
 		}
+		a.onFinish = nil
 	}
 	return &hadooppb.FinishApplicationMasterResponse{IsUnregistered: new(true)}, nil
 }
 
-// noteProgress publishes what a heartbeat says of the master. A failure is left to a later heartbeat to mend.
-func (a *attempt) noteProgress(ctx context.Context, request *hadooppb.AllocateRequest) {
-	report := a.report
+// noteProgress takes the progress and the tracking URL from a heartbeat. A master sends a new URL only once.
+func (a *attempt) noteProgress(request *hadooppb.AllocateRequest) {
 	if progress := request.GetProgress(); !math.IsNaN(float64(progress)) {
-		report.Progress = min(max(progress, 0), 1)
+		a.report.Progress = min(max(progress, 0), 1)
 	}
-	if url := request.GetTrackingUrl(); url != "" {
-		report.TrackingURL = url
+	a.report.TrackingURL = cmp.Or(request.GetTrackingUrl(), a.report.TrackingURL)
+}
+
+// publishChanges publishes the report if it has changed. A change of the progress alone waits for progressEvery.
+func (a *attempt) publishChanges(ctx context.Context) {
+	compared := a.report
+	if time.Since(a.publishedAt) < progressEvery {
+		compared.Progress = a.published.Progress
 	}
-	// A master sends a new URL only once.
-	if a.heldBack || report.TrackingURL != a.report.TrackingURL || report != a.report && time.Since(a.reportedAt) >= progressEvery {
-		_ = a.publish(ctx, report)
+	if compared != a.published {
+		ctx, cancel := context.WithTimeout(ctx, rmPatience)
+		defer cancel()
+		_ = a.publish(ctx, a.report) // The next heartbeat tries again.
 	}
 }
 
-// endJob ends the job as the report of a master that has finished says, unless that is a success.
+// endJob fails or cancels the job of a master that has finished with any final status but SUCCEEDED.
 func endJob(ctx context.Context, rm *client.Client, job uint64, report app.Report) (ended bool, err error) {
 	reason := "its master reported that the application failed"
 	switch report.Final {
@@ -230,9 +240,7 @@ func endJob(ctx context.Context, rm *client.Client, job uint64, report app.Repor
 		reason += ": " + first
 	}
 	_, err = rm.Cancel(ctx, &api.CancelRequest{
-		Job: job, Reason: app.Shorten(reason, maxReasonBytes), Failed: report.Final != hadooppb.FinalApplicationStatus_APP_KILLED,
+		Job: job, Reason: app.Reason(reason), Failed: report.Final != hadooppb.FinalApplicationStatus_APP_KILLED,
 	})
 	return true, err
 }
-
-const maxReasonBytes = 500

@@ -11,10 +11,10 @@ import (
 
 // A directory translates between the RM's names of nodes and a master's names of hosts, which mostly come from HDFS.
 type directory struct {
-	// nodesAt has the nodes by name and by address, and alike by the first label of either.
+	// nodesAt has the nodes by their names and addresses, and alike by those without the domain.
 	nodesAt, alike map[string][]string
-	// surveyed says that it was given all the nodes, so that a host which it lacks is none.
-	surveyed bool
+	// complete says that it has all the cluster's nodes, so that any other host is not a node.
+	complete bool
 	// called has what the master last called each node in an ask.
 	called map[string]string
 }
@@ -23,22 +23,22 @@ func newDirectory() *directory {
 	return &directory{nodesAt: map[string][]string{}, alike: map[string][]string{}, called: map[string]string{}}
 }
 
-func (d *directory) survey(nodes []app.Node) {
-	d.surveyed = len(nodes) > 0
+func (d *directory) addAll(nodes []app.Node) {
+	d.complete = len(nodes) > 0
 	for _, node := range nodes {
-		d.meet(node.Name, node.Address)
+		d.add(node.Name, node.Address)
 	}
 }
 
-func (d *directory) meet(node, address string) {
-	add := func(index map[string][]string, key string) {
+func (d *directory) add(node, address string) {
+	insert := func(index map[string][]string, key string) {
 		if !slices.Contains(index[key], node) {
 			index[key] = append(index[key], node)
 		}
 	}
 	for _, host := range []string{node, cmp.Or(address, node)} {
-		add(d.nodesAt, host)
-		add(d.alike, firstLabel(host))
+		insert(d.nodesAt, host)
+		insert(d.alike, firstLabel(host))
 	}
 }
 
@@ -55,7 +55,7 @@ func (d *directory) nodes(host string) []string {
 	if exact := d.nodesAt[host]; exact != nil {
 		return exact
 	}
-	if alike := d.alike[firstLabel(host)]; alike != nil || d.surveyed {
+	if alike := d.alike[firstLabel(host)]; alike != nil || d.complete {
 		return alike
 	}
 	return []string{host}

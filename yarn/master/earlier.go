@@ -10,8 +10,9 @@ import (
 	"github.com/rung/rung/yarn/hadooppb"
 )
 
-// settleEarlier ends the application if its earlier attempts leave no place for this one, by rules that the RM lacks.
-func (a *attempt) settleEarlier(ctx context.Context, job *api.Job) (over bool, code int, err error) {
+// endIfOver ends the application, instead of starting its master again, if the earlier attempts call for that.
+// The RM only counts retries. It knows nothing of YARN's final status, lifetime or validity interval.
+func (a *attempt) endIfOver(ctx context.Context, job *api.Job) (over bool, code int, err error) {
 	if a.id.Number == 1 {
 		return false, 0, nil
 	}
@@ -20,11 +21,11 @@ func (a *attempt) settleEarlier(ctx context.Context, job *api.Job) (over bool, c
 		code, err = a.exitAsReported(ctx, report)
 		return true, code, err
 	}
-	list, err := a.rm.ListTasks(ctx, &api.ListTasksRequest{Job: a.job(), Stage: app.MasterStage, Limit: 1})
-	if err != nil || len(list.Tasks) == 0 {
+	task, err := a.rm.Task(ctx, a.job(), app.MasterStage, 0)
+	if err != nil {
 		return false, 0, err
 	}
-	end := verdict(a.manifest.Submission, list.Tasks[0].Attempts)
+	end := limitReached(a.manifest.Submission, task.Attempts)
 	if end == nil {
 		return false, 0, nil
 	}
@@ -33,8 +34,9 @@ func (a *attempt) settleEarlier(ctx context.Context, job *api.Job) (over bool, c
 	return true, 1, err
 }
 
-// verdict returns how to end an application after these attempts of its master, or nil if it may have another.
-func verdict(submission *hadooppb.ApplicationSubmissionContext, attempts []*api.Attempt) *api.CancelRequest {
+// limitReached returns the request that ends an application whose master has reached its lifetime, or has failed too
+// often within its validity interval. It returns nil if the master may have another attempt.
+func limitReached(submission *hadooppb.ApplicationSubmissionContext, attempts []*api.Attempt) *api.CancelRequest {
 	var failures []time.Time
 	for _, attempt := range attempts {
 		switch status := app.ExitStatus(attempt.Result); {

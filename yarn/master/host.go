@@ -50,9 +50,9 @@ func (h *Host) Handle(s *rpc.Server) {
 	handleMaster(h, s, "registerApplicationMaster", (*attempt).register)
 	handleMaster(h, s, "allocate", (*attempt).allocate)
 	handleMaster(h, s, "finishApplicationMaster", (*attempt).finish)
-	handleNode(h, s, "startContainers", nodeOf.start)
-	handleNode(h, s, "stopContainers", nodeOf.stop)
-	handleNode(h, s, "getContainerStatuses", nodeOf.statuses)
+	handleNode(h, s, "startContainers", nodeManager.start)
+	handleNode(h, s, "stopContainers", nodeManager.stop)
+	handleNode(h, s, "getContainerStatuses", nodeManager.statuses)
 }
 
 func handleMaster[Request, Response proto.Message](h *Host, s *rpc.Server, name string, call func(*attempt, context.Context, Request) (Response, error)) {
@@ -68,13 +68,13 @@ func handleMaster[Request, Response proto.Message](h *Host, s *rpc.Server, name 
 	})
 }
 
-func handleNode[Request, Response proto.Message](h *Host, s *rpc.Server, name string, call func(nodeOf, context.Context, Request) (Response, error)) {
+func handleNode[Request, Response proto.Message](h *Host, s *rpc.Server, name string, call func(nodeManager, context.Context, Request) (Response, error)) {
 	rpc.Handle(s, rpc.ContainerProtocol, name, func(ctx context.Context, caller rpc.Caller, request Request) (none Response, _ error) {
 		who, _ := h.holder(caller.Token)
 		if who.node == "" {
 			return none, rpc.AccessDenied.Errorf("%s needs the token for a node, which a running master gets with its first container there", name)
 		}
-		return call(nodeOf{who.attempt, who.node}, ctx, request)
+		return call(nodeManager{who.attempt, who.node}, ctx, request)
 	})
 }
 

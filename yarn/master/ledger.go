@@ -18,15 +18,16 @@ const (
 
 // A ledger is what an attempt wants and holds. It does no I/O.
 //
-// The RM repeats its news until it is told what has been seen. So a reply can be dropped at any point before deliver,
-// and the next one has the same news.
+// The RM repeats a grant or an end until a request says that it has been seen. Only deliver marks news as seen, so
+// a reply that is dropped before that loses nothing.
 type ledger struct {
 	attempt ids.Attempt
 	*asks
 	// known is the index after that of the last container that the master was given.
 	known  uint32
 	grants map[uint32]*grant
-	// stops and forgets are yet to reach the RM. ended has the latest forgotten, oldest first.
+	// stops are the containers to stop, and forgets those whose ends the master has heard. The RM has yet to be told
+	// of both. ended has the containers that ended most recently, oldest first.
 	stops, forgets, ended []uint32
 }
 
@@ -101,7 +102,7 @@ func (l *ledger) refusal(reply *api.AllocateReply) (s shape, reason string) {
 	return s, reason
 }
 
-// deliver takes a reply's news as heard by the master.
+// deliver marks a reply's news as seen, and returns the containers that the master must now be told of.
 func (l *ledger) deliver(reply *api.AllocateReply) (granted, ended []*grant) {
 	var s shape
 	for i, allocation := range reply.Allocations {

@@ -23,8 +23,8 @@ import (
 // launchesAtOnce is for one call that starts many containers.
 const launchesAtOnce = 32
 
-// nodeOf serves the container protocol of one node to one attempt.
-type nodeOf struct {
+// A nodeManager plays one node's NodeManager for one attempt: it starts and stops containers, and gives their statuses.
+type nodeManager struct {
 	attempt *attempt
 	address string
 }
@@ -40,7 +40,7 @@ func failure(id ids.Container, err error) *hadooppb.ContainerExceptionMap {
 }
 
 // find returns a container of this attempt on this node, or nil for one that ended long ago. The caller holds mu.
-func (n nodeOf) find(id ids.Container) (*grant, error) {
+func (n nodeManager) find(id ids.Container) (*grant, error) {
 	g, granted := n.attempt.ledger.find(id)
 	if !granted || g != nil && g.address != n.address {
 		return nil, fmt.Errorf("%s is not a container of %s on the node %s", id, n.attempt.id, n.address)
@@ -48,7 +48,7 @@ func (n nodeOf) find(id ids.Container) (*grant, error) {
 	return g, nil
 }
 
-func (n nodeOf) start(ctx context.Context, request *hadooppb.StartContainersRequest) (*hadooppb.StartContainersResponse, error) {
+func (n nodeManager) start(ctx context.Context, request *hadooppb.StartContainersRequest) (*hadooppb.StartContainersResponse, error) {
 	type outcome struct {
 		id  ids.Container
 		err error
@@ -78,8 +78,8 @@ func (n nodeOf) start(ctx context.Context, request *hadooppb.StartContainersRequ
 	return response, err
 }
 
-// redeem returns the container that a token was issued for.
-func (n nodeOf) redeem(token *hadooppb.Token) (ids.Container, *grant, error) {
+// grantOf returns the container that a token was issued for.
+func (n nodeManager) grantOf(token *hadooppb.Token) (ids.Container, *grant, error) {
 	var identifier hadooppb.ContainerTokenIdentifier
 	_ = proto.Unmarshal(token.GetIdentifier(), &identifier) // What cannot be read names no container.
 	id := ids.ContainerOf(identifier.ContainerId)
@@ -91,9 +91,9 @@ func (n nodeOf) redeem(token *hadooppb.Token) (ids.Container, *grant, error) {
 	return id, nil, rpc.InvalidToken.Errorf("the container's token is not one that %s holds for the node %s; use the token that came with the grant", n.attempt.id, n.address)
 }
 
-func (n nodeOf) startOne(ctx context.Context, start *hadooppb.StartContainerRequest) (ids.Container, error) {
+func (n nodeManager) startOne(ctx context.Context, start *hadooppb.StartContainerRequest) (ids.Container, error) {
 	a := n.attempt
-	id, g, err := n.redeem(start.ContainerToken)
+	id, g, err := n.grantOf(start.ContainerToken)
 	if err != nil {
 		return id, err
 	}
@@ -112,8 +112,9 @@ func (n nodeOf) startOne(ctx context.Context, start *hadooppb.StartContainerRequ
 	if status.Code(err) != codes.FailedPrecondition {
 		return id, err
 	}
-	// The room was taken back. A master would count a failure to start against its application, so the next heartbeat
-	// says why. But one that has had that news already would wait for the container for ever.
+	// The RM has taken the room back. Masters count a failed start against their application, so report success, and let
+	// the next heartbeat say that the container has ended. If a heartbeat has said so already, the start must fail, or
+	// the master would wait for the container for ever.
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if g.heard {
@@ -122,9 +123,9 @@ func (n nodeOf) startOne(ctx context.Context, start *hadooppb.StartContainerRequ
 	return id, nil
 }
 
-// joinLine waits for the turn. The wait counts against the call's patience with the RM, or during an outage a line of
-// such calls would hold up the master's heartbeats.
-func (a *attempt) joinLine(ctx context.Context) (_ context.Context, done func()) {
+// takeTurnBriefly locks turn, and returns a context that ends rmPatience after the wait for it began. Otherwise, while
+// the RM is away, each waiting call would in turn hold up the master's heartbeats for that long.
+func (a *attempt) takeTurnBriefly(ctx context.Context) (_ context.Context, done func()) {
 	ctx, cancel := context.WithTimeout(ctx, rmPatience)
 	a.turn.Lock()
 	return ctx, func() {
@@ -134,7 +135,7 @@ func (a *attempt) joinLine(ctx context.Context) (_ context.Context, done func())
 }
 
 // stop returns before the containers have ended. If the RM is away, the stops go with a later heartbeat.
-func (n nodeOf) stop(ctx context.Context, request *hadooppb.StopContainersRequest) (*hadooppb.StopContainersResponse, error) {
+func (n nodeManager) stop(ctx context.Context, request *hadooppb.StopContainersRequest) (*hadooppb.StopContainersResponse, error) {
 	a, response := n.attempt, &hadooppb.StopContainersResponse{}
 	a.mu.Lock()
 	for _, message := range request.ContainerId {
@@ -148,7 +149,7 @@ func (n nodeOf) stop(ctx context.Context, request *hadooppb.StopContainersReques
 	}
 	a.mu.Unlock()
 
-	ctx, done := a.joinLine(ctx)
+	ctx, done := a.takeTurnBriefly(ctx)
 	defer done()
 	a.mu.Lock()
 	sent := len(a.ledger.stops) == 0 // By the exchange of another call that was ahead of this one.
@@ -160,9 +161,9 @@ func (n nodeOf) stop(ctx context.Context, request *hadooppb.StopContainersReques
 	return response, err
 }
 
-func (n nodeOf) statuses(ctx context.Context, request *hadooppb.GetContainerStatusesRequest) (*hadooppb.GetContainerStatusesResponse, error) {
+func (n nodeManager) statuses(ctx context.Context, request *hadooppb.GetContainerStatusesRequest) (*hadooppb.GetContainerStatusesResponse, error) {
 	a, response := n.attempt, &hadooppb.GetContainerStatusesResponse{}
-	ctx, done := a.joinLine(ctx)
+	ctx, done := a.takeTurnBriefly(ctx)
 	defer done()
 	if _, err := a.tryExchange(ctx); err != nil {
 		return nil, err

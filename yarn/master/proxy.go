@@ -46,14 +46,7 @@ func (p proxy) serve(ctx context.Context) {
 	complain := sync.OnceFunc(func() {
 		fmt.Fprintln(os.Stderr, "rung: the master's proxy has refused a caller that it cannot see in this task")
 	})
-	for {
-		conn, err := p.listener.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(50 * time.Millisecond) // Descriptors or memory are short, which passes.
-			continue
-		}
+	for conn := range peer.Accept(p.listener) {
 		// A task sees only its own processes. So nobody else can act from here, or make the sidecar hold connections.
 		if _, err := peer.Of(conn); err != nil {
 			complain()

@@ -7,12 +7,13 @@ import (
 	"github.com/rung/rung/yarn/hadooppb"
 )
 
-// A master dials the host and port in a node's id. Hadoop reads them as part of a URI, so with ADDRESS@127.0.0.1 as the
-// host it takes the address for a user's name, and dials the Host. No agent needs a port, and the token names the node.
+// A master starts a container by dialling the host and port in its node's id, and that call must reach the sidecar.
+// Hadoop parses the host as part of a URI. Given ADDRESS@127.0.0.1, it takes ADDRESS for a user's name, and dials
+// loopback. The call's token then says which node is meant.
 const viaHost = "@127.0.0.1"
 
-// MapReduce chooses the map for a container by comparing that host with those of the blocks, so it must get the real
-// one. Its master dials through the sidecar's proxy, which knows a node by this port.
+// MapReduce needs the real host, since it chooses a container's map by comparing that with the hosts of the blocks.
+// So its master dials through a proxy in the sidecar, which takes any address with this port to mean the sidecar.
 const viaProxy = 1
 
 func (a *attempt) nodeID(g *grant) *hadooppb.NodeId {

@@ -23,9 +23,9 @@ import (
 )
 
 // Sidecar is the command of an application's master task. It runs the real master as its child, serves it, and returns
-// the task's exit code. That is never a signal's, which the RM would not count as one of the application's attempts.
+// the task's exit code. A master that dies of a signal gives an ordinary failure, so that the RM counts the attempt.
 func Sidecar(ctx context.Context, rm *client.Client) (int, error) {
-	// Every process of a task that is stopped gets TERM, so the master needs none from here.
+	// When a task is stopped, all its processes get TERM. So the sidecar need not pass it on.
 	terminated, release := signal.NotifyContext(ctx, syscall.SIGTERM)
 	defer release()
 	number, err := strconv.ParseInt(os.Getenv("RUNG_ATTEMPT"), 10, 32)
@@ -61,13 +61,13 @@ func Sidecar(ctx context.Context, rm *client.Client) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if over, code, err := a.settleEarlier(terminated, job); over || err != nil {
+	if over, code, err := a.endIfOver(terminated, job); over || err != nil {
 		return code, err
 	}
 	if err := a.open(terminated, job); err != nil {
 		return 0, err
 	}
-	// A master that is told to stop may try to finish its application, though it was killed or is to run again.
+	// On TERM a master may try to finish its application. Refuse that, since it was killed or is to run again.
 	context.AfterFunc(terminated, a.close)
 	server := rpc.NewServer(rpc.Config{Password: host.Password})
 	host.Handle(server)
@@ -93,7 +93,7 @@ func (a *attempt) runMaster(ctx context.Context, address string) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := plan.Lay(dir); err != nil {
+	if err := plan.Prepare(dir); err != nil {
 		return 0, err
 	}
 	settings, err := writeRacks(dir, a.manifest.Hosts)
@@ -118,7 +118,7 @@ func (a *attempt) runMaster(ctx context.Context, address string) (int, error) {
 func (a *attempt) conclude(ctx context.Context, code int, failure error) (int, error) {
 	if a.report.Finished {
 		if failure != nil && a.report.Final == hadooppb.FinalApplicationStatus_APP_SUCCEEDED && !errors.Is(failure, errSilent) {
-			_, err := a.rm.Cancel(ctx, &api.CancelRequest{Job: a.job(), Failed: true, Reason: app.Shorten(failure.Error(), maxReasonBytes)})
+			_, err := a.rm.Cancel(ctx, &api.CancelRequest{Job: a.job(), Failed: true, Reason: app.Reason(failure.Error())})
 			return 0, errors.Join(failure, err)
 		}
 		return a.exitAsReported(ctx, a.report)
@@ -132,10 +132,11 @@ func (a *attempt) conclude(ctx context.Context, code int, failure error) (int, e
 	}
 	// Every user sees the report, so it quotes nothing of the log.
 	report := app.Report{Attempt: a.id.Number, Diagnostics: failure.Error()}
-	// The containers' room may be what the next attempt needs.
+	// Stop the containers now, since the next attempt may need their room.
 	return 0, errors.Join(failure, a.publish(ctx, report), a.stopContainers(ctx, a.stage()))
 }
 
+// exitAsReported ends the job with the final status of a master that has finished, and returns the task's exit code.
 func (a *attempt) exitAsReported(ctx context.Context, report app.Report) (int, error) {
 	ended, err := endJob(ctx, a.rm, a.job(), report)
 	if ended {

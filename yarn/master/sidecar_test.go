@@ -65,6 +65,14 @@ func order(c *harness.Cluster, m *mastertest.Master, script string) {
 	c.Rung("exec", m.Job(), app.MasterStage+"/0", "--", "sh", "-c", `echo "$0" > order`, script)
 }
 
+func awaitRunning(t *testing.T, c *harness.Cluster, id ids.Application) {
+	t.Helper()
+	testenv.Eventually(t, "the application to be RUNNING", func() bool {
+		state, _, _ := state(t, c, id)
+		return state == hadooppb.YarnApplicationState_RUNNING
+	})
+}
+
 func TestKilledMasterGetsASecondAttempt(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
@@ -78,9 +86,7 @@ func TestKilledMasterGetsASecondAttempt(t *testing.T) {
 	if value, _ := site.Get("own"); value != "kept" {
 		t.Errorf("the master's configuration is %v", site)
 	}
-	if state, _, _ := state(t, c, id); state != hadooppb.YarnApplicationState_RUNNING {
-		t.Errorf("with its master registered, the application is %v", state)
-	}
+	awaitRunning(t, c, id)
 	old := granted(t, first, 1)[0]
 	startIdle(t, c, first, old)
 	order(c, first, "kill -9 $$")
@@ -95,6 +101,23 @@ func TestKilledMasterGetsASecondAttempt(t *testing.T) {
 	check(t, second.Finish(hadooppb.FinalApplicationStatus_APP_SUCCEEDED, ""))
 	order(c, second, "exit 7")
 	c.Wait(second.Job(), "succeeded")
+}
+
+func TestApplicationIsAcceptedWhileItsNextMasterWaits(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	id := mastertest.Submit(t, c.Client(), managed(puppet))
+	m, _ := takeOver(t, c, id, 1)
+	awaitRunning(t, c, id)
+	c.Must("hold", m.Job())
+	order(c, m, "kill -9 $PPID") // The sidecar gets no chance to report the end.
+	testenv.Eventually(t, "the master to end", func() bool { return task(t, c, id, app.MasterStage, 0).Result != nil })
+	if state, _, _ := state(t, c, id); state != hadooppb.YarnApplicationState_ACCEPTED {
+		t.Errorf("with no master, the application is %v", state)
+	}
+	c.Must("release", m.Job())
+	takeOver(t, c, id, 2)
+	awaitRunning(t, c, id)
 }
 
 func TestMasterThatFinishesAsFailedGetsNoOtherAttempt(t *testing.T) {

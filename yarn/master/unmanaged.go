@@ -10,15 +10,15 @@ import (
 	"github.com/rung/rung/yarn/ids"
 )
 
-// ServeUnmanaged admits the master of an application that has just been submitted as an attached job. Once it has
-// returned, Token has the master's token. The host holds the job until that ends or ctx does, so ctx must outlast the call.
+// ServeUnmanaged serves the master of an application that has just been submitted as an attached job. Once it has
+// returned, Token has the master's token. Serving goes on in the background until the job or ctx ends.
 func (h *Host) ServeUnmanaged(ctx context.Context, rm *client.Client, manifest *app.Manifest) error {
 	if h.Token(ids.ApplicationOf(manifest.Submission.GetApplicationId())) != nil {
 		return nil // The submission was repeated.
 	}
 	serving, stop := context.WithCancelCause(ctx)
 	a := h.newAttempt(rm, manifest, 1, stop)
-	a.finished = func(ctx context.Context) error {
+	a.onFinish = func(ctx context.Context) error {
 		ended, err := endJob(ctx, rm, a.job(), a.report)
 		if !ended {
 			_, err = rm.Cancel(ctx, &api.CancelRequest{Job: a.job(), Stage: app.MasterStage})

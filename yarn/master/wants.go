@@ -22,7 +22,8 @@ func (a *asks) wants() (wants []*api.Want) {
 			cmp.Compare(x.cores, y.cores), cmp.Compare(x.extra, y.extra))
 	})
 	bytes := maxHintBytes
-	// A want keeps its place in line only while it is the same, so the order must not follow the counts.
+	// fit keeps as many names as the request has room for. It sorts them, because a want that differs in any way from
+	// the previous heartbeat's loses its place in the RM's queue.
 	fit := func(names []string) (fitting []string) {
 		for _, name := range names {
 			if len(fitting) < jobspec.MaxHints && len(name) <= bytes {
@@ -44,7 +45,7 @@ func (a *asks) wants() (wants []*api.Want) {
 			for _, host := range b.hosts {
 				nodes = append(nodes, a.nodes(host)...)
 			}
-			// The RM knows the racks of nodes.
+			// Racks are needed only without hosts, since the RM falls back on the racks of the hosts.
 			if want.PreferHosts = fit(nodes); len(want.PreferHosts) == 0 {
 				want.PreferRacks = fit(racks)
 			}
@@ -86,8 +87,11 @@ func (b batch) key() string {
 	return fmt.Sprintf("@%x", sum.Sum64())
 }
 
-// deal turns YARN's counts into the RM's wants. YARN says how many containers could be on each host, and a want which
-// hosts will do for some containers. So each host is dealt to as many containers as its count says, going round.
+// deal turns YARN's counts into batches. YARN says how many containers it would like on each host, while the RM needs
+// to know which hosts each container would like. So deal puts the containers in a ring, and gives each host in turn to
+// as many of them as its count says. Containers that end up with the same hosts form a batch.
+//
+// With 3 containers and the counts a=2 and b=2, the containers get {a, b}, {a} and {b}.
 func deal(counts map[string]int32, hosts []string) (batches []batch) {
 	total := int64(counts[anywhere])
 	if total == 0 {

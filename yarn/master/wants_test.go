@@ -37,7 +37,7 @@ func TestEachHostIsDealtToAsManyContainersAsItsCountSays(t *testing.T) {
 
 func TestAMastersHostsBecomeNodesAndComeBackUnderItsOwnNames(t *testing.T) {
 	a := newAsks()
-	a.survey([]app.Node{{Name: "n1", Address: "10.0.0.1"}, {Name: "n2.example.com", Address: "10.0.0.2"}, {Name: "n3", Address: "10.0.0.3"}})
+	a.addAll([]app.Node{{Name: "n1", Address: "10.0.0.1"}, {Name: "n2.example.com", Address: "10.0.0.2"}, {Name: "n3", Address: "10.0.0.3"}})
 	for place, count := range map[string]int32{anywhere: 6, "N1.example.com": 3, "n2": 1, "storage": 2, "/rack9": 2} {
 		if err := a.update([]*hadooppb.ResourceRequest{{ResourceName: &place, NumContainers: &count}}); err != nil {
 			t.Fatal(err)

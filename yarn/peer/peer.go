@@ -1,4 +1,4 @@
-// Package peer asks the kernel who is at the other end of a TCP connection within one host.
+// Package peer accepts TCP connections within one host, and asks the kernel who is at the other end.
 package peer
 
 import (

@@ -39,7 +39,6 @@ var (
 	// modified is the time of everything that is unpacked.
 	modified     = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 	bundleLimits = bundle.Limits{Bytes: jobspec.MaxUploadBytes}
-	unpackLimits = unpack.Limits{Bytes: int64(jobspec.MaxUploadBytes), Entries: bundle.MaxFiles}
 )
 
 // A Sender adds files to one submission. Close it once that has been submitted.
@@ -131,7 +130,7 @@ func (s *Sender) addScratch(name string) (hash string, err error) {
 }
 
 func (s *Sender) unpack(from source, content *io.SectionReader, at string) error {
-	return unpack.Resource(s.scratch, at, from.resource, content, unpackLimits)
+	return unpack.Resource(s.scratch, at, from.resource, content, unpack.JobFile)
 }
 
 // addFolder sends a folder as `rung submit --file` does.

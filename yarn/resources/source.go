@@ -15,6 +15,7 @@ import (
 	"github.com/rung/rung/yarn/app"
 	"github.com/rung/rung/yarn/hadooppb"
 	"github.com/rung/rung/yarn/hdfs"
+	"github.com/rung/rung/yarn/unpack"
 )
 
 // A source is a resource that has been found on this host.
@@ -40,7 +41,7 @@ func (s *Sender) findSources(ctx context.Context, named []*hadooppb.StringLocalR
 		from := source{resource: entry.GetValue(), link: entry.GetKey(), path: entry.GetValue().GetResource().GetFile()}
 		onHDFS, err := remote.Holds(from.resource.GetResource())
 		if onHDFS {
-			from.path, err = remote.Fetch(ctx, from.resource, s.scratch.Name(), unpackLimits)
+			from.path, err = remote.Fetch(ctx, from.resource, s.scratch.Name(), unpack.JobFile)
 		}
 		if err != nil {
 			return nil, from.errorf("cannot be fetched: %w", err)

@@ -85,7 +85,7 @@ func (c *Client) open(token *hadooppb.Token, user string) error {
 	}
 	opening := &hadooppb.IpcConnectionContext{Protocol: new(string(c.protocol))}
 	if user != "" {
-		// Our message has no field for the claim, so that our servers cannot read one.
+		// Our message has no field for the claimed user's name, so that our servers cannot read one by mistake.
 		const userInfo, effectiveUser = 2, 1
 		claim := protowire.AppendString(protowire.AppendTag(nil, effectiveUser, protowire.BytesType), user)
 		opening.ProtoReflect().SetUnknown(protowire.AppendBytes(protowire.AppendTag(nil, userInfo, protowire.BytesType), claim))
@@ -106,8 +106,8 @@ func (c *Client) prove(token *hadooppb.Token) error {
 		identifier: token.Identifier, password: token.Password,
 		nonce: directives(offer.Auths[at].Challenge)["nonce"], clientNonce: rand.Text(),
 	}
-	verdict, err := c.sasl(&hadooppb.RpcSasl{State: hadooppb.RpcSasl_INITIATE.Enum(), Token: exchange.clientAnswer(), Auths: offer.Auths[at : at+1]})
-	if err == nil && !bytes.Equal(verdict.Token, exchange.serverAnswer()) {
+	reply, err := c.sasl(&hadooppb.RpcSasl{State: hadooppb.RpcSasl_INITIATE.Enum(), Token: exchange.clientAnswer(), Auths: offer.Auths[at : at+1]})
+	if err == nil && !bytes.Equal(reply.Token, exchange.serverAnswer()) {
 		err = errors.New("the server does not know the token's password")
 	}
 	return err

@@ -40,7 +40,7 @@ const (
 	saslID    = -33
 )
 
-// A frame is what is still unread of a frame: messages, each after its length.
+// A frame holds the bytes of a frame that are still unread: messages, each after its length.
 type frame []byte
 
 func (f *frame) next(m proto.Message) error {

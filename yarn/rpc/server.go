@@ -2,7 +2,6 @@ package rpc
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"runtime/debug"
@@ -13,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/yarn/hadooppb"
+	"github.com/rung/rung/yarn/peer"
 )
 
 // A Caller is who is at the other end of a connection. Exactly one field is set.
@@ -115,13 +115,8 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { listener.Close() })
-	for {
-		socket, err := listener.Accept()
+	for socket := range peer.Accept(listener) {
 		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			time.Sleep(50 * time.Millisecond) // Descriptors or memory are short, which passes.
 		case s.open.TryAcquire(1):
 			leaveLobby := s.lobby.enter(socket)
 			running.Go(func() {

@@ -24,7 +24,7 @@ const controlFD = 3
 // passedOn are the only variables of the first process that a worker gets.
 var passedOn = []string{"PATH", "TMPDIR", "JAVA_HOME", "HADOOP_HOME", "HADOOP_CONF_DIR", "YARN_CONF_DIR", "RUNG_ADDR"}
 
-// A worker is the first process's hold on one.
+// A worker is a worker process, as the first process sees it.
 type worker struct {
 	control *net.UnixConn
 	process *os.Process

@@ -7,11 +7,9 @@ package standing
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
-	"time"
 
 	"github.com/rung/rung/client/page"
 	"github.com/rung/rung/yarn/peer"
@@ -78,15 +76,8 @@ func Serve(ctx context.Context, cfg Config) error {
 }
 
 func (r *router) accept(ctx context.Context, listener *net.TCPListener, speaks kind) {
-	for {
-		conn, err := listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			time.Sleep(50 * time.Millisecond) // Descriptors or memory are short, which passes.
-			continue
-		}
-		if uid, err := peer.Owner(conn); err != nil || !r.enqueue(ctx, uid, arrival{conn, speaks}) {
+	for conn := range peer.Accept(listener) {
+		if uid, err := peer.Owner(conn); err != nil || !r.enqueue(ctx, uid, arrival{conn.(*net.TCPConn), speaks}) {
 			conn.Close()
 		}
 	}

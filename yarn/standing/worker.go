@@ -19,7 +19,7 @@ import (
 	"github.com/rung/rung/yarn/gateway"
 )
 
-// Work is a worker's life. It serves the connections that it is handed, until the first process goes or it is idle.
+// Work is the main function of a worker. It serves the connections that it is handed, until the first process ends or it is idle.
 func Work(ctx context.Context, dial func() (*client.Client, error), options gateway.Options) error {
 	control, err := connOf[*net.UnixConn](controlFD)
 	if err != nil {

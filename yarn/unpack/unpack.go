@@ -14,6 +14,8 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/rung/rung/internal/bundle"
+	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/yarn/hadooppb"
 )
 
@@ -22,6 +24,9 @@ type Limits struct {
 	Bytes   int64
 	Entries int
 }
+
+// JobFile has the limits of a file that is sent with a job.
+var JobFile = Limits{Bytes: int64(jobspec.MaxUploadBytes), Entries: bundle.MaxFiles}
 
 // Resource makes name in root, which must not exist, from the resource's content. As in YARN, the ending of the
 // resource's own name says what kind of archive it is, and one with no known ending stays a file. Every file can be run.

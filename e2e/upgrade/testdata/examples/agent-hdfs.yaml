@@ -1,0 +1,1 @@
+env: {HADOOP_CONF_DIR: /etc/hadoop/conf}

@@ -1,0 +1,2 @@
+racks:
+  table: /etc/rung/racks.txt

@@ -191,6 +191,8 @@ func (f *jobFlags) submission(ctx context.Context, c *client.Client, args []stri
 		return nil, false, refusal
 	} else if batch {
 		s, err = f.fromBatch(ctx, c, args)
+	} else if refusal := checkSaved(args[0]); refusal != nil {
+		return nil, false, refusal
 	} else if command := scriptCommand(args[0], f.here != "" || f.stage.Workdir != ""); command != nil {
 		f.files, f.spec.Name = append(f.files, args[0]), cmp.Or(f.spec.Name, filepath.Base(args[0]))
 		s, err = f.fromCommand(append(command, args[1:]...))

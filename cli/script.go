@@ -2,12 +2,16 @@ package cli
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/rung/rung/internal/shebang"
 )
 
 // directive matches a comment that another batch system would obey: Slurm's, PBS's, LSF's or Grid Engine's.
@@ -40,4 +44,15 @@ func checkDirectives(command, path string) (slurm bool, err error) {
 		}
 	}
 	return false, err
+}
+
+// checkSaved refuses a script that its interpreter would misread. Python and the like take any line ends, but a shell
+// takes a CR for part of a word, and so of a file's name.
+func checkSaved(path string) error {
+	err := shebang.Check(path)
+	isShell := slices.ContainsFunc(strings.Fields(strings.Join(shebang.Interpreter(path), " ")), shell.MatchString)
+	if err == nil || errors.Is(err, shebang.ErrCR) && !isShell {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
 }

@@ -55,7 +55,7 @@ func (s Script) probe(ctx context.Context, _ bool) reading {
 	return s.judge(cmd.ProcessState.ExitCode(), first.String(), errorLine.String())
 }
 
-const unrunnableAdvice = "See that its command in health.scripts has a full path and may be executed."
+const unrunnableAdvice = "See that its command in health.scripts has a full path and may be executed, and that its lines do not end in CRLF."
 
 // judge takes -1 as the exit code of a script that a signal ended.
 func (s Script) judge(exit int, firstLine, errorLine string) reading {

@@ -97,7 +97,7 @@ func LoadConfig(path string) (Config, error) {
 			return config, source.Locate(&yamlfile.Invalid{Path: key, Reason: "lists nobody; write `users: []` to close the queue, or remove the key to open it to all"})
 		}
 	}
-	return config, source.Locate(cmp.Or(config.Validate(), config.checkPeople()))
+	return config, source.Locate(cmp.Or(userlist.CheckSpelling(config, source), config.Validate(), config.checkPeople()))
 }
 
 // Validate reports the first setting that cannot work.

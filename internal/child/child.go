@@ -5,13 +5,22 @@ import (
 	"context"
 	"errors"
 	"os/exec"
+	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/rung/rung/internal/shebang"
 )
 
 // Command returns a command whose whole process group is killed when ctx ends.
 func Command(ctx context.Context, words []string) *exec.Cmd {
+	if filepath.IsAbs(words[0]) && shebang.IsBare(words[0]) { // Java runs Hadoop's scripts so, as execvp does.
+		words = append([]string{"/bin/sh"}, words...)
+	}
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
+	if filepath.IsAbs(words[0]) {
+		cmd.Err = shebang.Check(words[0])
+	}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/rung/rung/internal/yamlfile"
 )
@@ -16,27 +17,50 @@ type Mention struct{ Group, Path string }
 
 // Mentions finds the groups in a configuration. It looks at the fields that have the tag people:"users", each of which
 // is an entry, a list of them, or a map whose keys are entries.
-func Mentions[T any](config T) []Mention { return mentionsIn(reflect.ValueOf(config), nil, false) }
+func Mentions[T any](config T) (found []Mention) {
+	for _, e := range entriesIn(reflect.ValueOf(config), nil, false) {
+		if group, ok := Group(e.text); ok {
+			found = append(found, Mention{group, e.path})
+		}
+	}
+	return found
+}
 
-func mentionsIn(value reflect.Value, path []string, listsUsers bool) (found []Mention) {
+// CheckSpelling refuses the first entry that seems to be several names run together, since it would match nobody.
+// It looks where Mentions does. A user's name may hold a space only if the file has it in quotes.
+func CheckSpelling[T any](config T, source *yamlfile.Source) error {
+	for _, e := range entriesIn(reflect.ValueOf(config), nil, false) {
+		_, isGroup := Group(e.text)
+		spaced := strings.ContainsFunc(e.text, unicode.IsSpace) && !isGroup && !source.Quoted(e.path)
+		if spaced || e.text == "" || strings.ContainsAny(e.text, ",;\u00a0") || e.text[0] == '%' {
+			return &yamlfile.Invalid{Path: e.path, Reason: fmt.Sprintf(
+				`%.70q is not one user or group; write a list such as [ann, bob, "@staff"], with quotes around a name that has a space`, e.text)}
+		}
+	}
+	return nil
+}
+
+type entry struct{ text, path string }
+
+func entriesIn(value reflect.Value, path []string, listsUsers bool) (found []entry) {
 	under := func(key string) []string { return append(slices.Clip(path), key) }
 	switch value.Kind() {
 	case reflect.String:
-		if group, ok := Group(value.String()); ok && listsUsers {
-			found = append(found, Mention{group, strings.Join(path, ".")})
+		if listsUsers {
+			found = append(found, entry{value.String(), strings.Join(path, ".")})
 		}
 	case reflect.Pointer:
-		found = mentionsIn(value.Elem(), path, listsUsers)
+		found = entriesIn(value.Elem(), path, listsUsers)
 	case reflect.Slice:
 		for i := range value.Len() {
-			found = append(found, mentionsIn(value.Index(i), under(strconv.Itoa(i)), listsUsers)...)
+			found = append(found, entriesIn(value.Index(i), under(strconv.Itoa(i)), listsUsers)...)
 		}
 	case reflect.Map:
 		keys := value.MapKeys()
 		slices.SortFunc(keys, func(a, b reflect.Value) int { return cmp.Compare(a.String(), b.String()) })
 		for _, key := range keys {
 			at := under(key.String())
-			found = slices.Concat(found, mentionsIn(key, at, listsUsers), mentionsIn(value.MapIndex(key), at, false))
+			found = slices.Concat(found, entriesIn(key, at, listsUsers), entriesIn(value.MapIndex(key), at, false))
 		}
 	case reflect.Struct:
 		for field, part := range value.Fields() {
@@ -46,7 +70,7 @@ func mentionsIn(value reflect.Value, path []string, listsUsers bool) (found []Me
 			} else if key != "" {
 				at = under(key)
 			}
-			found = append(found, mentionsIn(part, at, field.Tag.Get("people") == "users")...)
+			found = append(found, entriesIn(part, at, field.Tag.Get("people") == "users")...)
 		}
 	}
 	return found

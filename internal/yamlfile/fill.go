@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"reflect"
 	"strconv"
-	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -16,27 +15,10 @@ import (
 // filler copies parsed YAML into Go values, and counts what it has copied so that aliases cannot multiply it.
 type filler struct {
 	source *Source
-	bangs  map[position]bool
+	marks  map[position]rune
 	values int
 	text   resource.Bytes
 	depth  int
-}
-
-type position struct{ line, column int }
-
-// findBangs finds each "! ". The parser leaves no trace of one that starts a value, and
-// "command: ! grep x log" would silently mean its opposite.
-func findBangs(text string) map[position]bool {
-	bangs, at := map[position]bool{}, position{1, 0}
-	for i, r := range text {
-		at.column++
-		if r == '\n' {
-			at = position{at.line + 1, 0}
-		} else if strings.HasPrefix(text[i:], "! ") {
-			bangs[at] = true
-		}
-	}
-	return bangs
 }
 
 func (f *filler) fault(node *yaml.Node, path string, err error) error {
@@ -74,9 +56,10 @@ func (f *filler) fill(node *yaml.Node, into reflect.Value, path string) error {
 	if err != nil || isNull(node) {
 		return err
 	}
-	if !strings.HasPrefix(node.ShortTag(), "!!") || f.bangs[position{node.Line, node.Column}] {
-		return f.fault(node, path, errors.New(`YAML drops a leading "!" as a tag; put the value in quotes`))
+	if err := f.valueSlip(node); err != nil {
+		return f.fault(node, path, err)
 	}
+	f.source.quoted[path] = isQuoted(node)
 	for into.Kind() == reflect.Pointer {
 		fresh := reflect.New(into.Type().Elem()) // A default may be shared, so it is copied and never written through.
 		if !into.IsNil() {
@@ -127,6 +110,9 @@ func (f *filler) fillList(node *yaml.Node, into reflect.Value, path string) erro
 	if node.Kind != yaml.SequenceNode {
 		if node.Kind == yaml.MappingNode {
 			return f.fault(node, path, errors.New(`expected a list but found keys; start each item with "- "`))
+		}
+		if err := listSlip(node); err != nil {
+			return f.fault(node, path, err)
 		}
 		items = []*yaml.Node{node}
 	}
@@ -210,6 +196,9 @@ func (f *filler) pairs(node *yaml.Node, path string, spell func(string) string) 
 			return nil, f.fault(key, path, errors.New("a key must be a plain word; put a value that starts with { in quotes"))
 		case noBreakSpace.MatchString(key.Value):
 			return nil, f.fault(key, path, errNoBreakSpace)
+		case f.lacksColon(node, key, value):
+			return nil, f.fault(key, path, fmt.Errorf(`%s has no value; write "key: value" with a space after the colon, `+
+				"and put a value that contains a comma in quotes", quote(key.Value)))
 		case first > 0:
 			return nil, f.fault(key, path, fmt.Errorf("%s was already given on line %d; remove one of them", quote(key.Value), first))
 		case key.ShortTag() != "!!merge":

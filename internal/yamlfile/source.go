@@ -10,8 +10,9 @@ import (
 // A path joins keys, spelled as in their tags, and list indexes with dots: "stages.0.cpu".
 // A nil Source stands for settings that came from no file.
 type Source struct {
-	name  string
-	lines map[string]int
+	name   string
+	lines  map[string]int
+	quoted map[string]bool
 }
 
 // Has reports whether the file gave the key at path.
@@ -85,3 +86,6 @@ func join(path, key string) string {
 	}
 	return path + "." + key
 }
+
+// Quoted reports whether the file has the value at a path in quotes.
+func (s *Source) Quoted(path string) bool { return s.quoted[path] }

@@ -43,12 +43,12 @@ func Load[T any](path string, into *T) (*Source, error) {
 // Keys match in any letter case and with - for _, though the keys of a map are kept as written.
 // A single value stands for a list of one. Fields may be TextUnmarshalers or yaml.Unmarshalers.
 func Parse[T any](name, text string, into *T) (*Source, error) {
-	source := &Source{name: name, lines: map[string]int{}}
+	source := &Source{name: name, lines: map[string]int{}, quoted: map[string]bool{}}
 	root, err := source.parse(text)
 	if err != nil || root == nil {
 		return source, err
 	}
-	filler := filler{source: source, bangs: findBangs(text)}
+	filler := filler{source: source, marks: findMarks(text)}
 	return source, filler.fill(root, reflect.ValueOf(into).Elem(), "")
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 
+	"github.com/rung/rung/internal/userlist"
 	"github.com/rung/rung/internal/yamlfile"
 )
 
@@ -19,7 +20,7 @@ type Grant struct {
 	// Repository is a registry, or a path in one, with all that is under it. "*" stands for every registry.
 	Repository string `yaml:"repository"`
 	// Users may pull from it. "*" stands for everyone.
-	Users []string `yaml:"users"`
+	Users []string `yaml:"users" people:"users"`
 }
 
 func (g Grant) validate() error {
@@ -28,6 +29,7 @@ func (g Grant) validate() error {
 		yamlfile.Require(ok, "repository", `must be a registry or a path in one, such as registry.example.com/team or docker.io/team, `+
 			`with no tag; or "*" for all`),
 		yamlfile.Require(len(g.Users) > 0, "users", `must say whom the credentials serve: a list of names, or "*" for everyone`),
+		yamlfile.Require(len(userlist.Mentions(g)) == 0, "users", "cannot name a group here; list its members"),
 	)
 }
 

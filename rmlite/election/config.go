@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
@@ -18,6 +17,9 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/status"
+
+	"github.com/rung/rung/internal/resource"
+	"github.com/rung/rung/internal/textfile"
 )
 
 // connectTimeout is how long an RM that starts waits for etcd.
@@ -90,11 +92,11 @@ func (c EtcdConfig) password() (string, error) {
 	if c.Username == "" {
 		return "", nil
 	}
-	text, err := os.ReadFile(c.PasswordFile)
+	text, err := textfile.Read(c.PasswordFile, 64*resource.KiB)
 	if err != nil {
 		return "", fmt.Errorf("etcd's password_file: %w", err)
 	}
-	return strings.TrimRight(strings.TrimPrefix(string(text), "\ufeff"), "\r\n"), nil
+	return strings.TrimRight(text, "\r\n"), nil
 }
 
 func (c EtcdConfig) connect(ctx context.Context) (*clientv3.Client, error) {

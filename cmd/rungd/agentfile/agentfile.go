@@ -5,6 +5,7 @@ import (
 	"cmp"
 
 	"github.com/rung/rung/agent"
+	"github.com/rung/rung/internal/userlist"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/yarn/shuffle"
 )
@@ -25,7 +26,7 @@ func Load(path string) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	return file, source.Locate(cmp.Or(file.Validate(), yamlfile.Under("yarn", file.YARN.Validate())))
+	return file, source.Locate(cmp.Or(userlist.CheckSpelling(file, source), file.Validate(), yamlfile.Under("yarn", file.YARN.Validate())))
 }
 
 // Locate gives the line in a file to a fault that was found after it was loaded, as by an RM.

@@ -9,6 +9,8 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/rung/rung/api"
 )
 
 const (
@@ -21,13 +23,38 @@ const (
 	exitSignal = 128
 )
 
-// passesOn annotates a command whose exit code is a task's or a job's, so that its own failures need another.
+// passesOn marks a command that exits with a task's or a job's code. Its own failures give exitOwn, so that a script
+// can tell the two apart.
 const passesOn = "passes-on-exit-code"
 
-// exitCode ends a command that has already said what there is to say.
+// exitCode is the error of a command that has already printed its messages, and has only to exit.
 type exitCode int
 
 func (e exitCode) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+// An outcome is all that the exit code of `rung run` and `rung wait` depends on, once the job has ended.
+type outcome struct {
+	state api.State
+	// commandCode is the exit code of the first task to fail, if the job is a command from the command line.
+	commandCode int32
+	// incomplete says that some output that was asked for has not reached the user whole.
+	incomplete bool
+}
+
+// exit is the one rule. A job that succeeded gives 0 if all of its output has arrived, and otherwise 125, like any
+// other failure of Rung's own. A job that did not succeed gives its command's exit code if there is one, and otherwise 1.
+func (o outcome) exit() error {
+	switch {
+	case o.state == api.State_STATE_SUCCEEDED && !o.incomplete:
+		return nil
+	case o.state == api.State_STATE_SUCCEEDED:
+		return exitCode(exitOwn)
+	case o.commandCode > 0:
+		return exitCode(o.commandCode)
+	default:
+		return exitCode(exitFailure)
+	}
+}
 
 // usageError is a fault in the command line.
 type usageError struct{ error }

@@ -27,13 +27,16 @@ type runOptions struct {
 	pty bool
 	// get is where its outputs are to be written, if anywhere.
 	get string
-	// fromFile makes the exit code the job's, and not a task's.
+	// fromFile says that the job comes from a job file, and is not a command or a script.
 	fromFile bool
 	// onlyLogs says that what the tasks print is no part of the result.
 	onlyLogs bool
 	// submitted, if set, is given the job's number.
 	submitted *uint64
 }
+
+// likeLocal reports whether the job is one task from the command line, which behaves like a local command.
+func (o runOptions) likeLocal(spec *api.JobSpec) bool { return spec.Attached && !o.fromFile }
 
 func (a *app) runCommand() *cobra.Command {
 	var options runOptions
@@ -42,10 +45,12 @@ func (a *app) runCommand() *cobra.Command {
 		Short: "Run a job, show its output, and wait for it",
 		Long: `Run a command, a script that begins with #!, or a job file.
 
-One task behaves like a local command: it reads your standard input, its bytes pass through unchanged, and its
-exit code is yours. With several tasks, their lines are shown as they come, and the code is that of the first to fail.
-A job file that fails gives 1, and output that is not whole gives 125.
-Ctrl-C cancels the job and waits for its cleanup.
+One task behaves like a local command: it reads your standard input, and its bytes pass through unchanged.
+With several tasks, their lines are shown as they come. Ctrl-C cancels the job and waits for its cleanup.
+
+The exit code is 0 if the job succeeded and all of its output reached you. If the job did not succeed, a command or
+script gives the code of its first task to fail, and anything else gives 1. If Rung itself failed, refused the job
+or could not deliver all of the output, the code is 125.
 
 With --pty the command has a terminal, which takes Ctrl-C and Ctrl-Z itself. With no command, that is a shell.`,
 		Example: `  rung run -- hostname
@@ -100,7 +105,8 @@ func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, o
 	if err != nil {
 		return err
 	}
-	if r.job = reply.Job; options.submitted != nil {
+	r.job = reply.Job
+	if options.submitted != nil {
 		*options.submitted = r.job
 	}
 	var failure error
@@ -112,7 +118,8 @@ func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, o
 	var stopped error
 	select {
 	case <-shown:
-		if err = failure; len(r.stops) > 0 {
+		err = failure
+		if len(r.stops) > 0 {
 			stopped = <-r.stops
 		} else if r.ended == nil {
 			a.console.Note(fmt.Sprintf("job %d may still be running; `rung status %[1]d` tells", r.job))
@@ -123,11 +130,7 @@ func (a *app) run(ctx context.Context, c *client.Client, s *client.Submission, o
 	if err := cmp.Or(stopped, err); err != nil {
 		return err
 	}
-	verdict := r.conclude(ctx, s.Spec, options)
-	if options.get == "" {
-		return verdict
-	}
-	return r.getOutputs(ctx, options.get, verdict)
+	return r.conclude(ctx, s.Spec, options).exit()
 }
 
 // A runner is one `rung run`.
@@ -190,7 +193,7 @@ func (r *runner) cancel(ctx context.Context, why error, shown <-chan struct{}) {
 		}
 	}
 	if err == nil && errors.Is(why, interrupted) {
-		// A reader that has stopped may block the note, and must not block the second Ctrl-C.
+		// If nobody reads stderr, the note blocks. A second Ctrl-C must still work then.
 		go r.console.Note(fmt.Sprintf("job %d is cancelled; waiting for it to stop and clean up (Ctrl-C again to leave now)", r.job))
 	}
 	select {
@@ -204,7 +207,7 @@ func (r *runner) cancel(ctx context.Context, why error, shown <-chan struct{}) {
 
 func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions) (err error) {
 	progress := r.startProgress(ctx, r.client, r.job, progressStyle{
-		silent: options.quiet, bar: !spec.Attached, lines: !spec.Attached || options.fromFile,
+		silent: options.quiet, bar: !spec.Attached, lines: !options.likeLocal(spec),
 	})
 	defer progress.stop()
 	oneAtATime := map[string]bool{}
@@ -214,7 +217,7 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 	r.logs = stream.NewLogs(r.console, r.client, stream.Options{
 		Stdout: true, Stderr: true, Label: options.label, Follow: true, OneAtATime: oneAtATime, Failed: r.stop,
 		// What the task writes to stdout is the answer, and a cleanup's chatter must not end up in it.
-		Aside: spec.Attached && !options.fromFile,
+		Aside: options.likeLocal(spec),
 	})
 	var held *stream.Attached
 	if spec.Attached {
@@ -243,56 +246,4 @@ func (r *runner) show(ctx context.Context, spec *api.JobSpec, options runOptions
 		r.logs.Wait()
 	}
 	return err
-}
-
-// conclude says how the job ended, and gives the exit code.
-func (r *runner) conclude(ctx context.Context, spec *api.JobSpec, options runOptions) error {
-	job := r.ended
-	if job.State == api.State_STATE_SUCCEEDED {
-		if !options.onlyLogs {
-			if err := r.logs.CheckStdout(ctx, job, spec); err != nil {
-				return err
-			}
-		}
-		if !options.quiet && (options.fromFile || !spec.Attached) {
-			hint := ""
-			if options.get == "" {
-				hint = hintOutputs(ctx, r.client, job)
-			}
-			r.note(fmt.Sprintf("job %d succeeded in %s%s", job.Id, span(job.SubmittedAt, job.EndedAt), hint))
-		}
-		return nil
-	}
-	groups := failureGroups(job)
-	code := exitCode(exitFailure)
-	if len(groups) > 0 && groups[0].stage.Kind == api.StageKind_STAGE_KIND_WORK && groups[0].ExitCode > 0 && !options.fromFile {
-		code = exitCode(groups[0].ExitCode)
-	}
-	switch {
-	case !spec.Attached || options.fromFile:
-		r.explainEnd(ctx, r.client, job)
-	case len(groups) == 1 && groups[0].Cause == api.Cause_CAUSE_EXITED && code == exitCode(groups[0].ExitCode) && code < exitOwn &&
-		groups[0].stage.Kind == api.StageKind_STAGE_KIND_WORK && r.onlyExited(ctx, groups[0]):
-		// Like a local command, it has had its say on stderr, and the reason adds nothing to its code.
-	case len(groups) == 0:
-		r.note(client.Failure(job).Error())
-	default:
-		for _, group := range groups {
-			r.note(fmt.Sprintf("job %d: %s failed: %s", job.Id, taskName(group.stage.Name, group.Index), group.Reason))
-			if task, _ := r.client.Task(ctx, job.Id, group.stage.Name, group.Index); task.GetFailedFiles() != nil {
-				r.note(hintFailedFiles(job.Id))
-			}
-		}
-	}
-	if len(groups) > 0 && groups[0].Cause == api.Cause_CAUSE_EXITED && !options.fromFile {
-		r.hintUnsent(ctx, spec, groups[0])
-	}
-	return code
-}
-
-// onlyExited reports whether nothing is known of a failed task but its exit code.
-func (r *runner) onlyExited(ctx context.Context, group failureGroup) bool {
-	task, err := r.client.Task(ctx, r.job, group.stage.Name, group.Index)
-	result := client.Latest(task).GetResult()
-	return err == nil && !result.GetForkRefused() && !result.GetLogCut()
 }

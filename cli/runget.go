@@ -24,27 +24,21 @@ func prepareGet(dir string) error {
 	return nil
 }
 
-// getOutputs is --get, for a job that has ended with a verdict. Of one that failed it fetches what did succeed.
-func (r *runner) getOutputs(ctx context.Context, dir string, verdict error) error {
+// getOutputs is --get. Of a job that did not succeed, it fetches the outputs of the tasks that did.
+func (r *runner) getOutputs(ctx context.Context, dir string) error {
 	job := r.ended
-	whole := job.State == api.State_STATE_SUCCEEDED
-	if !whole && job.Tasks.GetSucceeded() == 0 {
-		return verdict
+	succeeded := job.State == api.State_STATE_SUCCEEDED
+	if !succeeded && job.Tasks.GetSucceeded() == 0 {
+		return nil
 	}
 	// An interrupted download removes its partial file.
 	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	err := r.client.Get(ctx, job.Id, dir)
-	if err != nil {
-		err = fmt.Errorf("--get: %w; `rung get %d DIR` tries again", err, job.Id)
+	if err := r.client.Get(ctx, job.Id, dir); err != nil {
+		return fmt.Errorf("--get: %w; `rung get %d DIR` tries again", err, job.Id)
 	}
-	switch {
-	case verdict == nil:
-		return err
-	case err != nil:
-		r.note(err.Error())
-	case !whole:
+	if !succeeded {
 		r.note(fmt.Sprintf("%s has the outputs of only the tasks that succeeded (%s)", dir, tally(job.Tasks)))
 	}
-	return verdict
+	return nil
 }

@@ -74,14 +74,16 @@ func (a *app) wait(ctx context.Context, c *client.Client, id uint64, quiet bool)
 	if err == nil && a.json {
 		err = writeJSON(a.out, jobToJSON(job))
 	}
-	if err != nil || job.State == api.State_STATE_SUCCEEDED {
+	if err != nil {
 		return err
 	}
-	a.explainEnd(ctx, c, job)
-	return exitCode(exitFailure)
+	if job.State != api.State_STATE_SUCCEEDED {
+		a.explainEnd(ctx, c, job)
+	}
+	return outcome{state: job.State}.exit()
 }
 
-// await asks for every change only if there is someone to watch.
+// await follows the job's progress only if a terminal shows it. Otherwise it asks only for the end.
 func (a *app) await(ctx context.Context, c *client.Client, id uint64, quiet bool) (job *api.Job, err error) {
 	if quiet || !a.stderr.Smart() {
 		return c.Wait(ctx, id)
@@ -99,12 +101,14 @@ func (a *app) waitStage(ctx context.Context, c *client.Client, job uint64, name 
 	if err == nil && a.json {
 		err = writeJSON(a.out, stageToJSON(stage))
 	}
-	if err != nil || stage.State == api.State_STATE_SUCCEEDED {
+	if err != nil {
 		return err
 	}
-	a.note(fmt.Sprintf("stage %q of job %d did not succeed: %s", name, job, tally(stage.Tasks)),
-		describeFailures(ctx, c, &api.Job{Id: job, Stages: []*api.Stage{stage}})...)
-	return exitCode(exitFailure)
+	if stage.State != api.State_STATE_SUCCEEDED {
+		a.note(fmt.Sprintf("stage %q of job %d did not succeed: %s", name, job, tally(stage.Tasks)),
+			describeFailures(ctx, c, &api.Job{Id: job, Stages: []*api.Stage{stage}})...)
+	}
+	return outcome{state: stage.State}.exit()
 }
 
 func parseJobs(args []string) ([]uint64, error) {

@@ -20,20 +20,20 @@ type flaws struct {
 	droppedOut, droppedErr int64
 	// spoke has, for each stage by number, a bit for each task whose stdout was shown.
 	spoke map[uint32][]byte
-	// repeated names, for each stage by name, a task that spoke in two attempts.
+	// repeated names, for each stage by name, a task whose stdout was shown from two attempts.
 	repeated map[string]string
-	// torn names a task with a line that another came into.
+	// torn names a task with a line that was interrupted by another task's output.
 	torn   string
 	unread []unread
 	// cut says that a node could not store the end of some log.
 	cut bool
 }
 
-// unread is an attempt whose stdout could not be read beyond an offset.
+// unread is an attempt whose logs could be read only as far as the offsets in shown.
 type unread struct {
 	task    *api.Task
 	attempt *api.Attempt
-	offset  int64
+	shown   client.Outputs
 }
 
 func (f *flaws) noteTorn(task string) {
@@ -90,12 +90,9 @@ func (o *Logs) CheckLogs(job uint64) error {
 	return nil
 }
 
-// CheckStdout says, after Wait, why the output that was shown is not the whole answer of a job that succeeded.
-// It is nil if it is.
-func (o *Logs) CheckStdout(ctx context.Context, job *api.Job, spec *api.JobSpec) error {
-	if o.options.Aside { // The answer is the attached task's alone.
-		return CheckCut(job, func(s *api.Stage) bool { return s.Kind == api.StageKind_STAGE_KIND_WORK })
-	}
+// CheckRun says, after Wait, why the output that was shown of a job that succeeded is not whole. It is nil if it is.
+// Both streams of every stage count.
+func (o *Logs) CheckRun(ctx context.Context, job *api.Job, spec *api.JobSpec) error {
 	if err := CheckCut(job, func(*api.Stage) bool { return true }); err != nil {
 		return err
 	}
@@ -105,7 +102,8 @@ func (o *Logs) CheckStdout(ctx context.Context, job *api.Job, spec *api.JobSpec)
 	return o.flaws.check(job.Id, spec, o.console.Stdout.Terminal)
 }
 
-// check lets pass what the reader of a terminal has seen for themselves: lines that came twice, or in pieces.
+// check fails for a gap. It also fails for lines that came twice or in pieces, unless they went to a terminal, where
+// a person has seen that.
 func (f *flaws) check(job uint64, spec *api.JobSpec, terminal bool) error {
 	switch {
 	case f.droppedOut > 0:
@@ -128,7 +126,8 @@ func (f *flaws) check(job uint64, spec *api.JobSpec, terminal bool) error {
 	return nil
 }
 
-// CheckCut is for a job that has ended. A node that cannot store a log lets the task go on, so nothing else shows the loss.
+// CheckCut fails if a node could not store the end of a log of a job that has ended. The task goes on in that case, so
+// its state does not show the loss.
 func CheckCut(job *api.Job, shown func(*api.Stage) bool) error {
 	for _, stage := range job.GetStages() {
 		if stage.CutLogs > 0 && shown(stage) {
@@ -139,16 +138,16 @@ func CheckCut(job *api.Job, shown func(*api.Stage) bool) error {
 	return nil
 }
 
-// checkUnread knows that what is missing matters only if its attempt succeeded.
+// checkUnread passes over attempts that did not succeed, since their output is no part of the result.
 func (o *Logs) checkUnread(ctx context.Context, job uint64) error {
 	for _, u := range o.flaws.unread {
 		result, _, err := resultOf(ctx, o.client, u.task, u.attempt)
 		if err != nil {
 			return err
 		}
-		if result.Succeeded() && u.offset < result.StdoutBytes {
-			return fmt.Errorf("job %d succeeded, but the stdout of %s could not be read to its end, so what was passed on is not whole; "+
-				"try `rung logs %[1]d --stdout`, or run the job again", job, taskName(u.task.Stage, u.task.Index))
+		if result.Succeeded() && endsEarly(result, &u.shown) {
+			return fmt.Errorf("job %d succeeded, but the output of %s could not be read to its end, so what was passed on is not whole; "+
+				"try `rung logs %[1]d`, or run the job again", job, taskName(u.task.Stage, u.task.Index))
 		}
 	}
 	return nil

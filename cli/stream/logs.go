@@ -178,7 +178,7 @@ func (o *Logs) show(ctx context.Context, stage *api.Stage, task *api.Task, attem
 		err = errors.New("they end before all that the task wrote")
 	}
 	if err != nil && ctx.Err() == nil && !o.neverRan(ctx, task, attempt) {
-		o.flaws.noteUnread(unread{task, attempt, out.Stdout.Offset})
+		o.flaws.noteUnread(unread{task, attempt, out})
 		o.console.Note(fmt.Sprintf("cannot read the logs of %s: %v", name, err))
 	} else if attempt.Result.GetLogCut() && !o.options.Follow {
 		o.flaws.noteCut()

@@ -10,23 +10,31 @@ import (
 	"github.com/rung/rung/rmlite/record"
 )
 
-// Ended is what a job that has finished means to one that depends on it.
+// Ended is what a job needs to know of a finished job that it depends on.
 type Ended struct {
 	State api.State
 	// Last is its last stage. Only a dependency task by task needs it.
 	Last *record.Stage
 }
 
+// lookUp describes a job that another depends on. It is in memory if it is unfinished, and otherwise the caller has
+// read it from history into ended. It is in neither place if it ended after that reading.
+func (c *Cluster) lookUp(id uint64, ended map[uint64]Ended) (other Ended, found bool) {
+	if hot := c.job(id); hot != nil {
+		return Ended{State: hot.Summary.State, Last: hot.last().Stage}, true
+	}
+	other, found = ended[id]
+	return other, found
+}
+
 // checkAfter refuses a job whose dependencies make no sense. ended has those of their jobs that have finished.
 func (c *Cluster) checkAfter(spec *api.JobSpec, dependencies []*api.Dependency, ended map[uint64]Ended) error {
 	for _, d := range dependencies {
-		other, known := ended[d.Job]
-		if hot := c.job(d.Job); hot != nil {
-			other = Ended{Last: hot.last().Stage}
-		} else if !known {
+		other, found := c.lookUp(d.Job, ended)
+		if !found {
 			return ErrStale
 		}
-		if d.Kind == api.Dependency_KIND_TASK && other.Last.Summary.Count != spec.Stages[0].Count {
+		if isTaskByTask(d) && other.Last.Summary.Count != spec.Stages[0].Count {
 			return afterFault("task:%d pairs tasks by their index, but that job's last stage has %d and this one's first has %d; use `after: %[1]d`",
 				d.Job, other.Last.Summary.Count, spec.Stages[0].Count)
 		}
@@ -37,21 +45,18 @@ func (c *Cluster) checkAfter(spec *api.JobSpec, dependencies []*api.Dependency, 
 // checkCanBegin refuses a job that waits for the success of one that has ended otherwise.
 func (c *Cluster) checkCanBegin(after []uint64, ended map[uint64]Ended) error {
 	for _, id := range after {
-		if state := ended[id].State; c.job(id) == nil && state != succeeded {
-			return afterFault("job %d ended as %s, so this one would never begin; `rung retry %[1]d` first", id, state.Word())
+		if other, _ := c.lookUp(id, ended); other.State.Ended() && other.State != succeeded {
+			return afterFault("job %d ended as %s, so this one would never begin; `rung retry %[1]d` first", id, other.State.Word())
 		}
 	}
 	return nil
 }
 
-// Revival stands for the request id of a retry that follows from another job's.
-const Revival = "revival"
-
-// checkAwaited checks the dependencies that a finished job has left. A revival is never refused for them: the job is
-// cancelled again, and so comes back with the retry of the one that is in its way now.
-func (c *Cluster) checkAwaited(parts *record.Parts, requestID string, ended map[uint64]Ended) error {
+// checkAwaited checks the unmet dependencies of a job that is retried. A revived job is let in even if it can never
+// begin. It is then cancelled again, and the retry of the job that is now in its way revives it once more.
+func (c *Cluster) checkAwaited(parts *record.Parts, ended map[uint64]Ended) error {
 	awaited := Awaiting(parts.Job, parts.Spec)
-	if err := c.checkAfter(parts.Spec, awaited, ended); err != nil || requestID == Revival {
+	if err := c.checkAfter(parts.Spec, awaited, ended); err != nil || parts.Job.Revived {
 		return err
 	}
 	return c.checkCanBegin(jobsOf(slices.DeleteFunc(awaited, func(d *api.Dependency) bool { return d.Kind != api.Dependency_KIND_SUCCESS })), ended)
@@ -92,64 +97,41 @@ func Awaiting(saved *record.Job, spec *api.JobSpec) []*api.Dependency {
 	return awaited
 }
 
-// await has a job that is becoming hot told of those that it waits for.
-func (c *Cluster) await(j *job) {
-	for _, d := range Awaiting(j.Job, j.spec) {
-		c.dependents[d.Job] = append(c.dependents[d.Job], dependent{d, j})
-		if d.Kind == api.Dependency_KIND_TASK {
-			j.follows, c.followers[d.Job] = append(j.follows, d.Job), append(c.followers[d.Job], j)
-		}
-	}
-}
-
 // mustWait reports whether a dependency keeps the whole job from beginning. One that is task by task does not.
 func (j *job) mustWait() bool {
-	return j.Outcome == undecided && len(j.WaitsFor) > len(j.follows)
+	return j.Outcome == undecided && slices.ContainsFunc(j.awaits, func(d *api.Dependency) bool { return !isTaskByTask(d) })
 }
 
 // meetDependencies tells a job that has just become hot what has already happened to those that it depends on.
 func (c *Cluster) meetDependencies(j *job, ended map[uint64]Ended) {
-	for _, d := range Awaiting(j.Job, j.spec) {
-		other := ended[d.Job]
-		if hot := c.job(d.Job); hot != nil {
-			other = Ended{State: hot.Summary.State, Last: hot.last().Stage}
-		} else {
-			delete(c.dependents, d.Job)
-		}
-		if d.Kind == api.Dependency_KIND_TASK {
+	for _, d := range j.awaits {
+		other, _ := c.lookUp(d.Job, ended)
+		if isTaskByTask(d) {
 			c.catchUp(j, d.Job, other.Last)
 		}
 		c.reconsider(j, d, other.State)
 	}
 	// A retry may have reopened tasks that others follow.
-	for _, follower := range c.followers[j.id] {
-		if s := follower.work()[0]; s.demand != nil {
+	for _, follower := range c.dependents.following(j.id) {
+		if s := follower.job.work()[0]; s.demand != nil {
 			c.offer(s)
 		}
 	}
 }
 
-// tellDependents follows the start or the end of a job.
+// tellDependents is called when a job starts, and when it ends.
 func (c *Cluster) tellDependents(other *job) {
-	waiting := c.dependents[other.id]
-	if other.ended() {
-		delete(c.dependents, other.id)
-	}
-	for _, dependent := range waiting {
-		if j := dependent.job; !j.ended() {
-			if dependent.Kind == api.Dependency_KIND_TASK && other.ended() {
-				c.dropFollowing(j, other.id, neverAssigned(other.last().Stage)...)
-			}
-			c.reconsider(j, dependent.Dependency, other.Summary.State)
-			c.advance(j)
+	for _, waiting := range c.dependents.on(other.id) {
+		j, d := waiting.job, waiting.dependency
+		if j.ended() {
+			continue
 		}
+		if isTaskByTask(d) && other.ended() {
+			c.dropFollowing(j, other.id, neverAssigned(other.last().Stage)...)
+		}
+		c.reconsider(j, d, other.Summary.State)
+		c.advance(j)
 	}
-}
-
-// dependent is a job with one of its dependencies.
-type dependent struct {
-	*api.Dependency
-	job *job
 }
 
 // reconsider lets go of a dependency that the other job's state meets, and cancels the job if it never can.
@@ -168,11 +150,10 @@ func (c *Cluster) reconsider(j *job, d *api.Dependency, state api.State) {
 	case j.ended():
 	case met:
 		j.WaitsFor = slices.DeleteFunc(j.WaitsFor, func(id uint64) bool { return id == d.Job })
-		if d.Kind == api.Dependency_KIND_TASK {
-			c.unfollow(j, d.Job)
-		}
+		j.awaits = slices.DeleteFunc(slices.Clone(j.awaits), func(other *api.Dependency) bool { return other == d })
+		c.dependents.remove(j, d)
 		c.save(j)
-	case state.Ended() && d.Kind != api.Dependency_KIND_TASK:
+	case state.Ended() && !isTaskByTask(d):
 		c.cancelFor(j, d.Job, fmt.Sprintf("job %d, which it waited for%s, ended as %s", d.Job, waitedTo[d.Kind], state.Word()))
 	}
 }
@@ -197,10 +178,8 @@ func (j *job) reviveWith(other uint64) {
 // Dependents returns the unfinished jobs that wait for one.
 func (c *Cluster) Dependents(id uint64) []uint64 {
 	var ids []uint64
-	for _, dependent := range c.dependents[id] {
-		if !dependent.job.ended() {
-			ids = append(ids, dependent.job.id)
-		}
+	for _, waiting := range c.dependents.on(id) {
+		ids = append(ids, waiting.job.id)
 	}
 	return ids
 }
@@ -210,7 +189,7 @@ func (j *job) explainWait() string {
 		api.Dependency_KIND_SUCCESS: "succeed", api.Dependency_KIND_END: "end", api.Dependency_KIND_FAILURE: "fail", api.Dependency_KIND_START: "start",
 	}
 	jobs := map[api.Dependency_Kind][]uint64{}
-	for _, d := range Awaiting(j.Job, j.spec) {
+	for _, d := range j.awaits {
 		jobs[d.Kind] = append(jobs[d.Kind], d.Job)
 	}
 	var clauses []string

@@ -48,7 +48,7 @@ func DefaultConfig() Config {
 	}
 }
 
-// Cluster is the hot state under one leader.
+// Cluster is the state that one leader holds in memory. The code calls a job or task hot while it is there.
 type Cluster struct {
 	config   Config
 	epoch    uint64
@@ -60,8 +60,7 @@ type Cluster struct {
 	byID       map[uint64]*job
 	users      map[string]*user
 	people     map[string]*api.Account
-	dependents map[uint64][]dependent
-	followers  map[uint64][]*job
+	dependents dependents
 	attached   map[uint64]*job
 	demands    map[*sched.Demand]*stage
 	slots      map[*sched.Slot]*task
@@ -105,8 +104,7 @@ func newCluster(config Config, epoch uint64, now time.Time) *Cluster {
 		byID:       map[uint64]*job{},
 		users:      map[string]*user{},
 		people:     map[string]*api.Account{},
-		dependents: map[uint64][]dependent{},
-		followers:  map[uint64][]*job{},
+		dependents: newDependents(),
 		attached:   map[uint64]*job{},
 		demands:    map[*sched.Demand]*stage{},
 		slots:      map[*sched.Slot]*task{},

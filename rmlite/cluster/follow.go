@@ -13,8 +13,22 @@ import (
 // other's last stage. Which of them wait is read off the other job, and is not stored. One whose counterpart ends
 // without success is cancelled.
 
+func isTaskByTask(d *api.Dependency) bool { return d.Kind == api.Dependency_KIND_TASK }
+
+// follows returns the jobs that it still waits for task by task.
+func (j *job) follows() (ids []uint64) {
+	for _, d := range j.awaits {
+		if isTaskByTask(d) {
+			ids = append(ids, d.Job)
+		}
+	}
+	return ids
+}
+
 // following reports whether the stage's tasks have counterparts.
-func (s *stage) following() bool { return len(s.job.follows) > 0 && s == s.job.work()[0] }
+func (s *stage) following() bool {
+	return slices.ContainsFunc(s.job.awaits, isTaskByTask) && s == s.job.work()[0]
+}
 
 // unmatched returns the tasks of a stage whose counterparts have yet to succeed.
 func (c *Cluster) unmatched(s *stage) indexes.Set {
@@ -22,7 +36,7 @@ func (c *Cluster) unmatched(s *stage) indexes.Set {
 		return nil
 	}
 	var ranges []*api.IndexRange
-	for _, id := range s.job.follows {
+	for _, id := range s.job.follows() {
 		if other := c.job(id); other != nil {
 			ranges = append(ranges, neverAssigned(other.last().Stage)...)
 			for index := range other.last().tasks {
@@ -35,9 +49,9 @@ func (c *Cluster) unmatched(s *stage) indexes.Set {
 
 // isUnmatched is unmatched for one task.
 func (c *Cluster) isUnmatched(s *stage, index uint32) bool {
-	return slices.ContainsFunc(s.job.follows, func(id uint64) bool {
-		other := c.job(id)
-		return other != nil && (index >= other.last().Next || other.last().tasks[index] != nil || other.last().dropped().Has(index))
+	return slices.ContainsFunc(s.job.awaits, func(d *api.Dependency) bool {
+		other := c.job(d.Job)
+		return isTaskByTask(d) && other != nil && (index >= other.last().Next || other.last().tasks[index] != nil || other.last().dropped().Has(index))
 	})
 }
 
@@ -50,13 +64,14 @@ func neverAssigned(s *record.Stage) []*api.IndexRange {
 	return append(slices.Clone(s.Dropped), &api.IndexRange{First: s.Next, Last: s.Summary.Count - 1})
 }
 
-// tellFollowers follows the last end of a task.
+// tellFollowers is called when a task has ended for good. It offers or cancels the tasks that wait for this one.
 func (c *Cluster) tellFollowers(t *task) {
-	followers, other, index := c.followers[t.stage.job.id], t.stage.job, t.Summary.Index
-	if len(followers) == 0 || t.stage != other.last() {
+	other, index := t.stage.job, t.Summary.Index
+	if t.stage != other.last() {
 		return
 	}
-	for _, j := range slices.Clone(followers) {
+	for _, follower := range c.dependents.following(other.id) {
+		j := follower.job
 		switch s := j.work()[0]; {
 		case j.ended() || index >= s.spec.Count:
 		case t.Summary.State != succeeded:
@@ -81,7 +96,7 @@ func (c *Cluster) catchUp(j *job, id uint64, last *record.Stage) {
 		lost = append(slices.Clip(lost), one(index))
 	}
 	if indexes.Of(lost...).CountFrom(0) < counts.Failed+counts.Cancelled {
-		// Which they are is only in history.
+		// Only history knows which tasks those are, so the whole job is cancelled.
 		c.cancelFor(j, id, fmt.Sprintf("%d tasks of job %d, which it waited for task by task, had failed or were cancelled", counts.Failed+counts.Cancelled, id))
 		return
 	}
@@ -97,13 +112,6 @@ func (c *Cluster) dropFollowing(j *job, other uint64, ranges ...*api.IndexRange)
 	reason := fmt.Sprintf("the task of job %d that it waited for did not succeed", other)
 	if err := c.cancelTasks(j.work()[0], indexes.Of(ranges...), reason); err != nil {
 		c.cancel(j, fmt.Sprintf("too many of the tasks of job %d that it waited for did not succeed", other))
-	}
-}
-
-func (c *Cluster) unfollow(j *job, id uint64) {
-	j.follows = slices.DeleteFunc(j.follows, func(other uint64) bool { return other == id })
-	if c.followers[id] = slices.DeleteFunc(c.followers[id], func(other *job) bool { return other == j }); len(c.followers[id]) == 0 {
-		delete(c.followers, id)
 	}
 }
 

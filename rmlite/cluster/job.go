@@ -38,13 +38,14 @@ type job struct {
 	byName  map[string]*stage
 	// openAdded is how many added stages have begun and not ended.
 	openAdded int
-	// These are held to limits as jobs and stages are added.
+	// These totals are checked against limits when a job or a stage is added.
 	taskCount             uint64
 	specBytes, addedBytes int
 	// jobDirBytes is the most that any of its stages lets its directory hold.
 	jobDirBytes int64
-	// follows has those of WaitsFor for which it waits task by task.
-	follows []uint64
+	// awaits has its unmet dependencies, of which WaitsFor stores the jobs. Views share the slice, so it is replaced
+	// and never changed.
+	awaits []*api.Dependency
 
 	specStored bool
 	// version counts changes of progress, so that a watcher can ask for what is new.
@@ -65,7 +66,7 @@ func (j *job) added() []*stage {
 	return j.stages[j.ordered:]
 }
 
-// admit makes a job hot, whether it is new, loaded or reopened.
+// admit makes a job hot, which means that it is in memory. The job may be new, loaded or reopened.
 func (c *Cluster) admit(parts *record.Parts) *job {
 	c.sealSecrets(parts)
 	j := &job{Job: parts.Job, id: parts.Job.Summary.Id, spec: parts.Spec, byName: map[string]*stage{}, unwatched: c.now}
@@ -86,7 +87,10 @@ func (c *Cluster) admit(parts *record.Parts) *job {
 	j.specBytes = proto.Size(j.spec)
 	owner.specBytes += j.specBytes + j.addedBytes
 	owner.names[j.Summary.Name]++
-	c.await(j)
+	j.awaits = Awaiting(j.Job, j.spec)
+	for _, d := range j.awaits {
+		c.dependents.add(j, d)
+	}
 	c.holdIfAsked(j)
 	j.Summary.Priority = j.spec.Priority
 	if j.spec.Attached {
@@ -150,7 +154,8 @@ func (c *Cluster) finishStage(s *stage) bool {
 	if j.Outcome != undecided {
 		c.stopStage(s, cancelled, j.Summary.Reason)
 	}
-	if c.begin(s); !s.ended() {
+	c.begin(s)
+	if !s.ended() {
 		return false
 	}
 	if s.Summary.State == failed && j.Outcome == undecided {
@@ -225,8 +230,8 @@ func (c *Cluster) forget(j *job) {
 	c.jobs.Delete(j)
 	delete(c.byID, j.id)
 	delete(c.attached, j.id)
-	for len(j.follows) > 0 {
-		c.unfollow(j, j.follows[0])
+	for _, d := range j.awaits {
+		c.dependents.remove(j, d)
 	}
 	c.blacklist.JobEnded(j.id, c.now)
 	owner := c.users[j.Summary.User]

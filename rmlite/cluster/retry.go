@@ -113,7 +113,7 @@ func (c *Cluster) Retry(parts *record.Parts, requestID string, ended map[uint64]
 	if err := cmp.Or(checkRefill(parts), c.checkOpens(parts), c.reenterQueue(parts), c.checkUser(summary.User, parts.Spec)); err != nil {
 		return err
 	}
-	if err := c.checkAwaited(parts, requestID, ended); err != nil {
+	if err := c.checkAwaited(parts, ended); err != nil {
 		return err
 	}
 	c.write(record.Delete(record.JobKey(summary.Id)))

@@ -17,7 +17,7 @@ func (j *job) summary() *api.Job {
 	view := proto.CloneOf(j.Summary)
 	view.Tasks = &api.Counts{}
 	if !j.ended() {
-		view.WaitsFor = Awaiting(j.Job, j.spec)
+		view.WaitsFor = j.awaits
 	}
 	for _, s := range j.stages {
 		counts := s.Summary.Tasks
@@ -69,12 +69,12 @@ func (c *Cluster) Spec(id uint64) *api.JobSpec {
 // Term names this spell of leadership.
 func (c *Cluster) Term() *api.Term { return &api.Term{Cluster: c.identity.Cluster, Epoch: c.epoch} }
 
-// RetryID is the request that last reopened an unfinished job.
-func (c *Cluster) RetryID(id uint64) string {
+// LastRetry gives the request that last reopened an unfinished job, or says that the RM revived it.
+func (c *Cluster) LastRetry(id uint64) (requestID string, revived bool) {
 	if j := c.job(id); j != nil {
-		return j.RetryId
+		return j.RetryId, j.Revived
 	}
-	return ""
+	return "", false
 }
 
 // Jobs returns the newest unfinished jobs below a number that keep accepts. keep sees them without their counts.

@@ -47,12 +47,13 @@ func (j *Jobs) Retry(ctx context.Context, who auth.Caller, request *api.RetryReq
 
 func (j *Jobs) reopen(ctx context.Context, request *api.RetryRequest) error {
 	defer j.Catalog.Lock(request.Job)()
-	// One who retries each job of a chain in turn asks for what the first retry has done already.
+	// A user may retry each job of a chain in turn. The first retry has revived the others, so a later one that
+	// changes nothing has nothing left to do.
 	plain := proto.Equal(request, &api.RetryRequest{Job: request.Job, RequestId: request.RequestId})
 	var repeated bool
 	if err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
-		last := c.RetryID(request.Job)
-		repeated = last == request.RequestId || (plain && last == cluster.Revival)
+		last, revived := c.LastRetry(request.Job)
+		repeated = last == request.RequestId || (plain && revived)
 		return nil
 	}); err != nil || repeated {
 		return err
@@ -68,9 +69,10 @@ func (j *Jobs) reopen(ctx context.Context, request *api.RetryRequest) error {
 	if err := j.Files.FindDamaged(ctx, parts); err != nil {
 		return err
 	}
-	if plain && parts.Job.RetryId == cluster.Revival && parts.Job.Summary.State == api.State_STATE_SUCCEEDED && len(parts.Damaged) == 0 {
+	if plain && parts.Job.Revived && parts.Job.Summary.State == api.State_STATE_SUCCEEDED && len(parts.Damaged) == 0 {
 		return nil
 	}
+	parts.Job.Revived = false
 	return j.readmit(ctx, request, parts)
 }
 

@@ -15,10 +15,11 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-// revive retries the jobs of a user that the end of one had cancelled, then those that these had cancelled, and so on.
+// revive follows the retry of the job root. It retries the user's jobs that were cancelled because of root, then those
+// that were cancelled because of these, and so on.
 // It walks through unfinished dependents too, so that a repeated call goes on where an interrupted one stopped.
 func (j *Jobs) revive(ctx context.Context, user string, root uint64) (revived uint32, failure error) {
-	// A job is numbered after those that it depends on. So in this order it has them all back before its own turn.
+	// A job is numbered after those that it depends on. So in this order they have all been revived before its turn.
 	todo, seen := []uint64{root}, map[uint64]bool{root: true}
 	for len(todo) > 0 {
 		id := todo[0]
@@ -71,10 +72,11 @@ func (j *Jobs) reviveOne(ctx context.Context, user string, id uint64) (revivalOu
 	if err := j.Files.FindDamaged(ctx, parts); err != nil {
 		return staysEnded, err
 	}
-	if err := j.readmit(ctx, &api.RetryRequest{Job: id, RequestId: cluster.Revival}, parts); err != nil {
+	parts.Job.Revived = true
+	if err := j.readmit(ctx, &api.RetryRequest{Job: id}, parts); err != nil {
 		return staysEnded, err
 	}
-	// Another job that it waits for may be in its way still.
+	// It is cancelled again at once if another job that it waits for has failed too.
 	if job, err := j.Catalog.Summary(ctx, id); err != nil || (job.State.Ended() && job.CancelledBy != 0) {
 		return staysEnded, err
 	}

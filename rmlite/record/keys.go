@@ -97,6 +97,12 @@ func StageTasks(job uint64, stage uint32) string { return JobTasks(job) + Index(
 // RequestKey holds the Number of the job that a request made.
 func RequestKey(user, request string) string { return "request/" + user + "\x00" + request }
 
+// Users is the prefix of every ByUser.
+const Users = "by-user/"
+
+// UserOf returns the user of a key under Users.
+func UserOf(key string) string { return key[len(Users) : len(key)-len("\x00")-len(Number(0))] }
+
 // ByUser is the prefix of an index of finished jobs. The keys of every index end with the job's Number.
 func ByUser(user string) string { return Users + user + "\x00" }
 

@@ -144,7 +144,8 @@ func (e *Etcd) unseatSilent(ctx context.Context) {
 		e.workers.Go(func() {
 			ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 			defer cancel()
-			if silent, _ := e.silent(ctx, obstacle); silent {
+			silent, _ := e.silent(ctx, obstacle)
+			if s, _ := e.look(); silent && s.steady(time.Now()) {
 				if _, err := e.client.Revoke(ctx, obstacle); err == nil {
 					slog.Warn("removed an RM that fell silent", "rm", s.members[obstacle].Name)
 				}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -214,6 +215,37 @@ func TestACutOffLeaderIsReplacedAndCommitsNothing(t *testing.T) {
 	testenv.Eventually(t, "a to be a standby", func() bool { return slices.Equal(b.names(t), []string{"a", "b*"}) })
 	check(t, b.Close())
 	a.wins(t, term.Epoch)
+}
+
+func TestAStallOfEtcdDeposesNobody(t *testing.T) {
+	t.Parallel()
+	etcd := testenv.Etcd(t, 1)[0]
+	a, b := join(t, "a", false, etcd.URL), join(t, "b", false, etcd.URL)
+	for rounds := 0; rounds < 3; {
+		var term *Term
+		testenv.Eventually(t, "a leader and a standby", func() bool {
+			if b.leads() {
+				a, b = b, a
+			}
+			s, _ := b.look()
+			term = a.term.Load()
+			return a.leads() && s.steady(time.Now())
+		})
+		before, _ := a.look()
+		etcd.Signal(syscall.SIGSTOP)
+		time.Sleep(silentSeconds*time.Second + 2*beat) // The length of the fault.
+		etcd.Signal(syscall.SIGCONT)
+		resumed := time.Now()
+		testenv.Eventually(t, "the standby to hear etcd again", func() bool {
+			s, _ := b.look()
+			return s.steadySince.After(before.renewed) && s.renewed.After(resumed) && s.steady(time.Now())
+		})
+		// If the host stalled as well, the lease may really have run out.
+		if time.Since(before.renewed) < patience || term.Err() == nil {
+			check(t, term.Err())
+			rounds++
+		}
+	}
 }
 
 func TestInManualModeOnlyAPromotedRMLeads(t *testing.T) {

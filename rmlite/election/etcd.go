@@ -21,10 +21,13 @@ const (
 	// A standby revokes the lease of a leader that etcd has not heard from for
 	// this long, which is sooner and steadier than waiting for it to expire.
 	silentSeconds = 2
-	// A leader that cannot renew for this long takes its term as over. That is
-	// longer than etcd needs to elect a leader of its own, during which nobody
-	// can renew and nobody can take over.
-	patience = 4 * time.Second
+	// A leader that cannot renew for as long as its lease lasts takes its term
+	// as over. That is longer than etcd needs to elect a leader of its own,
+	// during which nobody can renew and nobody can take over.
+	patience = leaseSeconds * time.Second
+	// Only a standby whose own renewals have got through for this long, with no
+	// gap as long, revokes a lease. After a stall of etcd, every RM looks silent.
+	steadyFor = time.Second
 	// requestTimeout gives up on a member that froze, to ask another.
 	requestTimeout = time.Second
 )
@@ -136,7 +139,7 @@ func (e *Etcd) enrol(ctx context.Context) error {
 	if err := e.refresh(ctx); err != nil {
 		return err
 	}
-	e.update(func(s *state) { s.lease, s.renewed = lease.ID, asked })
+	e.update(func(s *state) { s.lease, s.renewed, s.steadySince = lease.ID, asked, asked })
 	return nil
 }
 
@@ -172,6 +175,9 @@ func (e *Etcd) renew(lease clientv3.LeaseID) {
 		case errors.Is(err, rpctypes.ErrLeaseNotFound):
 			s.lease = clientv3.NoLease
 		case err == nil && asked.After(s.renewed):
+			if now := time.Now(); now.Sub(s.renewed) > steadyFor {
+				s.steadySince = now
+			}
 			s.renewed = asked
 		}
 	})

@@ -22,7 +22,14 @@ const (
 type state struct {
 	lease   clientv3.LeaseID // this RM's; NoLease after it was lost
 	renewed time.Time        // when the last renewal that succeeded was sent
+	// steadySince is when the renewals last resumed after a gap.
+	steadySince time.Time
 	roll
+}
+
+// steady reports whether etcd has been answering this RM, and so would have heard any other that lives.
+func (s state) steady(now time.Time) bool {
+	return now.Sub(s.renewed) < steadyFor && now.Sub(s.steadySince) >= steadyFor
 }
 
 // roll is the election's keys at one revision.

@@ -136,7 +136,7 @@ func (s *server) stop(how wire.Stop, noteWhy func()) {
 		s.kill(time.Millisecond)
 	case !first:
 	case how.Reason == wire.Dismissal:
-		s.dismiss(time.Now().Add(wire.Linger))
+		s.dismiss(lingerSteps)
 	default:
 		a.Cgroup.Signal(unix.SIGTERM, unix.SIGCONT)
 		s.after(a.Grace, func() { s.kill(time.Millisecond) })

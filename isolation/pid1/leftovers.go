@@ -10,6 +10,12 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
+// wire.Linger is waited out in steps, so that a stall of the host, in which no process can finish, costs only one.
+const (
+	lingerSteps = 20
+	lingerStep  = wire.Linger / lingerSteps
+)
+
 // linger gives the processes that the command has left time to finish. A shell does not wait for the gzip
 // in `>(gzip >file)`, which has yet to write the end of the file.
 func (s *server) linger() {
@@ -18,12 +24,19 @@ func (s *server) linger() {
 	for _, output := range a.outputs {
 		output.widen()
 	}
-	s.after(wire.Linger, func() {
-		if s.reap(); s.attempt == a {
-			a.result.Leftovers = s.sandbox.programs(a.Cgroup.Processes())
-			s.killAndLook()
-		}
-	})
+	s.killLeftoversAfter(lingerSteps)
+}
+
+func (s *server) killLeftoversAfter(steps int) {
+	if steps > 0 {
+		s.after(lingerStep, func() { s.killLeftoversAfter(steps - 1) })
+		return
+	}
+	a := s.attempt
+	if s.reap(); s.attempt == a {
+		a.result.Leftovers = s.sandbox.programs(a.Cgroup.Processes())
+		s.killAndLook()
+	}
 }
 
 // killAndLook kills every process, and notes whether that cuts an output short.
@@ -38,17 +51,17 @@ func (s *server) killAndLook() {
 	s.kill(time.Millisecond)
 }
 
-// dismiss sends TERM as soon as no process is writing an output, and at the deadline in any case.
-func (s *server) dismiss(deadline time.Time) {
+// dismiss sends TERM as soon as no process is writing an output, and after so many steps in any case.
+func (s *server) dismiss(steps int) {
 	a := s.attempt
 	a.finishing = true
 	// One that writes file after file would otherwise open the next between the look and the signal.
 	s.sandbox.bringToRest(a.Cgroup)
 	pids := a.Cgroup.Processes()
 	open := s.sandbox.openOutput(pids)
-	if open != nil && time.Now().Before(deadline) {
+	if open != nil && steps > 0 {
 		s.sandbox.wake(a.Cgroup)
-		s.after(wire.Linger/20, func() { s.dismiss(deadline) })
+		s.after(lingerStep, func() { s.dismiss(steps - 1) })
 		return
 	}
 	// The command's exit code will say whether it finished its files. How any other process ends, init cannot see.

@@ -5,7 +5,7 @@ TOOLS   := $(CURDIR)/bin/tools
 # The seed of every property test. With 0 each run draws its own.
 export RAPID_SEED ?= 1
 
-.PHONY: build macos demo package test test-race test-package test-upgrade test-vm test-install frameworks test-frameworks bench-frameworks test-yarn bench-yarn spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers-v2 bench-peers bench-all clean
+.PHONY: build macos demo package test test-stalls test-race test-package test-upgrade test-vm test-install frameworks test-frameworks bench-frameworks test-yarn bench-yarn spark-plugin soak fuzz lint generate bench bench-peers-host bench-peers-v2 bench-peers bench-all clean
 
 # bin/rung, bin/rungd and bin/rung-init. Go's own cache decides what is stale.
 # Tasks run rung inside their images, so it must need no C library.
@@ -27,10 +27,20 @@ demo: build
 package: build bin/tools/nfpm
 	VERSION='$(VERSION)' packaging/build.sh dist deb rpm tar
 
+# Many tests spend most of their time waiting, so more run at once than there are cores.
+PARALLEL ?= $(shell expr $$(nproc) + 4)
+
 # Every test that needs only this host. Go's test cache cannot see a change to
 # the binaries, hence -count=1.
 test: build
-	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -timeout=20m ./...
+	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -parallel=$(PARALLEL) -timeout=40m ./...
+
+# The same, with all of each package's processes stopped for 2 to 4 s now and then.
+# SEED=N chooses the moments. PACKAGES=./e2e and RUN=REGEXP narrow it.
+test-stalls: build
+	go build -buildvcs=false -o '$(TOOLS)/' ./e2e/stall
+	RUNG_TEST_BIN='$(CURDIR)/bin' go test -count=1 -parallel=$(PARALLEL) -timeout=60m -run='$(RUN)' \
+		-exec "unshare --pid --fork --kill-child --mount-proc '$(TOOLS)/stall' -seed $(or $(SEED),1)" $(or $(PACKAGES),./...)
 
 # The same under the race detector. The daemons are often killed, so their reports go to files.
 test-race: build

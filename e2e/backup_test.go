@@ -41,8 +41,9 @@ func restoredRM(c *harness.Cluster, backup, config string, storage ...string) *h
 	return rm
 }
 
-// This is also the move from one RM on bbolt to etcd and S3. It cannot be parallel, since S3 sets the environment.
+// This is also the move from one RM on bbolt to etcd and S3.
 func TestABackupUnderLoadRestoresEveryJobAcknowledgedBeforeIt(t *testing.T) {
+	t.Parallel()
 	c, w, listen := harness.New(t), newWitness(t), "listen: "+harness.FreeAddress(t)
 	etcd, s3 := testenv.Etcd(t, 1), testenv.S3(t)
 	rm := c.StartRM(listen)

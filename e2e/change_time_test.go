@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 )
 
 func TestARunningTaskGetsMoreTimeOrLessAlsoAcrossRestarts(t *testing.T) {
@@ -13,7 +14,7 @@ func TestARunningTaskGetsMoreTimeOrLessAlsoAcrossRestarts(t *testing.T) {
 	c := harness.New(t)
 	c.StartRM("")
 	agent := c.StartAgent("n1", "")
-	const first = 8 * time.Second
+	const first = testenv.Brief
 	job := c.Submit("--time", first.String(), "--grace", "1s", "--", "sleep", "600")
 	began := c.WaitRunning(job, 1).Tasks[0].Attempts[0].StartedAt
 	c.Must("update", job, "--time", "1h")

@@ -192,6 +192,7 @@ func wantOnlyItsRange(t *testing.T, r *http.Request, size int) {
 
 // These cannot be parallel, since S3 sets the environment.
 func TestClientsAndNodesReadS3DirectlyWithNoWiderRights(t *testing.T) {
+	t.Parallel()
 	s := newDirectScene(t, "")
 	job := s.run()
 	var uploads, inputs int
@@ -234,6 +235,7 @@ func TestClientsAndNodesReadS3DirectlyWithNoWiderRights(t *testing.T) {
 }
 
 func TestADirectReadThatFailsIsMadeThroughTheRM(t *testing.T) {
+	t.Parallel()
 	s := newDirectScene(t, "")
 	// The job compares its inputs with its file, so one is spoilt at a time.
 	for _, kind := range []string{"/out-", "/logs-", "/files/"} {
@@ -267,6 +269,7 @@ func TestADirectReadThatFailsIsMadeThroughTheRM(t *testing.T) {
 }
 
 func TestAnAdminCanKeepAllReadsOnTheRMsPath(t *testing.T) {
+	t.Parallel()
 	s := newDirectScene(t, "&direct=false")
 	if s.wantOutputs(s.run(), "make"); len(s.door.seen()) > 0 {
 		t.Error("a signed address was used")

@@ -71,7 +71,7 @@ func TestATaskResumesFromWhatItWroteAtItsTimeLimit(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
 	// The second attempt writes nothing, which must not cost the first one's checkpoint.
-	job := c.Submit("--time", "2s", "--retries", "2", "--", "sh", "-c", `case $RUNG_ATTEMPT in
+	job := c.Submit("--time", testenv.Brief.String(), "--retries", "2", "--", "sh", "-c", `case $RUNG_ATTEMPT in
 		1) trap 'echo step 7 >$RUNG_OUT/checkpoint; exit 0' TERM; sleep 600 & wait;;
 		2) exit 1;;
 		3) ln -s $RUNG_PREVIOUS/checkpoint $RUNG_OUT/resumed;;

@@ -155,7 +155,7 @@ func TestAFrozenRMBlamesNoNodeForItsOwnSilence(t *testing.T) {
 func TestANodeThatDiesDuringAFailoverIsLostAndItsTaskRunsAgain(t *testing.T) {
 	t.Parallel()
 	c, w := harness.New(t), newWitness(t)
-	c.StartRMs(2, testenv.Etcd(t, 1), "node_expiry: 4s\ntask_lease: 4s")
+	c.StartRMs(2, testenv.Etcd(t, 1), "node_expiry: 4s\ntask_lease: "+testenv.Brief.String())
 	leader, _ := c.Leader(0)
 	doomed := c.StartAgent("doomed", w.agentConfig())
 	job := c.Submit(w.args(`[ $RUNG_NODE = spare ] || sleep 600`)...)

@@ -51,7 +51,7 @@ func TestGangsStartWholeAndNeverDeadlockOnHalfTheirRoom(t *testing.T) {
 
 func TestAGangRestartsAsOneWhenAMemberIsLost(t *testing.T) {
 	t.Parallel()
-	c, ledger := ledgered(t, "node_expiry: 3s\ntask_lease: 3s\n", "n1", "n2")
+	c, ledger := ledgered(t, "node_expiry: 3s\ntask_lease: "+testenv.Brief.String()+"\n", "n1", "n2")
 	job := submitShell(c, ledger, "--gang --count 2 --cpu 3", `echo $RUNG_INDEX/$RUNG_ATTEMPT >>$LEDGER/started; [ $RUNG_ATTEMPT != 1 ] || sleep 600`)
 	awaitLines(t, ledger, "started", 2)
 	c.WaitRunning(job, 2)

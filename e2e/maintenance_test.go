@@ -9,6 +9,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 )
 
 func TestADrainNamesTheTasksThatRemainAndForceEndsThem(t *testing.T) {
@@ -75,7 +76,7 @@ func TestMaintenanceBeginsAndEndsByItself(t *testing.T) {
 	f := newFarm(t, 1, scheduledBy(""))
 	job := hold(f.Cluster, 1)
 	f.WaitRunning(job, 1)
-	f.Must("drain", "sim0000", "--at", "1s", "--for", "4s")
+	f.Must("drain", "sim0000", "--at", "1s", "--for", testenv.Brief.String())
 	f.nthStart(1)
 	if attempts := f.Status(job).Tasks[0].Attempts; len(attempts) != 2 || !strings.Contains(attempts[0].Reason, "drained") {
 		t.Errorf("the task's attempts are %+v", attempts)

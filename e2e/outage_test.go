@@ -83,7 +83,7 @@ func TestCuttingTheRMOffTheNetworkCostsNoWork(t *testing.T) {
 
 func TestALongOutageOfTheRMOnlyPausesATaskWithAWritableMount(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, "node_expiry: 3s\ntask_lease: 3s")
+	s := newSite(t, "node_expiry: 3s\ntask_lease: "+testenv.Brief.String())
 	writer := s.Submit("--node", "n1", "--mount", s.ledger.Mount(), "--", "sh", "-c", writing)
 	// A task that may not run again is never paused, so its lines are the clock.
 	clock := s.Submit("--node", "n1", "--no-rerun", "--mount", s.ledger.Mount(), "--", "sh", "-c", `while :; do echo x >>$LEDGER/clock; sleep 0.1; done`)
@@ -93,7 +93,7 @@ func TestALongOutageOfTheRMOnlyPausesATaskWithAWritableMount(t *testing.T) {
 		before := len(s.ledger.Lines("clock"))
 		testenv.Eventually(t, "the clock", func() bool { return len(s.ledger.Lines("clock")) >= before+count })
 	}
-	ticks(40)
+	ticks(int(10*testenv.Brief.Seconds()) + 10)
 	awaitMore(t, s.ledger, 1) // Its lease was renewed.
 
 	s.set(0, "down")

@@ -160,7 +160,7 @@ func TestAJoinWhoseReplyWasLostIsRepeatedAfterItsTokenExpired(t *testing.T) {
 		Token     string
 		ExpiresAt time.Time `json:"expires_at"`
 	}
-	if err := json.Unmarshal([]byte(c.Must("token", "--json", "--ttl", "4s")), &made); err != nil {
+	if err := json.Unmarshal([]byte(c.Must("token", "--json", "--ttl", testenv.Brief.String())), &made); err != nil {
 		t.Fatal(err)
 	}
 	token, err := credential.FindToken(made.Token)
@@ -237,7 +237,7 @@ func TestRevokingEndsOpenStreamsAndOutlastsARestart(t *testing.T) {
 
 func TestCertificatesInUseRenewThemselvesAndOthersLapse(t *testing.T) {
 	t.Parallel()
-	c, _ := tlsCluster(t, "certificate_lifetime: 9s")
+	c, _ := tlsCluster(t, "certificate_lifetime: "+(2*testenv.Brief).String())
 	node := c.JoinAgent("n1", "")
 	idle, busy := c.Login("idle"), c.Login("busy")
 	lapse := loadCredential(t, c.LoginFile("busy")).Expires().Add(time.Second)

@@ -36,7 +36,7 @@ type accessScene struct {
 }
 
 func newAccessScene(t *testing.T) *accessScene {
-	c, address := tlsCluster(t, "certificate_lifetime: 3s")
+	c, address := tlsCluster(t, "certificate_lifetime: "+testenv.Brief.String())
 	s := &accessScene{address: address, security: map[string]*tls.Config{}, callers: map[string]*rmconn.Conn{}}
 	c.Login("expired", "--admin")
 	rm := c.Daemon("rm")

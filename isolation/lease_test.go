@@ -110,15 +110,16 @@ func TestAPauseDoesNotCountTowardsTheTimeLimit(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, func(c *Config) { c.StuckAfter = 2 * time.Second })
 	spec := shell(`echo ready; sleep 600`)
-	spec.TimeLimit, spec.Grace = 5*time.Second, 0
+	spec.TimeLimit, spec.Grace = testenv.Brief, 0
 	a := r.readyWithLease(spec)
 	r.awaitPause(a)
-	r.outlast(7 * time.Second)
+	pause := testenv.Brief + 2*time.Second
+	r.outlast(pause)
 	if !paused(a) || isDone(a.Stuck()) {
 		t.Fatal("its time limit ended it during the pause")
 	}
 	a.Renew(uptime.Now())
-	if o := r.wait(a); o.Cause != TimeLimit || o.Ended.Sub(o.Started) < 12*time.Second {
+	if o := r.wait(a); o.Cause != TimeLimit || o.Ended.Sub(o.Started) < pause+spec.TimeLimit {
 		t.Errorf("got %+v", o)
 	}
 }

@@ -106,7 +106,7 @@ func TestADismissalCutsNoFileThatIsOpenedAsItComes(t *testing.T) {
 
 func TestThePeakCountsWhatATaskNeedsAndNoCache(t *testing.T) {
 	eachRuntime(t, func(t *testing.T, r *rig, in func(Spec) Spec) {
-		const holder = "dd if=/dev/zero bs=30M count=1 2>/dev/null | sleep 2"
+		const holder = "dd if=/dev/zero bs=30M count=1 2>/dev/null | for i in $(seq 20); do sleep 0.1; done"
 		for script, want := range map[string][2]resource.Bytes{
 			"dd if=/dev/zero of=f bs=1M count=150":          {1, 60},
 			"dd if=/dev/zero of=/dev/null bs=100M count=1":  {100, 130},

@@ -38,6 +38,7 @@ type UI struct {
 func Serve(c *harness.Cluster) *UI {
 	c.T.Helper()
 	cmd := c.Command("ui")
+	cmd.Cancel = nil // It has no time limit.
 	stdin, err := cmd.StdinPipe()
 	check(c.T, err)
 	stdout, err := cmd.StdoutPipe()
@@ -86,7 +87,11 @@ func New(t testing.TB) *Page {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testenv.Need(t, "chromium")), chromedp.DisableGPU, chromedp.StartTimeout(testenv.Patience),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
+		// These save CPU. The browser would draw its own toolbar as web pages, start a process for each page, and emulate a GPU.
+		chromedp.Flag("disable-features", "Translate,BlinkGenPropertyTrees,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"+
+			"InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"),
+		chromedp.Flag("disable-software-rasterizer", true))
 	downloads := t.TempDir()
 	ctx, release := chromedp.NewExecAllocator(context.Background(), options...)
 	t.Cleanup(release)
@@ -121,7 +126,7 @@ func newTab(ctx context.Context, t testing.TB, downloads string) *Page {
 	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
 	check(t, err)
 	var timeout context.CancelFunc
-	p.ctx, timeout = context.WithTimeout(ctx, 4*testenv.Patience)
+	p.ctx, timeout = context.WithTimeout(ctx, 8*testenv.Patience)
 	t.Cleanup(timeout)
 	return p
 }

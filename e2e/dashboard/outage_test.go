@@ -75,6 +75,7 @@ func TestAPageFollowsAFailover(t *testing.T) {
 
 // It cannot be parallel, since S3 sets the environment.
 func TestLogsAndOutputsOfALostNodeComeFromS3OverATLSLogin(t *testing.T) {
+	t.Parallel()
 	c := harness.New(t)
 	c.StartRM("node_expiry: 4s", "--blobs", testenv.S3(t), "--listen", harness.FreeAddress(t))
 	agent, ann := c.StartAgent("n1", ""), c.Login("ann")

@@ -82,8 +82,7 @@ cat(sort(unlist(parallel::clusterCall(parallel::makeCluster(2), Sys.getenv, "RUN
 func (s *site) snakemake(ci string, options ...string) *process {
 	dir := s.newDir()
 	s.check(os.CopyFS(dir, os.DirFS(s.source("examples/snakemake"))))
-	// Snakemake takes the empty XDG_CACHE_HOME of the harness for a relative path.
-	return s.start(dir, append([]string{"CI=" + ci, "XDG_CACHE_HOME=" + dir + "/.cache", "sh", "-c", `snakemake "$@" >&2 && cat total.txt`, "-"}, options...)...)
+	return s.start(dir, append([]string{"CI=" + ci, "sh", "-c", `snakemake "$@" >&2 && cat total.txt`, "-"}, options...)...)
 }
 
 func (s *site) profile() string { return "--profile=" + s.source("integrations/snakemake") }

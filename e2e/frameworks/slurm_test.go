@@ -51,7 +51,7 @@ func (c *campus) run(name, files, path, line string) string {
 	}
 	cmd := c.ann.Command("slurm", "--", "sh", "-c", "umask 077; "+line)
 	// CI=true shortens Snakemake 7's pause between looks at its jobs.
-	cmd.Dir, cmd.Env = dir, append(cmd.Env, "PATH="+path, "TMPDIR="+c.ann.Home, "XDG_CACHE_HOME="+dir+"/.cache", "PYTHONDONTWRITEBYTECODE=1", "CI=true")
+	cmd.Dir, cmd.Env = dir, append(cmd.Env, "PATH="+path, "TMPDIR="+c.ann.Home, "PYTHONDONTWRITEBYTECODE=1", "CI=true")
 	result := c.Run(cmd)
 	if result.Code != 0 || result.Stdout == "" {
 		logs, _ := exec.Command("sh", "-c", `find "$0" -type f -regex '.*\(out\|err\|log.*\)' | xargs tail -n 15`, dir).Output()

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,8 +25,13 @@ func (c *Cluster) Command(args ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*testenv.Patience)
 	c.T.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, filepath.Join(c.Bin, "rung"), args...)
-	cmd.Env = append(append(os.Environ(), "RUNG_ADDR="+c.Addr, "HOME="+c.Dir, "XDG_CONFIG_HOME=", "XDG_CACHE_HOME="), c.Env...)
+	cmd.Env = slices.Concat(os.Environ(), homeAt(c.Dir), []string{"RUNG_ADDR=" + c.Addr}, c.Env)
 	return cmd
+}
+
+// homeAt is the environment that keeps a program's settings and caches in a directory.
+func homeAt(dir string) []string {
+	return []string{"HOME=" + dir, "XDG_CONFIG_HOME=" + dir + "/.config", "XDG_CACHE_HOME=" + dir + "/.cache"}
 }
 
 // Run runs a prepared command to its end.

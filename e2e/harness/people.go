@@ -99,7 +99,7 @@ func (p *Person) Become(cmd *exec.Cmd) *exec.Cmd {
 		credential.Groups = append(credential.Groups, group.GID)
 	}
 	cmd.Dir, cmd.SysProcAttr = p.Home, &syscall.SysProcAttr{Credential: credential}
-	cmd.Env = append(cmd.Environ(), "HOME="+p.Home, "USER="+p.Name)
+	cmd.Env = append(append(cmd.Environ(), "USER="+p.Name), homeAt(p.Home)...)
 	return cmd
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 	"github.com/rung/rung/yarn/app"
 )
 
@@ -36,7 +37,7 @@ func TestAnApplicationGetsAnotherQueuePriorityAndLifetime(t *testing.T) {
 	later, at := expire(time.Hour)
 	later.is(http.StatusOK)
 	g.get(a.path+"/timeouts/LIFETIME").has("timeout", "expiryTime", at)
-	expire(5 * time.Second)
+	expire(testenv.Brief)
 	if ended := g.Wait(a.job, "failed"); !strings.Contains(ended.Reason, "time limit") {
 		t.Errorf("the application ended because %s", ended.Reason)
 	}

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -197,9 +198,8 @@ func (c EtcdCluster) Leader(t testing.TB) (leader *Server) {
 }
 
 // S3 starts a real S3 server with one bucket, and returns a blob store's
-// location in it. It puts the server's credentials in the test's environment,
-// so the test cannot be parallel. A new server holds the first write of any
-// data for up to 15 s.
+// location in it. The credentials, which are the same for every such server,
+// stay in the process's environment.
 func S3(t testing.TB) (location string) {
 	t.Helper()
 	const key, secret, bucket = "rung-test", "rung-test-secret", "rung"
@@ -216,9 +216,10 @@ func S3(t testing.TB) (location string) {
 		// No flag moves these sockets.
 		t.Cleanup(func() { _ = os.Remove("/tmp/seaweedfs-" + part + "-grpc-" + ports[2*i+1] + ".sock") })
 	}
-	t.Setenv("AWS_ACCESS_KEY_ID", key)
-	t.Setenv("AWS_SECRET_ACCESS_KEY", secret)
-	t.Setenv("AWS_SESSION_TOKEN", "")
+	err := errors.Join(os.Setenv("AWS_ACCESS_KEY_ID", key), os.Setenv("AWS_SECRET_ACCESS_KEY", secret), os.Unsetenv("AWS_SESSION_TOKEN"))
+	if err != nil {
+		t.Fatal(err)
+	}
 	env := []string{"AWS_ACCESS_KEY_ID=" + key, "AWS_SECRET_ACCESS_KEY=" + secret}
 	server := newServer(t, "http://127.0.0.1:"+ports[0], dir, env, argv...)
 	// A bucket is a directory in the server's own file system, which needs no signature.
@@ -228,6 +229,12 @@ func S3(t testing.TB) (location string) {
 		_, made := filer.Ask(http.MethodGet, "/buckets/"+bucket+"/")
 		_, up := server.Ask(http.MethodGet, "/status")
 		return made && up
+	})
+	// In its first 15 s, the server holds any write for which it has no volume yet.
+	master := Server{URL: "http://127.0.0.1:" + ports[2]}
+	Eventually(t, "the S3 server to make a volume", func() bool {
+		_, made := master.Ask(http.MethodPost, "/vol/grow?count=4&collection="+bucket)
+		return made
 	})
 	return "s3://" + bucket + "/blobs?region=us-east-1&endpoint=" + server.URL
 }

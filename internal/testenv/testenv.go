@@ -20,6 +20,10 @@ const installedBin = "/opt/rung-test/bin"
 // It allows for a loaded host and for an emulated guest.
 const Patience = 90 * time.Second
 
+// Brief is the shortest limit that a test may set when it must act before that limit and then wait for it to pass.
+// It outlasts a stall of the host.
+const Brief = 10 * time.Second
+
 // Missing ends a test whose prerequisite is absent: a skip, or in CI a failure.
 func Missing(t testing.TB, why string) {
 	t.Helper()
@@ -54,10 +58,21 @@ func NeedRoot(t testing.TB) {
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
 	deadline := time.Now().Add(Patience)
-	for pause := time.Millisecond; !cond(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
+	_, timed := t.(*testing.B)
+	for pause := time.Millisecond; ; pause *= 2 {
+		asked := time.Now()
+		if cond() {
+			return
+		}
+		if asked.After(deadline) {
 			t.Fatalf("timed out after %v waiting for %s", Patience, what)
 		}
+		longest := 50 * time.Millisecond
+		if !timed {
+			// A costly question, such as a run of the CLI, would take the CPU from what it waits for.
+			longest = min(max(longest, 20*time.Since(asked)), 400*time.Millisecond)
+		}
+		pause = min(pause, longest)
 		time.Sleep(pause)
 	}
 }

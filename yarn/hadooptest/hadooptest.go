@@ -40,7 +40,7 @@ func (r Release) Jars(t testing.TB) string {
 func (r Release) Command(t testing.TB, confDir, class string, args ...string) *exec.Cmd {
 	t.Helper()
 	testenv.NeedNamespaces(t)
-	ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*testenv.Patience)
 	t.Cleanup(cancel)
 	flags := []string{"-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", confDir + ":" + r.Jars(t) + "/*", class}
 	return exec.CommandContext(ctx, testenv.Need(t, r.java), append(flags, args...)...)

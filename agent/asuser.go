@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation"
 )
 
@@ -48,7 +48,7 @@ func (a *Agent) personFor(allowed allowedMounts, user person, mounts []isolation
 	}
 	p := &isolation.Person{Name: user.name, UID: account.Uid, GID: account.Gid, Home: isolation.WorkDir}
 	// Any other home would be read-only, or missing in an image, and programs keep their caches there.
-	if slices.ContainsFunc(mounts, func(m isolation.Mount) bool { return strings.HasPrefix(account.Home+"/", m.Path+"/") }) {
+	if slices.ContainsFunc(mounts, func(m isolation.Mount) bool { return paths.Within(account.Home, m.Path) }) {
 		p.Home = account.Home
 	}
 	names := map[uint32]string{api.TaskGroup: taskGroupName}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/isolation"
@@ -181,8 +182,8 @@ func (a *Agent) fenceOf(t *attempt) (fence isolation.Fence) {
 	}
 	for _, d := range a.devices.catalog.Load().Devices {
 		reaches := func(mount isolation.Mount) bool {
-			return strings.HasPrefix(mount.Path+"/", "/dev/") ||
-				slices.ContainsFunc(d.Own, func(node string) bool { return strings.HasPrefix(node+"/", mount.Path+"/") })
+			return paths.Within(mount.Path, "/dev") ||
+				slices.ContainsFunc(d.Own, func(node string) bool { return paths.Within(node, mount.Path) })
 		}
 		if (len(fence.Devices) > 0 || slices.ContainsFunc(t.mounts, reaches)) && !slices.ContainsFunc(fence.Devices, d.Overlaps) {
 			fence.Barred = append(fence.Barred, d)

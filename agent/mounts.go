@@ -13,6 +13,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/health"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/internal/userlist"
 	"github.com/rung/rung/internal/yamlfile"
 	"github.com/rung/rung/isolation"
@@ -101,7 +102,7 @@ func (allowed allowedMounts) permitOne(user person, path string, writable bool) 
 // covering returns the entries for a path and for the directories above it, longest first.
 func (allowed allowedMounts) covering(path string) (covering allowedMounts) {
 	for _, entry := range allowed {
-		if strings.HasPrefix(path+"/", entry.Path+"/") {
+		if paths.Within(path, entry.Path) {
 			covering = append(covering, entry)
 		}
 	}

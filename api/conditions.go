@@ -56,7 +56,7 @@ func (c *Check) Condition(unhealthy bool) *Condition {
 	case !c.Failing:
 		condition.Code = ConditionWarning
 	case c.Mount != "":
-		condition.Code, condition.Subject, condition.Text = ConditionMount, c.Mount, fmt.Sprintf("the mount %s is broken: %s", c.Mount, c.Text)
+		condition.Code, condition.Subject = ConditionMount, c.Mount // The check's own text names the mount.
 	case c.Disk != "":
 		condition.Code, condition.Subject, condition.Text = ConditionDisk, c.Disk, fmt.Sprintf("%s is left out: %s", c.Disk, c.Text)
 	case c.Devices:

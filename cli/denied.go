@@ -4,11 +4,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
-var absolutePath = regexp.MustCompile(`(?:^|[\s'"‘(=])(/[^\s'"’:)]+)`)
+var absolutePath = lazy.Regexp(`(?:^|[\s'"‘(=])(/[^\s'"’:)]+)`)
 
 // hintDenied explains a task's "Permission denied". If the line names a path that this host has too, the directory
 // that is the cause can be named.
@@ -18,7 +19,7 @@ func hintDenied(stderr string) string {
 		if !strings.Contains(line, "Permission denied") {
 			continue
 		}
-		for _, match := range absolutePath.FindAllStringSubmatch(line, -1) {
+		for _, match := range absolutePath().FindAllStringSubmatch(line, -1) {
 			if dir, mode := closedToOthers(match[1]); dir != "" {
 				return fmt.Sprintf("The directory %s has mode %04o, so other accounts cannot enter it. %s", safe(dir), mode, shared)
 			}

@@ -5,29 +5,29 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/lazy"
 )
 
 // The hints here meet the mistakes of a first day. Each is a guess, so none refuses a job.
 
 var (
-	shell = regexp.MustCompile(`(^|/)(ba|da|z|k|a|fi|t?c)?sh$`)
+	shell = lazy.Regexp(`(^|/)(ba|da|z|k|a|fi|t?c)?sh$`)
 	// A word with a space in it is more likely a program in some language than an argument.
-	ownReference  = regexp.MustCompile(`^\S*\$\{?RUNG_\S*$`)
-	itemReference = regexp.MustCompile(`^(-[\w-]+=)?\$\{?[A-Za-z_]\w*\}?$`)
+	ownReference  = lazy.Regexp(`^\S*\$\{?RUNG_\S*$`)
+	itemReference = lazy.Regexp(`^(-[\w-]+=)?\$\{?[A-Za-z_]\w*\}?$`)
 )
 
 // hintCommand notices a command that was written for a shell or for xargs. lines says that its items are lines.
 func hintCommand(stage *api.StageSpec, files []*api.File, lines bool) string {
 	command := stage.Command
-	if !slices.ContainsFunc(command, shell.MatchString) {
+	if !slices.ContainsFunc(command, shell().MatchString) {
 		for _, word := range command {
-			if ownReference.MatchString(word) || stage.Items != "" && itemReference.MatchString(word) {
+			if ownReference().MatchString(word) || stage.Items != "" && itemReference().MatchString(word) {
 				return fmt.Sprintf("no shell runs the command, so %.60s is passed as written; to expand it, write: -- sh -c '...'", word)
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,10 +11,11 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/lazy"
 )
 
 // memberAlias is how a gang's hosts file names a task. It has no dot, because launchers cut a host's name at the first.
-var memberAlias = regexp.MustCompile(`^j\d+-t(\d+)$`)
+var memberAlias = lazy.Regexp(`^j\d+-t(\d+)$`)
 
 func (a *app) rshCommand() *cobra.Command {
 	var ownHostname bool
@@ -56,7 +56,7 @@ that expect ssh. TASK is a name from $RUNG_HOSTS_FILE, such as j7-t0, or INDEX, 
 
 func parseSibling(job uint64, text string) (stage string, index uint32, err error) {
 	stage, digits := os.Getenv("RUNG_STAGE"), text
-	if match := memberAlias.FindStringSubmatch(text); match != nil && strings.HasPrefix(text, fmt.Sprintf("j%d-", job)) {
+	if match := memberAlias().FindStringSubmatch(text); match != nil && strings.HasPrefix(text, fmt.Sprintf("j%d-", job)) {
 		digits = match[1]
 	} else if before, after, found := strings.Cut(text, "/"); found {
 		stage, digits = before, after

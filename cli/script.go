@@ -7,15 +7,15 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/internal/shebang"
 )
 
 // directive matches a comment that another batch system would obey: Slurm's, PBS's, LSF's or Grid Engine's.
-var directive = regexp.MustCompile(`^#(SBATCH|PBS|BSUB|\$)\s+-`)
+var directive = lazy.Regexp(`^#(SBATCH|PBS|BSUB|\$)\s+-`)
 
 // checkDirectives reports whether a script is Slurm's. It refuses one for the others, since that would run without
 // what it asks for. Like those systems, it looks only above the first command.
@@ -32,7 +32,7 @@ func checkDirectives(command, path string) (slurm bool, err error) {
 	lines := bufio.NewScanner(io.LimitReader(file, longestHeader))
 	for number := 1; lines.Scan(); number++ {
 		line := strings.TrimSpace(strings.TrimPrefix(lines.Text(), "\uFEFF"))
-		if found := directive.FindStringSubmatch(line); found != nil && found[1] == "SBATCH" {
+		if found := directive().FindStringSubmatch(line); found != nil && found[1] == "SBATCH" {
 			return true, nil
 		} else if found != nil && err == nil {
 			err = fmt.Errorf("%s:%d: Rung does not read #%s lines, so the script would run without what they ask for; "+
@@ -50,7 +50,7 @@ func checkDirectives(command, path string) (slurm bool, err error) {
 // takes a CR for part of a word, and so of a file's name.
 func checkSaved(path string) error {
 	err := shebang.Check(path)
-	isShell := slices.ContainsFunc(strings.Fields(strings.Join(shebang.Interpreter(path), " ")), shell.MatchString)
+	isShell := slices.ContainsFunc(strings.Fields(strings.Join(shebang.Interpreter(path), " ")), shell().MatchString)
 	if err == nil || errors.Is(err, shebang.ErrCR) && !isShell {
 		return nil
 	}

@@ -3,12 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/internal/resource"
 )
 
@@ -27,7 +27,7 @@ func describeSubmitted(ctx context.Context, c *client.Client, job *api.Job) []st
 	return append(lines, fmt.Sprintf("  priority %d", spec.Priority))
 }
 
-var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
+var plainWord = lazy.Regexp(`^[\w@%+=:,./-]+$`)
 
 // commandLine quotes the words as a shell needs them.
 func commandLine(words []string) string {
@@ -35,7 +35,7 @@ func commandLine(words []string) string {
 		return "(no command of its own)"
 	}
 	return strings.Join(mapped(words, func(word string) string {
-		if plainWord.MatchString(word) {
+		if plainWord().MatchString(word) {
 			return word
 		}
 		return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"

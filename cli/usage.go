@@ -6,7 +6,6 @@ import (
 	"encoding/csv"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/internal/resource"
 )
 
@@ -142,14 +142,14 @@ func usageCells(rows []usageRowJSON) [][]string {
 var (
 	// notText matches what a spreadsheet would compute or convert: all that does not begin with a letter, truth values,
 	// and dates such as "sept1".
-	notText = regexp.MustCompile(`(?i)^(\PL|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)`)
+	notText = lazy.Regexp(`(?i)^(\PL|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d)`)
 	// formulaInside matches where a cell would begin for a spreadsheet that splits at semicolons or tabs.
-	formulaInside = regexp.MustCompile(`([;\t])(["\s]*[=+@-])`)
+	formulaInside = lazy.Regexp(`([;\t])(["\s]*[=+@-])`)
 )
 
 // textCell makes users' text stay text in a spreadsheet, and on the terminal that may show it first.
 func textCell(text string) string {
-	if text = formulaInside.ReplaceAllString(safe(text), "$1'$2"); notText.MatchString(text) {
+	if text = formulaInside().ReplaceAllString(safe(text), "$1'$2"); notText().MatchString(text) {
 		return "'" + text
 	}
 	return text

@@ -2,10 +2,10 @@ package client
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/internal/textfile"
 )
 
@@ -16,9 +16,9 @@ const labelColumn = "row_name"
 type header [][]string
 
 var (
-	notInName = regexp.MustCompile(`[^A-Za-z0-9_]+`)
+	notInName = lazy.Regexp(`[^A-Za-z0-9_]+`)
 	// A column called PATH is far likelier to hold a file than a search path.
-	ownVariable = regexp.MustCompile(`^(PATH|HOME|USER|SHELL|LANG|TMPDIR|PWD|ENV|IFS|RUNG_.*)$`)
+	ownVariable = lazy.Regexp(`^(PATH|HOME|USER|SHELL|LANG|TMPDIR|PWD|ENV|IFS|RUNG_.*)$`)
 )
 
 // readHeader gives each column its name as written, and in lower case, so that a change of case in the file breaks
@@ -36,11 +36,11 @@ func readHeader(rows []textfile.Row) (header, error) {
 	for i, name := range names {
 		switch lower := strings.ToLower(name); {
 		case name == "":
-		case slices.Contains(names[:i], name) || alike[lower] > 1 && ownVariable.MatchString(name):
+		case slices.Contains(names[:i], name) || alike[lower] > 1 && ownVariable().MatchString(name):
 			return nil, fmt.Errorf("two columns are named %.60q; rename one", name)
 		case alike[lower] > 1:
 			columns[i] = []string{name}
-		case ownVariable.MatchString(name):
+		case ownVariable().MatchString(name):
 			columns[i] = []string{lower}
 		default:
 			columns[i] = []string{lower, name}
@@ -57,7 +57,7 @@ func columnNames(rows []textfile.Row) ([]string, error) {
 	}
 	names := make([]string, len(cells))
 	for i, cell := range cells {
-		name := strings.Trim(notInName.ReplaceAllString(cell, "_"), "_")
+		name := strings.Trim(notInName().ReplaceAllString(cell, "_"), "_")
 		if cell != "" && (name == "" || name[0] <= '9' || strings.ContainsFunc(cell, func(r rune) bool { return r > '~' && r != '\u00a0' })) {
 			return nil, fmt.Errorf("%.60q cannot name a variable; the first row must name the columns, in ASCII and with a letter first", cell)
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/bundle"
 	"github.com/rung/rung/internal/imageref"
+	"github.com/rung/rung/internal/paths"
 )
 
 // stagesInImages returns the stages that have an image, by their keys in a job file.
@@ -88,7 +89,7 @@ func (c *Client) addImagesOffTheNodes(ctx context.Context, s *Submission) error 
 		if _, absent := os.Stat(image.Path); absent != nil || !filepath.IsAbs(image.Path) {
 			return false, nil
 		}
-		covers := func(mount string) bool { return strings.HasPrefix(image.Path+"/", mount+"/") }
+		covers := func(mount string) bool { return paths.Within(image.Path, mount) }
 		for node, err := range c.Nodes(ctx) {
 			if err != nil || slices.ContainsFunc(node.Mounts, covers) {
 				return false, err

@@ -4,18 +4,18 @@ import (
 	"fmt"
 	"math"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/internal/textfile"
 )
 
 var (
-	totalLabel   = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
-	decimalComma = regexp.MustCompile(`^[-+]?\d+([. \x{a0}\x{202f}]\d{3})*,\d+([eE][-+]?\d+)?$`)
-	severalNames = regexp.MustCompile(`^[A-Za-z][\w ]*([;\t] ?[A-Za-z][\w ]*)+$`)
+	totalLabel   = lazy.Regexp(`(?i)^((grand |sub)?totals?|sum):?$`)
+	decimalComma = lazy.Regexp(`^[-+]?\d+([. \x{a0}\x{202f}]\d{3})*,\d+([eE][-+]?\d+)?$`)
+	severalNames = lazy.Regexp(`^[A-Za-z][\w ]*([;\t] ?[A-Za-z][\w ]*)+$`)
 )
 
 // oneColumn returns the rows of a file that is named as a spreadsheet and has one column, and nil for any other.
@@ -35,7 +35,7 @@ func oneColumn(name, text string) []textfile.Row {
 func beginsWithTitle(text string, rows []textfile.Row) bool {
 	second := strings.Trim(strings.Join(rows[1].Cells, ";"), ";")
 	return len(slices.DeleteFunc(slices.Clone(rows[0].Cells), func(cell string) bool { return cell == "" })) == 1 &&
-		severalNames.MatchString(second) && !strings.Contains(text, `"`+second+`"`)
+		severalNames().MatchString(second) && !strings.Contains(text, `"`+second+`"`)
 }
 
 // checkSheet refuses what spreadsheets hold that would quietly become a wrong task. rows are those below the header.
@@ -51,7 +51,7 @@ func checkSheet(name, text string, rows []textfile.Row) error {
 		return fmt.Errorf("%s:%d: the row has no number above a column of numbers, so it seems to give units; "+
 			"remove it, or move it down if it is a task", name, rows[0].Line)
 	}
-	if last := rows[len(rows)-1]; totalLabel.MatchString(last.Cells[0]) && addsUp(last, rows[:len(rows)-1]) {
+	if last := rows[len(rows)-1]; totalLabel().MatchString(last.Cells[0]) && addsUp(last, rows[:len(rows)-1]) {
 		return fmt.Errorf("%s:%d: the row seems to be a total; remove it, or move it up if it is a task", name, last.Line)
 	}
 	return nil
@@ -60,7 +60,7 @@ func checkSheet(name, text string, rows []textfile.Row) error {
 func firstDecimalComma(rows []textfile.Row) (textfile.Row, string) {
 	for _, row := range rows {
 		for _, cell := range row.Cells {
-			if strings.Contains(cell, ",") && decimalComma.MatchString(cell) {
+			if strings.Contains(cell, ",") && decimalComma().MatchString(cell) {
 				return row, cell
 			}
 		}

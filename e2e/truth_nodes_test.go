@@ -68,6 +68,9 @@ func TestABrokenMountNeedsAttentionAndIsNamedToTheJobThatWaitsForIt(t *testing.T
 	mustHold(t, "why", c.Must("why", job), "the mount "+data+" is broken on n1")
 	mustLack(t, "why", c.Must("why", job), "add it")
 	mustHold(t, "the troubled nodes", c.Must("nodes", "--troubled"), "n1", "the mount "+data+" is broken")
+	if listed := c.Must("nodes", "--troubled"); strings.Count(listed, data) != 1 {
+		t.Errorf("the mount is not named just once: %s", listed)
+	}
 	mustHold(t, "top", c.Must("top"), "1 in need of attention", data)
 	mustHold(t, "why", c.Must("why", "n1"), "ready, and needs attention")
 	if err := os.Rename(data+".away", data); err != nil {

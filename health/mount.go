@@ -49,7 +49,7 @@ func (m *mount) probe(context.Context, bool) reading {
 		return passed("answers, closed to root", threshold)
 	}
 	if err != nil {
-		return passed(err.Error(), threshold).fail(fmt.Sprintf("cannot reach the mount %s: %v", m.Path, err),
+		return passed(err.Error(), threshold).fail(fmt.Sprintf("the mount %s is broken: %v", m.Path, err),
 			"Mount it again, or take it off the agent's allowed mounts.")
 	}
 	above, err := deviceOf(filepath.Dir(filepath.Clean(m.Path)))

@@ -5,13 +5,13 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/internal/resource"
 )
 
@@ -62,7 +62,7 @@ func (r *Roster) unfitFor(t *attempt) string {
 		return "the node is unhealthy: " + r.fitness.GetUnhealthy()
 	}
 	for _, mount := range t.assignment.GetStage().GetMounts() {
-		covers := func(allowed string) bool { return strings.HasPrefix(path.Clean(mount.GetPath())+"/", allowed+"/") }
+		covers := func(allowed string) bool { return paths.Within(path.Clean(mount.GetPath()), allowed) }
 		if at := slices.IndexFunc(r.site.Mounts, covers); at >= 0 && slices.Contains(r.fitness.GetFailingMounts(), r.site.Mounts[at]) {
 			return fmt.Sprintf("the node's check of %s is failing", r.site.Mounts[at])
 		}

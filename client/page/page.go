@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/lazy"
 )
 
 // The keys of a job's annotations.
@@ -37,7 +37,7 @@ const (
 // mostConnections bounds the processes that a viewer starts in a master's sandbox. Browsers open as many.
 const mostConnections = 6
 
-var validBase = regexp.MustCompile(`^(/[\w-]+)*$`)
+var validBase = lazy.Regexp(`^(/[\w-]+)*$`)
 
 // A Proxy opens the pages of one user's jobs.
 type Proxy struct {
@@ -80,7 +80,7 @@ func (p *Proxy) Find(ctx context.Context, job *api.Job) (*Page, error) {
 		named = "http://" + named
 	}
 	address, err := url.Parse(named)
-	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" || !validBase.MatchString(base) {
+	if err != nil || address.Hostname() == "" || address.Scheme != "http" && address.Scheme != "https" || !validBase().MatchString(base) {
 		return nil, status.Errorf(codes.NotFound, "the master of job %d names %q as its page, under the path %q, and that is no web address", job.Id, named, base)
 	}
 	task, err := p.client.Task(ctx, job.Id, job.Stages[at].Name, 0)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
+	"github.com/rung/rung/internal/paths"
 )
 
 // A site is the cluster's nodes, as far as a submission has had to read them. Most need only the first few.
@@ -65,7 +66,7 @@ func (s *site) mountOf(ctx context.Context, dir string) (string, error) {
 	}
 	return s.find(ctx, func(node *api.Node) (longest string) {
 		for _, mount := range node.Mounts {
-			if strings.HasPrefix(dir+"/", mount+"/") && len(mount) > len(longest) {
+			if paths.Within(dir, mount) && len(mount) > len(longest) {
 				longest = mount
 			}
 		}

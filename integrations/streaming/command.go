@@ -8,10 +8,10 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/internal/shebang"
 )
 
@@ -33,10 +33,10 @@ func (c *Command) UnmarshalJSON(data []byte) error {
 
 // hadoopWord is text in quotes, or a run of other text up to a space or a quote. Hadoop has no escapes, and does not
 // join what touches a quote: -F'\t' is two words. A quote that is never closed takes the rest.
-var hadoopWord = regexp.MustCompile(`'([^']*)'?|"([^"]*)"?|([^ '"]+)`)
+var hadoopWord = lazy.Regexp(`'([^']*)'?|"([^"]*)"?|([^ '"]+)`)
 
 func hadoopWords(text string) (words []string) {
-	for _, match := range hadoopWord.FindAllStringSubmatch(text, -1) {
+	for _, match := range hadoopWord().FindAllStringSubmatch(text, -1) {
 		if word := match[1] + match[2] + match[3]; word != "" {
 			words = append(words, word)
 		}
@@ -46,7 +46,7 @@ func hadoopWords(text string) (words []string) {
 
 // ShellOperator returns a word such as | that the command will get as an argument, though it looks meant for a shell.
 func (c Command) ShellOperator() string {
-	for _, match := range hadoopWord.FindAllStringSubmatch(c.Text, -1) {
+	for _, match := range hadoopWord().FindAllStringSubmatch(c.Text, -1) {
 		if c.Hadoop && slices.Contains([]string{"|", "||", "&&", ";", "<", ">", ">>"}, match[3]) {
 			return match[3]
 		}
@@ -73,12 +73,12 @@ func (c Command) words() ([]string, error) {
 }
 
 // aliasName matches what every shell takes as the name of an alias.
-var aliasName = regexp.MustCompile(`\w[\w.+-]*`)
+var aliasName = lazy.Regexp(`\w[\w.+-]*`)
 
 // sentAliases returns a line of shell for each sent program that a command may name.
 func sentAliases(command string) (string, error) {
 	var lines strings.Builder
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(aliasName.FindAllString(command, -1)))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(aliasName().FindAllString(command, -1)))) {
 		info, err := os.Stat(name)
 		if err != nil || !info.Mode().IsRegular() {
 			continue
@@ -149,7 +149,7 @@ func (c *Command) nameSent(path, name string) {
 	if word == "" || !sameFile(word, path) && filepath.Clean(word) != name {
 		return
 	}
-	if aliasName.FindString(name) != name {
+	if aliasName().FindString(name) != name {
 		name = shellWords(name)
 		if !c.Hadoop {
 			name = shellWords(shebang.Interpreter(path)...) + " ./" + name

@@ -8,7 +8,6 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +15,8 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/lazy"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/yarn/hdfs"
 )
 
@@ -46,7 +47,7 @@ func (j *Job) splits(s *client.Submission, mounts []*api.Mount, scratch string) 
 	most := j.splitSize(inputs)
 	for i, in := range inputs {
 		path := in.path
-		if in.blockSize == 0 && !slices.ContainsFunc(mounts, func(m *api.Mount) bool { return strings.HasPrefix(in.path+"/", m.Path+"/") }) {
+		if in.blockSize == 0 && !slices.ContainsFunc(mounts, func(m *api.Mount) bool { return paths.Within(in.path, m.Path) }) {
 			path = filepath.Join(sentInputs, fmt.Sprint(i))
 			if err := errors.Join(os.MkdirAll(filepath.Join(scratch, sentInputs), 0o755), os.Symlink(in.path, filepath.Join(scratch, path))); err != nil {
 				return nil, nil, err
@@ -215,14 +216,14 @@ func cutOutsideBraces(list string) (first, rest string, found bool) {
 	return list, "", false
 }
 
-var innermostBraces = regexp.MustCompile(`\{[^{}]*\}`)
+var innermostBraces = lazy.Regexp(`\{[^{}]*\}`)
 
 // negations turns the [!a] of Hadoop and of shells into Go's [^a]. Go would read it as either of the two characters.
 var negations = strings.NewReplacer(`\\`, `\\`, `\[`, `\[`, "[!", "[^")
 
 // glob also takes Hadoop's {a,b}. A file that several choices match is given once.
 func glob(from store, pattern string) (matches []string, err error) {
-	at := innermostBraces.FindStringIndex(pattern)
+	at := innermostBraces().FindStringIndex(pattern)
 	if at == nil {
 		return from.Glob(negations.Replace(pattern))
 	}

@@ -4,8 +4,9 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"regexp"
 	"strconv"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
 // newNames has the names of Hadoop 1, and today's for each. Hadoop takes either, and gives commands both.
@@ -42,7 +43,7 @@ var newNames = map[string]string{
 	"mapred.tip.id":                       "mapreduce.task.id",
 }
 
-var notInVariable = regexp.MustCompile(`[^A-Za-z0-9]`)
+var notInVariable = lazy.Regexp(`[^A-Za-z0-9]`)
 
 // variables returns properties as commands find them: under their old names too, and with _ for each dot.
 func variables(properties map[string]string) map[string]string {
@@ -54,7 +55,7 @@ func variables(properties map[string]string) map[string]string {
 	}
 	named := map[string]string{}
 	for name, value := range properties {
-		named[notInVariable.ReplaceAllString(name, "_")] = value
+		named[notInVariable().ReplaceAllString(name, "_")] = value
 	}
 	return named
 }

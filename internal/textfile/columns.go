@@ -2,20 +2,21 @@ package textfile
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
 var (
 	// firstRow finds the first line that has more than separators.
-	firstRow   = regexp.MustCompile(`[^\r\n]*[^\s,;][^\r\n]*`)
-	quoted     = regexp.MustCompile(`"[^"]*"`)
-	wideGap    = regexp.MustCompile(`\S[ \x{a0}]{2,}\S`)
-	gap        = regexp.MustCompile(`[ \t\x{a0}]+`)
-	spaceAtEnd = regexp.MustCompile(` +(\r|\n|$)`)
+	firstRow   = lazy.Regexp(`[^\r\n]*[^\s,;][^\r\n]*`)
+	quoted     = lazy.Regexp(`"[^"]*"`)
+	wideGap    = lazy.Regexp(`\S[ \x{a0}]{2,}\S`)
+	gap        = lazy.Regexp(`[ \t\x{a0}]+`)
+	spaceAtEnd = lazy.Regexp(` +(\r|\n|$)`)
 	// quotedNames matches a first row with each name in quotes, as R writes it.
-	quotedNames = regexp.MustCompile(`^("[^"]*"[ \t,;])*"[^"]*"$`)
+	quotedNames = lazy.Regexp(`^("[^"]*"[ \t,;])*"[^"]*"$`)
 )
 
 // ParseColumns is ParseTable for a table whose first row names its columns. These may also be lined up with spaces.
@@ -25,8 +26,8 @@ func ParseColumns(name, text string) ([]Row, error) {
 	if err != nil {
 		return nil, err
 	}
-	header := firstRow.FindString(text)
-	comma, bare := separator(text), quoted.ReplaceAllString(header, "q")
+	header := firstRow().FindString(text)
+	comma, bare := separator(text), quoted().ReplaceAllString(header, "q")
 	_, below, _ := strings.Cut(text, header)
 	var rows []Row
 	switch {
@@ -35,16 +36,16 @@ func ParseColumns(name, text string) ([]Row, error) {
 			comma = rune(bare[strings.IndexAny(bare, ",;")]) // The only one follows an empty name.
 		}
 		rows, err = parse(name, text, comma)
-	case strings.Contains(bare, "\t") && !(wideGap.MatchString(bare) && wideGap.MatchString(below)):
+	case strings.Contains(bare, "\t") && !(wideGap().MatchString(bare) && wideGap().MatchString(below)):
 		rows, err = parse(name, text, '\t')
-	case wideGap.MatchString(bare):
+	case wideGap().MatchString(bare):
 		rows, err = parseLinedUp(name, text, header)
 	case len(strings.Fields(bare)) < 2:
 		rows, err = parse(name, text, comma)
 	default:
 		rows, err = parseUnclear(name, text, header)
 	}
-	if err == nil && len(rows) > 1 && quotedNames.MatchString(header) &&
+	if err == nil && len(rows) > 1 && quotedNames().MatchString(header) &&
 		!slices.ContainsFunc(rows[1:], func(row Row) bool { return len(row.Cells) != len(rows[0].Cells)+1 }) {
 		// R's write.table leaves out even the separator before the names.
 		rows[0].Cells = slices.Insert(rows[0].Cells, 0, "")
@@ -54,13 +55,13 @@ func ParseColumns(name, text string) ([]Row, error) {
 
 // parseSpaced drops the space at the end of each line, which would add an empty cell.
 func parseSpaced(name, text string) ([]Row, error) {
-	return parse(name, spaceAtEnd.ReplaceAllString(strings.NewReplacer("\t", " ", "\u00a0", " ").Replace(text), "$1"), ' ')
+	return parse(name, spaceAtEnd().ReplaceAllString(strings.NewReplacer("\t", " ", "\u00a0", " ").Replace(text), "$1"), ' ')
 }
 
 // parseLinedUp refuses a table in which two words are a single space apart in every row, since they may be one cell.
 func parseLinedUp(name, text, header string) ([]Row, error) {
 	gapsOf := func(line string) []string {
-		return gap.FindAllString(strings.TrimSpace(quoted.ReplaceAllString(line, "q")), -1)
+		return gap().FindAllString(strings.TrimSpace(quoted().ReplaceAllString(line, "q")), -1)
 	}
 	widest := gapsOf(header)
 	for line := range strings.Lines(text) {
@@ -70,8 +71,8 @@ func parseLinedUp(name, text, header string) ([]Row, error) {
 			}
 		}
 	}
-	if at := slices.Index(widest, " "); at >= 0 && !quotedNames.MatchString(header) {
-		words := gap.Split(strings.TrimSpace(quoted.ReplaceAllString(header, `"..."`)), -1)
+	if at := slices.Index(widest, " "); at >= 0 && !quotedNames().MatchString(header) {
+		words := gap().Split(strings.TrimSpace(quoted().ReplaceAllString(header, `"..."`)), -1)
 		return nil, errSingleSpaces(name, text, header, words[at]+" "+words[at+1])
 	}
 	return parseSpaced(name, text)
@@ -85,16 +86,16 @@ func errSingleSpaces(name, text, header, words string) error {
 
 // parseUnclear reads a table whose first row has single spaces, which may part several names or be within one.
 func parseUnclear(name, text, header string) ([]Row, error) {
-	if quotedNames.MatchString(header) {
+	if quotedNames().MatchString(header) {
 		return parseSpaced(name, text)
 	}
 	lines, spaced, linedUp := 0, 0, 0
-	for line := range strings.Lines(quoted.ReplaceAllString(text, "q")) {
+	for line := range strings.Lines(quoted().ReplaceAllString(text, "q")) {
 		if words := len(strings.Fields(line)); words > 0 {
 			lines++
 			spaced += min(words-1, 1)
 		}
-		if wideGap.MatchString(line) {
+		if wideGap().MatchString(line) {
 			linedUp++
 		}
 	}

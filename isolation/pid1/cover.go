@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -169,7 +170,7 @@ func (m *mirror) leaveWays(cover, closed string) (open []string, err error) {
 		}
 	}
 	for source, target := range m.access.Links {
-		if source != closed && hostfs.Within(source, closed) && !hostfs.WithinAny(source, open) {
+		if source != closed && paths.Within(source, closed) && !hostfs.WithinAny(source, open) {
 			makeWayTo(source)
 			err = errors.Join(err, unix.Symlinkat(target, m.stage.fd, inCover(source)))
 		}

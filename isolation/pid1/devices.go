@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -92,7 +93,7 @@ func (o *outfit) makeNode(node wire.DeviceNode) error {
 		_ = unix.Unlinkat(dir, name, 0) // It may be one that every sandbox has.
 		return pathError("mknod", node.Path, unix.Mknodat(dir, name, mode, int(unix.Mkdev(node.Major, node.Minor))))
 	}
-	if target := path.Clean(node.Path); hostfs.Within(target, "/dev") {
+	if target := path.Clean(node.Path); paths.Within(target, "/dev") {
 		dir, err := o.mountPoint(path.Dir(target), true)
 		if err != nil {
 			return err
@@ -192,7 +193,7 @@ func mountsBeneath(dir int) (map[string]int, error) {
 	found := map[string]int{}
 	var points []string
 	for _, mount := range hostfs.Parse(string(table)).Visible {
-		if mount.Point != name && hostfs.Within(mount.Point, name) && !hostfs.WithinAny(mount.Point, points) {
+		if mount.Point != name && paths.Within(mount.Point, name) && !hostfs.WithinAny(mount.Point, points) {
 			fd, err := resolve(unix.AT_FDCWD, mount.Point, unix.O_NOFOLLOW, 0)
 			if err != nil {
 				return found, pathError("open", mount.Point, err)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -76,7 +77,7 @@ func (m *mirror) readLinkInTime(hung map[hostfs.Mount]bool) linkReader {
 	return func(name string) (hostfs.Link, error) {
 		holder := m.table.Holder(name)
 		needed := slices.ContainsFunc(m.sandbox.view.Mounts, func(mount wire.Mount) bool {
-			return hostfs.Within(holder.Point, mount.Path) || m.table.Holder(mount.Path) == holder
+			return paths.Within(holder.Point, mount.Path) || m.table.Holder(mount.Path) == holder
 		})
 		if hung[holder] || holder.MayHang() && !needed && !m.answers(holder, name) {
 			hung[holder] = true

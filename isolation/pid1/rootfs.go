@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/rung/rung/isolation/internal/hostfs"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -127,7 +127,7 @@ func (sb *sandbox) keepResolver() error {
 	} else if err != nil {
 		return err
 	}
-	if dir := path.Dir(target); dir != "/run" && hostfs.Within(dir, "/run") {
+	if dir := path.Dir(target); dir != "/run" && paths.Within(dir, "/run") {
 		if err := sb.bind(dir, dir, readOnly|noDevices); err != nil {
 			return err
 		}

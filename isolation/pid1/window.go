@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation/internal/hostfs"
 	"github.com/rung/rung/isolation/internal/wire"
 )
@@ -31,7 +32,7 @@ func (w window) part(source string) window {
 // shows reports whether a host path is seen through the window.
 func (w window) shows(source string) bool {
 	own := []string{"/proc", "/run", "/dev", wire.TempDir, wire.VarTempDir}
-	return hostfs.Within(source, w.source) && (w != hostRoot || !hostfs.WithinAny(source, own))
+	return paths.Within(source, w.source) && (w != hostRoot || !hostfs.WithinAny(source, own))
 }
 
 // site is where a window's mounts are just now: at its target in the sandbox, or still on the stage.
@@ -202,7 +203,7 @@ func (m *mirror) eachShowing(source string, do func(w window, later []window) er
 			continue
 		}
 		target, later := w.part(source).target, m.windows[i+1:]
-		if !slices.ContainsFunc(later, func(over window) bool { return hostfs.Within(target, over.target) }) {
+		if !slices.ContainsFunc(later, func(over window) bool { return paths.Within(target, over.target) }) {
 			err = errors.Join(err, do(w, later))
 		}
 	}
@@ -241,7 +242,7 @@ func (m *mirror) showNewMounts() error {
 		err = errors.Join(err, m.eachShowing(mount.Point, func(w window, later []window) error {
 			s := m.inSandbox(w).part(mount.Point)
 			// To cover another of the job's mounts could make a read-only path writable.
-			if w == hostRoot || slices.ContainsFunc(later, func(inner window) bool { return hostfs.Within(inner.target, s.target) }) {
+			if w == hostRoot || slices.ContainsFunc(later, func(inner window) bool { return paths.Within(inner.target, s.target) }) {
 				return nil
 			}
 			return m.refresh(s)
@@ -271,7 +272,7 @@ func realPath(root, fd int) (string, error) {
 		return "", err
 	}
 	name, err := os.Readlink(wire.FDPath(fd))
-	if err != nil || !hostfs.Within(name, top) {
+	if err != nil || !paths.Within(name, top) {
 		return "", errors.Join(err, unix.ENOENT)
 	}
 	return path.Join("/", name[len(top):]), nil

@@ -92,7 +92,7 @@ func (n *node) healthConditions() (all []*api.Condition) {
 	}
 	for _, path := range n.Offer.GetFailingMounts() {
 		if !slices.ContainsFunc(n.Checks, func(check *api.Check) bool { return check.Mount == path }) {
-			add((&api.Check{Failing: true, Mount: path, Text: "its check fails"}).Condition(false))
+			add((&api.Check{Failing: true, Mount: path, Text: fmt.Sprintf("the mount %s is broken", path)}).Condition(false))
 		}
 	}
 	return all

@@ -2,12 +2,12 @@ package cluster
 
 import (
 	"slices"
-	"strings"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/record"
 )
@@ -108,7 +108,7 @@ func (c *Cluster) checkAddedAsUser(j *job, added *api.StageSpec) error {
 // longestAbove is the length of the longest of dirs that is or holds path, or 0.
 func longestAbove(path string, dirs []string) (length int) {
 	for _, dir := range dirs {
-		if strings.HasPrefix(path+"/", dir+"/") {
+		if paths.Within(path, dir) {
 			length = max(length, len(dir))
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -15,6 +14,7 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/internal/jobspec"
 	"github.com/rung/rung/internal/lane"
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/rmlite/errs"
 	"github.com/rung/rung/rmlite/record"
@@ -168,7 +168,7 @@ func (c *Cluster) checkFit(job *api.JobSpec, part api.StageKind, spec *api.Stage
 func (c *Cluster) mountIsFailing(path string) bool {
 	for _, n := range c.nodes {
 		for _, allowed := range n.Offer.GetFailingMounts() {
-			if strings.HasPrefix(path+"/", strings.TrimSuffix(allowed, "/")+"/") {
+			if paths.Within(path, allowed) {
 				return true
 			}
 		}

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/rung/rung/internal/paths"
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
@@ -107,9 +108,9 @@ func (t Table) spread(a Access, name string, open bool) {
 	for _, m := range t.Visible {
 		switch shown := m.location(); {
 		case shown.system != dir.system:
-		case Within(shown.path, dir.path):
+		case paths.Within(shown.path, dir.path):
 			a.note(m.Point, v)
-		case Within(dir.path, shown.path):
+		case paths.Within(dir.path, shown.path):
 			if alias := Rebase(dir.path, shown.path, m.Point); t.Holder(alias).ID == m.ID {
 				a.note(alias, v)
 			}
@@ -140,7 +141,7 @@ func (a Access) Closed(name string) bool {
 func (a Access) Edges(dir string, closed bool) []string {
 	var edges []string
 	for name, v := range a.rulings {
-		if name != dir && Within(name, dir) && v.open != closed && a.Closed(path.Dir(name)) != closed {
+		if name != dir && paths.Within(name, dir) && v.open != closed && a.Closed(path.Dir(name)) != closed {
 			edges = append(edges, name)
 		}
 	}

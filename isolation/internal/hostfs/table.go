@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rung/rung/internal/paths"
 )
 
 // Mount is a line of /proc/PID/mountinfo.
@@ -135,15 +137,9 @@ func (m Mount) location() location {
 	return location{m.Device, m.Root}
 }
 
-// Within reports whether name is dir or lies beneath it. Both are clean.
-func Within(name, dir string) bool {
-	rest, found := strings.CutPrefix(name, dir)
-	return found && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
-// WithinAny is Within for any of the directories.
+// WithinAny is paths.Within for any of the directories.
 func WithinAny(name string, dirs []string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return Within(name, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return paths.Within(name, dir) })
 }
 
 // Rebase returns where name, which is within from, lies when from is shown at to.

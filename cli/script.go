@@ -15,7 +15,8 @@ import (
 )
 
 // directive matches a comment that another batch system would obey: Slurm's, PBS's, LSF's or Grid Engine's.
-var directive = lazy.Regexp(`^#(SBATCH|PBS|BSUB|\$)\s+-`)
+// Text that was copied from a document may have any kind of space or dash, and must not pass for a plain comment.
+var directive = lazy.Regexp(`^#(SBATCH|PBS|BSUB|\$)[\s\p{Zs}]+\p{Pd}`)
 
 // checkDirectives reports whether a script is Slurm's. It refuses one for the others, since that would run without
 // what it asks for. Like those systems, it looks only above the first command.

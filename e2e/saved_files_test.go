@@ -12,9 +12,11 @@ func TestAScriptAsItWasSavedRunsOrIsRefusedWithTheCause(t *testing.T) {
 	t.Parallel()
 	c := harness.Dev(t)
 	for text, want := range map[string]string{
-		"#!/bin/sh\r\necho ran >$RUNG_OUT/result\r\n": "dos2unix",
-		"#!/usr/bin/env bash\recho ran\r":             "mac2unix",
-		"\uFEFF#!/bin/sh\necho ran\n":                 "byte order mark",
+		"#!/bin/sh\r\necho ran >$RUNG_OUT/result\r\n":  "dos2unix",
+		"#!/usr/bin/env bash\recho ran\r":              "mac2unix",
+		"\uFEFF#!/bin/sh\necho ran\n":                  "byte order mark",
+		"#!/bin/sh\n#SBATCH\u00a0--mem=2G\necho ran\n": "invalid directive",
+		"#!/bin/sh\n#SBATCH \u2013mem=2G\necho ran\n":  "invalid directive",
 	} {
 		result := c.Rung("run", c.WriteFile("job", text))
 		if says(t, result.Stderr, want); result.Code == 0 {

@@ -65,6 +65,19 @@ func TestMastersThatLeaveTheirTasksNoRoomAreMoved(t *testing.T) {
 		"does not fit in the cluster beside its master")
 }
 
+func TestOfTwoDeadlockedMastersThatMayNotRunAgainTheNewerFails(t *testing.T) {
+	t.Parallel()
+	c, ledger := ledgered(t, "scheduling: {gather_after: 200ms}\n", "n1")
+	script := "echo >>$LEDGER/up $RUNG_JOB; " + harness.Gate("go") + "; rung add work --cpu 3 -- true && rung wait --stage work"
+	older := submitShell(c, ledger, "--master --no-rerun", script)
+	newer := submitShell(c, ledger, "--master --no-rerun", script)
+	awaitLines(t, ledger, "up", 2)
+	ledger.Open("go")
+	c.Wait(older, "succeeded")
+	reason := c.Wait(newer, "failed").Reason
+	mustHold(t, "the reason", reason, "no room for their own tasks; it says `rerun: false`, so it is not run again")
+}
+
 func TestAMasterWatchesAndCancelsItsTasks(t *testing.T) {
 	t.Parallel()
 	c, _ := ledgered(t, "", "n1")

@@ -51,7 +51,7 @@ func TestHeldRoomOutlastsRestartsAndThenRunsItsCommand(t *testing.T) {
 	c.WaitNode("n1", "ready")
 	other := c.Submit("--", "true")
 	mustHold(t, "why", c.Must("why", other), "short of CPU")
-	mustHold(t, "why", c.Must("why", job), "3 holding room")
+	mustHold(t, "why", c.Must("why", job), "3 allocated")
 	c.Must("logs", job)
 
 	var followed strings.Builder

@@ -25,7 +25,7 @@ const (
 	master
 	// remoteMaster stands for a master that is the job's client. It has no task, and so holds no room.
 	remoteMaster
-	// onDemand is tasks for which a master holds room first, and gives the command later. See ondemand.go.
+	// onDemand is tasks for which a master is allocated room first, and gives the command later. See ondemand.go.
 	onDemand
 )
 

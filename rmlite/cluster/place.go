@@ -56,7 +56,11 @@ func (c *Cluster) place() {
 	}
 	for _, slot := range plan.Preempt {
 		t := c.slots[slot]
-		c.stop(t, "preempted, because "+whyPreempted(t)+t.stage.kind.afterMoving())
+		reason := "preempted, because " + whyPreempted(t)
+		if t.stage.movable() {
+			reason += t.stage.kind.afterMoving()
+		}
+		c.stop(t, reason)
 	}
 }
 

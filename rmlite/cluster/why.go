@@ -97,7 +97,7 @@ func (c *Cluster) explain(s *stage, now time.Time) *stageStory {
 	told.waiting(api.WaitStorage, s.countUnstored(), "of them exited and wait to store their outputs, so their nodes take no more of this stage")
 	unmatched := c.countUnmatched(s)
 	told.waiting(api.WaitJobs, unmatched, fmt.Sprintf("waiting for the tasks with their indexes in these jobs: %v", s.job.follows()))
-	told.doing(unlaunched, "holding room until their master gives a command")
+	told.doing(unlaunched, "allocated, until their master gives a command")
 	told.doing(starting, "on nodes that are fetching their files or about to start them")
 	if unheard != nil {
 		told.waiting(api.WaitDisconnected, away, "on nodes that are not connected ("+c.explainSilence(unheard)+")")

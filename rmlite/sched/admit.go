@@ -54,6 +54,38 @@ func (s *Scheduler) CouldFit(ask Ask) error {
 	return fmt.Errorf("is an application master of %s, which leaves its tasks none of the cluster's %s; ask for less", ask.Size, total)
 }
 
+// CouldFitBeside says why an ask that could fit could not while its master runs, wherever that could be put.
+func (s *Scheduler) CouldFitBeside(ask, master Ask) error {
+	members := max(1, ask.Gang)
+	for _, a := range s.capsOn(ask) {
+		if !a.limit.Allows(ask.Size.Times(members).Add(master.Size)) {
+			return fmt.Errorf("does not fit beside its master's %s under %s; ask for less", master.Size, &a)
+		}
+	}
+	wanted, home := s.needsOf(ask), s.needsOf(master)
+	if slot := s.masterOf[master.Job]; slot != nil && !master.Preemptible {
+		home.pin = slot.Node
+	}
+	task := shape{size: ask.Size, apart: ask.Apart}
+	places, lost := 0, math.MaxInt
+	for _, n := range s.nodes {
+		all, beside := 0, 0
+		if wanted.metBy(n) {
+			all, beside = task.heldBy(n.Room), task.heldBy(n.Room.Sub(master.Size))
+		}
+		if places += all; home.metBy(n) && master.Size.Fits(n.Room) {
+			lost = min(lost, all-beside)
+		}
+		if places-lost >= members {
+			return nil
+		}
+	}
+	if lost == math.MaxInt {
+		return nil // The master's node has left, and another may come.
+	}
+	return fmt.Errorf("does not fit in the cluster beside its master, which holds %s; ask for less", master.Size)
+}
+
 // NeedsOrdinaryRoom reports whether the ask is a cleanup that no node's reserve can ever admit.
 func (s *Scheduler) NeedsOrdinaryRoom(ask Ask) bool {
 	if ask.Lane != lane.Cleanup {

@@ -24,7 +24,7 @@ func TestAGangThatIsKeptApartWaitsForSeparateNodes(t *testing.T) {
 	want(t, "four members are refused", w.CouldFit(apart) != nil, true)
 }
 
-func TestAGangThatIsKeptApartGathersRoomOnEachNode(t *testing.T) {
+func TestAGangThatIsKeptApartReservesRoomOnEachNode(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 3, cores(4))
 	w.stream(work("ann", 1), 40, 3*time.Second)
 	w.run(time.Second)

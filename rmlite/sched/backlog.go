@@ -45,7 +45,7 @@ func (s *Scheduler) fillBacklogs(most int) {
 // extendBacklog adds one task if the very next in turn for this node is short. If it is not, the backlog runs
 // dry, and that task gets the room.
 func (s *Scheduler) extendBacklog(n *node) bool {
-	if len(n.backlog) >= s.config.Backlog || n.isHeld() || n.Limit > 0 || n.failing || !n.runsShortTasks() {
+	if len(n.backlog) >= s.config.Backlog || n.isReserved() || n.Limit > 0 || n.failing || !n.runsShortTasks() {
 		return false
 	}
 	eligible := func(c *class) bool {

@@ -48,7 +48,7 @@ func TestACopyHoldsWhatTheSchedulerDoesAndRunsOnByItself(t *testing.T) {
 			}
 		}
 		for _, n := range w.nodes {
-			tasks -= len(n.reserved)
+			tasks -= len(n.inReserve)
 		}
 		copied, demands, slots := w.Snapshot(open, w.now).Copy()
 		for _, d := range demands {

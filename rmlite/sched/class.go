@@ -44,17 +44,17 @@ type class struct {
 	// A gang lacked room for at least `lacked` members when the log was `counted` long.
 	lacked, counted int
 
-	holds    []*hold
-	heldFor  int // tasks
-	replanAt time.Time
+	reservations []*reservation
+	reservedFor  int // tasks
+	replanAt     time.Time
 
 	recallable []*Slot
 	recalling  int
 }
 
 // A vacancy has two cursors that the classes of one size share. No node before the first in the log has that much
-// free, and none before the second has that much beside what is being gathered.
-type vacancy struct{ free, unheld int }
+// free, and none before the second has that much beside what is reserved.
+type vacancy struct{ free, unreserved int }
 
 func (c *class) position() *int { return &c.at }
 
@@ -187,9 +187,9 @@ func (s *Scheduler) classOfOne(d *Demand) *class {
 }
 
 // reconsider has a demand that was set aside look again at the nodes that it declined. It stays aside only to
-// keep room that is held for it.
+// keep room that is reserved for it.
 func (s *Scheduler) reconsider(d *Demand) {
-	if len(d.class.holds) == 0 {
+	if len(d.class.reservations) == 0 {
 		s.move(d, d.home)
 	} else if d.class != d.home {
 		d.class.rewind()

@@ -16,8 +16,8 @@ const overflowShare = 0.05
 // overflow is what one user's cleanups have of ordinary room, in all queues together.
 type overflow struct {
 	used resource.Room
-	// held counts the places that are being gathered for them.
-	held int
+	// reserved counts the places that are reserved for them.
+	reserved int
 }
 
 // mayOverflow reports whether so many more cleanups of the class may have ordinary room. A user's only one always may.
@@ -38,18 +38,18 @@ func (s *Scheduler) overflowAllows(c *class, used resource.Room, tasks int) bool
 	return all.ShareOf(s.scale) <= overflowShare
 }
 
-// mayGatherOverflow reports whether the ration could use one more place that is gathered for a cleanup.
-func (s *Scheduler) mayGatherOverflow(c *class) bool {
-	return s.mayOverflow(c, 1+s.overflows[c.cleanupUser].held/cleanupHolds)
+// mayReserveOverflow reports whether the ration could use one more place that is reserved for a cleanup.
+func (s *Scheduler) mayReserveOverflow(c *class) bool {
+	return s.mayOverflow(c, 1+s.overflows[c.cleanupUser].reserved/cleanupReservations)
 }
 
-// countOverflow enters more cleanups in ordinary room, and more places held for them. Either may be negative.
-func (s *Scheduler) countOverflow(c *class, tasks, held int) {
+// countOverflow enters more cleanups in ordinary room, and more places reserved for them. Either may be negative.
+func (s *Scheduler) countOverflow(c *class, tasks, reserved int) {
 	if c.lane != lane.Cleanup {
 		return
 	}
 	o := s.overflows[c.cleanupUser]
-	o.used, o.held = o.used.Add(withPorts(c.size, c.ports).Times(tasks)), o.held+held
+	o.used, o.reserved = o.used.Add(withPorts(c.size, c.ports).Times(tasks)), o.reserved+reserved
 	if s.overflows[c.cleanupUser] = o; o == (overflow{}) {
 		delete(s.overflows, c.cleanupUser)
 	}
@@ -62,7 +62,7 @@ func (s *Scheduler) countOverflow(c *class, tasks, held int) {
 		case tasks < 0:
 			other.rewind() // It passed over nodes that it may now use.
 		case !s.mayOverflow(other, 1):
-			s.dropHolds(other)
+			s.cancelReservations(other)
 		}
 	}
 }

@@ -57,7 +57,7 @@ func TestAStreamOfLargeCleanupsDoesNotIdleTheCluster(t *testing.T) {
 	}
 	for range 20 {
 		w.run(20 * time.Second)
-		atMost(t, "the nodes that bob lacks", (400-bobs())/10, 2*cleanupHolds+2)
+		atMost(t, "the nodes that bob lacks", (400-bobs())/10, 2*cleanupReservations+2)
 	}
 	want(t, "bob's tasks in the end", bobs(), 380)
 }

@@ -26,7 +26,7 @@ type Config struct {
 	PreemptUsersAfter Wait `yaml:"preempt_users_after"`
 	// PreemptAfter is how long a queue waits below its guarantee before it takes room back.
 	PreemptAfter time.Duration `yaml:"preempt_after"`
-	// GatherAfter is how long a large task or a gang waits before room is held for it.
+	// GatherAfter is how long a large task or a gang waits before room is reserved for it.
 	GatherAfter time.Duration `yaml:"gather_after"`
 	// HostWait and then RackWait are how long a stage declines other nodes for the ones that it prefers.
 	HostWait time.Duration `yaml:"host_wait"`

@@ -166,16 +166,16 @@ func (e *eviction) siteOf(n *node) *site {
 	}
 	for _, n := range together {
 		e.byNode[n] = at
-		if e.s.suits(e.demand, n) && (n.hold == nil || e.displaces(n.hold)) {
+		if e.s.suits(e.demand, n) && (n.reservation == nil || e.displaces(n.reservation)) {
 			at.nodes = append(at.nodes, n)
 		}
 	}
 	return at
 }
 
-// displaces reports whether the claim goes before a hold that gathers. For a share, a user's own other tasks do not give way.
-func (e *eviction) displaces(h *hold) bool {
-	c := h.class
+// displaces reports whether the claim goes before a reservation. For a share, a user's own other tasks do not give way.
+func (e *eviction) displaces(r *reservation) bool {
+	c := r.class
 	return c == e.class || c.lane != lane.Cleanup && e.urgent && (e.cause == ForGuarantee || c.head().user != e.demand.user)
 }
 
@@ -245,12 +245,12 @@ func (s *Scheduler) carryOut(e *eviction) {
 	if c.only == nil {
 		c = s.classOfOne(e.demand)
 	} else if !c.isPromised() {
-		s.dropHolds(c)
+		s.cancelReservations(c)
 	}
 	for _, at := range e.sites {
 		for _, n := range at.nodes {
 			if tasks := min(at.tasks, c.heldBy(n.unpromised())); tasks > 0 {
-				s.addHold(&hold{class: c, node: n, tasks: tasks, firm: true, since: s.now})
+				s.addReservation(&reservation{class: c, node: n, tasks: tasks, firm: true, since: s.now})
 				at.tasks -= tasks
 			}
 		}

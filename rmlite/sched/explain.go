@@ -2,6 +2,7 @@ package sched
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 	"time"
 
@@ -27,11 +28,11 @@ func (s *Scheduler) Explain(d *Demand, now time.Time) string {
 		return strings.Join(append([]string{limit}, preemption...), "; ")
 	}
 	parts := []string{s.explainNodes(d)}
-	if c := d.class; len(c.holds) > 0 && !c.isPromised() {
-		parts = append(parts, "room for tasks of its size is being gathered on "+plural.Count(len(c.holds), "node"))
+	if c := d.class; len(c.reservations) > 0 && !c.isPromised() {
+		parts = append(parts, "room for tasks of its size is reserved on "+plural.Count(len(c.reservations), "node"))
 	}
-	if d.ask.Lane == lane.Work && s.crowdedOut(d) {
-		parts = append(parts, "it cannot start until an application master ends or is moved")
+	if d.ask.Lane == lane.Work && s.crowdedOut(d, crowdOf(maps.Values(s.masterOf))) {
+		parts = append(parts, "it cannot start until an application master ends or is preempted")
 	}
 	parts = append(parts, preemption...)
 	if d.ask.Lane != lane.Cleanup {
@@ -193,8 +194,8 @@ func (s *Scheduler) shortage(c *class, n *node) string {
 		return "kept clear of application masters, for tasks that need a whole node"
 	case !s.couldRun(c, n):
 		return "full of application masters"
-	case n.isHeld():
-		return "holding room for another task"
+	case n.isReserved():
+		return "reserved for another task"
 	case len(n.backlog) > 0:
 		return "working off a backlog"
 	}

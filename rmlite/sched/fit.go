@@ -118,7 +118,7 @@ func (c *class) fitsReserve(n *node) bool {
 		return false
 	}
 	all, own := c.size, c.size
-	for _, slot := range n.reserved {
+	for _, slot := range n.inReserve {
 		all = all.Add(slot.size())
 		if slot.Demand.ask.User == c.cleanupUser {
 			own = own.Add(slot.size())
@@ -139,7 +139,7 @@ func (s *Scheduler) places(c *class, n *node) int {
 	if !c.size.Fits(free) || len(n.backlog) > 0 && c.lane == lane.Work || c.lane == lane.Cleanup && !s.mayOverflow(c, 1) {
 		return 0
 	}
-	if n.isHeld() {
+	if n.isReserved() {
 		free = free.Sub(s.keptFrom(c, n))
 	}
 	if !c.size.Fits(free) || !s.couldRun(c, n) || !s.welcome(c.only, n) {
@@ -172,30 +172,30 @@ func (s *Scheduler) hasPlace(c *class) bool {
 // with the other classes of its size.
 func (s *Scheduler) firstVacancy(c *class) int {
 	v := c.vacancy
-	if c.timeLimit > 0 || c.isPromised() { // It may be let into room that is held for others.
+	if c.timeLimit > 0 || c.isPromised() { // It may be let into room that is reserved for others.
 		for v.free < len(s.log) && (s.log[v.free] == nil || !c.size.Fits(s.log[v.free].free())) {
 			v.free++
 		}
 		return v.free
 	}
-	for v.unheld < len(s.log) && (s.log[v.unheld] == nil || !c.size.Fits(s.log[v.unheld].unheld())) {
-		v.unheld++
+	for v.unreserved < len(s.log) && (s.log[v.unreserved] == nil || !c.size.Fits(s.log[v.unreserved].unreserved())) {
+		v.unreserved++
 	}
-	first := v.unheld
-	for _, h := range c.holds {
-		if h.node.logged >= c.cursor {
-			first = min(first, h.node.logged)
+	first := v.unreserved
+	for _, r := range c.reservations {
+		if r.node.logged >= c.cursor {
+			first = min(first, r.node.logged)
 		}
 	}
 	return first
 }
 
-// unheld is the node's free room, less what is being gathered.
-func (n *node) unheld() resource.Room {
-	if n.hold == nil {
+// unreserved is the node's free room, less what is reserved.
+func (n *node) unreserved() resource.Room {
+	if n.reservation == nil {
 		return n.free()
 	}
-	return n.free().Sub(n.hold.class.size.Times(n.hold.tasks))
+	return n.free().Sub(n.reservation.class.size.Times(n.reservation.tasks))
 }
 
 // ready reports whether the class may start a task, or a whole gang, and there is room for it.

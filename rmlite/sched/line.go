@@ -116,7 +116,7 @@ func (s *Scheduler) setWants(d *Demand, wants int) {
 		l.demands.remove(d)
 		s.reorder(l)
 	}
-	s.trimHolds(c)
+	s.trimReservations(c)
 }
 
 // reorder follows a change in which demands a line has.
@@ -180,7 +180,7 @@ func (s *Scheduler) detach(l *line) {
 		if c.lines.remove(l); len(c.lines) > 0 {
 			s.listOf(c).fix(c)
 		}
-		s.trimHolds(c)
+		s.trimReservations(c)
 	case capped:
 		u.capped = without(u.capped, l)
 	case parked:

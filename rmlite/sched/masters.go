@@ -8,7 +8,7 @@ import (
 )
 
 // Masters wait for their tasks, so they must never hold the room that those need. They keep to a share of the cluster,
-// of a queue's cap and of each node, they gather on few nodes, and they leave the last whole node alone.
+// of a queue's cap and of each node, they keep together on few nodes, and they leave the last whole node alone.
 
 // mastersFit holds masters to their share of whole. A lone master may be larger, if it leaves anything at all.
 func (s *Scheduler) mastersFit(masters, more resource.Room, whole resource.Limit) bool {

@@ -43,19 +43,19 @@ type Node struct {
 }
 
 type node struct {
-	used     resource.Room // by slots; the backlog and the reserve are apart
-	hold     *hold
-	promises []*hold // in the order in which they are served
-	backlog  []*Slot // in the order in which the node will start them
+	used        resource.Room // by slots; the backlog and the reserve are apart
+	reservation *reservation
+	promises    []*reservation // in the order in which they are served
+	backlog     []*Slot        // in the order in which the node will start them
 	Node
 
 	// own is the room that it offers, to which Room adds the pool. pooled is the part of Room that is counted there.
 	own, pooled resource.Room
 
-	host     *host
-	slots    []*Slot
-	reserved []*Slot
-	masters  resource.Room
+	host      *host
+	slots     []*Slot
+	inReserve []*Slot // in the cleanup reserve
+	masters   resource.Room
 	// leaving is the load of its slots that are being preempted, and promised that of its promises.
 	leaving, promised resource.Room
 	brief             resource.Room // the part of used that short tasks hold
@@ -98,11 +98,7 @@ func (s *Scheduler) SetNode(to Node) {
 	if relabelled {
 		s.assignToQueues(n)
 	}
-	for _, h := range n.holds() {
-		if h.tasks > 0 && !s.canHold(h) {
-			s.abandon(h)
-		}
-	}
+	s.cancelLapsed(n.reservations())
 	s.promote(n)
 	s.rewindMasters()
 	s.touch(n)
@@ -114,19 +110,16 @@ func (s *Scheduler) RemoveNode(name string) {
 	if n == nil {
 		return
 	}
-	for _, h := range n.holds() {
-		if h.tasks > 0 {
-			s.abandon(h)
-		}
-	}
 	s.total, s.capacity, s.resized = s.total.Sub(n.offered()), s.capacity.Sub(n.counted()), true
+	n.Accepts = AcceptsNothing
+	s.cancelLapsed(n.reservations())
 	s.leaveRack(n)
 	s.leaveHost(n)
 	s.rewindMasters()
 	s.unlog(n)
 	s.nodes, s.outline = without(s.nodes, n), nil
 	delete(s.byName, name)
-	n.Accepts, n.known, s.changed = AcceptsNothing, false, true
+	n.known, s.changed = false, true
 	s.assignToQueues(n)
 }
 
@@ -151,7 +144,7 @@ func (s *Scheduler) node(name string) *node {
 }
 
 func (n *node) free() resource.Room { return n.Room.Sub(n.used) }
-func (n *node) count() int          { return len(n.slots) + len(n.backlog) + len(n.reserved) }
+func (n *node) count() int          { return len(n.slots) + len(n.backlog) + len(n.inReserve) }
 
 func (n *node) offered() resource.Room {
 	if n.Accepts != AcceptsAll {
@@ -225,7 +218,7 @@ func (s *Scheduler) compactLog() {
 		c.cursor, c.counted = moved[c.cursor], moved[c.counted]
 	}
 	for _, v := range s.vacancies {
-		v.free, v.unheld = moved[v.free], moved[v.unheld]
+		v.free, v.unreserved = moved[v.free], moved[v.unreserved]
 	}
 }
 

@@ -87,8 +87,8 @@ func (s *Scheduler) poolIsKept(c *class, more resource.Room) bool {
 	return !s.root.cap.limit.Admits(s.root.used.Add(kept), contested) && s.outranks(k, c)
 }
 
-// reviewPool chooses the awaited class: the one that has lacked nothing but counts for longest, if tasks that are
-// worth waiting for hold them.
+// reviewPool chooses the awaited class: the one that has lacked nothing but counts for longest, if the tasks that
+// have them are expected to end in time.
 func (s *Scheduler) reviewPool() {
 	if s.pool.counts.IsZero() || s.root.waiting == 0 {
 		return
@@ -131,7 +131,7 @@ func (s *Scheduler) poolComingFree(c *class) resource.Room {
 			continue
 		}
 		for _, slot := range n.slots {
-			if slot.outlasts(patience, s.now) {
+			if slot.expectedLeft(s.now) > patience {
 				room = room.Sub(s.pool.part(slot.size()))
 			}
 		}

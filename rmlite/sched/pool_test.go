@@ -2,7 +2,6 @@ package sched
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 	"time"
 
@@ -26,19 +25,12 @@ func withGPUs(ask Ask, gpus resource.GPUs) Ask {
 	return ask
 }
 
-func mentions(t *testing.T, got, words string) {
-	t.Helper()
-	if !strings.Contains(got, words) {
-		t.Errorf("want %q in %q", words, got)
-	}
-}
-
 func TestTheClustersCountsAreNeverOverdrawnAndCountInShares(t *testing.T) {
 	w := newWorld(t, withLicences(DefaultConfig(), 3), 4, cores(8))
 	job := w.submit(licensed(work("ann", 1), 1), 10, forever)
 	plain := w.submit(work("bob", 1), 5, forever)
 	want(t, "tasks started", [2]int{len(job.started), len(plain.started)}, [2]int{3, 5})
-	mentions(t, w.Explain(job.Demand, w.now), "it needs 1 matlab, and 3 of the cluster's 3 are in use")
+	says(t, w.Explain(job.Demand, w.now), "it needs 1 matlab, and 3 of the cluster's 3 are in use")
 	want(t, "the queue's share", w.Queues()[0].Share, 1)
 	if used, _ := w.Used(job.nodes[0]); !used.Counts.IsZero() {
 		t.Errorf("a node is said to use %s", used)
@@ -79,7 +71,7 @@ func TestATaskThatNeedsManyLicencesIsNotStarvedAndNoneIdleForOneThatCannotStart(
 
 func TestWhatNoNodeHasIsRefusedWithWhatTheyDoHave(t *testing.T) {
 	w := newWorld(t, withLicences(DefaultConfig(), 3), 2, cores(8))
-	mentions(t, fmt.Sprint(w.CouldFit(withGPUs(work("ann", 1), 1))), "asks for 1 GPU, and no node has any (the cluster has 3 matlab)")
+	says(t, fmt.Sprint(w.CouldFit(withGPUs(work("ann", 1), 1))), "asks for 1 GPU, and no node has any (the cluster has 3 matlab)")
 	w.change(0, func(n *Node) { n.Room.GPUs = 2 })
 	typo := work("ann", 1)
 	typo.Size = typo.Size.With(resource.Counted("matlba"), 1)
@@ -91,7 +83,7 @@ func TestWhatNoNodeHasIsRefusedWithWhatTheyDoHave(t *testing.T) {
 		"a cleanup must never wait":                                         licensed(cleanup("ann"), 1),
 		"<nil>":                                                             withGPUs(master("ann", 1), 2),
 	} {
-		mentions(t, fmt.Sprint(w.CouldFit(ask)), words)
+		says(t, fmt.Sprint(w.CouldFit(ask)), words)
 	}
 }
 

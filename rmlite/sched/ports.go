@@ -74,30 +74,30 @@ func (s *Scheduler) portsFor(c *class, n *node) int {
 	return max(0, s.portsOpenTo(c, n.host)) / c.ports
 }
 
-// portsOpenTo counts the host's ports that are free, and not held for another class.
+// portsOpenTo counts the host's ports that are free, and not reserved for another class.
 func (s *Scheduler) portsOpenTo(c *class, h *host) int {
 	free := s.ports - len(h.held)
 	for _, n := range h.nodes {
-		if n.isHeld() {
+		if n.isReserved() {
 			free -= int(s.keptFrom(c, n).Amount(ports))
 		}
 	}
 	return free
 }
 
-// gatherablePorts is for how many tasks of the class the node will have ports, once all has ended that is worth waiting for.
-func (s *Scheduler) gatherablePorts(c *class, n *node, patience time.Duration) int {
+// reservablePorts is for how many tasks of the class the node will have ports, once the tasks that are expected to end in time have.
+func (s *Scheduler) reservablePorts(c *class, n *node, patience time.Duration) int {
 	if c.ports == 0 {
 		return math.MaxInt32
 	}
 	free := s.ports - len(n.host.held)
 	for _, other := range n.host.nodes {
-		if h := other.hold; h != nil && h.class != c && (other != n || !h.yieldsTo(c)) {
-			free -= h.tasks * h.class.ports
+		if r := other.reservation; r != nil && r.class != c && (other != n || !n.openTo(c)) {
+			free -= r.tasks * r.class.ports
 		}
 		free -= int(other.promised.Amount(ports))
 		for _, slot := range other.slots {
-			if len(slot.Ports) > 0 && !slot.outlasts(patience, s.now) {
+			if len(slot.Ports) > 0 && slot.expectedLeft(s.now) <= patience {
 				free += len(slot.Ports)
 			}
 		}

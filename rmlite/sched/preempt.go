@@ -17,7 +17,8 @@ const (
 	ForGuarantee Cause = iota + 1
 	// ForShare makes room for a user who is below their share.
 	ForShare
-	// ForMastersTasks moves a master that is in the way of a master's tasks.
+	// ForMastersTasks stops a master that is in the way of a master's tasks. It is the only cause for which a task
+	// that is not Preemptible is stopped.
 	ForMastersTasks
 )
 
@@ -37,7 +38,7 @@ type claim struct {
 	cause  Cause
 	// yields reports whether a slot must give way to the claim, given those that already do.
 	yields func(*Slot) bool
-	// urgent says that it may also have room that is being gathered for another user.
+	// urgent says that it may also have room that is reserved for another user.
 	urgent bool
 }
 
@@ -45,7 +46,7 @@ type claim struct {
 func (s *Scheduler) claimable(d *Demand, fits func(more resource.Room) bool) int {
 	c, unit, promised := d.class, d.class.unit(), 0
 	if c.isPromised() {
-		promised = c.heldFor
+		promised = c.reservedFor
 	}
 	units := min(d.wants-promised, max(unit, claimAtOnce)) / unit
 	if c.gang > 0 && promised > 0 {

@@ -159,7 +159,7 @@ func (w *world) lose(pick int) {
 	w.hosts = slices.Delete(w.hosts, i, i+1)
 }
 
-// checkNothingIdles fails if a task waits although a node that gathers nothing could start it. Masters, which
+// checkNothingIdles fails if a task waits although a node with no reservation could start it. Masters, which
 // have limits of their own, and demands within a locality or retry wait are excused.
 func (w *world) checkNothingIdles() {
 	for _, j := range w.jobs {
@@ -174,7 +174,7 @@ func (w *world) checkNothingIdles() {
 			if j.ask.Lane == lane.Cleanup && w.forbids(j, n, 1, true, false) == "" {
 				w.t.Fatalf("cleanup %d waits although the reserve of %s admits it", j.ask.Job, n.Name)
 			}
-			for k := 1; !w.heldAt(n, j) && w.queuedOn(n.Name) == 0 && w.forbids(j, n, k, false, false) == ""; k++ {
+			for k := 1; !w.reservedAt(n, j) && w.queuedOn(n.Name) == 0 && w.forbids(j, n, k, false, false) == ""; k++ {
 				if perHost[n.Address]++; len(w.portsHeld(n.Address))+perHost[n.Address]*j.ask.Ports <= portsOfHost {
 					places++
 				}
@@ -187,10 +187,10 @@ func (w *world) checkNothingIdles() {
 	}
 }
 
-// heldAt reports whether room is held on the node, or ports that the job could use on its host.
-func (w *world) heldAt(n Node, j *job) bool {
+// reservedAt reports whether room is reserved on the node, or ports that the job could use on its host.
+func (w *world) reservedAt(n Node, j *job) bool {
 	own := w.byName[n.Name]
-	return own.isHeld() || j.ask.Ports > 0 && slices.ContainsFunc(own.host.nodes, (*node).isHeld)
+	return own.isReserved() || j.ask.Ports > 0 && slices.ContainsFunc(own.host.nodes, (*node).isReserved)
 }
 
 func (w *world) checkBooks() {

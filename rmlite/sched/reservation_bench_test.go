@@ -23,6 +23,8 @@ type mix struct {
 	singles bool
 	// limits gives the small tasks time limits of about twice their run times.
 	limits bool
+	// steady makes every small task take exactly two minutes, with their ends spread evenly.
+	steady bool
 	// services puts a task that never ends on this many nodes.
 	services int
 	large    Ask
@@ -30,11 +32,13 @@ type mix struct {
 
 var mixes = []mix{
 	{name: "arrays", large: work("bob", 8)},
+	{name: "steady", steady: true, large: work("bob", 8)},
 	{name: "singles", singles: true, large: work("bob", 8)},
 	{name: "limits", singles: true, limits: true, large: work("bob", 8)},
 	{name: "services", services: 15, large: work("bob", 8)},
 	{name: "no-way", services: 20, large: work("bob", 8)},
 	{name: "gangs", limits: true, services: 5, large: gang("bob", 4, 8)},
+	{name: "wide-gangs", large: gang("bob", 40, 1)},
 	{name: "own-user", large: work("u0", 8)},
 	{name: "cleanups", services: 5, large: largeCleanup("bob", 8)},
 }
@@ -85,6 +89,12 @@ func (m mix) play(t failer, seed uint64) (waits []float64, used float64) {
 			for _, slot := range plan.Place {
 				d := slot.Demand
 				runs := typical[d] * math.Exp(random.NormFloat64()/2)
+				if m.steady && slices.Contains(streams, d) {
+					runs = 120
+					if second == 0 {
+						runs *= random.Float64()
+					}
+				}
 				if d.ask.TimeLimit > 0 {
 					runs = min(runs, d.ask.TimeLimit.Seconds())
 				}

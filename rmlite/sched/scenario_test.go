@@ -18,7 +18,7 @@ func TestCleanupStartsAtOnceOnAFullNodeWhateverTheQuota(t *testing.T) {
 	want(t, "bob's", w.running(w.submit(cleanup("bob"), 1, time.Second)), 1)
 }
 
-func TestALargeCleanupGathersRoomAheadOfWork(t *testing.T) {
+func TestALargeCleanupReservesRoomAheadOfWork(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, cores(4))
 	small := w.stream(work("ann", 1), 4, 4*time.Second)
 	ask := cleanup("ann")
@@ -80,7 +80,7 @@ func TestALargeTaskAmongSmallOnesStartsInBoundedTime(t *testing.T) {
 	}
 }
 
-func TestGatheringIdlesAtMostATenthOfALargeCluster(t *testing.T) {
+func TestReservationsIdleAtMostATenthOfALargeCluster(t *testing.T) {
 	s := newWorld(t, DefaultConfig(), 400, cores(2)).Scheduler
 	s.Offer(s.Open(work("ann", 1), epoch), 0, 9999, epoch)
 	slots := s.Schedule(epoch, 9999).Place
@@ -92,7 +92,22 @@ func TestGatheringIdlesAtMostATenthOfALargeCluster(t *testing.T) {
 	want(t, "half-free nodes given to small tasks", len(s.Schedule(later, 9999).Place), 360)
 }
 
-func TestRoomIsNotGatheredForEverBehindAService(t *testing.T) {
+func TestReservedRoomCountsInAShareSoOneUserCannotReserveEveryNode(t *testing.T) {
+	for _, queue := range []string{DefaultQueue, "other"} {
+		w := newWorld(t, withQueues(QueueConfig{Name: DefaultQueue}, QueueConfig{Name: "other"}), 12, cores(4))
+		w.stream(work("ann", 1), 48, time.Minute)
+		ask := work("bob", 4)
+		ask.Queue = queue
+		bob := w.submit(ask, 99, forever)
+		w.run(3 * time.Minute)
+		atMost(t, "the nodes that bob lacks of half", 6-w.running(bob), 0)
+		atMost(t, "the nodes of bob in queue "+queue, w.running(bob), 10)
+		w.run(2 * patience)
+		want(t, "his nodes once ann has taken her share back", w.running(bob), 6)
+	}
+}
+
+func TestRoomIsNotReservedForEverBehindAService(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, cores(4))
 	w.submit(work("cy", 1), 1, forever)
 	small := w.stream(work("ann", 1), 3, 3*time.Second)
@@ -101,7 +116,7 @@ func TestRoomIsNotGatheredForEverBehindAService(t *testing.T) {
 	want(t, "small tasks running", w.running(small), 3)
 }
 
-func TestOnlyTasksThatEndInTimeFillGatheredRoom(t *testing.T) {
+func TestOnlyTasksThatEndInTimeBackfillReservedRoom(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, cores(4))
 	limited := func(user string, limit time.Duration) Ask {
 		ask := work(user, 1)

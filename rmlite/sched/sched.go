@@ -6,7 +6,8 @@
 // class has a cursor in that log, so it never looks twice at a node that had no room for it.
 //
 // Who goes first is in queue.go, share.go and line.go; what fits is in fit.go and limits.go; and who takes room from
-// whom is in apportion.go, preempt.go and evict.go.
+// whom is in apportion.go, preempt.go and evict.go. Room for large tasks is in reserving.go and backfill.go, and for
+// masters' tasks in masters.go and deadlock.go.
 package sched
 
 import (
@@ -67,10 +68,10 @@ type Scheduler struct {
 	clearings       []clearing
 	reviewMastersAt time.Time
 
-	holds   int
-	waiting [lane.Count]int
-	serial  uint64 // orders demands and users by arrival
-	turn    uint64 // orders placements
+	reservations int
+	waiting      [lane.Count]int
+	serial       uint64 // orders demands and users by arrival
+	turn         uint64 // orders placements
 
 	now     time.Time
 	wake    time.Time
@@ -112,7 +113,7 @@ func (s *Scheduler) Schedule(now time.Time, most int) Plan {
 	if !now.Before(s.rankAt) {
 		s.rankAll()
 	}
-	// A placement can end a hold, and so free room for a class whose turn has passed.
+	// A placement can end a reservation, and so free room for a class whose turn has passed.
 	for s.changed && len(s.plan.Place) < most {
 		s.changed = false
 		s.serveCleanups(most)
@@ -172,7 +173,7 @@ func (s *Scheduler) serve(most int) {
 }
 
 // placeHead places the next task or gang of a ready class, unless its demand declines the nodes that have room,
-// or the room is held for a larger task instead.
+// or the room is reserved for a larger task instead.
 func (s *Scheduler) placeHead(c *class) {
 	d := c.head()
 	n := s.choose(d)
@@ -180,7 +181,7 @@ func (s *Scheduler) placeHead(c *class) {
 		s.setAside(d)
 		return
 	}
-	if !c.fitsReserve(n) && s.gatherInstead(c, n) {
+	if !c.fitsReserve(n) && s.reserveInstead(c, n) {
 		return
 	}
 	s.place(d, n, false)
@@ -196,7 +197,7 @@ func (s *Scheduler) placeHead(c *class) {
 	}
 	d.taken = nil
 	if c.gang > 0 {
-		s.dropHolds(c) // Until now, they gave its members their rank among the nodes' other holds.
+		s.cancelReservations(c) // Until now, they gave its members their rank among the nodes' other reservations.
 	}
 	s.refresh(d)
 	if len(d.window.tasks) > 0 {
@@ -242,7 +243,7 @@ func (s *Scheduler) review() {
 			s.reviewBy(c, due)
 			continue
 		}
-		s.reviewHolds(c)
+		s.reviewReservations(c)
 		s.recallStale(c)
 		if c.only != nil && c.only.class == c {
 			s.reconsider(c.only)

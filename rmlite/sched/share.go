@@ -36,15 +36,15 @@ type tally struct {
 	// These are parts of used: held by masters, by tasks that may not be preempted, by tasks that are being
 	// preempted, and by tasks in backlogs.
 	masters, fixed, preempted, ahead resource.Room
-	// held is kept on nodes for waiting tasks, and promised is the part of that which preemption frees.
-	held, promised            resource.Room
+	// reserved is kept on nodes for waiting tasks, and promised is the part of that which preemption frees.
+	reserved, promised        resource.Room
 	running, waiting, backlog int
 }
 
 func (t *tally) add(other tally) {
 	t.used, t.masters, t.fixed = t.used.Add(other.used), t.masters.Add(other.masters), t.fixed.Add(other.fixed)
 	t.preempted, t.ahead = t.preempted.Add(other.preempted), t.ahead.Add(other.ahead)
-	t.held, t.promised = t.held.Add(other.held), t.promised.Add(other.promised)
+	t.reserved, t.promised = t.reserved.Add(other.reserved), t.promised.Add(other.promised)
 	t.running, t.waiting, t.backlog = t.running+other.running, t.waiting+other.waiting, t.backlog+other.backlog
 }
 

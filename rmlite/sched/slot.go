@@ -95,8 +95,8 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 	if ran {
 		s.offerBacklog(n)
 	}
-	if n.hold != nil {
-		n.hold.ready = time.Time{}
+	if n.reservation != nil {
+		n.reservation.ready = time.Time{}
 	}
 	s.touch(n)
 	s.charge(d, -1)
@@ -116,8 +116,8 @@ func (s *Scheduler) place(d *Demand, n *node, backlog bool) {
 	if backlog {
 		return
 	}
-	if h := n.heldFor(d.class); h != nil && !slot.Reserved && d.ask.Gang == 0 {
-		s.shrink(h, 1)
+	if r := n.reservationFor(d.class); r != nil && !slot.Reserved && d.ask.Gang == 0 {
+		s.shrink(r, 1)
 	}
 	s.offerBacklog(n)
 	if slot.Reserved || d.ask.Size.Fits(n.free()) {
@@ -133,7 +133,7 @@ func (s *Scheduler) occupy(slot *Slot, n *node) {
 	slot.Reserved = d.home.fitsReserve(n)
 	switch {
 	case slot.Reserved:
-		n.reserved = append(n.reserved, slot)
+		n.inReserve = append(n.inReserve, slot)
 	case slot.Backlog:
 		s.addToBacklog(slot)
 	default:
@@ -159,7 +159,7 @@ func (n *node) admit(slot *Slot) {
 func (n *node) vacate(slot *Slot) {
 	switch {
 	case slot.Reserved:
-		n.reserved = without(n.reserved, slot)
+		n.inReserve = without(n.inReserve, slot)
 	case slot.Backlog:
 		n.backlog = without(n.backlog, slot)
 		slot.countBacklog(-1)
@@ -180,7 +180,7 @@ func (n *node) tally(slot *Slot, room resource.Room) {
 }
 
 // swapOut removes the element at i by moving the last one there.
-func swapOut[T Slot | hold | line](list []*T, i int, moved func(*T)) []*T {
+func swapOut[T Slot | reservation | line](list []*T, i int, moved func(*T)) []*T {
 	last := len(list) - 1
 	list[i] = list[last]
 	moved(list[i])

@@ -9,16 +9,16 @@ import (
 // A Snapshot is what decides a scheduler's next moves, at one moment. It is quick to take, and another goroutine can
 // make a second scheduler from it and run that ahead of time.
 type Snapshot struct {
-	at        time.Time
-	config    Config
-	firstPort uint32
-	ports     int
-	turn      uint64
-	nodes     []Node
-	queues    []queueState
-	demands   []demandState
-	slots     []slotState
-	holds     []holdState
+	at           time.Time
+	config       Config
+	firstPort    uint32
+	ports        int
+	turn         uint64
+	nodes        []Node
+	queues       []queueState
+	demands      []demandState
+	slots        []slotState
+	reservations []reservationState
 	// log has the names of the nodes, in the order in which they last changed.
 	log []string
 
@@ -59,8 +59,8 @@ type slotState struct {
 	leaving bool
 }
 
-type holdState struct {
-	// ask is that of the first demand in the hold's class.
+type reservationState struct {
+	// ask is that of the first demand in the reservation's class.
 	ask   *Ask
 	node  string
 	tasks int
@@ -76,9 +76,9 @@ func (s *Scheduler) Snapshot(open []*Demand, now time.Time) *Snapshot {
 	}
 	for _, n := range s.nodes {
 		shot.nodes = append(shot.nodes, n.Node)
-		for _, h := range n.holds() {
-			if len(h.class.lines) > 0 {
-				shot.holds = append(shot.holds, holdState{&h.class.head().ask, n.Name, h.tasks, h.firm, h.since})
+		for _, r := range n.reservations() {
+			if len(r.class.lines) > 0 {
+				shot.reservations = append(shot.reservations, reservationState{&r.class.head().ask, n.Name, r.tasks, r.firm, r.since})
 			}
 		}
 		for _, slots := range [][]*Slot{n.slots, n.backlog} {
@@ -179,8 +179,8 @@ func (shot *Snapshot) Copy() (*Scheduler, []*Demand, []*Slot) {
 		s.restoreQueue(state)
 	}
 	s.rankAll()
-	for _, state := range shot.holds {
-		s.restoreHold(state, copyOf(state.ask))
+	for _, state := range shot.reservations {
+		s.restoreReservation(state, copyOf(state.ask))
 	}
 	for _, name := range shot.log {
 		s.touch(s.byName[name])
@@ -206,11 +206,11 @@ func (s *Scheduler) restoreQueue(state queueState) {
 	}
 }
 
-func (s *Scheduler) restoreHold(state holdState, d *Demand) {
+func (s *Scheduler) restoreReservation(state reservationState, d *Demand) {
 	if state.firm && d.class.only == nil {
 		s.move(d, s.classOfOne(d))
 	}
-	if c := d.class; c.heldFor+state.tasks <= c.mayHold() && (len(c.holds) == 0 || c.isPromised() == state.firm) {
-		s.addHold(&hold{class: c, node: s.byName[state.node], tasks: state.tasks, firm: state.firm, since: state.since})
+	if c := d.class; c.reservedFor+state.tasks <= c.mostReserved() && (len(c.reservations) == 0 || c.isPromised() == state.firm) {
+		s.addReservation(&reservation{class: c, node: s.byName[state.node], tasks: state.tasks, firm: state.firm, since: state.since})
 	}
 }

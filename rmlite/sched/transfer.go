@@ -78,8 +78,8 @@ func (s *Scheduler) withinTerms(d *Demand) bool {
 		!slices.ContainsFunc(d.user.allowances(), func(a *allowance) bool { return c.lane != lane.Cleanup && !s.admits(a, c, c.load) })
 }
 
-// Overtook reports whether the slot's task started ahead of one for which its room is now being gathered.
+// Overtook reports whether the slot's task started ahead of one for which its room is now reserved.
 func (s *Scheduler) Overtook(slot *Slot) bool {
-	h := slot.node.hold
-	return h != nil && h.class != slot.Demand.home && h.class.lane != lane.Cleanup && slot.placedAt.After(h.since)
+	r := slot.node.reservation
+	return r != nil && r.class != slot.Demand.home && r.class.lane != lane.Cleanup && slot.placedAt.After(r.since)
 }

@@ -114,7 +114,7 @@ func TestAFirstTaskGetsRoomEvenIfNoNodeHasEnoughAboveOthersShares(t *testing.T) 
 	want(t, "preempted", w.preemptions, 2)
 }
 
-func TestPortsAreGatheredForAGang(t *testing.T) {
+func TestPortsAreReservedForAGang(t *testing.T) {
 	w := newWorld(t, DefaultConfig(), 1, cores(8))
 	small, members := work("ann", 0.01), gang("bob", 3, 1)
 	small.Ports, members.Ports = 1, 1

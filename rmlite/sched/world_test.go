@@ -222,7 +222,7 @@ func (w *world) checkGangs(placed []*Slot) {
 
 // preempt gives a task two seconds to stop.
 func (w *world) preempt(t *task) {
-	if t.stopping || !t.job.ask.Preemptible || t.job.ask.Lane == lane.Cleanup {
+	if t.stopping || !t.job.ask.Preemptible && t.Cause != ForMastersTasks || t.job.ask.Lane == lane.Cleanup {
 		w.t.Fatalf("job %d was preempted twice, or may not be at all", t.job.ask.Job)
 	}
 	w.preemptions++
@@ -266,6 +266,13 @@ func (w *world) run(span time.Duration) {
 		for _, t := range slices.Clone(w.tasks) {
 			switch {
 			case t.queued || t.ends.After(w.now):
+			case t.stopping && !t.job.ask.Preemptible:
+				for _, j := range w.jobs { // The task fails, and so does its job.
+					if j.ask.Job == t.job.ask.Job {
+						w.cancel(j)
+					}
+				}
+				w.end(t)
 			case t.stopping:
 				w.requeue(t)
 			default:

@@ -15,6 +15,7 @@ type family struct {
 	master, tasks *job
 	ask           Ask
 	count         int
+	over          bool
 }
 
 func (w *world) family(masterAsk, ask Ask, count int) *family {
@@ -27,13 +28,21 @@ func (w *world) raise(span time.Duration, families ...*family) (left int) {
 	for until := w.now.Add(span); left > 0 && w.now.Before(until); w.run(time.Second) {
 		for _, f := range families {
 			switch {
-			case f.master.closed || w.running(f.master) == 0:
+			case f.over:
+			case f.master.closed: // It was stopped, and may not run again.
+				f.over = true
+				left--
+			case w.running(f.master) == 0:
 			case f.tasks == nil:
 				f.ask.Job = f.master.ask.Job
+				if w.CouldFitBeside(f.ask, f.master.ask) != nil {
+					f.count = 0 // The stage is refused.
+				}
 				f.tasks = w.submit(f.ask, f.count, 3*time.Second)
 			case f.tasks.done == f.count:
 				w.cancel(f.master)
 				w.end(w.find(w.masterOf[f.master.ask.Job]))
+				f.over = true
 				left--
 			}
 		}
@@ -53,7 +62,7 @@ func TestOnlyAMasterWhoseOwnTasksAreStuckIsMoved(t *testing.T) {
 	working := w.submit(movable("bob", 2), 1, 5*time.Minute)
 	fixed := w.family(master("ann", 2), gang("ann", 2, 4), 2)
 	want(t, "masters left", w.raise(4*time.Minute, fixed), 1)
-	says(t, w.Explain(fixed.tasks.Demand, w.now), "until an application master ends or is moved")
+	says(t, w.Explain(fixed.tasks.Demand, w.now), "until an application master ends or is preempted")
 	want(t, "masters left once the other has ended", w.raise(2*time.Minute, fixed), 0)
 	want(t, "done, and moved", [2]int{working.done, w.preemptions}, [2]int{1, 0})
 }
@@ -77,6 +86,43 @@ func TestTheNewestMasterMakesWayOnceForAWholeArray(t *testing.T) {
 	}
 }
 
+func TestOfTwoDeadlockedMastersThatMayNotRunAgainTheNewerIsStopped(t *testing.T) {
+	for name, w := range map[string]*world{
+		"one node": newWorld(t, DefaultConfig(), 1, cores(4)),
+		"a cap":    newWorld(t, withQueues(QueueConfig{Name: DefaultQueue, Cap: capAt(cores(4))}), 4, cores(8)),
+	} {
+		older, newer := w.family(master("ann", 1), work("ann", 3), 5), w.family(master("bob", 1), work("bob", 3), 5)
+		queued := w.family(master("cy", 1), work("cy", 3), 5)
+		want(t, name+": masters left", w.raise(5*time.Minute, older, newer, queued), 0)
+		want(t, name+": tasks done", [3]int{older.tasks.done, newer.tasks.done, queued.tasks.done}, [3]int{5, 0, 5})
+		want(t, name+": stopped", w.preemptions, 1)
+	}
+}
+
+func TestAMasterThatMayRunAgainMakesWayForANewerOneThatMayNot(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 1, cores(4))
+	older, newer := w.family(movable("ann", 1), work("ann", 3), 2), w.family(master("bob", 1), work("bob", 3), 2)
+	want(t, "masters left", w.raise(5*time.Minute, older, newer), 0)
+	want(t, "tasks done", [2]int{older.tasks.done, newer.tasks.done}, [2]int{2, 2})
+}
+
+func TestAMasterThatMayNotRunAgainIsSparedWhileItsWaitCanEnd(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 1, cores(6))
+	w.submit(movable("cy", 1), 1, 3*time.Minute)
+	older, newer := w.family(master("ann", 1), work("ann", 4), 1), w.family(master("bob", 1), work("bob", 4), 1)
+	want(t, "masters left beside one that works", w.raise(5*time.Minute, older, newer), 0)
+	want(t, "stopped", w.preemptions, 0)
+
+	w = newWorld(t, DefaultConfig(), 2, cores(4))
+	w.change(1, func(n *Node) { n.Accepts, n.Away = AcceptsCleanup, true })
+	older, newer = w.family(master("ann", 1), work("ann", 3), 1), w.family(master("bob", 1), work("bob", 3), 1)
+	want(t, "masters running", len(w.masterOf), 2)
+	want(t, "masters left during a drain", w.raise(5*time.Minute, older, newer), 2)
+	w.change(1, func(n *Node) { n.Accepts, n.Away = AcceptsAll, false })
+	want(t, "masters left after it", w.raise(time.Minute, older, newer), 0)
+	want(t, "stopped", w.preemptions, 0)
+}
+
 func TestAStageThatCannotFitBesideItsOwnMasterIsKnown(t *testing.T) {
 	w := newWorld(t, withQueues(QueueConfig{Name: DefaultQueue}, QueueConfig{Name: "tiny", Cap: capAt(cores(4))}), 2, cores(4))
 	pinned, pinnedMaster := work("ann", 4), master("ann", 1)
@@ -86,6 +132,13 @@ func TestAStageThatCannotFitBesideItsOwnMasterIsKnown(t *testing.T) {
 	says(t, fmt.Sprint(w.CouldFitBeside(pinned, pinnedMaster)), "beside its master, which holds 1 CPU")
 	says(t, fmt.Sprint(w.CouldFitBeside(gang("ann", 2, 4), master("ann", 1))), "beside its master, which holds 1 CPU")
 	says(t, fmt.Sprint(w.CouldFitBeside(inQueue("tiny", 4), master("ann", 1))), `under queue "tiny"'s cap`)
+
+	running := w.submit(master("ann", 1), 1, forever)
+	pinned.Node = running.nodes[0]
+	says(t, fmt.Sprint(w.CouldFitBeside(pinned, running.ask)), "beside its master")
+	mayMove := running.ask
+	mayMove.Preemptible = true
+	says(t, fmt.Sprint(w.CouldFitBeside(pinned, mayMove)), "<nil>")
 }
 
 func TestMastersAndGangsOfAnySizeAllFinish(t *testing.T) {
@@ -98,6 +151,7 @@ func TestMastersAndGangsOfAnySizeAllFinish(t *testing.T) {
 		for range rapid.IntRange(1, 10).Draw(t, "jobs") {
 			user, count := oneOf(t, "user", "ann", "bob"), rapid.IntRange(1, 4).Draw(t, "count")
 			lead, ask := movable(user, oneOf(t, "master", 0.1, 1, 2)), work(user, oneOf(t, "size", 4., 1, 3, 8))
+			lead.Preemptible = !rapid.Bool().Draw(t, "may not run again")
 			lead.Queue = oneOf(t, "queue", DefaultQueue, DefaultQueue, "capped")
 			ask.Queue, ask.Gang = lead.Queue, oneOf(t, "gang", 0, count)
 			switch {

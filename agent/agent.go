@@ -142,7 +142,8 @@ func describe(options Options) (*Agent, error) {
 		log:    cmp.Or(options.Log, slog.Default()).With("node", config.Name),
 		events: make(chan func(*node), eventBuffer), welcomed: make(chan struct{}), transferPatience: time.Minute,
 	}
-	if a.learnedRMs = options.LearnedRMs; a.learnedRMs == nil {
+	a.learnedRMs = options.LearnedRMs
+	if a.learnedRMs == nil {
 		a.learnedRMs = func([]string) {}
 	}
 	a.settings.Store(settings)
@@ -173,7 +174,8 @@ func (a *Agent) open(options Options) (err error) {
 		return err
 	}
 	a.closers = append(a.closers, a.rms.close)
-	if a.address = config.Address; a.address == "" {
+	a.address = config.Address
+	if a.address == "" {
 		a.address = ownAddress(a.rms.all)
 	}
 	recovery, err := a.openHost(options)

@@ -68,7 +68,8 @@ func (t *attempt) loginRules(as *isolation.Person) (rules []isolation.Rule) {
 		return nil
 	}
 	for _, path := range []string{filepath.Join(t.assignment.GetAccount().GetHome(), ".config", "rung"), t.assignment.GetLoginPath()} {
-		if path = filepath.Clean(path); filepath.IsAbs(path) && path != "/" {
+		path = filepath.Clean(path)
+		if filepath.IsAbs(path) && path != "/" {
 			rules = append(rules, isolation.Rule{Path: path})
 		}
 	}

@@ -161,7 +161,8 @@ func (a *Agent) launch(t *attempt) (err error) {
 	if spec.JobDir, err = a.openJobDir(t); err != nil {
 		return err
 	}
-	if spec.Fence = a.fenceOf(t); len(spec.Fence.Devices) > 0 {
+	spec.Fence = a.fenceOf(t)
+	if len(spec.Fence.Devices) > 0 {
 		spec.Env = append(spec.Env, device.Env(spec.Fence.Devices)...)
 	}
 	t.given = givenBy(spec)

@@ -88,7 +88,8 @@ func (c *copier) run(ctx context.Context) {
 		if err != nil && !failing && ctx.Err() == nil {
 			c.log.Warn("cannot copy logs to the RM; they stay on the node, and the agent keeps trying", "error", err)
 		}
-		if failing = err != nil; failing {
+		failing = err != nil
+		if failing {
 			signal(c.some)
 		}
 	}
@@ -154,7 +155,8 @@ func (c *copier) copyJob(ctx context.Context, ids []*api.AttemptID) error {
 			continue
 		}
 		logs = append(logs, log)
-		if total += log.sizes[tasklog.Stdout] + log.sizes[tasklog.Stderr]; total >= bundleBytes {
+		total += log.sizes[tasklog.Stdout] + log.sizes[tasklog.Stderr]
+		if total >= bundleBytes {
 			if err := c.store(ctx, logs); err != nil {
 				return err
 			}
@@ -273,7 +275,8 @@ func (r *runReader) Read(p []byte) (int, error) {
 		return 0, io.EOF
 	}
 	n := copy(p, r.chunk.Data)
-	if r.chunk.Data, r.chunk.Offset = r.chunk.Data[n:], r.chunk.Offset+int64(n); len(r.chunk.Data) == 0 {
+	r.chunk.Data, r.chunk.Offset = r.chunk.Data[n:], r.chunk.Offset+int64(n)
+	if len(r.chunk.Data) == 0 {
 		r.load()
 	}
 	return n, nil

@@ -32,7 +32,8 @@ func newCredit(first int64) *credit {
 func (c *credit) add(bytes int64) (left int64) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.left += bytes; bytes > 0 {
+	c.left += bytes
+	if bytes > 0 {
 		signal(c.added)
 	}
 	return c.left

@@ -31,7 +31,8 @@ func (a *Agent) blameDisk(t *attempt, end *api.Ended) {
 			if fault != "" {
 				d.blamed.Store(true)
 				a.disks.checkNow()
-				if result.Cause = api.Cause_CAUSE_LOST; end.GetStartedAt() == nil {
+				result.Cause = api.Cause_CAUSE_LOST
+				if end.GetStartedAt() == nil {
 					result.Cause = api.Cause_CAUSE_NO_SPACE
 				}
 				result.Reason = clip(fmt.Sprintf("the node's disk %s %s: %s", d.dir, fault, result.Reason), maxReason)

@@ -104,7 +104,8 @@ func (a *Agent) diskChecks() []health.Disk {
 func (a *Agent) readyDisk(d *workDisk) (health.Traits, error) {
 	if d.own != "" {
 		device, err := a.disks.list.ready(d.own, d.device.Load())
-		if d.device.Store(device); err != nil {
+		d.device.Store(device)
+		if err != nil {
 			return health.Traits{}, err
 		}
 	}

@@ -54,7 +54,8 @@ func (a *Agent) keepLinked(ctx context.Context) {
 					a.workers.Go(func() { a.learnedRMs(addresses) })
 				}
 			})
-			if release(); ctx.Err() != nil {
+			release()
+			if ctx.Err() != nil {
 				return
 			}
 			route.Failed(i, err)

@@ -116,7 +116,8 @@ func wroteLogs(result *api.Result) bool { return result.GetStdoutBytes()+result.
 // clip makes text fit for a message. Protobuf refuses to send one that is not UTF-8, which would break the link.
 func clip(text string, limit int) string {
 	const ellipsis = "..."
-	if text = strings.ToValidUTF8(text, "\uFFFD"); len(text) <= limit {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if len(text) <= limit {
 		return text
 	}
 	return strings.ToValidUTF8(text[:limit-len(ellipsis)], "") + ellipsis

@@ -176,7 +176,8 @@ func (r *rms) persist(ctx context.Context, call nodeCall) error {
 			}
 		}
 		if !rmconn.Unavailable(err) {
-			if faults++; !isRMFault(err) || faults == triesOnRMFault {
+			faults++
+			if !isRMFault(err) || faults == triesOnRMFault {
 				return err
 			}
 		}

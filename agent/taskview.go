@@ -59,8 +59,10 @@ type location struct {
 func (v *taskView) locate(file string) (at location, err error) {
 	for top := file; top != "/"; top = path.Dir(top) {
 		dir, base := v.written[top], "."
-		if at.mixed = dir != "" && top != isolation.OutDir; dir == "" {
-			if dir, base = filepath.Split(v.given[top]); dir == "" {
+		at.mixed = dir != "" && top != isolation.OutDir
+		if dir == "" {
+			dir, base = filepath.Split(v.given[top])
+			if dir == "" {
 				continue
 			}
 		}

@@ -119,7 +119,8 @@ The files are those that were submitted, unless --file sends new ones. New limit
 			if err != nil {
 				return err
 			}
-			if request.Job, request.DiskBytes = id, int64(disk); size != (resource.Room{}) {
+			request.Job, request.DiskBytes = id, int64(disk)
+			if size != (resource.Room{}) {
 				request.Size = api.NewRoom(size)
 			}
 			if logins {

@@ -38,7 +38,8 @@ time the tasks that remain are moved. With --for the nodes come back by themselv
   rung drain --rack /dc1/r7 --force`,
 	}, func(ctx context.Context, c *client.Client, nodes []*api.Node) error {
 		// An RM that knows no maintenance does not know Nodes either, so it refuses what it would misread.
-		if request.Nodes = namesOf(nodes); len(nodes) == 1 && request.Start == nil && request.Length == nil && !request.Force {
+		request.Nodes = namesOf(nodes)
+		if len(nodes) == 1 && request.Start == nil && request.Length == nil && !request.Force {
 			request.Node, request.Nodes = nodes[0].Name, nil
 		}
 		reply, err := c.Drain(ctx, request)
@@ -123,7 +124,8 @@ func (a *app) awaitEmpty(ctx context.Context, c *client.Client, left []string, s
 			}
 			busy = append(busy, name)
 		}
-		if left = busy; len(left) == 0 {
+		left = busy
+		if len(left) == 0 {
 			return nil
 		}
 	}

@@ -56,7 +56,8 @@ func respell(root *cobra.Command, args []string) []string {
 		name, _, hasValue := strings.Cut(strings.TrimLeft(args[i], "-"), "=")
 		flag := command.Flag(name)
 		if name != "" && flag == nil && !strings.HasPrefix(args[i], "--") {
-			if flag = command.Flags().ShorthandLookup(name[:1]); flag != nil && (len(name) > 1 || hasValue) {
+			flag = command.Flags().ShorthandLookup(name[:1])
+			if flag != nil && (len(name) > 1 || hasValue) {
 				continue // Its value is joined to it.
 			}
 		}

@@ -38,7 +38,8 @@ func (a *app) jobsCommand() *cobra.Command {
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {
 			asked := limit > 0
 			if !asked {
-				if limit = jobsInTable; a.json || numbers {
+				limit = jobsInTable
+				if a.json || numbers {
 					limit = jobsInJSON
 				}
 			}

@@ -170,7 +170,8 @@ func (a *app) showStages(job *api.Job) {
 				cpu, peak, tally(stage.Tasks))
 		}
 	}
-	if t.flush(); hidden > 0 {
+	t.flush()
+	if hidden > 0 {
 		a.line(fmt.Sprintf("and %s more, which --json shows", plural.Count(hidden, "stage")))
 	}
 }

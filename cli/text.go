@@ -47,7 +47,8 @@ func clip(text string, columns int) string {
 		return text
 	}
 	for at, r := range text {
-		if columns -= runeWidth(r); columns < 1 {
+		columns -= runeWidth(r)
+		if columns < 1 {
 			return text[:at] + "…"
 		}
 	}
@@ -76,12 +77,14 @@ func newTable(screen *console.Screen, print func(string), header ...string) *tab
 // row adds a row. An empty cell shows as a dash, so that columns can be counted, unless it is the last.
 func (t *table) row(cells ...string) {
 	for i, cell := range cells {
-		if cells[i] = safe(cell); cells[i] == "" && i < len(cells)-1 {
+		cells[i] = safe(cell)
+		if cells[i] == "" && i < len(cells)-1 {
 			cells[i] = "-"
 		}
 		t.widths[i] = max(t.widths[i], textWidth(cells[i]))
 	}
-	if t.rows = append(t.rows, cells); len(t.rows) >= 10_000 {
+	t.rows = append(t.rows, cells)
+	if len(t.rows) >= 10_000 {
 		t.flush()
 	}
 }

@@ -78,7 +78,8 @@ func look(ctx context.Context, c *client.Client, jobs uint32) (*glance, error) {
 		if err != nil {
 			return nil, err
 		}
-		if g.states[node.State.Word()]++; troubled(node) {
+		g.states[node.State.Word()]++
+		if troubled(node) {
 			g.troubled = append(g.troubled, node)
 		}
 	}
@@ -123,7 +124,8 @@ func (g *glance) draw(screen *console.Screen, print func(string)) {
 		for _, node := range g.troubled[:min(len(g.troubled), topNodes)] {
 			t.row(nodeRow(node)...)
 		}
-		if t.flush(); len(g.troubled) > topNodes {
+		t.flush()
+		if len(g.troubled) > topNodes {
 			print(fmt.Sprintf("and %d more; see `rung nodes --troubled`", len(g.troubled)-topNodes))
 		}
 	}

@@ -88,7 +88,8 @@ func (a *app) usageTable(rows []usageRowJSON) {
 	if gpus {
 		header = append(header, "GPUS-HELD")
 	}
-	if header = append(header, resources...); projects {
+	header = append(header, resources...)
+	if projects {
 		header = append(header, "PROJECT")
 	}
 	t := a.table(header...)
@@ -149,7 +150,8 @@ var (
 
 // textCell makes users' text stay text in a spreadsheet, and on the terminal that may show it first.
 func textCell(text string) string {
-	if text = formulaInside().ReplaceAllString(safe(text), "$1'$2"); notText().MatchString(text) {
+	text = formulaInside().ReplaceAllString(safe(text), "$1'$2")
+	if notText().MatchString(text) {
 		return "'" + text
 	}
 	return text

@@ -83,7 +83,8 @@ func statesFlag(flags *pflag.FlagSet, into *[]api.State, usage string) {
 func parseVariable(text string) (name, value string, err error) {
 	name, value, given := strings.Cut(text, "=")
 	if !given {
-		if value, given = os.LookupEnv(name); !given {
+		value, given = os.LookupEnv(name)
+		if !given {
 			err = fmt.Errorf("%.60q is not set here; write NAME=VALUE", name)
 		}
 	}

@@ -58,7 +58,8 @@ func sendExec(ctx context.Context, stream api.Jobs_ExecClient, request *api.Exec
 	closed := false
 	for frame := (&api.Frame{Kind: &api.Frame_Exec{Exec: request}}); frame == nil || stream.Send(frame) == nil; {
 		sent += int64(len(frame.GetData().GetBytes()))
-		if closed, frame = closed || frame.GetClose() != nil, nil; !closed {
+		closed, frame = closed || frame.GetClose() != nil, nil
+		if !closed {
 			if frame, err = in.next(sent); err != nil {
 				return err
 			}

@@ -130,7 +130,8 @@ func (s *scanner) scan(ctx context.Context, stage *api.Stage) error {
 				return err
 			}
 		}
-		if from = int(reply.Next); from == 0 {
+		from = int(reply.Next)
+		if from == 0 {
 			break
 		}
 	}
@@ -163,7 +164,8 @@ func (s *scanner) report(stage *api.Stage, scan *stageScan, task *api.Task) erro
 			s.deferred = true
 			return nil
 		}
-		if seen.reported = attempt.Id.GetSerial(); attempt.Result.GetCause() == api.Cause_CAUSE_NOT_STARTED {
+		seen.reported = attempt.Id.GetSerial()
+		if attempt.Result.GetCause() == api.Cause_CAUSE_NOT_STARTED {
 			continue
 		}
 		if err := s.follower.Attempt(stage, task, attempt); err != nil {

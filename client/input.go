@@ -72,7 +72,8 @@ func (in *Input) read() {
 	for in.awaitRoom() {
 		n, err := in.from.Read(buffer)
 		in.mu.Lock()
-		if in.kept = append(in.kept, buffer[:n]...); in.end == nil {
+		in.kept = append(in.kept, buffer[:n]...)
+		if in.end == nil {
 			in.end = err
 		}
 		in.mu.Unlock()

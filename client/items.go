@@ -38,7 +38,8 @@ func (items *Items) Add(variables map[string]string) error {
 	size := 0
 	for name, value := range variables {
 		length := len(name) + len("=") + len(value)
-		if size += length; resource.Bytes(length) > jobspec.MaxWordBytes || resource.Bytes(size) > jobspec.MaxEnvBytes {
+		size += length
+		if resource.Bytes(length) > jobspec.MaxWordBytes || resource.Bytes(size) > jobspec.MaxEnvBytes {
 			return errLongItem
 		}
 	}
@@ -60,7 +61,8 @@ func (items *Items) addLine(item *lineItem) error {
 }
 
 func (items *Items) encode(item any) error {
-	if items.count++; items.count > jobspec.MaxTasks || resource.Bytes(items.lines.Len()) > maxItemsBytes {
+	items.count++
+	if items.count > jobspec.MaxTasks || resource.Bytes(items.lines.Len()) > maxItemsBytes {
 		return fmt.Errorf("the list passes the limit of %d items or %s; split it", jobspec.MaxTasks, maxItemsBytes)
 	}
 	return json.NewEncoder(&items.lines).Encode(item)
@@ -141,7 +143,8 @@ func listed(name, text string) iter.Seq2[int, string] {
 		}
 		number := 0
 		for line := range strings.Lines(strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n")) {
-			if number, line = number+1, strings.TrimSpace(line); line != "" && !yield(number, line) {
+			number, line = number+1, strings.TrimSpace(line)
+			if line != "" && !yield(number, line) {
 				return
 			}
 		}

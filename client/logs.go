@@ -168,7 +168,8 @@ func lastLines(text []byte, lines int) ([]byte, bool) {
 	}
 	start := len(bytes.TrimSuffix(text, []byte("\n")))
 	for range lines {
-		if start = bytes.LastIndexByte(text[:start], '\n'); start < 0 {
+		start = bytes.LastIndexByte(text[:start], '\n')
+		if start < 0 {
 			return text, false
 		}
 	}

@@ -50,7 +50,8 @@ func noteLogin(spec *api.JobSpec) {
 	}
 	path, _ = filepath.Abs(path) // Without a current directory the login could not have been read either.
 	file, dir := realPath(path), realPath(filepath.Dir(path))
-	if spec.LoginPath = file; os.Getenv("RUNG_LOGIN") == "" && (file == path || filepath.Dir(file) == dir) {
+	spec.LoginPath = file
+	if os.Getenv("RUNG_LOGIN") == "" && (file == path || filepath.Dir(file) == dir) {
 		spec.LoginPath = dir // It is Rung's own, and a cover on it outlasts a renewal.
 	}
 }

@@ -73,7 +73,8 @@ func (c *Client) watch(ctx context.Context, request *api.WatchRequest, more func
 			}
 			heard()
 			stages = merge(stages, job.Stages)
-			if job.Stages = stages; !more(job) || job.State.Ended() {
+			job.Stages = stages
+			if !more(job) || job.State.Ended() {
 				return nil
 			}
 		}

@@ -38,7 +38,8 @@ func read[T any](f *form, name string, into *T, parse func(string) (T, error)) {
 		return
 	}
 	var value T
-	if text = strings.TrimSpace(text); text != "" {
+	text = strings.TrimSpace(text)
+	if text != "" {
 		var err error
 		if value, err = parse(text); err != nil {
 			f.refusal = fmt.Errorf("%s: %w", name, err)

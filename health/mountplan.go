@@ -132,7 +132,8 @@ func (a *absentMounts) list() ([]plannedMount, error) {
 	for _, planned := range plannedMounts(a.root) {
 		// Links are followed only now, since a look at what is mounted could hang.
 		if !mounted(planned.point) {
-			if planned.point = withoutLinks(planned.point); !mounted(planned.point) {
+			planned.point = withoutLinks(planned.point)
+			if !mounted(planned.point) {
 				absent = append(absent, planned)
 			}
 		}

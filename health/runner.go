@@ -91,7 +91,8 @@ func (m *Monitor) record(ctx context.Context, r *runner, round int, found readin
 	if r.round != round || ctx.Err() != nil {
 		return
 	}
-	if r.round++; r.round == 1 {
+	r.round++
+	if r.round == 1 {
 		close(r.probed)
 	}
 	passesNeeded := 2

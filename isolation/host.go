@@ -114,7 +114,8 @@ func Open(cfg Config) (*Host, Recovery, error) {
 	h.refusals = quota.Listen()
 	earlier := h.dirs.loadFences()
 	recovery, err := h.recover()
-	if earlier.tidy(); err == nil && len(recovery.Attempts) > 0 {
+	earlier.tidy()
+	if err == nil && len(recovery.Attempts) > 0 {
 		h.fences.mu.Lock()
 		h.fences.legacy = earlier
 		h.fences.mu.Unlock()

@@ -229,7 +229,8 @@ func (h *Host) refill(disk string) {
 			if err != nil {
 				break
 			}
-			if h.pool.put(sb); !h.pool.wantsSpare(disk, false) {
+			h.pool.put(sb)
+			if !h.pool.wantsSpare(disk, false) {
 				return
 			}
 		}

@@ -219,7 +219,8 @@ func (sb *sandbox) watch() {
 	if a != nil {
 		a.expectEnd(0)
 	}
-	if sb.process.kill(); sb.process.wait() != nil {
+	sb.process.kill()
+	if sb.process.wait() != nil {
 		return
 	}
 	sb.anchor.drop(true)
@@ -284,7 +285,8 @@ func (sb *sandbox) vacate() bool {
 func (sb *sandbox) leave() {
 	sb.mu.Lock()
 	defer sb.mu.Unlock()
-	if sb.left = sb.attempt != nil && !sb.attempt.ended(); sb.left {
+	sb.left = sb.attempt != nil && !sb.attempt.ended()
+	if sb.left {
 		sb.conn.Close()
 		sb.process.close()
 	} else {

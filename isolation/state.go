@@ -146,7 +146,8 @@ func Wipe(dir string) error {
 		ending.Go(func() error { return endStray(d.sandbox(entry.Name()), boot) })
 	}
 	err = ending.Wait()
-	if d.loadFences().tidy(); found {
+	d.loadFences().tidy()
+	if found {
 		err = errors.Join(err, clearGroup(n.Group))
 	}
 	if err != nil {

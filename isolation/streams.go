@@ -91,7 +91,8 @@ func (a *Attempt) WriteStdin(ctx context.Context, offset int64, data []byte) (in
 	for {
 		n := min(len(data), part)
 		taken, err := a.input(ctx, wire.Input{Offset: offset, Data: data[:n]})
-		if offset, data = offset+int64(n), data[n:]; err != nil || len(data) == 0 || taken < offset {
+		offset, data = offset+int64(n), data[n:]
+		if err != nil || len(data) == 0 || taken < offset {
 			return taken, err
 		}
 	}

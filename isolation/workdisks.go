@@ -75,7 +75,8 @@ func diskOf(name string) string {
 // Place makes a directory that only root can enter, if it does not exist, and returns its path. With no work disk that
 // is name. With one, name becomes a link to it, and must be in Config.InputDir.
 func (h *Host) Place(name, disk string) (dir string, err error) {
-	if dir = follow(name); disk != "" && dir == name {
+	dir = follow(name)
+	if disk != "" && dir == name {
 		dir = filepath.Join(disk, filepath.Base(name)+"."+rand.Text())
 		if err := os.Symlink(dir, name); err != nil {
 			return "", err

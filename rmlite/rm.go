@@ -130,7 +130,8 @@ func (rm *RM) blobLocation() string {
 
 // listenTCP opens the port for other hosts, if the RM is to have one, and chooses the address that it gives out.
 func (rm *RM) listenTCP(config Config) (err error) {
-	if rm.address = rm.socket; config.Listen == "" {
+	rm.address = rm.socket
+	if config.Listen == "" {
 		return nil
 	}
 	if rm.tcpListener, rm.address, err = rpc.ListenTCP(config.Listen); err != nil {

@@ -206,7 +206,8 @@ func (c *Cache) fill(e *entry, fill Fill) error {
 	err := e.write(c.dir, fill)
 	c.mu.Lock()
 	close(e.filling)
-	if e.filling = nil; err == nil {
+	e.filling = nil
+	if err == nil {
 		c.bytes += e.bytes
 	} else {
 		delete(c.entries, e.key)
@@ -227,7 +228,8 @@ func (c *Cache) Pin(key string) (release func()) {
 }
 
 func (c *Cache) use(e *entry) (release func()) {
-	if e.users++; e.users == 1 {
+	e.users++
+	if e.users == 1 {
 		c.idle.Delete(e)
 	}
 	return func() { c.release(e) }

@@ -53,7 +53,8 @@ func (r *Roster) claim(t *attempt) (err error) {
 func (r *Roster) unclaim(t *attempt) {
 	claim := t.claim
 	t.claim = nil
-	if r.ledger.Release(claim); claim.HasDevices() {
+	r.ledger.Release(claim)
+	if claim.HasDevices() {
 		r.resize()
 	}
 }

@@ -48,7 +48,8 @@ func (r *Roster) Gathering() (wait time.Duration, gathering bool) {
 func (r *Roster) StopGathering() { r.outbox.due = len(r.outbox.reports) > 0 }
 
 func (o *outbox) open(wait time.Duration) *api.Report {
-	if o.due = o.due || wait == 0; len(o.reports) == 0 || wait < o.wait {
+	o.due = o.due || wait == 0
+	if len(o.reports) == 0 || wait < o.wait {
 		o.wait = wait
 	}
 	if len(o.reports) > 0 {
@@ -89,7 +90,8 @@ func stageOf(id *api.AttemptID) stageKey { return stageKey{id.GetJob(), id.GetSt
 
 func (b backlog) add(id *api.AttemptID, count int) {
 	key := stageOf(id)
-	if b[key] += count; b[key] == 0 {
+	b[key] += count
+	if b[key] == 0 {
 		delete(b, key)
 	}
 }

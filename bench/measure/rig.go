@@ -53,7 +53,8 @@ func (r *Rig) Start(spec *api.JobSpec) uint64 {
 func (r *Rig) Await(job uint64, want api.State) *api.Job {
 	r.T.Helper()
 	ended, err := r.API.Wait(r.T.Context(), job)
-	if Check(r.T, err); ended.State != want {
+	Check(r.T, err)
+	if ended.State != want {
 		r.T.Fatalf("job %d %s, want %s: %s", job, ended.State.Word(), want.Word(), ended.Reason)
 	}
 	return ended

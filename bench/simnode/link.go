@@ -87,7 +87,8 @@ func (n *node) send(stream api.Nodes_LinkClient, beats <-chan time.Time, missed 
 				return true
 			}
 		case <-n.hasNews:
-			if report = n.takeNews(); report == nil {
+			report = n.takeNews()
+			if report == nil {
 				continue
 			}
 		}

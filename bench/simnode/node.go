@@ -200,7 +200,8 @@ func (n *node) retime(a *attempt, limit *durationpb.Duration) {
 	if a == nil || a.end != nil {
 		return
 	}
-	if a.newLimit = limit; a.startedAt != nil {
+	a.newLimit = limit
+	if a.startedAt != nil {
 		n.running = slices.DeleteFunc(n.running, func(other *attempt) bool { return other == a })
 		n.planEnd(a)
 	}

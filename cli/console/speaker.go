@@ -75,7 +75,8 @@ func (s *Speaker) put(text []byte) error {
 	case screen.open != nil && screen.open != s:
 		text = append([]byte("\n"), text...)
 	}
-	if screen.bar, screen.open = false, s; finished {
+	screen.bar, screen.open = false, s
+	if finished {
 		screen.open = nil
 	}
 	_, err := screen.File.Write(text)
@@ -106,7 +107,8 @@ func Tame(text []byte, colours bool) []byte {
 			if r, size := utf8.DecodeRune(found); size == len(found) {
 				return fmt.Appendf(nil, `\x%02x`, r)
 			}
-			if coloured = colours; coloured {
+			coloured = colours
+			if coloured {
 				return found
 			}
 			return nil

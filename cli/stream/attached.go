@@ -151,8 +151,10 @@ func (r *repeat) rewind(continues bool) {
 
 func (r *repeat) Write(p []byte) (int, error) {
 	old := int(min(r.owed, int64(len(p))))
-	if r.owed -= int64(old); old > 0 {
-		if _, _ = r.again.Write(p[:old]); r.owed == 0 && r.again.Sum64() != r.sum.Sum64() {
+	r.owed -= int64(old)
+	if old > 0 {
+		_, _ = r.again.Write(p[:old])
+		if r.owed == 0 && r.again.Sum64() != r.sum.Sum64() {
 			return 0, errDiffers
 		}
 	}

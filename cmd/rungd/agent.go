@@ -33,7 +33,8 @@ func agentCommand() *cobra.Command {
 
 	var joined *credential.Credential
 	load := func() (config agentfile.File, err error) {
-		if config = agentfile.Default(); file != "" {
+		config = agentfile.Default()
+		if file != "" {
 			config, err = agentfile.Load(file)
 		}
 		config.Config = asJoined(config.Config, joined)

@@ -74,7 +74,8 @@ func joinRequest(cmd *cobra.Command, dir string, config agent.Config, token stri
 	if held, err = credential.Load(credential.NodeFile(dir)); err != nil {
 		return request, nil, err
 	}
-	if request.Node = config.Name; !cmd.Flags().Changed("name") {
+	request.Node = config.Name
+	if !cmd.Flags().Changed("name") {
 		request.Node = asJoined(config, held).Name
 	}
 	if rmconn.AnyTCP(config.RM) {

@@ -30,7 +30,8 @@ func rmCommand() *cobra.Command {
 	cobra.CheckErr(cmd.MarkFlagRequired("dir"))
 
 	load := func() (config rmlite.Config, err error) {
-		if config = rmlite.DefaultConfig(); file != "" {
+		config = rmlite.DefaultConfig()
+		if file != "" {
 			config, err = rmlite.LoadConfig(file)
 		}
 		override(flags, "name", &config.Name, flagged.Name)

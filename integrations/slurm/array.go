@@ -32,7 +32,8 @@ func parseArray(text string) (a array, limit uint32, err error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if total += int(r.count()); total > jobspec.MaxTasks {
+		total += int(r.count())
+		if total > jobspec.MaxTasks {
 			return nil, 0, fmt.Errorf("an array has at most %d tasks", jobspec.MaxTasks)
 		}
 		ordered = ordered && (len(a) == 0 || a[len(a)-1].last < r.first)
@@ -66,7 +67,8 @@ func parseRun(text string) (run, error) {
 	if n[0] > n[1] || n[2] == 0 {
 		return run{}, fmt.Errorf("the range %.40q has no task", text)
 	}
-	if n[1] -= (n[1] - n[0]) % n[2]; n[0] == n[1] {
+	n[1] -= (n[1] - n[0]) % n[2]
+	if n[0] == n[1] {
 		n[2] = 1
 	}
 	return run{n[0], n[1], n[2]}, nil
@@ -124,7 +126,8 @@ func (a array) has(id uint32) bool {
 func (a array) String() string {
 	parts := make([]string, len(a))
 	for i, r := range a {
-		if parts[i] = itoa(r.first); r.last > r.first {
+		parts[i] = itoa(r.first)
+		if r.last > r.first {
 			parts[i] += "-" + itoa(r.last)
 		}
 		if r.step > 1 {

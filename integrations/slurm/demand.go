@@ -93,7 +93,8 @@ func (d *demand) parseCounted(text string) (map[string]int64, error) {
 		if _, twice := counted[name]; twice || len(parts) > 2 || len(parts) == 2 && name != "gpu" || count > mostCount {
 			return nil, fmt.Errorf("write each resource once, as NAME[:COUNT] or gpu[:TYPE][:COUNT], with a count of up to %d", mostCount)
 		}
-		if counted[name] = int64(count); len(parts) == 2 {
+		counted[name] = int64(count)
+		if len(parts) == 2 {
 			d.gpuType = parts[1]
 		}
 	}
@@ -121,7 +122,8 @@ func (d *demand) on(nodes int) (layout, *api.Room) {
 	}
 	l.Tasks = cmp.Or(d.tasks, nodes*d.tasksPerNode, tasksForGPUs, nodes)
 	most := l.tasksOn(0)
-	if l.GPUs = max(l.GPUs, most*d.gpusPerTask); d.tasksPerGPU > 0 {
+	l.GPUs = max(l.GPUs, most*d.gpusPerTask)
+	if d.tasksPerGPU > 0 {
 		l.GPUs = max(l.GPUs, ceilDiv(most, d.tasksPerGPU))
 	}
 	if d.overcommit {
@@ -158,7 +160,8 @@ func (d *demand) nodeRange() (least, most int, err error) {
 	least, most = max(d.minNodes, 1), cmp.Or(d.maxNodes, jobspec.MaxMembers)
 	switch {
 	case d.tasks > 0 && d.tasksPerNode > 0:
-		if least = max(least, ceilDiv(d.tasks, d.tasksPerNode)); least > most {
+		least = max(least, ceilDiv(d.tasks, d.tasksPerNode))
+		if least > most {
 			return 0, 0, fmt.Errorf("--ntasks %d does not fit on %d nodes with --ntasks-per-node %d", d.tasks, most, d.tasksPerNode)
 		}
 	case d.tasks == 0 && (d.gpus == 0 || d.tasksPerNode > 0):
@@ -236,7 +239,8 @@ func nthLargest(rooms []*api.Room, size *api.Room, n int) *api.Room {
 	wanted := size.Value()
 	for _, room := range rooms {
 		if wanted.Fits(room.Value()) {
-			if n--; n == 0 {
+			n--
+			if n == 0 {
 				return room
 			}
 		}

@@ -68,7 +68,8 @@ func (all options) short(letter string) (option, error) {
 func (all options) leading(words []string) (settings []setting, rest []string, err error) {
 	for len(words) > 0 && len(words[0]) > 1 && words[0][0] == '-' {
 		word := words[0]
-		if words = words[1:]; word == "--" {
+		words = words[1:]
+		if word == "--" {
 			break
 		}
 		found, complete, err := all.word(word)
@@ -115,7 +116,8 @@ func (all options) anywhere(words []string) (settings []setting, args []string, 
 		if err != nil {
 			return nil, nil, err
 		}
-		if settings, words = append(settings, found...), rest; len(rest) > 0 {
+		settings, words = append(settings, found...), rest
+		if len(rest) > 0 {
 			args, words = append(args, rest[0]), rest[1:]
 		}
 	}

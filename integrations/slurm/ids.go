@@ -95,7 +95,8 @@ func foldHosts(hosts []string) string {
 
 func splitNumber(host string) (stem, digits string) {
 	const mostDigits = 9
-	if stem = strings.TrimRight(host, "0123456789"); len(host)-len(stem) > mostDigits {
+	stem = strings.TrimRight(host, "0123456789")
+	if len(host)-len(stem) > mostDigits {
 		return host, ""
 	}
 	return stem, host[len(stem):]

@@ -94,7 +94,8 @@ func (names fileNames) fill(pattern string) string {
 	var name strings.Builder
 	for {
 		before, rest, found := strings.Cut(pattern, "%")
-		if name.WriteString(before); !found {
+		name.WriteString(before)
+		if !found {
 			return name.String()
 		}
 		letters := strings.TrimLeft(rest, "0123456789")

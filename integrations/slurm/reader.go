@@ -221,7 +221,8 @@ func (e *entry) arrayRows(s *selection) (rows []*row) {
 			e.array = nil
 			return []*row{{entry: e}}
 		}
-		if e.keep(err); err != nil || task.Index >= to {
+		e.keep(err)
+		if err != nil || task.Index >= to {
 			break
 		}
 		add(task)

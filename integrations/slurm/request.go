@@ -105,7 +105,8 @@ func (r *request) apply(settings []setting, all options) error {
 		if !utf8.ValidString(s.value) {
 			return fmt.Errorf("the value of --%s is not UTF-8 text", s.name)
 		}
-		if r.flags[s.name] = s.value; s.hint {
+		r.flags[s.name] = s.value
+		if s.hint {
 			r.hint("--" + s.name)
 		} else if err := cmp.Or(r.set(s.name, s.value), r.demand.set(s.name, s.value)); err != nil {
 			return fmt.Errorf("invalid --%s %+.60q: %w", s.name, s.value, err)
@@ -138,7 +139,8 @@ func (r *request) set(name, value string) (err error) {
 	switch name {
 	case "partition":
 		var several bool
-		if r.partition, _, several = strings.Cut(value, ","); several {
+		r.partition, _, several = strings.Cut(value, ",")
+		if several {
 			r.hint("each --partition but the first")
 		}
 	case "array":
@@ -161,7 +163,8 @@ func (r *request) set(name, value string) (err error) {
 		}
 		r.nice = min(max(r.nice, -jobspec.MaxPriority), jobspec.MaxPriority)
 	case "open-mode":
-		if r.Append = strings.HasPrefix(strings.ToLower(value), "a"); !r.Append && !strings.HasPrefix(strings.ToLower(value), "t") {
+		r.Append = strings.HasPrefix(strings.ToLower(value), "a")
+		if !r.Append && !strings.HasPrefix(strings.ToLower(value), "t") {
 			return errors.New("write append or truncate")
 		}
 	case "begin":
@@ -178,7 +181,8 @@ func (r *request) set(name, value string) (err error) {
 
 // expandHosts takes an empty list too, which a template leaves when it has no node to name.
 func expandHosts(text string) ([]string, error) {
-	if text = strings.Trim(text, ", "); text == "" {
+	text = strings.Trim(text, ", ")
+	if text == "" {
 		return nil, nil
 	}
 	if strings.Contains(text, "/") {

@@ -36,7 +36,8 @@ func (e *entry) stage() *api.Stage {
 	var last *api.Stage
 	for _, stage := range e.Stages {
 		if stage.Kind == api.StageKind_STAGE_KIND_WORK {
-			if last = stage; stage.State != api.State_STATE_SUCCEEDED {
+			last = stage
+			if stage.State != api.State_STATE_SUCCEEDED {
 				break
 			}
 		}

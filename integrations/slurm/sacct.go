@@ -191,7 +191,8 @@ func (c *command) sacct(ctx context.Context, args []string) error {
 	s, given, format := &selection{}, map[string]string{}, ""
 	for _, setting := range settings {
 		name := cmp.Or(map[string]string{"accounts": "account", "uid": "user", "fields": "format"}[setting.name], setting.name)
-		if given[name] = cmp.Or(setting.value, "yes"); name == "format" {
+		given[name] = cmp.Or(setting.value, "yes")
+		if name == "format" {
 			format += "," + setting.value
 		} else if name == "brief" {
 			format += ",jobid,state,exitcode"

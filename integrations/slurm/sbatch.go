@@ -56,7 +56,8 @@ func ReadBatch(args []string) (*Batch, error) {
 	}
 	r.name, b.plan.Streams = cmp.Or(r.name, name), r.streams
 	if r.Output == "" {
-		if b.plan.Streams.Output = "slurm-%j.out"; r.array != nil {
+		b.plan.Streams.Output = "slurm-%j.out"
+		if r.array != nil {
 			b.plan.Streams.Output = "slurm-%A_%a.out"
 		}
 	}

@@ -136,7 +136,8 @@ func sendSignal(rows []*row, signal step.Signal) error {
 		var said strings.Builder
 		var code int
 		code, err = r.client.Exec(ctx, &api.ExecRequest{Attempt: r.attempt().GetId(), Command: words}, client.Streams{Stdout: io.Discard, Stderr: &said})
-		if cancel(); code != 0 && said.Len() > 0 { // With nothing said, the signal ended the job and this command with it.
+		cancel()
+		if code != 0 && said.Len() > 0 { // With nothing said, the signal ended the job and this command with it.
 			err = fmt.Errorf("cannot signal job %s: %s", r.id(), strings.TrimSpace(said.String()))
 		}
 	}

@@ -29,7 +29,8 @@ func (c *command) scontrol(ctx context.Context, args []string) error {
 	verb, rest := strings.ToLower(append(words, "")[0]), words[min(1, len(words)):]
 	if verb == "show" && len(rest) > 0 {
 		what, value, joined := strings.Cut(rest[0], "=")
-		if verb, rest = "show "+strings.ToLower(what), rest[1:]; joined {
+		verb, rest = "show "+strings.ToLower(what), rest[1:]
+		if joined {
 			rest = append(rest, value)
 		}
 	}
@@ -111,7 +112,8 @@ func (c *command) update(ctx context.Context, words []string) error {
 		if !joined && i+1 < len(words) {
 			i, value = i+1, words[i+1]
 		}
-		if key = strings.ToLower(key); key == "jobid" || key == "job" {
+		key = strings.ToLower(key)
+		if key == "jobid" || key == "job" {
 			jobs = append(jobs, value)
 		} else {
 			changes[key] = value
@@ -139,12 +141,14 @@ func (e *entry) change(request *api.UpdateRequest, key, value string) error {
 		request.Queue = value
 	case "arraytaskthrottle":
 		n, err := strconv.ParseUint(value, 10, 32)
-		if request.MaxRunning = new(uint32(n)); err != nil {
+		request.MaxRunning = new(uint32(n))
+		if err != nil {
 			return errors.New("write a whole number")
 		}
 	case "nice":
 		n, err := strconv.ParseInt(value, 10, 31)
-		if request.Priority = new(int32(-n)); err != nil {
+		request.Priority = new(int32(-n))
+		if err != nil {
 			return errors.New("write a whole number")
 		}
 	default:
@@ -160,7 +164,8 @@ func (e *entry) changeLimit(request *api.UpdateRequest, text string) error {
 		if text[0] == '-' {
 			limit = -limit
 		}
-		if limit += e.limit(); e.limit() == 0 || limit <= 0 {
+		limit += e.limit()
+		if e.limit() == 0 || limit <= 0 {
 			return errors.New("the job has no limit, or would be left no time; give the whole limit")
 		}
 	}

@@ -113,7 +113,8 @@ func splitDirective(text string) (words []string, err error) {
 			word.WriteByte(c)
 		}
 	}
-	if end(); quote != 0 {
+	end()
+	if quote != 0 {
 		return nil, fmt.Errorf("the %c is never closed", quote)
 	}
 	return words, nil

@@ -49,7 +49,8 @@ func (g *group) tally(parts int, amounts func(*api.Node) (used, all int)) string
 	var busy, idle, other int
 	for _, n := range g.nodes {
 		used, all := amounts(n)
-		if busy += min(used, all); takesWork(n) {
+		busy += min(used, all)
+		if takesWork(n) {
 			idle += max(0, all-used)
 		} else {
 			other += max(0, all-used)

@@ -231,7 +231,8 @@ const defaultPartition = "default"
 
 // keepTo holds a stage to the nodes of --nodelist, and off those of --exclude.
 func (s *site) keepTo(ctx context.Context, r *request, stage *api.StageSpec) error {
-	if stage.AvoidNodes = r.exclude; len(r.only) == 0 {
+	stage.AvoidNodes = r.exclude
+	if len(r.only) == 0 {
 		return nil
 	}
 	if r.minNodes > len(r.only) {

@@ -118,7 +118,8 @@ func (c *command) squeue(ctx context.Context, args []string) error {
 	if given["start"] != "" && s.states == nil {
 		s.states = []state{pending}
 	}
-	if s.apart = given["array"] != ""; slices.ContainsFunc(s.states, state.ended) {
+	s.apart = given["array"] != ""
+	if slices.ContainsFunc(s.states, state.ended) {
 		s.since = time.Now().Add(-minJobAge)
 	}
 	debug.SetGCPercent(400) // The heap only grows.

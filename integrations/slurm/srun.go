@@ -130,7 +130,8 @@ func (r *request) need(env, nodes []string) (need step.Need, err error) {
 	need.Nodes = min(need.Nodes, need.Tasks)
 	need.CPUsPerTask = cmp.Or(r.cpusPerTask, number("SRUN_CPUS_PER_TASK"), number("SLURM_CPUS_PER_TASK"), 1)
 	need.GPUsPerNode = max(r.gpusPerNode, ceilDiv(r.gpus, max(need.Nodes, 1)))
-	if need.GPUsPerTask = r.gpusPerTask; need.GPUsPerNode == 0 {
+	need.GPUsPerTask = r.gpusPerTask
+	if need.GPUsPerNode == 0 {
 		need.GPUsPerTask = cmp.Or(r.gpusPerTask, number("SLURM_GPUS_PER_TASK"))
 	}
 	// A shell at a terminal holds no room, or each srun that is typed into it would wait for ever.
@@ -187,7 +188,8 @@ func runStep(r *request, argv, env []string, dir string, own ownStreams) (exitCo
 		}
 	})
 	l.Grant, err = l.client.Reserve(ctx, need)
-	if slow.Stop(); err != nil {
+	slow.Stop()
+	if err != nil {
 		return 0, err
 	}
 	if len(l.Places) == 0 {

@@ -33,7 +33,8 @@ func (r *request) submission(ctx context.Context, c *client.Client, p *plan) (*c
 	if words := slices.Concat(p.Args, p.Step, []string{here}); !utf8.ValidString(strings.Join(words, " ")) {
 		return nil, errors.New("an argument or the current directory is not UTF-8 text; put such a name in the script")
 	}
-	if p.Dir = here; r.dir != "" {
+	p.Dir = here
+	if r.dir != "" {
 		p.Dir = within(here, r.dir)
 	}
 	p.Limits, p.Array, p.Limit, p.Warning = step.OwnLimits(), r.array.String(), r.limit, r.warning

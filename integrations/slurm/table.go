@@ -50,7 +50,8 @@ func (all fields[T]) short(format string) (columns []column[T], err error) {
 		c := column[T]{before: before}
 		spec, c.right = strings.CutPrefix(spec, ".")
 		letters := strings.TrimLeft(spec, "#-0123456789")
-		if c.width, _ = strconv.Atoi(spec[:len(spec)-len(letters)]); strings.HasPrefix(spec, "#") {
+		c.width, _ = strconv.Atoi(spec[:len(spec)-len(letters)])
+		if strings.HasPrefix(spec, "#") {
 			c.width = -1
 		} else {
 			c.width = min(max(c.width, -c.width), widestColumn)

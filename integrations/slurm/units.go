@@ -91,13 +91,15 @@ type warning struct {
 
 func parseWarning(text string) (w warning, err error) {
 	if flags, rest, found := strings.Cut(text, ":"); found {
-		if flags = strings.ToUpper(flags); strings.Trim(flags, "BR") != "" {
+		flags = strings.ToUpper(flags)
+		if strings.Trim(flags, "BR") != "" {
 			return w, errors.New("write [B:]SIGNAL[@SECONDS]")
 		}
 		w.Batch, text = strings.Contains(flags, "B"), rest
 	}
 	name, seconds, timed := strings.Cut(text, "@")
-	if w.Before = time.Minute; timed {
+	w.Before = time.Minute
+	if timed {
 		n, err := strconv.ParseUint(seconds, 10, 16)
 		if err != nil {
 			return w, errors.New("the seconds after @ must be from 0 to 65535")

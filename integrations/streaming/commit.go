@@ -181,7 +181,8 @@ func (t *target) discard(files *hdfs.FS) {
 func (t *target) cleanUp(then []string) error {
 	files := &hdfs.FS{Service: t.Service}
 	t.discard(files)
-	if files.Close(); len(then) == 0 {
+	files.Close()
+	if len(then) == 0 {
 		return nil
 	}
 	return syscall.Exec(then[0], then, os.Environ())

@@ -54,7 +54,8 @@ func (j *Job) splits(s *client.Submission, mounts []*api.Mount, scratch string) 
 			}
 		}
 		for start, length := range in.cut(int64(j.leastSplit), most) {
-			if nodes = append(nodes, j.remotes.nodesAt(in, start+length/2)); len(nodes) > maxSplits {
+			nodes = append(nodes, j.remotes.nodesAt(in, start+length/2))
+			if len(nodes) > maxSplits {
 				return nil, nil, fmt.Errorf("the input makes more than %d map tasks; give a larger --split, or join small files", maxSplits)
 			}
 			if err := items.Add(in.item(path, start, length)); err != nil {

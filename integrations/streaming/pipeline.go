@@ -38,7 +38,8 @@ func pipe(input io.Reader, steps []step, consume consumer) error {
 			return fmt.Errorf("%s: %w", s.name, err) // The end of the task stops the others.
 		}
 		_ = end.Close() // The step has its own copy.
-		if outputs[i], input = output, output; s.anyLineEnd {
+		outputs[i], input = output, output
+		if s.anyLineEnd {
 			input = newPlainLines(output)
 		}
 	}

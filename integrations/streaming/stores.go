@@ -59,7 +59,8 @@ func (thisHost) describe(path string, info fs.FileInfo) (input, error) {
 
 func checkEncoding(name string, file io.ReaderAt) error {
 	var start [2]byte
-	if _, _ = file.ReadAt(start[:], 0); start == [2]byte{0xff, 0xfe} || start == [2]byte{0xfe, 0xff} {
+	_, _ = file.ReadAt(start[:], 0)
+	if start == [2]byte{0xff, 0xfe} || start == [2]byte{0xfe, 0xff} {
 		return fmt.Errorf("the input %q is in UTF-16; save it as UTF-8", name)
 	}
 	return nil

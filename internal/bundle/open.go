@@ -142,7 +142,8 @@ func (b *Bundle) copyVerified(w io.Writer, f *zip.File) error {
 			return readError(f, err)
 		}
 		sum = crc32.Update(sum, crc32.IEEETable, part)
-		if left -= int64(len(part)); left == 0 && sum != f.CRC32 {
+		left -= int64(len(part))
+		if left == 0 && sum != f.CRC32 {
 			return fmt.Errorf("%w: %q does not match its checksum", ErrDamaged, f.Name)
 		}
 		if _, err := w.Write(part); err != nil {

@@ -171,7 +171,8 @@ func (p *packer) list(at place) ([]string, error) {
 		if err != nil {
 			return nil, fileError("read", at.shown, err)
 		}
-		if p.listed += len(batch); p.listed > p.out.ledger.limits.files() {
+		p.listed += len(batch)
+		if p.listed > p.out.ledger.limits.files() {
 			return nil, p.out.ledger.tooMany()
 		}
 		names = append(names, batch...)

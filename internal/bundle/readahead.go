@@ -70,7 +70,8 @@ func (m *meteredReader) ReadAt(p []byte, offset int64) (int, error) {
 	if m.lifted {
 		return m.r.ReadAt(p, offset)
 	}
-	if m.left -= int64(len(p)); m.left < 0 {
+	m.left -= int64(len(p))
+	if m.left < 0 {
 		m.failure = fmt.Errorf("%w: the list of names is %w of %s", ErrDamaged, ErrLimit, maxIndex)
 		return 0, m.failure
 	}

@@ -75,7 +75,8 @@ func (b *Bundle) withTargets(chosen []*zip.File) ([]*zip.File, error) {
 	}
 	for wholeBundle := false; len(unseen) > 0; {
 		f := unseen[0]
-		if unseen = unseen[1:]; !isLink(f) {
+		unseen = unseen[1:]
+		if !isLink(f) {
 			needContent(nameOf(f))
 			continue
 		}
@@ -84,7 +85,8 @@ func (b *Bundle) withTargets(chosen []*zip.File) ([]*zip.File, error) {
 		if err != nil && !errors.Is(err, syscall.ELOOP) {
 			return nil, err
 		}
-		if need(b.byName[end]); end == "." && !wholeBundle {
+		need(b.byName[end])
+		if end == "." && !wholeBundle {
 			wholeBundle = true
 			needContent(end)
 		}

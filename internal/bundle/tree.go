@@ -65,7 +65,8 @@ func resolve(dir, name string, readlink func(string) (string, error)) (string, e
 			dir, name = next, rest
 			continue
 		}
-		if hops++; hops > maxHops {
+		hops++
+		if hops > maxHops {
 			return "", syscall.ELOOP
 		}
 		name = target + "/" + rest

@@ -36,7 +36,8 @@ func copyExtent(ctx context.Context, extent *api.Extent, take func([]byte) error
 			return err
 		}
 		sum = crc32.Update(sum, crc32.IEEETable, part)
-		if left -= int64(len(part)); left == 0 && sum != extent.Checksum {
+		left -= int64(len(part))
+		if left == 0 && sum != extent.Checksum {
 			return &failure{cause: errChecksum}
 		}
 		if err := take(part); err != nil {

@@ -25,9 +25,11 @@ func Expand(list string) ([]string, error) {
 		}
 		text, mark := strings.TrimSpace(rest[:at]), rest[at]
 		parts := []string{""}
-		if rest = rest[at+1:]; mark == '[' {
+		rest = rest[at+1:]
+		if mark == '[' {
 			inside, after, closed := strings.Cut(rest, "]")
-			if parts, rest = numbers(inside), after; !closed || parts == nil {
+			parts, rest = numbers(inside), after
+			if !closed || parts == nil {
 				return nil, unreadable(list)
 			}
 		}
@@ -37,7 +39,8 @@ func Expand(list string) ([]string, error) {
 		if length := len(names[0]) + len(text) + len(parts[0]); length == 0 || length > maxNameBytes {
 			return nil, unreadable(list)
 		}
-		if names = extend(names, text, parts); mark == ',' {
+		names = extend(names, text, parts)
+		if mark == ',' {
 			all, names = append(all, names...), []string{""}
 		}
 	}

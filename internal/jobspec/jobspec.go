@@ -170,7 +170,8 @@ func Normalize(job *api.JobSpec) error {
 	if !c.fits("job", job) || !c.atMost("stages", len(job.Stages), MaxStages) {
 		return c.err()
 	}
-	if normalizeStages(c, job); c.err() != nil {
+	normalizeStages(c, job)
+	if c.err() != nil {
 		return c.err()
 	}
 	c.refuse(job.Singleton && job.Name == "", "singleton", "singleton compares names, so give the job one")
@@ -237,7 +238,8 @@ func normalizeStages(c checker, job *api.JobSpec) {
 			return
 		}
 		if stage.Name == "" {
-			if stage.Name = MainName; len(job.Stages) > 1 {
+			stage.Name = MainName
+			if len(job.Stages) > 1 {
 				stage.Name = fmt.Sprintf("stage-%d", i+1)
 			}
 		}

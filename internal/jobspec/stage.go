@@ -228,7 +228,8 @@ func checkInputs(c checker, stage *api.StageSpec, earlier []*api.StageSpec) {
 		var tasks uint32
 		names := []string{}
 		for _, source := range earlier {
-			if names = append(names, source.Name); last.MatchStage(source.Name) {
+			names = append(names, source.Name)
+			if last.MatchStage(source.Name) {
 				tasks = max(tasks, source.Count)
 			}
 		}

@@ -75,7 +75,8 @@ func (b *Blob) move(to int64) error {
 	if more := length - minWindow - b.taken; more > 0 && b.spare.TryAcquire(more) {
 		b.taken += more
 	}
-	if length = min(length, minWindow+b.taken); length > int64(cap(b.window)) {
+	length = min(length, minWindow+b.taken)
+	if length > int64(cap(b.window)) {
 		b.window = make([]byte, length)
 	}
 	window := b.window[:length]

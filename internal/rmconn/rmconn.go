@@ -85,7 +85,8 @@ func Dial(addresses string, tlsConfig *tls.Config, pairs ...string) (*Conn, erro
 		}
 		rms = append(rms, rm)
 	}
-	if c.route = NewRoute(len(rms)); len(rms) > 1 {
+	c.route = NewRoute(len(rms))
+	if len(rms) > 1 {
 		c.followAll()
 	}
 	return c, nil
@@ -209,7 +210,8 @@ func (c *Conn) NewStream(ctx context.Context, desc *grpc.StreamDesc, method stri
 	err := c.each(func(rm int) error {
 		ctx, release := c.route.Bind(ctx, rm)
 		moveOn := grpc.OnFinish(func(err error) {
-			if release(); Unavailable(err) {
+			release()
+			if Unavailable(err) {
 				c.route.Failed(rm, err)
 			}
 		})

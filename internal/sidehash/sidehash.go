@@ -39,7 +39,8 @@ func (h *Hash) Write(p []byte) (int, error) {
 			h.filling, _ = parts.Get().(*part)
 		}
 		n := copy(h.filling[h.filled:], rest)
-		if rest, h.filled = rest[n:], h.filled+n; h.filled == len(h.filling) {
+		rest, h.filled = rest[n:], h.filled+n
+		if h.filled == len(h.filling) {
 			h.handOver()
 		}
 	}

@@ -75,7 +75,8 @@ func build(root, dir, name string) error {
 		return err
 	}
 	cmd := exec.Command("go", "build", "-buildvcs=false", "-o", dir, "./cmd/"+name)
-	if cmd.Dir = root; name == "rung" {
+	cmd.Dir = root
+	if name == "rung" {
 		cmd.Env = append(os.Environ(), "CGO_ENABLED=0")
 	}
 	if out, err := cmd.CombinedOutput(); err != nil {

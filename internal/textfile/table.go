@@ -39,7 +39,8 @@ func asLines(name, text string) (string, error) {
 	}
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; resource.Bytes(len(line)) > maxLine {
+		number++
+		if resource.Bytes(len(line)) > maxLine {
 			return "", fmt.Errorf("%s:%d: the line is longer than the limit of %s; is the file a table?", name, number, maxLine)
 		}
 	}

@@ -63,7 +63,8 @@ func Env(devices []*Device) (env []string) {
 	}
 	var names, gpus []string
 	for _, d := range devices {
-		if names = append(names, d.Name); d.Resource == resource.GPU {
+		names = append(names, d.Name)
+		if d.Resource == resource.GPU {
 			// The driver numbers only the GPUs that a process can open, so the host's numbers would be wrong.
 			gpus = append(gpus, strconv.Itoa(len(gpus)))
 		}

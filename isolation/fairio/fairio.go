@@ -188,7 +188,8 @@ func (w *watched) setCap(disk string, rate uint64) error {
 	if w.caps[disk] == rate {
 		return nil
 	}
-	if w.caps[disk] = rate; rate == 0 {
+	w.caps[disk] = rate
+	if rate == 0 {
 		rate = noCap
 	}
 	return w.limit(w.devices[disk], rate)

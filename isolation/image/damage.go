@@ -42,7 +42,8 @@ func (s *Store) inspect(name string, always bool) {
 	if err := s.setAside(name); err != nil {
 		slog.Warn("could not set aside part of the image store", "error", err)
 	}
-	if o.damaged = true; o.holds == 0 {
+	o.damaged = true
+	if o.holds == 0 {
 		delete(s.objects, name)
 		s.workers.Go(func() { remove(o.remains...) })
 	}

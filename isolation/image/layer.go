@@ -157,7 +157,8 @@ func readEntry(header *tar.Header) (e entry, err error) {
 	case tar.TypeGNUSparse, tar.TypeCont:
 		e.Kind = tar.TypeReg
 	case tar.TypeSymlink:
-		if e.Target = header.Linkname; e.Target == "" {
+		e.Target = header.Linkname
+		if e.Target == "" {
 			return e, fmt.Errorf("the link %.200q has no target", header.Name)
 		}
 	case tar.TypeLink:

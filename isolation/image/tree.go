@@ -70,7 +70,8 @@ func (t *tree) hide(e entry) {
 	dir := t.root
 	parent, name := path.Split(e.Path)
 	for step := range strings.FieldsFuncSeq(parent, func(r rune) bool { return r == '/' }) {
-		if dir = dir.children[step]; dir == nil {
+		dir = dir.children[step]
+		if dir == nil {
 			return
 		}
 	}
@@ -133,7 +134,8 @@ func (t *tree) directory(name string) (dir *inode, err error) {
 				return nil, err
 			}
 		case next.target != "":
-			if name = next.target + "/" + name; name[0] == '/' {
+			name = next.target + "/" + name
+			if name[0] == '/' {
 				dir = t.root
 			}
 		case next.children == nil:

@@ -123,7 +123,8 @@ func (a *attempt) stopTimer() {
 // stop gives every process TERM and the whole grace period, even if the command itself ends sooner.
 func (s *server) stop(how wire.Stop, noteWhy func()) {
 	a := s.attempt
-	if s.reap(); s.attempt == nil {
+	s.reap()
+	if s.attempt == nil {
 		return
 	}
 	first := !a.ending

@@ -37,7 +37,8 @@ func (g *groups) prepare(group cgroup.Group, limits cgroup.Limits) error {
 
 // retire removes the group of an attempt that has ended, or with keep only what cannot serve again.
 func (g *groups) retire(group cgroup.Group, keep bool) error {
-	if g.kept = keep && group.CanRefresh(); g.kept {
+	g.kept = keep && group.CanRefresh()
+	if g.kept {
 		return group.Retire()
 	}
 	return group.Remove()

@@ -92,7 +92,8 @@ func stateOfFile(name string, entries int) (state fileState, err error) {
 func (l *layer) remember() error {
 	entries := map[string]int{}
 	err := filepath.WalkDir(upperDir, func(name string, _ fs.DirEntry, err error) error {
-		if entries[name] = 0; name != upperDir {
+		entries[name] = 0
+		if name != upperDir {
 			entries[filepath.Dir(name)]++
 		}
 		return err

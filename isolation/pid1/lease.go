@@ -26,7 +26,8 @@ func (s *server) beginLease(a *attempt) (err error) {
 	if a.Lease == nil {
 		return nil
 	}
-	if a.lease.ends = a.Lease.From + a.Lease.Length; uptime.Now() >= a.lease.ends {
+	a.lease.ends = a.Lease.From + a.Lease.Length
+	if uptime.Now() >= a.lease.ends {
 		return &wire.Failure{Code: wire.Lost, Why: "its lease ended before it could start, because its node could reach no RM"}
 	}
 	a.lease.alarm, err = uptime.NewAlarm(func() {

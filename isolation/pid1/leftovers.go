@@ -33,7 +33,8 @@ func (s *server) killLeftoversAfter(steps int) {
 		return
 	}
 	a := s.attempt
-	if s.reap(); s.attempt == a {
+	s.reap()
+	if s.attempt == a {
 		a.result.Leftovers = s.sandbox.programs(a.Cgroup.Processes())
 		s.killAndLook()
 	}

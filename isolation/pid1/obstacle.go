@@ -34,7 +34,8 @@ func (sb *sandbox) obstacle(in tree, name string) string {
 		here, ahead = path.Join(here, ahead[0]), ahead[1:]
 		if target := in.readLink(here); target != "" {
 			links++
-			if here, ahead = path.Dir(here), append(strings.Split(target, "/"), ahead...); path.IsAbs(target) {
+			here, ahead = path.Dir(here), append(strings.Split(target, "/"), ahead...)
+			if path.IsAbs(target) {
 				here = "/"
 			}
 		}
@@ -76,13 +77,15 @@ func (sb *sandbox) explainDenied(denied confine.Denied, dir string) error {
 	why := ""
 	_ = sb.asAccount(func() error { // Without those rights the launch would not have come this far.
 		program := confine.From(dir, denied.Program)
-		if why = sb.obstacle(sb.tree, program); why != "" {
+		why = sb.obstacle(sb.tree, program)
+		if why != "" {
 			return nil
 		}
 		if fd, err := sb.find(program, 0); err == nil {
 			defer unix.Close(fd)
 			if words := shebang.Interpreter(wire.FDPath(fd)); words != nil {
-				if why = sb.obstacle(sb.tree, confine.From(dir, words[0])); why != "" {
+				why = sb.obstacle(sb.tree, confine.From(dir, words[0]))
+				if why != "" {
 					why = fmt.Sprintf("its interpreter is %s, and %s", words[0], why)
 				}
 			}

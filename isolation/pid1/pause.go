@@ -100,7 +100,8 @@ func (sb *sandbox) stateOf(id string) (state byte, parent int) {
 func (sb *sandbox) bringToRest(group cgroup.Group) {
 	sb.suspend(group)
 	for deadline := time.Now().Add(orderlyStop); time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		if holdStill(group); !slices.ContainsFunc(group.Processes(), sb.isBusy) {
+		holdStill(group)
+		if !slices.ContainsFunc(group.Processes(), sb.isBusy) {
 			return
 		}
 	}

@@ -59,7 +59,8 @@ func serve() error {
 		return errors.Join(errors.New("the agent sent no setup"), err)
 	}
 	s := &server{calls: make(chan func()), control: conn}
-	if s.ground, s.broken = newGround(*hello.Setup); s.broken == nil {
+	s.ground, s.broken = newGround(*hello.Setup)
+	if s.broken == nil {
 		s.build(nil)
 	}
 

@@ -22,7 +22,8 @@ func (sb *sandbox) mountProc() (err error) {
 	if err := unix.Mount("proc", wire.FDPath(sb.underProc), "proc", inert|unix.MS_NOSUID, "hidepid=invisible"); err != nil {
 		return pathError("mount", "/proc", err)
 	}
-	if sb.procDevice = sb.deviceOfProc(); !exists(keyrings) {
+	sb.procDevice = sb.deviceOfProc()
+	if !exists(keyrings) {
 		return nil
 	}
 	return sb.bind("/dev/null", keyrings, readOnly)

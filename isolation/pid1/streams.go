@@ -67,7 +67,8 @@ func (sb *sandbox) terminal(rows, cols uint16) (streams, error) {
 	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
 	s := noStreams()
 	master, err := unix.Openat(sb.root, "dev/pts/ptmx", flags|unix.O_NONBLOCK, 0)
-	if s.ours[0] = master; err == nil {
+	s.ours[0] = master
+	if err == nil {
 		err = errors.Join(
 			unix.IoctlSetPointerInt(master, unix.TIOCSPTLCK, 0),
 			unix.IoctlSetWinsize(master, unix.TIOCSWINSZ, &unix.Winsize{Row: rows, Col: cols}))

@@ -59,7 +59,8 @@ func (w *impatient) writeSome(p []byte) (int, error) {
 			"run `rung backup` again, and do not suspend it", step, w.patience)
 	}
 	w.waited += time.Since(began)
-	if w.taken += resource.Bytes(n); w.taken == step {
+	w.taken += resource.Bytes(n)
+	if w.taken == step {
 		w.taken, w.waited = 0, 0
 	}
 	return n, err

@@ -156,7 +156,8 @@ func (r *restore) take(ctx context.Context, kind backupfile.Kind, name string, c
 func (r *restore) add(ctx context.Context, op store.Op) error {
 	const bytesAtOnce = 512 << 10
 	r.ops = append(r.ops, op)
-	if r.bytes += len(op.Key) + len(op.Value); r.bytes < bytesAtOnce {
+	r.bytes += len(op.Key) + len(op.Value)
+	if r.bytes < bytesAtOnce {
 		return nil
 	}
 	return r.flush(ctx)

@@ -184,7 +184,8 @@ func (s *s3Store) read(ctx context.Context, key, etag string, window []byte, off
 			return refused
 		}
 		_, err = io.ReadFull(body, window)
-		if _ = body.Close(); err == nil {
+		_ = body.Close()
+		if err == nil {
 			break
 		}
 	}

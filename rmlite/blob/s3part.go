@@ -25,7 +25,8 @@ func (p *part) fill(r io.Reader, most int64) error {
 	sum := md5.New() //nolint:gosec // S3 prescribes it
 	r = io.TeeReader(io.LimitReader(r, most), sum)
 	head, err := io.ReadAll(io.LimitReader(r, partInMemory))
-	if p.body = io.NewSectionReader(bytes.NewReader(head), 0, int64(len(head))); err == nil && len(head) == partInMemory {
+	p.body = io.NewSectionReader(bytes.NewReader(head), 0, int64(len(head)))
+	if err == nil && len(head) == partInMemory {
 		err = p.spill(io.MultiReader(p.body, r))
 	}
 	p.md5 = base64.StdEncoding.EncodeToString(sum.Sum(nil))

@@ -63,7 +63,8 @@ func (k *Catalog) WriteFor(job uint64, ops func() []store.Op) error {
 	for range looks {
 		var hot bool
 		if err := k.loop.DoAndWrite(func(c *cluster.Cluster, _ time.Time) ([]store.Op, error) {
-			if hot = c.Spec(job) != nil; !hot {
+			hot = c.Spec(job) != nil
+			if !hot {
 				return nil, nil
 			}
 			return ops(), nil

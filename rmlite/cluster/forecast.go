@@ -24,7 +24,8 @@ func (c *Cluster) WaitsForRoom(id uint64) bool {
 
 // Scene returns what a forecast starts from, unless there is too much of it.
 func (c *Cluster) Scene(now time.Time) (scene forecast.Scene, ok bool) {
-	if c.now = now; len(c.demands) > mostForecast {
+	c.now = now
+	if len(c.demands) > mostForecast {
 		return scene, false
 	}
 	scene = forecast.Scene{

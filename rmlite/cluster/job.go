@@ -235,11 +235,13 @@ func (c *Cluster) forget(j *job) {
 	}
 	c.blacklist.JobEnded(j.id, c.now)
 	owner := c.users[j.Summary.User]
-	if owner.names[j.Summary.Name]--; owner.names[j.Summary.Name] == 0 {
+	owner.names[j.Summary.Name]--
+	if owner.names[j.Summary.Name] == 0 {
 		delete(owner.names, j.Summary.Name)
 	}
 	owner.specBytes -= j.specBytes + j.addedBytes
-	if owner.jobs--; owner.jobs == 0 {
+	owner.jobs--
+	if owner.jobs == 0 {
 		delete(c.users, j.Summary.User)
 	}
 }

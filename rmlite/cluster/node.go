@@ -43,7 +43,8 @@ func (c *Cluster) addNode(saved *record.Node) *node {
 }
 
 func (c *Cluster) dropAccount(n *node) {
-	if c.accounts[n.Hello.AccountUid]--; c.accounts[n.Hello.AccountUid] == 0 {
+	c.accounts[n.Hello.AccountUid]--
+	if c.accounts[n.Hello.AccountUid] == 0 {
 		delete(c.accounts, n.Hello.AccountUid)
 	}
 }

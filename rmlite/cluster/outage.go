@@ -45,7 +45,8 @@ func (c *Cluster) checkNodes(deaf time.Duration) {
 	due := map[string]*node{}
 	var live, quiet int
 	for name, n := range c.nodes {
-		if n.heard = n.heard.Add(deaf); n.heard.After(c.now) {
+		n.heard = n.heard.Add(deaf)
+		if n.heard.After(c.now) {
 			n.heard = c.now
 		}
 		if !n.Lost {

@@ -19,7 +19,8 @@ func (j *job) outline() *api.Outline {
 	}
 	for _, index := range sortedKeys(s.tasks) {
 		if attempt := s.tasks[index].attempt(); attempt.GetStartedAt() != nil && len(outline.Nodes) < outlinedTasks {
-			if outline.Nodes = append(outline.Nodes, attempt.Node); outline.StartedAt == nil {
+			outline.Nodes = append(outline.Nodes, attempt.Node)
+			if outline.StartedAt == nil {
 				outline.StartedAt = attempt.StartedAt
 			}
 		}

@@ -23,7 +23,8 @@ func (c *Cluster) SetAccount(user string, account *api.Account) {
 	switch old := c.accountOf(user); {
 	case old == account:
 	case account.GetKnown():
-		if c.people[user] = account; !proto.Equal(old, account) {
+		c.people[user] = account
+		if !proto.Equal(old, account) {
 			c.write(record.Put(record.HotAccounts+user, account))
 		}
 	case old.Known:

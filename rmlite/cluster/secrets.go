@@ -134,7 +134,8 @@ func (c *Cluster) tryKeys(j *job) {
 		j.Summary.Hold, j.HeldForKey = &api.Hold{Reason: c.whyLocked(), Since: timestamppb.New(c.now)}, true
 		c.save(j)
 	case !j.locked && j.HeldForKey:
-		if j.HeldForKey = false; hold.GetBy() == "" { // Someone may have held it since.
+		j.HeldForKey = false
+		if hold.GetBy() == "" { // Someone may have held it since.
 			j.Summary.Hold = nil
 		}
 		c.save(j)
@@ -145,7 +146,8 @@ func (c *Cluster) tryKeys(j *job) {
 func (c *Cluster) unlock() {
 	c.jobs.Ascend(func(j *job) bool {
 		if j.locked {
-			if c.tryKeys(j); !j.locked {
+			c.tryKeys(j)
+			if !j.locked {
 				c.reoffer(j)
 			}
 		}

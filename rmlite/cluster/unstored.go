@@ -27,7 +27,8 @@ func (t *task) endOutputWait() {
 		return
 	}
 	t.unstored = false
-	if t.node.unstored[t.stage]--; t.node.unstored[t.stage] == 0 {
+	t.node.unstored[t.stage]--
+	if t.node.unstored[t.stage] == 0 {
 		delete(t.node.unstored, t.stage)
 	}
 }

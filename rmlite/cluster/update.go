@@ -90,7 +90,8 @@ func (j *job) newLimits(request *api.UpdateRequest) (map[*stage]*api.StageSpec, 
 			if s.kind == remoteMaster {
 				return nil, errs.Precondition.Errorf("job %d is driven by a program outside the cluster, which can have no time limit", j.id)
 			}
-			if spec.TimeLimit = request.TimeLimit; spec.TimeLimit.AsDuration() == 0 {
+			spec.TimeLimit = request.TimeLimit
+			if spec.TimeLimit.AsDuration() == 0 {
 				spec.TimeLimit = nil
 			}
 		}

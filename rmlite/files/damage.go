@@ -50,7 +50,8 @@ type damage struct {
 }
 
 func (d *damage) add(task string, cause error) {
-	if d.count++; d.count == 1 {
+	d.count++
+	if d.count == 1 {
 		d.first = cause
 	}
 	if d.count <= mostNamed {

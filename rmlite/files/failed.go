@@ -117,7 +117,8 @@ func (w *outputWriter) writeFailed(ctx context.Context, stage *api.Stage, globs 
 	first, last := indexBounds(globs)
 	if err := w.files.History.Tasks(ctx, w.job, stage.Number, first, func(task *record.Task) (bool, error) {
 		index := task.Summary.Index
-		if delete(kept, index); task.Summary.FailedFiles != nil {
+		delete(kept, index)
+		if task.Summary.FailedFiles != nil {
 			kept[index] = task.Summary.FailedFiles
 		}
 		return index < last, nil

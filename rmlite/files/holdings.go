@@ -35,7 +35,8 @@ func (f *Files) Holdings(ctx context.Context, users ...string) (map[string][]Hol
 			return nil
 		}
 		held := jobs[b.job]
-		if held.Job = b.job; b.output != nil {
+		held.Job = b.job
+		if b.output != nil {
 			held.Outputs += b.Size
 		} else {
 			held.Logs += b.Size

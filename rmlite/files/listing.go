@@ -74,7 +74,8 @@ func (p *outputPage) addStage(ctx context.Context, stage *api.Stage, globs []*wa
 		if at.index == from.index {
 			at = from
 		}
-		if p.tasks++; p.tasks > tasksInPage || p.bundles == bundlesInPage {
+		p.tasks++
+		if p.tasks > tasksInPage || p.bundles == bundlesInPage {
 			p.Next = at.String()
 			return false, nil
 		}

@@ -71,7 +71,8 @@ func (r Remover) RemoveJob(ctx context.Context, job uint64, user string) (freed 
 				blobBytes += saved.Size
 			}
 			freed.Records += record.Size(key, value)
-			if ops = append(ops, record.Delete(key)); len(ops) < loop.DeletionsAtOnce {
+			ops = append(ops, record.Delete(key))
+			if len(ops) < loop.DeletionsAtOnce {
 				return true, nil
 			}
 			return true, flush()

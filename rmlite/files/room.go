@@ -79,7 +79,8 @@ func (w *waitingRoom) admit(name string, space func() health.DiskSpace) (promise
 	disk := space() // A dead mount must not hold the lock.
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if disk.Free -= w.promised; disk.Known() && output.size > disk.Free-disk.Brink() {
+	disk.Free -= w.promised
+	if disk.Known() && output.size > disk.Free-disk.Brink() {
 		w.waiting[name] = waiter{output.size, time.Now()}
 		return 0, noRoom(output.size, disk)
 	}

@@ -51,7 +51,8 @@ func (f *Files) Shed(ctx context.Context, job uint64, user string, part Part) (f
 		}
 		bytes += b.Size
 		freed.Records += record.Size(b.key, []byte(b.Name+b.User))
-		if ops = append(ops, record.Delete(b.key), record.Time(record.Trash+b.Name, time.Now())); len(ops) < loop.DeletionsAtOnce {
+		ops = append(ops, record.Delete(b.key), record.Time(record.Trash+b.Name, time.Now()))
+		if len(ops) < loop.DeletionsAtOnce {
 			return nil
 		}
 		return flush()

@@ -44,7 +44,8 @@ func loadStoredBytes(ctx context.Context, st *store.Store) (*storedBytes, error)
 func (s *storedBytes) add(user string, bytes int64) store.Op {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.recorded[user] += bytes; s.recorded[user] == 0 {
+	s.recorded[user] += bytes
+	if s.recorded[user] == 0 {
 		delete(s.recorded, user)
 		return record.Delete(record.Stored + user)
 	}
@@ -55,7 +56,8 @@ func (s *storedBytes) add(user string, bytes int64) store.Op {
 func (s *storedBytes) arrive(user string, bytes resource.Bytes) (recorded, all resource.Bytes) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.arriving[user] += int64(bytes); s.arriving[user] == 0 {
+	s.arriving[user] += int64(bytes)
+	if s.arriving[user] == 0 {
 		delete(s.arriving, user)
 	}
 	return resource.Bytes(s.recorded[user]), resource.Bytes(s.recorded[user] + s.arriving[user])
@@ -127,7 +129,8 @@ type bounded struct {
 func (b *bounded) Read(p []byte) (int, error) {
 	n, err := b.Reader.Read(p)
 	first, limits := b.measureAt == 0, b.files.Limits()
-	if b.read += resource.Bytes(n); b.read >= b.measureAt {
+	b.read += resource.Bytes(n)
+	if b.read >= b.measureAt {
 		b.measureAt, b.space = b.read+api.ChunkSize, b.files.Blobs.Space()
 	}
 	recorded, all := b.files.stored.arrive(b.user, resource.Bytes(n))

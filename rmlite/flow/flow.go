@@ -45,11 +45,13 @@ func (w *Window) Fit(want int64) int64 {
 		}
 		b.busy[w.user]++
 	case w.busy && !busy:
-		if b.busy[w.user]--; b.busy[w.user] == 0 {
+		b.busy[w.user]--
+		if b.busy[w.user] == 0 {
 			delete(b.busy, w.user)
 		}
 	}
-	if w.busy = want > Least; !w.busy {
+	w.busy = want > Least
+	if !w.busy {
 		return Least
 	}
 	return max(Least, min(want, Most, pool/b.busy[w.user]))

@@ -65,7 +65,8 @@ func (h History) Search(ctx context.Context, filter *api.ListJobsRequest, before
 		case Matches(filter, job):
 			jobs = append(jobs, job)
 		}
-		if examined++; len(jobs) == limit || examined == searchAtOnce || enough {
+		examined++
+		if len(jobs) == limit || examined == searchAtOnce || enough {
 			last = job
 		}
 		return last == nil, nil

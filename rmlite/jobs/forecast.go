@@ -76,7 +76,8 @@ func (j *Jobs) refreshForecasts() error {
 		return err
 	}
 	began := time.Now()
-	if f.starts, f.tooMany = nil, !ok; ok {
+	f.starts, f.tooMany = nil, !ok
+	if ok {
 		f.starts = forecast.Run(scene, func() float64 { return float64(time.Since(began)) / float64(forecastTime) })
 	}
 	f.restEnds = time.Now().Add(forecastRest * (took + time.Since(began)))

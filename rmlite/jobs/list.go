@@ -92,7 +92,8 @@ func (j *Jobs) ListTasks(ctx context.Context, who auth.Caller, request *api.List
 	if page.next < assigned && page.wantsEnded() {
 		err := j.endedTasks(ctx, request, stage, func(task *record.Task) (bool, error) {
 			index := task.Summary.Index
-			if takeHot(index + 1); index >= page.next && index < assigned && !page.full() {
+			takeHot(index + 1)
+			if index >= page.next && index < assigned && !page.full() {
 				page.add(task.Summary)
 			}
 			return index < assigned && !page.full(), nil
@@ -102,7 +103,8 @@ func (j *Jobs) ListTasks(ctx context.Context, who auth.Caller, request *api.List
 		}
 	}
 	takeHot(assigned)
-	if page.addDropped(assigned); !page.full() {
+	page.addDropped(assigned)
+	if !page.full() {
 		page.next = max(page.next, assigned)
 	}
 	if page.next >= stage.Next {
@@ -191,7 +193,8 @@ func (p *taskPage) wantsEnded() bool {
 
 // add takes a task, after the dropped ones that come before it.
 func (p *taskPage) add(task *api.Task) {
-	if p.addDropped(task.Index); !p.full() {
+	p.addDropped(task.Index)
+	if !p.full() {
 		p.take(task)
 	}
 }
@@ -231,7 +234,8 @@ func (p *taskPage) addUnassigned(state api.State, total uint32) {
 			}
 		}
 	}
-	if p.addDropped(total); !p.full() {
+	p.addDropped(total)
+	if !p.full() {
 		p.next = total
 	}
 }

@@ -55,7 +55,8 @@ func (j *Jobs) sendLogs(ctx context.Context, who auth.Caller, request *api.LogRe
 			return client.Send(files.EndFrame)
 		}
 		var sent bool
-		if sent, badCopy = j.Files.SendLogs(ctx, request, client.Send, window); sent {
+		sent, badCopy = j.Files.SendLogs(ctx, request, client.Send, window)
+		if sent {
 			return badCopy
 		}
 	}

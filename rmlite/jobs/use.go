@@ -69,7 +69,8 @@ func byNode(jobs []*api.JobUse) map[string]map[uint64]*api.TaskUse {
 				continue
 			}
 			task := job.Tasks[turn]
-			if more = true; nodes[task.Node] == nil && len(nodes) < mostNodesAsked {
+			more = true
+			if nodes[task.Node] == nil && len(nodes) < mostNodesAsked {
 				nodes[task.Node] = map[uint64]*api.TaskUse{}
 			}
 			if asked := nodes[task.Node]; asked != nil {

@@ -52,7 +52,8 @@ func (j *Jobs) Watch(ctx context.Context, who auth.Caller, request *api.WatchReq
 		if err != nil {
 			return err
 		}
-		if version = now; job.State.Ended() || !request.EndOnly {
+		version = now
+		if job.State.Ended() || !request.EndOnly {
 			if err := send(job); err != nil || job.State.Ended() {
 				return err
 			}

@@ -62,7 +62,8 @@ func (s *switchboard) deliver(orders []cluster.LinkOrders, dropped []cluster.Lin
 	defer s.mu.Unlock()
 	for _, o := range orders {
 		if l := s.lines[o.Link]; l != nil {
-			if s.enqueue(l, o.Orders); !l.welcomed && s.rms != nil {
+			s.enqueue(l, o.Orders)
+			if !l.welcomed && s.rms != nil {
 				s.enqueue(l, s.rms)
 			}
 			l.welcomed = true
@@ -91,7 +92,8 @@ func (s *switchboard) tellRMs(addresses []string) {
 
 // enqueue needs s.mu.
 func (s *switchboard) enqueue(l *line, orders *api.Orders) {
-	if l.queue = append(l.queue, orders); !l.sending {
+	l.queue = append(l.queue, orders)
+	if !l.sending {
 		l.sending = true
 		go s.send(l)
 	}

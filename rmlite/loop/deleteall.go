@@ -15,7 +15,8 @@ func (l *Loop) DeleteAll(ctx context.Context, st *store.Store, prefixes ...strin
 		var failure error
 		err := st.Scan(ctx, store.Range{Prefix: prefix}, func(key string, value []byte) bool {
 			freed += record.Size(key, value)
-			if ops = append(ops, record.Delete(key)); len(ops) == DeletionsAtOnce {
+			ops = append(ops, record.Delete(key))
+			if len(ops) == DeletionsAtOnce {
 				ops, failure = nil, l.Write(ops...)
 			}
 			return failure == nil

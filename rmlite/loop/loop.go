@@ -159,7 +159,8 @@ func (l *Loop) Run(outlets Outlets) error {
 	for l.ctx.Err() == nil {
 		if !committing {
 			next := l.flush(waiting)
-			if committing, waiting = len(next.Ops) > 0, nil; committing {
+			committing, waiting = len(next.Ops) > 0, nil
+			if committing {
 				batches <- next
 			} else {
 				l.release(next)

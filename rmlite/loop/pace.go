@@ -23,7 +23,8 @@ func (p *pace) next(began time.Time, orders int) time.Time {
 	} else if age >= paceWindow {
 		*p = pace{window: began, before: p.orders}
 	}
-	if p.orders += orders; p.before < busyOrders {
+	p.orders += orders
+	if p.before < busyOrders {
 		return began
 	}
 	return began.Add(busyGap)

@@ -50,7 +50,8 @@ func (n *Nodes) List(request *api.ListNodesRequest) (*api.ListNodesReply, error)
 	})
 	size := 0
 	for i, node := range reply.Nodes {
-		if size += proto.Size(node); size > maxPageBytes || i == limit-1 {
+		size += proto.Size(node)
+		if size > maxPageBytes || i == limit-1 {
 			reply.Nodes, reply.Next = reply.Nodes[:i+1], node.Name
 			break
 		}

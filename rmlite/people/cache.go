@@ -92,7 +92,8 @@ func (c *cache[T]) ask(name string, find finder[T]) *question[T] {
 		var found bool
 		q.answer, found, q.err = find(name)
 		<-c.turns
-		if q.until = time.Now().Add(briefly); found {
+		q.until = time.Now().Add(briefly)
+		if found {
 			q.until = time.Now().Add(Fresh)
 		}
 		close(q.answered)

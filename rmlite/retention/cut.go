@@ -45,7 +45,8 @@ type pursuit struct {
 func (k *Keeper) pursue(ctx context.Context, rules Rules, g goal, now time.Time) (jobs int, err error) {
 	p := &pursuit{Keeper: k, rules: rules, goal: g, now: now}
 	for _, c := range g.cuts {
-		if p.until = p.freed + min(c.bytes, g.bytes-p.freed); p.met() {
+		p.until = p.freed + min(c.bytes, g.bytes-p.freed)
+		if p.met() {
 			continue
 		}
 		if c.tier != expired {
@@ -159,7 +160,8 @@ func (p *pursuit) ask(ctx context.Context, c cut, saved *record.Job) (o offer, e
 	if o.has, err = p.Files.Inventory(ctx, id); err != nil {
 		return offer{}, err
 	}
-	if o.drop = p.rules.spare(o.subject, c.tier, p.now); o.some() {
+	o.drop = p.rules.spare(o.subject, c.tier, p.now)
+	if o.some() {
 		o.bytes, err = p.weigh(ctx, p.goal, o, p.until-p.freed)
 	}
 	return o, err

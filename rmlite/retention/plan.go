@@ -155,7 +155,8 @@ type lately []resource.Bytes
 // So a disk that another program fills for a moment costs nothing.
 func (l *lately) note(room resource.Bytes) resource.Bytes {
 	const rounds = 6
-	if *l = append(*l, room); len(*l) < rounds {
+	*l = append(*l, room)
+	if len(*l) < rounds {
 		return math.MaxInt64
 	}
 	*l = (*l)[len(*l)-rounds:]

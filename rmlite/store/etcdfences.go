@@ -52,7 +52,8 @@ func (f *fences) cut(keys span, want int) (first, rest span, more bool) {
 		if fence.Key == keys.low {
 			continue
 		}
-		if want -= fenceEvery; want > 0 {
+		want -= fenceEvery
+		if want > 0 {
 			continue
 		}
 		lower, upper := keys, keys

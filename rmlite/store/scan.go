@@ -70,7 +70,8 @@ func (v view) scan(ctx context.Context, r Range, visit func(key string, value []
 		if op.Value == nil {
 			continue
 		}
-		if visited++; !visit(op.Key, op.Value) || visited == r.Limit {
+		visited++
+		if !visit(op.Key, op.Value) || visited == r.Limit {
 			break
 		}
 	}

@@ -67,7 +67,8 @@ func (r *Resolver) Resolve(ctx context.Context, hosts []string) []string {
 	var places []int
 	for i, host := range hosts {
 		host = canonical(host)
-		if racks[i] = s.table.find(host); racks[i] == "" {
+		racks[i] = s.table.find(host)
+		if racks[i] == "" {
 			unlisted, places = append(unlisted, host), append(places, i)
 		}
 	}
@@ -102,7 +103,8 @@ func (r *Resolver) Listed(bytes int) map[string]string {
 	}
 	for _, host := range slices.Sorted(maps.Keys(table.hosts)) {
 		rack := table.hosts[host].rack
-		if bytes -= len(host) + len(rack) + bytesPerEntry; bytes < 0 {
+		bytes -= len(host) + len(rack) + bytesPerEntry
+		if bytes < 0 {
 			break
 		}
 		racks[host] = rack

@@ -68,7 +68,8 @@ func (l *Ledger) put(c *api.Credential) store.Op {
 		e = newEntry()
 		l.entries[c.Id] = e
 	}
-	if e.Credential = c; c.Revoked != "" {
+	e.Credential = c
+	if c.Revoked != "" {
 		l.withdraw(e)
 	} else if isNodeKey(c) {
 		l.nodes[c.Name] = c.Id
@@ -152,7 +153,8 @@ func (l *Ledger) List(after string, limit int, now time.Time) *api.CredentialLis
 		if id <= after || expired(c, now) || (c.Token && c.UsesLeft == 0) {
 			continue
 		}
-		if list.Credentials = append(list.Credentials, c); len(list.Credentials) == limit {
+		list.Credentials = append(list.Credentials, c)
+		if len(list.Credentials) == limit {
 			list.Next = id
 			break
 		}

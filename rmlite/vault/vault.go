@@ -36,7 +36,8 @@ func NewKey() string {
 // Parse reads a key file, which has a key in hexadecimal on each line that is not blank or a comment.
 func Parse(name, text string) (keys Keys, _ error) {
 	for i, line := range strings.Split(text, "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		secret, err := hex.DecodeString(line)

@@ -112,7 +112,8 @@ func (r *room) take(n Need, node, tasks int) (places []Place) {
 		gpus = takeGPUs(n.GPUsPerNode)
 	}
 	for range tasks {
-		if r.cpus -= n.cpus(); n.GPUsPerTask > 0 {
+		r.cpus -= n.cpus()
+		if n.GPUsPerTask > 0 {
 			gpus = takeGPUs(n.GPUsPerTask)
 		}
 		places = append(places, Place{node, gpus})

@@ -136,7 +136,8 @@ func (s *Server) reserve(need Need, out *gob.Encoder, gone <-chan struct{}) {
 	holds := grant.Places != nil && !need.Overlap
 	if !s.await(gone, func() bool {
 		if holds {
-			if grant.Places = s.free.take(need); grant.Places == nil {
+			grant.Places = s.free.take(need)
+			if grant.Places == nil {
 				return false
 			}
 		}
@@ -147,7 +148,8 @@ func (s *Server) reserve(need Need, out *gob.Encoder, gone <-chan struct{}) {
 		return
 	}
 	_ = out.Encode(grant)
-	if <-gone; holds {
+	<-gone
+	if holds {
 		s.change(func() { s.free.giveBack(need, grant.Places) })
 	}
 }
@@ -231,7 +233,8 @@ func feed(stdin *os.File, in *gob.Decoder) {
 		if in.Decode(&f) != nil {
 			return
 		}
-		if _, _ = stdin.Write(f.Bytes); f.End { // The task need not read it.
+		_, _ = stdin.Write(f.Bytes)
+		if f.End { // The task need not read it.
 			_ = stdin.Close()
 		}
 	}

@@ -139,7 +139,8 @@ func newRegistry(t testing.TB, secure *tls.Config) *Registry {
 			handler.ServeHTTP(w, request)
 		}
 	}))
-	if server.TLS = secure; secure == nil {
+	server.TLS = secure
+	if secure == nil {
 		server.Start()
 	} else {
 		server.Config.ErrorLog = log.New(io.Discard, "", 0)

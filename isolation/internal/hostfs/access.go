@@ -85,7 +85,8 @@ func (t Table) follow(name string, look func(string) (Link, error)) (string, map
 		case err != nil:
 			return here, nil, err
 		case link.Target != "":
-			if followed++; followed > maxLinks {
+			followed++
+			if followed > maxLinks {
 				return here, nil, unix.ELOOP
 			}
 			links[here] = link

@@ -62,7 +62,8 @@ func (c *Conn) ReceiveFiles() ([]int, error) {
 		if err != nil {
 			return err
 		}
-		if rights = rights[:length]; n == 0 {
+		rights = rights[:length]
+		if n == 0 {
 			return io.EOF
 		}
 		return nil

@@ -59,15 +59,15 @@ type attempt struct {
 	// fetched is the disk that its files and inputs take.
 	fetched  resource.Bytes
 	releases []func()
-	// on is its disk, which does not change once it is launched, and jobDirOn that of its job's directory.
+	// on is its work disk, which is fixed at its launch. jobDirOn is the disk of its job's directory.
 	on, jobDirOn *workDisk
-	// leaveDisk stops counting it there.
+	// leaveDisk takes it out of its disk's count of attempts.
 	leaveDisk func()
 
 	disk diskSample
 }
 
-func (n *node) hold(id *api.AttemptID, note note) *attempt {
+func (n *node) addAttempt(id *api.AttemptID, note note) *attempt {
 	t := &attempt{
 		id: id, key: id.Key(), note: note,
 		turn: make(chan roster.Launch, 1), halts: make(chan struct{}, 1), renewals: make(chan struct{}, 1),
@@ -131,6 +131,7 @@ func (a *Agent) runAttempt(t *attempt) {
 	t.release()
 }
 
+// launch fetches what the attempt needs, waits for the launcher to give it room, and starts it in a sandbox.
 func (a *Agent) launch(t *attempt) (err error) {
 	if t.mounts, err = a.mountsFor(t); err != nil {
 		return err
@@ -213,6 +214,7 @@ func (a *Agent) supervise(t *attempt) {
 	}
 }
 
+// awaitExit passes the RM's orders on to the running attempt until it exits. It reports false if the agent stops first.
 func (a *Agent) awaitExit(t *attempt) bool {
 	for stuck := t.process.Stuck(); ; {
 		select {
@@ -253,7 +255,7 @@ func (a *Agent) keepOutput(t *attempt, outcome isolation.Outcome, result *api.Re
 		out, _ = t.process.Out() // The attempt's own failure is what there is to report.
 	}
 	if out == nil {
-		// The next attempt of the job gets this sandbox, if it is free by the time that the room is.
+		// The sandbox is freed before the room, so that the job's next attempt can use it.
 		t.process.Release()
 		return nil
 	}

@@ -56,7 +56,7 @@ func (a *Agent) watchDisk(d *workDisk) {
 		attempts, dirs := slices.DeleteFunc(a.running(), func(t *attempt) bool { return t.on != d }), a.jobDirsOn(d)
 		if len(attempts)+len(dirs) == 0 {
 			if d == a.disks.home {
-				a.cramped()
+				a.measureHeadroom()
 			}
 			continue
 		}

@@ -16,9 +16,9 @@ type node struct {
 	*Agent
 	roster   *roster.Roster
 	attempts map[roster.Key]*attempt
-	// silent holds acknowledged attempts that wrote no log, which must not be taken for pruned.
+	// silent remembers finished attempts that wrote no log, so that a reader is not told that their logs were pruned.
 	silent recent
-	// reports leads to the sender of the last link that was welcomed.
+	// reports is read by the goroutine that sends on the present link.
 	reports      chan<- *api.Report
 	probeSandbox func()
 }
@@ -58,7 +58,7 @@ func (a *Agent) ask(ctx context.Context, event func(*node)) error {
 	}
 }
 
-// loop takes all events that wait before it reports, so reports grow under load.
+// loop handles all waiting events before it sends a report. So a busy node sends fewer and larger reports.
 func (n *node) loop() {
 	var gathered <-chan time.Time
 	var waiting time.Duration
@@ -158,7 +158,7 @@ func (n *node) carryOut() {
 }
 
 func (n *node) begin(assignment *api.Assignment, order *api.Order) {
-	t := n.hold(order.GetId(), noteOf(assignment, n.settings.Load().LogCap))
+	t := n.addAttempt(order.GetId(), noteOf(assignment, n.settings.Load().LogCap))
 	t.assignment, t.order = assignment, order
 	t.leaseFrom.Store(assignment.GetLease().GetFrom())
 	if !t.needsPreparing() {

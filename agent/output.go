@@ -48,7 +48,7 @@ func (a *Agent) sendOut(ctx context.Context, t *attempt, out *os.Root, failed bo
 				return &api.OutputPart{Bytes: bytes}
 			},
 			func(w io.Writer) error {
-				// A sparse file takes no disk, and all its length in a bundle.
+				// The disk limit does not bound this: a sparse file takes no disk, but its full length in a bundle.
 				_, err := bundle.Pack(w, view, isolation.OutDir, bundle.Limits{Bytes: most})
 				return blamePacking(err)
 			})

@@ -48,7 +48,7 @@ func (a *Agent) prepare(t *attempt) (spec isolation.Spec, err error) {
 		if stage.GetWritableFiles() {
 			makeFilesWritable(&spec)
 		}
-		a.cramped()
+		a.measureHeadroom()
 		a.post(func(n *node) { n.roster.Prepared(t.id) })
 	}
 	spec.Env = a.environment(t, item, spec.Env)

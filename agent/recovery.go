@@ -57,7 +57,7 @@ func (n *node) adoptOne(process *isolation.Attempt) error {
 		n.log.Warn("part of an attempt's record is damaged; it runs on, with no room counted and no disk limit, and no device is given out until it ends", "attempt", process.Key)
 		saved = savedNote{Lane: lane.Work, Claim: &allot.Claim{Unknown: true}}
 	}
-	t := n.hold(id, saved.note())
+	t := n.addAttempt(id, saved.note())
 	t.process, t.item, t.given, t.claim = process, saved.Item, saved.Given, saved.Claim
 	n.roster.Adopt(roster.Adopted{
 		ID: id, Request: launcher.Request{Lane: t.note.Lane, User: t.note.User, Size: t.note.Size},

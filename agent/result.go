@@ -23,7 +23,7 @@ const (
 	maxItem   = 200
 )
 
-// fault is an error that says whose it is. Any other error is the node's.
+// fault is an error with the cause to report for it. Any other error is reported as the node's fault.
 type fault struct {
 	cause  api.Cause
 	reason string
@@ -101,7 +101,7 @@ func (t *attempt) endOf(o isolation.Outcome) *api.Ended {
 	}
 	started := o.Started
 	if started.IsZero() && o.Cause != isolation.CannotStart {
-		// It may have begun, and a task that must not run twice has to be taken to have.
+		// It may have started. Say that it did, so that a task with `rerun: false` is not run twice.
 		started = t.process.Launched()
 	}
 	if !started.IsZero() {

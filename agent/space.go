@@ -15,7 +15,8 @@ import (
 // taskHeadroom is the space that the caches leave free for tasks: what those could write before the next sample.
 const taskHeadroom = 2 * fastestWrite
 
-// claimer begins claims for an attempt's next fetch. It may outlive the attempt, as the pull of an image does.
+// claimer returns a func that claims disk space for an attempt's next fetch. The func may be called after the attempt
+// has ended, since the pull of an image goes on for others.
 func (a *Agent) claimer(t *attempt, on *workDisk) func() *diskspace.Claim {
 	measure, beside := func() diskspace.Space { return a.spaceFor(on, t.note.Lane) }, t.fetched
 	if on != a.disks.home {
@@ -47,8 +48,8 @@ func (a *Agent) freeCaches(ctx context.Context, want resource.Bytes) {
 	}
 }
 
-// cramped gives how much of their headroom tasks lack, and notes for makeWay whether they lack any.
-func (a *Agent) cramped() resource.Bytes {
+// measureHeadroom returns how far the free space is below taskHeadroom, and sets lowOnSpace if it is.
+func (a *Agent) measureHeadroom() resource.Bytes {
 	lack := taskHeadroom - a.spaceFor(a.disks.home, lane.Work).Free
 	a.lowOnSpace.Store(lack > 0)
 	return lack
@@ -56,7 +57,7 @@ func (a *Agent) cramped() resource.Bytes {
 
 // makeWay removes idle files and images from a disk on which tasks may need their space.
 func (a *Agent) makeWay() {
-	if lack := a.cramped(); lack > 0 {
+	if lack := a.measureHeadroom(); lack > 0 {
 		a.freeCaches(a.ctx, lack)
 	}
 }

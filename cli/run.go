@@ -140,7 +140,7 @@ type runner struct {
 	job    uint64
 	ended  *api.Job
 	logs   *stream.Logs
-	// stops holds the first reason to cancel the job.
+	// stops holds the first reason to cancel the job: a signal, or a failure to pass its output on.
 	stops chan error
 }
 

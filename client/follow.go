@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// An attempt of an array is reported while it runs only once it has run this long. Most that are shorter
-	// are then seen ended, and a silent one costs no stream. Task 0 does not wait, since it speaks for a gang.
+	// A running attempt of an array is reported only after graceTime. Most short attempts have ended by then, and no
+	// stream is opened for one that printed nothing. Task 0 is reported at once, because it prints a gang's output.
 	graceTime = 250 * time.Millisecond
 	// scanPause spaces out the listings of a busy array.
 	scanPause = 50 * time.Millisecond
@@ -74,7 +74,7 @@ type stageScan struct {
 }
 
 type taskScan struct {
-	reported uint64 // The serial of the last attempt that was.
+	reported uint64 // The serial of the last attempt that was reported.
 	seenAt   time.Time
 }
 

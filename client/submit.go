@@ -27,8 +27,8 @@ import (
 	"github.com/rung/rung/internal/yamlfile"
 )
 
-// An upload of a few bytes is mostly a wait for the RM's disk, which many can share. So uploads go side by side while
-// their weights fit: 32 small ones, or 4 large.
+// A small upload spends most of its time waiting for the RM's disk to sync, and one sync can serve many. So up to 32
+// small uploads run at once, or 4 large ones.
 const (
 	uploadWeights = 32
 	largeWeight   = 8
@@ -161,7 +161,7 @@ func expand(dir, pattern string) ([]string, error) {
 	} else if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
 		return []string{path}, nil
 	}
-	// The folder's own name is no pattern.
+	// Wildcards in the folder's own name are taken literally.
 	escaped := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`).Replace(dir)
 	if paths, err := filepath.Glob(within(escaped, pattern)); err == nil && len(paths) > 0 {
 		return paths, nil
@@ -178,7 +178,7 @@ func (s *Submission) Check() error {
 	return s.locate(jobspec.Normalize(s.Spec))
 }
 
-// locate begins a fault with the job file and its line.
+// locate puts the job file's name and line in front of an error about one of its keys.
 func (s *Submission) locate(err error) error {
 	if fault, ok := errors.AsType[*jobspec.Fault](err); ok {
 		return s.source.Cite(strings.Join(fault.Path, "."), err)

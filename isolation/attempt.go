@@ -32,7 +32,7 @@ type Attempt struct {
 	done, stuck chan struct{}
 	// result is set before done is closed.
 	result wire.Result
-	// overQuota is too, and says that the attempt ran into its hard disk limit.
+	// overQuota is also set before then. It says that the attempt ran into its hard disk limit.
 	overQuota   bool
 	stdin       stdin
 	releaseOnce sync.Once
@@ -45,7 +45,7 @@ type Attempt struct {
 	// overdue fires at overdueAt, which is StuckAfter past the earliest KILL.
 	overdue   *time.Timer
 	overdueAt time.Time
-	// stopped is why a stop was asked for, and killing that init is at work on it.
+	// stopped is why a stop was asked for. killing says that init has reported that it is sending KILL.
 	stopped           *string
 	killing, released bool
 	// overDisk is set if that stop came from KillForDisk.
@@ -172,7 +172,7 @@ func (a *Attempt) hear(event wire.Event) {
 	defer a.mu.Unlock()
 	a.killing = a.killing || event.Killing
 	if event.Holding && a.record.Leased && a.overdue != nil && a.stopped == nil && !a.killing {
-		// Init does not hang, and only it knows how far pauses put the time limit off.
+		// Init has answered, so it is not hung. Leave the time limit to it, since only it knows how long the attempt was paused.
 		a.overdue.Stop()
 		a.overdue = nil
 	}

@@ -10,8 +10,8 @@ import (
 // maxDrafts covers the results that one commit of the RM frees together.
 const maxDrafts = 64
 
-// drafts keeps files or directories that have served, for new ones of their kind, because to make and free an inode
-// is most of their cost, and on some file systems grows with the rate.
+// drafts keeps used files or directories so that they can be renamed and used again. Making and freeing an inode is
+// most of what a new one costs, and on some file systems that cost grows with the launch rate.
 type drafts struct {
 	// prefix is a directory and the start of a name.
 	prefix string

@@ -13,13 +13,13 @@ import (
 const (
 	// spares is how many unused sandboxes are kept ready on each disk.
 	spares = 2
-	// refillAfter lets a short task end before the making of the next sandbox competes with it, if one is still ready.
+	// While a spare is left, the next one is made only after refillAfter, so as not to take CPU from a short task.
 	refillAfter = 5 * time.Millisecond
 	// A used sandbox waits this long for its next attempt, and at most maxIdle wait at once.
 	idleLife = 2 * time.Second
 	maxIdle  = 64
-	// A sandbox that has waited this long is taken to have no further use as it is.
-	outwornAfter = 20 * time.Millisecond
+	// A sandbox that has been idle this long probably gets no more attempts of its job, so it may be rebuilt.
+	staleAfter = 20 * time.Millisecond
 )
 
 // pool knows every sandbox whose init lives, and which of them wait for an attempt.
@@ -36,7 +36,7 @@ type pool struct {
 	closed    bool
 
 	// mounts signals a change to the host's mounts, after which a sandbox's copy of them is out of date.
-	// It is kept from Go's poller, which would take the signal.
+	// It is a plain descriptor, because Go's poller would consume the event of an os.File.
 	mounts     int
 	watching   bool
 	generation int
@@ -121,15 +121,15 @@ func (p *pool) take(want fit) *sandbox {
 	return best
 }
 
-// takeOutworn returns a sandbox that would suit attempts like this one if it were rebuilt, or nil. Its job has ended,
-// or gives each of its tasks other inputs.
-func (p *pool) takeOutworn(want fit) *sandbox {
+// takeStale returns an idle sandbox that would suit attempts like this one if it were rebuilt, or nil. It is idle
+// because its job has ended, or because each of that job's tasks needs other mounts.
+func (p *pool) takeStale(want fit) *sandbox {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, sb := range p.idle {
 		rebuilt := sb.fit
 		rebuilt.view = ""
-		if sb.fit.view != "" && rebuilt.saves(want) == sameInit && time.Since(sb.idleSince) >= outwornAfter {
+		if sb.fit.view != "" && rebuilt.saves(want) == sameInit && time.Since(sb.idleSince) >= staleAfter {
 			p.removeIdle(sb)
 			return sb
 		}
@@ -162,7 +162,8 @@ func (p *pool) put(sb *sandbox) {
 	}
 }
 
-// wantsSpare reports whether the caller should make one. The first to be told so is the only one until it is told no.
+// wantsSpare reports whether the caller should make a spare. Only one caller refills a disk at a time. It passes first
+// when it begins, and asks again after each spare until the answer is no.
 func (p *pool) wantsSpare(disk string, first bool) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()

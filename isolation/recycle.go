@@ -34,8 +34,9 @@ func (sb *sandbox) scrub() error {
 		emptyDir(dir+wire.Work, sb.files))
 }
 
-// rebuild has init make a new sandbox, for any job of the same owner. No directory or mount of the last job's serves
-// again, because it may have passed a descriptor to a process that lives on. Init's answer puts the sandbox in the pool.
+// rebuild has init make a new sandbox, for any job of the same owner. The last job's directories and mounts are not
+// used again, because a task may have passed a descriptor for one to a process outside. The sandbox goes back to the
+// pool when init answers.
 func (sb *sandbox) rebuild() {
 	if sb.replaceDirs() != nil {
 		sb.recycle(wire.Result{}) // The removal of the sandbox meets the same error, and reports it.
@@ -48,9 +49,9 @@ func (sb *sandbox) rebuild() {
 	}
 }
 
-// rebuildOutworn follows an attempt that needed a new sandbox, and gets one ready for the next of its kind.
-func (h *Host) rebuildOutworn(like fit) {
-	if sb := h.pool.takeOutworn(like); sb != nil && sb.claim() {
+// rebuildStale is called when an attempt needed a new sandbox. It gets one ready for the next such attempt.
+func (h *Host) rebuildStale(like fit) {
+	if sb := h.pool.takeStale(like); sb != nil && sb.claim() {
 		h.tasks.Go(sb.rebuild)
 	}
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// regulars knows whose attempts come close together. Only for them is a new sandbox worth building ahead.
+// regulars knows which users start attempts in quick succession. Only for them is it worth building a sandbox ahead.
 type regulars struct {
 	mu sync.Mutex
 	// current holds the owners that have come since turned, and previous those of the idleLife before that.

@@ -19,7 +19,7 @@ import (
 	"github.com/rung/rung/isolation/internal/wire"
 )
 
-// sandbox is the agent's hold on one init. To be rid of it, kill the init: watch clears up the rest.
+// sandbox is the agent's handle on one init. To remove a sandbox, kill its init. watch then clears up the rest.
 type sandbox struct {
 	host    *Host
 	process initProcess
@@ -41,7 +41,7 @@ type sandbox struct {
 	expiry    *time.Timer
 	// regular says that its owner is likely to send another job soon.
 	regular bool
-	// limit is the hard one on the disk, if the sandbox hasQuota.
+	// limit is the hard limit on its use of the disk, if hasQuota is set.
 	limit    resource.Bytes
 	hasQuota bool
 
@@ -50,7 +50,7 @@ type sandbox struct {
 	attempt *Attempt
 	// claimed means that a rebuild owns the directory, with no attempt.
 	claimed bool
-	// gone means that init has exited, and left that the host has closed on its running attempt.
+	// gone means that init has exited. left means that the agent is stopping, and has left the attempt running.
 	gone, left bool
 }
 

@@ -38,13 +38,14 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 			return nil, err
 		}
 	}
+	// Sandboxes for later attempts are made only once this one is on its way.
 	if sb.fit.unused() {
 		defer h.refill(spec.Disk)
 	}
 	if sb.fit.view != "" {
-		request.View = nil
+		request.View = nil // The job's last attempt has left the same files and mounts in place.
 	} else {
-		defer h.rebuildOutworn(fit)
+		defer h.rebuildStale(fit)
 		sb.fit, sb.files = fit, map[string]bool{}
 		for _, file := range spec.Files {
 			sb.files[file.Name] = true
@@ -57,37 +58,36 @@ func (h *Host) start(spec Spec) (*Attempt, error) {
 	a.sandbox, a.record.Sandbox, request.Record = sb, sb.id, h.dirs.record(a.Key)
 	sb.group = a.group()
 	request.Cgroup, request.Again = sb.group, sb.fit.view != "" || sb.regular
-	hardLimit, err := sb.limitDisk(spec.DiskLimit)
-	if err != nil {
+	if err := h.handOver(a, spec); err != nil {
 		sb.process.kill()
+		a.finish(wire.Result{}) // This frees its cores.
 		return nil, err
 	}
-	a.record.Quota = int64(hardLimit)
-	handedOver := false
-	defer func() {
-		if !handedOver {
-			a.finish(wire.Result{}) // This frees its cores.
-		}
-	}()
-	if err := h.fence(a, spec.Fence); err != nil {
-		sb.process.kill()
-		return nil, err
-	}
-	if err := h.guardPorts(a, spec.Gang); err != nil {
-		sb.process.kill()
-		return nil, fmt.Errorf("guard its gang's ports: %w", err)
-	}
-	if err := wire.CreateRecord(request.Record, h.drafts.take(), a.record); err != nil {
-		sb.process.kill()
-		return nil, fmt.Errorf("save its record: %w", err)
-	}
-	if !sb.assign(a) {
-		return nil, errors.Join(errors.New(h.initDied()), a.removeRecord())
-	}
-	handedOver = true
 	a.watchTimeLimit()
 	sb.send(wire.Request{Key: a.Key, Start: request})
 	return a, nil
+}
+
+// handOver sets the limits that init cannot, saves the attempt's record, and gives the attempt its sandbox.
+func (h *Host) handOver(a *Attempt, spec Spec) error {
+	hardLimit, err := a.sandbox.limitDisk(spec.DiskLimit)
+	if err != nil {
+		return err
+	}
+	a.record.Quota = int64(hardLimit)
+	if err := h.fence(a, spec.Fence); err != nil {
+		return err
+	}
+	if err := h.guardPorts(a, spec.Gang); err != nil {
+		return fmt.Errorf("guard its gang's ports: %w", err)
+	}
+	if err := wire.CreateRecord(h.dirs.record(a.Key), h.drafts.take(), a.record); err != nil {
+		return fmt.Errorf("save its record: %w", err)
+	}
+	if !a.sandbox.assign(a) {
+		return errors.Join(errors.New(h.initDied()), a.removeRecord())
+	}
+	return nil
 }
 
 func (h *Host) request(spec Spec) (*wire.Start, error) {

@@ -129,7 +129,8 @@ func (r *Roster) halt(t *attempt, how Halt, now time.Time) {
 	}
 }
 
-// renew leaves out an attempt that was killed. It has been replaced, and must not wake even for a moment.
+// renew extends the leases, except that of an attempt that was killed. That one has been replaced, so if it is paused
+// it must not run again even for a moment.
 func (r *Roster) renew(from time.Duration) {
 	for _, t := range r.where(func(t *attempt) bool { return t.leased && !t.killed && t.phase <= running && from > t.leaseFrom }) {
 		t.leaseFrom = from

@@ -10,8 +10,8 @@ import (
 const (
 	// ReportSize bounds the entries of a report. With reasons and items cut short, that is well under gRPC's 4 MiB.
 	ReportSize = 1000
-	// While gatherAbove of a stage's attempts still wait on this node, nothing can hang on one's start or success.
-	// Such news waits up to gatherFor, because each report costs the RM a commit, however little it holds.
+	// Each report costs the RM a commit, however little it holds. So the news of a start or a success waits up to
+	// gatherFor, if gatherAbove of the stage's attempts are still queued here. The stage cannot end that soon anyway.
 	gatherAbove = 8
 	gatherFor   = 15 * time.Millisecond
 )
@@ -19,7 +19,7 @@ const (
 // outbox holds the reports that the link has not taken yet.
 type outbox struct {
 	reports []*api.Report
-	// due is false while they hold only news that may wait, and wait is then the least that any of it may.
+	// due says that the reports must be sent now. Otherwise they may wait for as long as wait.
 	due  bool
 	wait time.Duration
 }

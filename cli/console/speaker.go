@@ -3,9 +3,9 @@ package console
 import (
 	"bytes"
 	"fmt"
-	"regexp"
-	"sync"
 	"unicode/utf8"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
 // LongestLine is how much of an unfinished line is held back, so that it is not torn by another task's.
@@ -94,9 +94,7 @@ func labelled(text []byte, label string, fresh bool) []byte {
 	return out
 }
 
-var steering = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\x1b\[[0-9;]{0,40}m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]`)
-})
+var steering = lazy.Regexp(`\x1b\[[0-9;]{0,40}m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]`)
 
 // Tame spells out control characters. It keeps line ends and tabs, and may keep colours, which it ends with the line.
 func Tame(text []byte, colours bool) []byte {

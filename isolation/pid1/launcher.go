@@ -74,7 +74,8 @@ func (r launcher) openDoor(group cgroup.Group) (cgroup.Door, error) {
 	return cgroup.Door{fd}, pathError("open", group.Pids, err)
 }
 
-// fork lends the thread to the task's cgroup on v1, where a child is born in its parent thread's.
+// fork starts the command. On cgroup v1 a child is born in the cgroup of the thread that forks, so the thread joins
+// the task's cgroup for the fork and then goes back.
 func (r launcher) fork(door cgroup.Door, program string, argv []string, attr *syscall.ProcAttr) (int, error) {
 	if !attr.Sys.UseCgroupFD {
 		defer func() {
@@ -93,8 +94,8 @@ func (r launcher) fork(door cgroup.Door, program string, argv []string, attr *sy
 	return pid, err
 }
 
-// On v1 the thread that forks takes one of the task's pids until it is home again. So a command with fewer than
-// manyPids is traced, which stops it at its exec until then.
+// On v1 the thread that forks counts against the task's limit of pids until it has left the cgroup. If that limit is
+// below manyPids, the command is traced, so that it stays stopped at its exec until the thread has left.
 const manyPids = 1024
 
 // letRun lets go of a child that the calling thread traces. One that has died instead is left for the reaper.

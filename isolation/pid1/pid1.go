@@ -104,7 +104,7 @@ func shed() error {
 	}
 	unix.CloseOnExec(wire.ListenerFD)
 	unix.CloseOnExec(wire.HostMountsFD)
-	// This is refused where Rung itself is confined, and then its own value stands.
+	// The kernel may refuse this when Rung itself runs in a container. Init then keeps the agent's value.
 	_ = cgroup.Write("/proc/self/oom_score_adj", "0")
 	resetLimits()
 	resetIgnoredSignals()
@@ -243,5 +243,5 @@ func (s *server) tell(event wire.Event) {
 }
 
 // Keeping the main goroutine on the main thread keeps every other goroutine off it, so a thread that is
-// confined, lent to a cgroup or thrown away is never the one that stands for the process.
+// confined, moved to a task's cgroup or thrown away is never the main one, by which the kernel knows the process.
 func init() { runtime.LockOSThread() }

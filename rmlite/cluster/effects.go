@@ -49,7 +49,7 @@ type outbox struct {
 	Effects
 	dirty   []stored
 	isDirty map[stored]bool
-	// lazy records changed only in what nodes would report again, so they can wait for the next tick.
+	// lazy records are stored at the next tick. After a crash before that, the nodes would report the change again.
 	lazy    []lazilyStored
 	changed []*job
 }

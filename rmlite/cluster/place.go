@@ -18,8 +18,8 @@ const (
 	placeAtOnce = 500
 	// keptAttempts bounds a task's record.
 	keptAttempts = 20
-	// A message costs the RM more than all that it does about it, and one in three tells only of a start. So above
-	// busyAssignments in a tick, nodes may keep that news of plain tasks for busyStartDelay, in case a result follows.
+	// Receiving a message costs the RM more than acting on it, and one message in three says only that a task started.
+	// So above busyAssignments in a tick, nodes may delay that news by busyStartDelay, and send it with the result.
 	busyAssignments = 1000
 	busyStartDelay  = time.Second
 )
@@ -103,7 +103,7 @@ func (c *Cluster) newAttempt(slot *sched.Slot) *task {
 	t.Summary.Attempts = append(t.Summary.Attempts, attempt)
 	t.queued, t.recalled, t.Stranded, t.FixedLimit = false, false, 0, false
 	t.Lease = c.newLease(destination{c.nodes[slot.Node], s}).GetLength()
-	c.hold(t, slot)
+	c.putOnNode(t, slot)
 	if !s.job.Dispatched {
 		s.job.Dispatched = true
 		c.save(s.job)
@@ -121,8 +121,8 @@ func (s *stage) newTask(index uint32) *task {
 	return t
 }
 
-// hold notes that a node has a task's attempt.
-func (c *Cluster) hold(t *task, slot *sched.Slot) {
+// putOnNode notes that a node has a task's attempt. release undoes it.
+func (c *Cluster) putOnNode(t *task, slot *sched.Slot) {
 	t.slot, t.node = slot, c.nodes[slot.Node]
 	t.node.tasks[t.attempt().Id.Serial] = t
 	c.slots[slot] = t
@@ -139,7 +139,7 @@ func (c *Cluster) readmit(t *task) {
 		demand = c.openFor(t)
 		defer c.sched.Close(demand)
 	}
-	c.hold(t, c.sched.Adopt(demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), attempt.StartedAt != nil))
+	c.putOnNode(t, c.sched.Adopt(demand, int(t.Summary.Index), attempt.Node, attempt.AssignedAt.AsTime(), attempt.StartedAt != nil))
 	c.sched.AdoptPorts(t.slot, attempt.Address, attempt.Ports)
 }
 
@@ -208,8 +208,9 @@ func (c *Cluster) order(t *task) *api.Order {
 	return order
 }
 
-// startMayWait is false if someone may be waiting to reach the task. It is also false for a further attempt, since a
-// task that brings down its nodes is stopped only by the count of its known starts.
+// startMayWait reports whether the node may delay the news of the attempt's start. It may not if someone could be
+// waiting to connect to the task. Nor may it for a retry: a task that crashes its nodes is given up only after the RM
+// has heard of enough starts.
 func (t *task) startMayWait() bool {
 	s := t.stage
 	return t.attempt().Number == 1 && s.Summary.Kind == api.StageKind_STAGE_KIND_WORK && s.kind == array && s.spec.Ports == 0

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -78,7 +79,7 @@ func (c *Cluster) Submit(in Submission, now time.Time) (*api.SubmitReply, error)
 	return &api.SubmitReply{Job: j.id, Notes: c.notes(j)}, nil
 }
 
-// start stores the whole of a job that has just become hot, and sets it going.
+// start saves a job that was just submitted or retried, and begins its first stage unless it must wait for another job.
 func (c *Cluster) start(j *job, ended map[uint64]Ended) {
 	c.save(j)
 	for _, s := range j.stages {
@@ -138,7 +139,7 @@ func (c *Cluster) checkFit(job *api.JobSpec, part api.StageKind, spec *api.Stage
 	if err == nil {
 		return nil
 	}
-	// The key to blame is the first that no node could serve even by itself.
+	// The error points at the first key of the job file that no node could meet, even if nothing else were asked for.
 	type need struct {
 		key string
 		ask sched.Ask
@@ -168,7 +169,7 @@ func (c *Cluster) checkFit(job *api.JobSpec, part api.StageKind, spec *api.Stage
 func (c *Cluster) mountIsFailing(path string) bool {
 	for _, n := range c.nodes {
 		for _, allowed := range n.Offer.GetFailingMounts() {
-			if paths.Within(path, allowed) {
+			if paths.Within(path, strings.TrimSuffix(allowed, "/")) {
 				return true
 			}
 		}

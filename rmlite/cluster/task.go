@@ -25,10 +25,12 @@ type task struct {
 	slot *sched.Slot
 	node *node
 
-	due      time.Time
-	queued   bool
-	recalled bool
-	retired  bool
+	// due is when it began to wait for room.
+	due time.Time
+	// queued is set while it waits for room, and recalled once its node has been asked to give its attempt back.
+	queued, recalled bool
+	// retired says that it has moved to history.
+	retired bool
 	// unstored is set while its attempt has exited, and its output waits for the RM's storage.
 	unstored bool
 }

@@ -76,7 +76,8 @@ func (j *Jobs) Submit(ctx context.Context, who auth.Caller, request *api.SubmitR
 // admission is a step that brings a job into memory. ended has the finished jobs that it comes after.
 type admission func(c *cluster.Cluster, ended map[uint64]cluster.Ended, now time.Time) ([]store.Op, error)
 
-// admit runs an admission while a user's uploads are pinned. The earlier jobs are looked up first, with nothing held.
+// admit runs an admission, and keeps the job's uploads from being removed meanwhile. It first reads the finished jobs
+// among after from history, since the loop must not wait for the disk. If another has ended since, it reads again.
 func (j *Jobs) admit(ctx context.Context, user string, uploads []string, after []*api.Dependency, step admission) error {
 	step = j.withAccount(ctx, user, step)
 	for {

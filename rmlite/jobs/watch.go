@@ -16,7 +16,7 @@ const (
 )
 
 // attend counts the caller as the client of an attached job, until the returned func is called.
-// Anyone may watch a job, but only its owner keeps it alive by that.
+// An attached job is cancelled when it has had no client for a while. Only its owner counts as one.
 func (j *Jobs) attend(who auth.Caller, job uint64) (leave func()) {
 	count := func(change int, heard time.Time) {
 		j.Loop.Post(func(c *cluster.Cluster, _ time.Time) {

@@ -95,7 +95,7 @@ func (l *Links) Serve(ctx context.Context, who auth.Caller, stream NodeStream) e
 	}
 	defer l.Loop.Post(func(c *cluster.Cluster, now time.Time) { c.Disconnect(line.id, now) })
 
-	// It ends with the stream, which is all that can interrupt a receive or a send.
+	// Only the end of the stream can interrupt a receive, so this goroutine may outlive the call by a moment.
 	failed := make(chan error, 1)
 	go func() { failed <- l.receiveReports(stream, line.id) }()
 	select {

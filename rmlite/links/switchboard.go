@@ -18,8 +18,8 @@ type switchboard struct {
 	rms *api.Orders
 }
 
-// line is the sending end of a link. Its queue is bounded by what the node holds, as a node that
-// does not read gets no room back.
+// line is the sending end of a link. Its queue needs no limit: a node that does not read its orders never finishes
+// them, so it fills up and is assigned nothing more.
 type line struct {
 	id     cluster.LinkID
 	stream NodeStream

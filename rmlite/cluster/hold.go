@@ -40,13 +40,13 @@ func (c *Cluster) holdIfAsked(j *job) {
 	}
 }
 
-// holdJob also takes back the attempts that wait on nodes. A gang that has its room starts all the same.
+// holdJob also takes back the attempts that wait on nodes. A node that is away is asked when it returns.
 func (c *Cluster) holdJob(j *job, hold *api.Hold) {
 	hold.Since = timestamppb.New(c.now)
 	j.Summary.Hold = hold
 	c.reoffer(j)
 	for _, s := range j.stages {
-		if !s.onHold() || s.kind.isGang() || s.kind == onDemand {
+		if !s.givesUpRoom() {
 			continue
 		}
 		for _, t := range s.heldTasks() {
@@ -75,6 +75,10 @@ func (c *Cluster) Release(id uint64, byAdmin bool, now time.Time) error {
 
 // onHold reports whether the stage's tasks may not start.
 func (s *stage) onHold() bool { return s.job.Summary.Hold != nil && s != s.job.cleanup }
+
+// givesUpRoom reports whether a hold takes back the stage's attempts that have not begun. A gang that has its room
+// starts all the same, and so does a task for which a master holds room.
+func (s *stage) givesUpRoom() bool { return s.onHold() && !s.kind.isGang() && s.kind != onDemand }
 
 func (j *job) explainHold() string {
 	hold := j.Summary.Hold

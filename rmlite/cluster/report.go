@@ -132,6 +132,9 @@ func (c *Cluster) reconcile(n *node, held []*api.Held, doubt string) {
 		if t.Stopping != "" {
 			t.orderStop(orders)
 		}
+		if t.stage.givesUpRoom() {
+			c.recall(t)
+		}
 		if t.stage.Retimed {
 			t.orderTimeLimit(orders)
 		}

@@ -266,6 +266,22 @@ func (c *Cluster) takeBack(t *task, cause api.Cause, reason string) {
 	})
 }
 
+// dropMastersRoom follows the end of a master that is to run again. Nobody is left to use what it wanted or held, and
+// that room may be just what its next attempt waits for.
+func (c *Cluster) dropMastersRoom(j *job) {
+	for _, s := range j.added() {
+		if s.kind != onDemand || s.ended() {
+			continue
+		}
+		c.dropWants(s, nil)
+		for _, t := range s.heldTasks() {
+			if t.Unlaunched {
+				c.takeBack(t, api.Cause_CAUSE_NOT_STARTED, "its master ended before giving it a command")
+			}
+		}
+	}
+}
+
 // expireUnlaunched takes back room that has waited too long for its command, and comes again while the stage lasts.
 func (c *Cluster) expireUnlaunched(s *stage) {
 	for state := s.onDemand; state.expiry < s.Next; state.expiry++ {

@@ -125,6 +125,9 @@ func (c *Cluster) settleTask(t *task, attempt *api.Attempt) {
 		c.fail(t, attempt.Result)
 	case pending:
 		c.setState(t, pending)
+		if t.stage.kind == master {
+			c.dropMastersRoom(t.stage.job)
+		}
 		last := t.last()
 		c.after(wait, func() {
 			if t.Summary.State == pending && t.last() == last && t.attempt() == nil {

@@ -182,7 +182,8 @@ func askOf(part api.StageKind, k kind, spec *api.StageSpec) sched.Ask {
 	ask := sched.Ask{
 		Lane: api.LaneOf(part, spec), Size: spec.Size.Value(), Ports: int(spec.Ports), TimeLimit: spec.TimeLimit.AsDuration(),
 		Node: spec.Node, Labels: spec.Constraints, PreferHosts: spec.PreferHosts,
-		Avoid: spec.AvoidNodes, Apart: spec.Apart, Spread: spec.Spread, Master: k == master, NoBacklog: k == onDemand, MaxRunning: int(spec.MaxRunning),
+		Avoid: spec.AvoidNodes, Apart: spec.Apart, Spread: spec.Spread, Master: k == master, MaxRunning: int(spec.MaxRunning),
+		OnDemand: k == onDemand, NoBacklog: k == onDemand,
 	}
 	for _, rack := range spec.PreferRacks {
 		ask.PreferRacks = append(ask.PreferRacks, "/"+strings.Trim(rack, "/")) // as a table's racks are read

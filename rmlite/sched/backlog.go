@@ -43,9 +43,9 @@ func (s *Scheduler) fillBacklogs(most int) {
 }
 
 // extendBacklog adds one task if the very next in turn for this node is short. If it is not, the backlog runs
-// dry, and that task gets the room.
+// dry, and that task gets the room. A node would run a backlog in room that a master holds, since it knows nothing of that.
 func (s *Scheduler) extendBacklog(n *node) bool {
-	if len(n.backlog) >= s.config.Backlog || n.isReserved() || n.Limit > 0 || n.failing || !n.runsShortTasks() {
+	if len(n.backlog) >= s.config.Backlog || n.isReserved() || n.unlaunched > 0 || n.Limit > 0 || n.failing || !n.runsShortTasks() {
 		return false
 	}
 	eligible := func(c *class) bool {

@@ -54,6 +54,8 @@ type Ask struct {
 	Attached bool
 	// NoBacklog keeps its slots out of backlogs, because a slot must be room that is free now.
 	NoBacklog bool
+	// OnDemand says that a node hears of a slot only when its master gives the command. It needs NoBacklog.
+	OnDemand bool
 }
 
 // Demand is an Ask and those of its tasks that wait.

@@ -61,6 +61,7 @@ type node struct {
 	brief             resource.Room // the part of used that short tasks hold
 	logged            int           // its position in the log, or -1
 	clearings         int           // that keep masters off it
+	unlaunched        int           // its on-demand slots that have not started
 	hungry            bool
 	failing           bool
 	known             bool // false while it has only been named by Adopt

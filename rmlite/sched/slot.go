@@ -53,6 +53,7 @@ func (s *Scheduler) Started(slot *Slot, at time.Time) {
 		return
 	}
 	s.endRecall(slot)
+	slot.countUnlaunched(-1)
 	if slot.started = true; at.After(slot.since) {
 		slot.since = at
 	}
@@ -83,6 +84,7 @@ func (s *Scheduler) Release(slot *Slot, now time.Time) {
 		delete(s.masterOf, d.ask.Job)
 	}
 	s.endRecall(slot)
+	slot.countUnlaunched(-1)
 	n.vacate(slot)
 	if !slot.Reserved {
 		s.countOverflow(d.home, -1, 0)
@@ -116,6 +118,11 @@ func (s *Scheduler) place(d *Demand, n *node, backlog bool) {
 	if backlog {
 		return
 	}
+	if d.ask.OnDemand {
+		for _, ahead := range n.backlog {
+			s.recall(ahead)
+		}
+	}
 	if r := n.reservationFor(d.class); r != nil && !slot.Reserved && d.ask.Gang == 0 {
 		s.shrink(r, 1)
 	}
@@ -131,6 +138,7 @@ func (s *Scheduler) occupy(slot *Slot, n *node) {
 	slot.node, slot.Node, slot.rack = n, n.Name, n.Rack
 	slot.turn, slot.since, slot.recallAt = s.turn, slot.placedAt, -1
 	slot.Reserved = d.home.fitsReserve(n)
+	slot.countUnlaunched(1)
 	switch {
 	case slot.Reserved:
 		n.inReserve = append(n.inReserve, slot)
@@ -147,6 +155,12 @@ func (s *Scheduler) occupy(slot *Slot, n *node) {
 		s.masterOf[d.ask.Job] = slot
 	}
 	s.charge(d, 1)
+}
+
+func (slot *Slot) countUnlaunched(count int) {
+	if slot.Demand.ask.OnDemand && !slot.started {
+		slot.node.unlaunched += count
+	}
 }
 
 // admit gives a slot ordinary room.

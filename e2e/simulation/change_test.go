@@ -16,17 +16,17 @@ import (
 func (w *world) changeJob(r *request, n *node) {
 	var what string
 	var err error
-	switch w.rng.IntN(8) {
+	switch w.rng.IntN(9) {
 	case 0:
-		what, err = "hold", w.rm.Hold(r.job, &api.Hold{By: r.User}, w.now)
+		what, err = "hold", w.hold(r.job, r.User)
 	case 1:
-		what, err = "release", w.rm.Release(r.job, true, w.now)
+		what, err = "release", w.release(r.job)
 	case 2:
 		request := &api.UpdateRequest{Job: r.job, MaxRunning: new(w.rng.Uint32N(4)), Priority: new(w.rng.Int32N(3))}
-		what, err = request.String(), w.rm.Update(request, false, w.now)
+		what, err = request.String(), w.update(request, false)
 	case 3:
 		request := &api.UpdateRequest{Job: r.job, TimeLimit: durationpb.New(time.Duration(w.rng.IntN(3)) * time.Hour), Front: new(w.chance(50))}
-		what, err = request.String(), w.rm.Update(request, true, w.now)
+		what, err = request.String(), w.update(request, true)
 	case 4:
 		start := w.now.Add(time.Duration(w.rng.IntN(3)) * time.Second)
 		drain := &api.Drain{Start: timestamppb.New(start), Deadline: timestamppb.New(start), End: timestamppb.New(start.Add(2 * time.Second))}
@@ -34,6 +34,9 @@ func (w *world) changeJob(r *request, n *node) {
 		what = "maintenance of " + n.name
 	case 5:
 		what = fmt.Sprint("forecast ", w.forecast(r.job))
+	case 6:
+		request := &api.UpdateRequest{Job: r.job, Queue: queues[w.rng.IntN(len(queues))].Name}
+		what, err = request.String(), w.update(request, false)
 	default:
 		first := w.rng.Uint32N(6)
 		chosen := indexes.Of(&api.IndexRange{First: first, Last: first + w.rng.Uint32N(3)})

@@ -7,8 +7,10 @@ import (
 
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/rung/rung/agent/allot"
 	"github.com/rung/rung/agent/roster"
 	"github.com/rung/rung/api"
+	"github.com/rung/rung/health/report"
 	"github.com/rung/rung/internal/lane"
 	"github.com/rung/rung/internal/resource"
 )
@@ -27,6 +29,11 @@ type node struct {
 	link                    *link
 	welcomed                bool
 
+	gpus      []*allot.Device
+	brokenGPU *allot.Device
+	cores     []allot.Core
+	disks     []report.Disk
+
 	roster *roster.Roster
 	// held are the attempts that this process of the agent works on, oldest first.
 	held []*attempt
@@ -35,13 +42,22 @@ type node struct {
 	records     []*attempt
 	epochs      roster.Epochs
 	recordsLost bool
+	jobDirs     []*api.KeptDir
 }
 
 // attempt is what really happens to one.
 type attempt struct {
 	id         *api.AttemptID
 	assignment *api.Assignment
+	order      *api.Order
 	node       *node
+	// process is that of the agent which took it.
+	process   int
+	claim     *allot.Claim
+	disk      int
+	timeLimit time.Duration
+	// master is nil unless it is an application's master.
+	master *master
 	// hasTurn lasts until it is launched or ends.
 	hasTurn, inReserve       bool
 	startedAt                time.Time
@@ -54,20 +70,25 @@ type attempt struct {
 
 func (w *world) newNode(name string) *node {
 	n := &node{name: name, epochs: roster.Epochs{}, bootedAt: -time.Duration(1+w.rng.IntN(1000)) * time.Second}
-	n.startAgent()
+	n.disks = slices.Repeat([]report.Disk{soundDisk}, 1+w.rng.IntN(3))
+	w.newHardware(n)
+	w.startAgent(n)
 	return n
 }
 
 // startAgent keeps what has a record, and forgets what had not been launched.
-func (n *node) startAgent() {
+func (w *world) startAgent(n *node) {
 	n.process++
 	n.link, n.welcomed, n.unhealthy = nil, false, false
-	n.roster = roster.New(roster.Config{Room: nodeRoom, Reserve: lane.DefaultReserve, Workers: 2, BootID: fmt.Sprint(n.boots)})
+	n.roster = roster.New(roster.Config{Room: nodeRoom, Reserve: lane.DefaultReserve, Workers: 2, BootID: fmt.Sprint(n.boots), Cores: n.cores})
 	n.roster.Configure(roster.Site{Mounts: []string{sharedMount}})
+	n.roster.Keep(slices.Clone(n.jobDirs))
+	w.surveyGPUs(n)
 	n.held = slices.Clone(n.records)
 	for _, a := range n.records {
 		n.roster.Adopt(roster.Adopted{
 			ID: a.id, Request: roster.RequestOf(a.assignment), InReserve: a.inReserve, Leased: a.assignment.Lease != nil, Launched: a.startedAt,
+			Claim: a.claim,
 		})
 	}
 }
@@ -85,13 +106,23 @@ func (w *world) carryOut(n *node) {
 	for _, effect := range n.roster.Effects() {
 		if begin, ok := effect.Do.(roster.Begin); ok {
 			from := time.Duration(begin.Assignment.GetLease().GetFrom())
-			n.held = append(n.held, &attempt{id: effect.ID, assignment: begin.Assignment, node: n, leaseFrom: from})
+			n.held = append(n.held, &attempt{
+				id: effect.ID, assignment: begin.Assignment, order: begin.Order, node: n, process: n.process,
+				leaseFrom: from, timeLimit: begin.Assignment.Stage.TimeLimit.AsDuration(),
+			})
 			continue
 		}
 		at := slices.IndexFunc(n.held, func(a *attempt) bool { return a.id.Serial == effect.ID.Serial })
 		switch a := n.held[at]; do := effect.Do.(type) {
 		case roster.Launch:
-			a.hasTurn, a.inReserve = true, do.InReserve
+			a.hasTurn, a.inReserve, a.claim = true, do.InReserve, do.Claim
+			w.checkTurn(a)
+			w.checkNotHeld(a)
+		case roster.Retime:
+			if a.running && a.timeLimit != do.Limit {
+				w.truth.seen[retimed]++
+			}
+			a.timeLimit = do.Limit
 		case roster.Halt:
 			w.halt(a, do)
 		case roster.Renew:
@@ -165,6 +196,7 @@ func (w *world) deliverOrders(n *node) bool {
 	}
 	n.roster.Obey(orders, w.now.Add(n.skew))
 	w.carryOut(n)
+	w.removeJobDirs(n, orders.RemoveJobDirs)
 	if orders.Welcome != nil && !n.link.cut {
 		w.checkFenced(n)
 	}
@@ -185,12 +217,16 @@ func (w *world) launch(n *node) {
 			n.roster.Finish(&api.Ended{Id: a.id, Result: w.result(n, api.Cause_CAUSE_LOST, api.NoExitCode)})
 		case !w.gentle && !w.calm && w.chance(2):
 			n.roster.Finish(&api.Ended{Id: a.id, Result: w.result(n, api.Cause_CAUSE_NODE_FAULT, api.NoExitCode)})
+		case !w.chooseDisk(a):
+			n.roster.Finish(&api.Ended{Id: a.id, Result: w.result(n, api.Cause_CAUSE_NO_SPACE, api.NoExitCode)})
 		default:
 			w.log(n.name + " starts " + a.id.Key())
 			w.checkStart(a)
 			a.hasTurn, a.running, a.startedAt = false, true, w.now.Add(n.skew)
 			n.records = append(n.records, a)
+			n.openJobDir(a)
 			n.roster.Started(a.id, a.startedAt)
+			w.startMaster(a)
 		}
 	}
 	w.carryOut(n)
@@ -205,7 +241,7 @@ func (w *world) result(n *node, cause api.Cause, code int32) *api.Result {
 func (w *world) endSome(n *node) {
 	n.records = slices.DeleteFunc(n.records, func(a *attempt) bool { return !slices.Contains(n.held, a) })
 	for _, a := range n.records {
-		if a.running && (a.killed || !w.paused(a)) && (w.calm || w.chance(50)) {
+		if a.running && (a.killed || !w.paused(a)) && w.ends(a) {
 			a.running, a.result = false, w.ending(n, a)
 			a.saved = a.result
 		}
@@ -216,11 +252,25 @@ func (w *world) endSome(n *node) {
 	w.carryOut(n)
 }
 
+// ends says whether a command ends now. A master goes on until it is done, unless it is stopped or crashes.
+func (w *world) ends(a *attempt) bool {
+	if a.master != nil && !a.halting && !a.master.done() {
+		return !w.calm && w.chance(3)
+	}
+	return w.calm || w.chance(50)
+}
+
 func (w *world) ending(n *node, a *attempt) *api.Result {
 	switch {
 	case a.halting:
 		return w.result(n, api.Cause_CAUSE_STOPPED, 143)
-	case !w.calm && w.chance(15):
+	case !n.disks[a.disk].Writable:
+		w.truth.seen[lostWithDisk]++
+		return w.result(n, api.Cause_CAUSE_LOST, 1)
+	case a.master != nil && a.master.done():
+		w.truth.seen[mastersDone]++
+		return w.result(n, api.Cause_CAUSE_EXITED, 0)
+	case a.master != nil, !w.calm && w.chance(15):
 		return w.result(n, api.Cause_CAUSE_EXITED, 1+w.rng.Int32N(100))
 	default:
 		return w.result(n, api.Cause_CAUSE_EXITED, 0)
@@ -240,7 +290,7 @@ func (w *world) setHealth(n *node, unhealthy bool) {
 func (w *world) restartAgent(n *node) {
 	w.log("the agent of " + n.name + " restarts")
 	w.cutLink(n)
-	n.startAgent()
+	w.startAgent(n)
 }
 
 // reboot ends every command. No record was synced, so each may be gone, and none of their outcomes counts.

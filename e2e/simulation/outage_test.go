@@ -83,6 +83,9 @@ func (w *world) cutOffRM() {
 		return
 	}
 	for _, a := range running {
+		if a.result.GetCause() == api.Cause_CAUSE_LOST {
+			continue // Its disk failed.
+		}
 		if w.truth.seen[outlivedCutOff]++; w.declaredLost(a.id) {
 			broken("attempt " + a.id.Key() + " was lost though only the RM was cut off")
 		}
@@ -115,8 +118,9 @@ func writes(a *attempt) bool {
 	return !stage.NoRerun && len(stage.Mounts) > 0 && stage.Mounts[0].Writable
 }
 
-// checkDecisions sees each task's record as the RM decides on it.
-func (w *world) checkDecisions(ops []store.Op) {
+// checkDecisions sees each task's record as the RM decides on it, and returns them.
+func (w *world) checkDecisions(ops []store.Op) map[task]*record.Task {
+	tasks := map[task]*record.Task{}
 	for _, op := range ops {
 		hot := strings.HasPrefix(op.Key, record.HotJobs) && strings.HasPrefix(op.Key[len(record.HotJob(0)):], record.PartTask)
 		if op.Value == nil || !hot && !strings.HasPrefix(op.Key, "task/") {
@@ -124,7 +128,12 @@ func (w *world) checkDecisions(ops []store.Op) {
 		}
 		saved := &record.Task{}
 		must(record.Decode(op.Key, op.Value, saved))
-		if saved.Stopping != "" {
+		job := op.Key[:len(record.JobTasks(0))]
+		if hot {
+			job = op.Key[:len(record.HotJob(0))]
+		}
+		tasks[task{record.LastNumber(job), uint32(record.LastNumber(op.Key) >> 32), saved.Summary.Index}] = saved
+		if saved.Stopping != "" || saved.Summary.State == api.State_STATE_CANCELLED {
 			w.truth.stops++
 		}
 		for i, recorded := range saved.Summary.Attempts {
@@ -137,6 +146,7 @@ func (w *world) checkDecisions(ops []store.Op) {
 			w.checkPatience(recorded)
 		}
 	}
+	return tasks
 }
 
 // checkPatience holds that a running attempt which says `rerun: false` is given up only after the lease.
@@ -152,9 +162,9 @@ func (w *world) checkPatience(recorded *api.Attempt) {
 }
 
 // checkKill holds that a node which returns keeps every attempt whose task has not moved on. A gang starts again as
-// a whole, and max_running may have given the attempt's place to another task.
+// a whole, max_running may have given the attempt's place to another task, and a master has heard of its container's end.
 func (w *world) checkKill(a *attempt) {
-	if stage := a.assignment.Stage; !w.truth.passedOver[a.id.Serial] && !stage.Gang && stage.MaxRunning == 0 {
+	if stage := a.assignment.Stage; !w.truth.passedOver[a.id.Serial] && !stage.Gang && stage.MaxRunning == 0 && !stage.OnDemand {
 		broken("attempt " + a.id.Key() + " was killed though nothing had replaced it")
 	}
 }

@@ -34,29 +34,22 @@ type truth struct {
 	// passedOver has the serials of attempts that the RM replaced or stopped, or whose task it ended.
 	passedOver map[uint64]bool
 	givenUp    map[*attempt]bool
-	// stops counts the records that asked for a stop.
+	// stops counts the records that asked for a stop, or cancelled a task.
 	stops int
-	// seen counts the hardCases.
-	seen map[string]int
+	// open has the stored tasks whose attempts have no result, and lastSerial is the highest that any has had.
+	open       map[task]*record.Task
+	lastSerial uint64
+	terms      map[uint64]*terms
+	masters    map[containersOf]*master
+	seen       [hardCases]int
 }
-
-// hardCases are what the checks are there for. A run of many seeds must meet each.
-const (
-	besideALostOne   = "starts beside a lost attempt"
-	besideAPausedOne = "starts beside a paused attempt"
-	wentOn           = "paused attempts that went on"
-	takenUp          = "lost attempts that were taken up again"
-	outlivedCutOff   = "attempts that outlived a cut-off RM"
-	givenUpForGood   = "attempts given up that may not run again"
-)
-
-var hardCases = []string{besideALostOne, besideAPausedOne, wentOn, takenUp, outlivedCutOff, givenUpForGood}
 
 func newTruth() truth {
 	return truth{
 		assigned: map[uint64]bool{}, attempts: map[string]*attempt{}, byJob: map[uint64][]*attempt{},
 		starts: map[task]int{}, committed: map[task]bool{},
-		passedOver: map[uint64]bool{}, givenUp: map[*attempt]bool{}, seen: map[string]int{},
+		passedOver: map[uint64]bool{}, givenUp: map[*attempt]bool{},
+		open: map[task]*record.Task{}, terms: map[uint64]*terms{}, masters: map[containersOf]*master{},
 	}
 }
 
@@ -93,6 +86,9 @@ func (w *world) declaredLost(id *api.AttemptID) bool {
 func (w *world) acknowledge(r *request, job uint64) {
 	if r.job != 0 && r.job != job {
 		broken(fmt.Sprintf("request %s made job %d and then job %d", r.RequestID, r.job, job))
+	}
+	if r.job == 0 && r.Spec.Hold && !w.calm {
+		w.termsOf(job).held = true
 	}
 	r.job = job
 	w.checkStored(r)
@@ -146,6 +142,7 @@ func (w *world) checkStart(a *attempt) {
 	if writes(a) {
 		w.checkNotReplaced(a)
 	}
+	w.checkContainer(a)
 	cleanup := isCleanup(a)
 	fenced := w.declaredLost(a.id)
 	for _, other := range t.byJob[a.id.Job] {
@@ -257,11 +254,7 @@ func (w *world) checkEnd() {
 			broken(fmt.Sprintf("attempt %s ended with %v, and is on record with %v", key, actual.result, recorded.GetResult()))
 		}
 	}
-	for _, n := range w.rm.Nodes("", len(w.nodes)) {
-		if n.Attempts > 0 || n.Used.Millicores > 0 {
-			broken(fmt.Sprint("all work has ended, and the RM counts some on ", n))
-		}
-	}
+	w.checkNothingIsLeft()
 }
 
 func exit(result *api.Result) *api.Result {

@@ -12,9 +12,12 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/rmlite/cluster"
 	"github.com/rung/rung/rmlite/record"
+	"github.com/rung/rung/rmlite/sched"
 )
 
 const expiry, lease = 5 * time.Second, 12 * time.Second
+
+var queues = []sched.QueueConfig{{Name: sched.DefaultQueue, Weight: 1}, {Name: "other", Weight: 2}}
 
 // rm is the leader's loop, with its commit as a separate step.
 type rm struct {
@@ -24,9 +27,11 @@ type rm struct {
 	links map[cluster.LinkID]*link
 	// committing is the batch on its way to the store, and answers wait for the one after it.
 	committing *cluster.Effects
-	answering  []func()
-	answers    []func()
-	lastLink   cluster.LinkID
+	// decided has the tasks in that batch.
+	decided   map[task]*record.Task
+	answering []func()
+	answers   []func()
+	lastLink  cluster.LinkID
 	// crashPoints counts the moments just before and just after a write.
 	crashPoints int
 }
@@ -42,6 +47,7 @@ type link struct {
 func (w *world) startRM() {
 	config := cluster.DefaultConfig()
 	config.NodeExpiry, config.TaskLease = expiry, lease
+	config.Scheduling.Queues = queues
 	if w.gentle {
 		config.NodeExpiry = time.Hour
 	}
@@ -85,7 +91,7 @@ func (r *rm) read(into proto.Message, keys ...string) bool {
 func (w *world) flush() {
 	if r := &w.rm; r.committing == nil {
 		effects := r.Flush(w.now)
-		w.checkDecisions(effects.Ops)
+		r.decided = w.checkDecisions(effects.Ops)
 		r.committing, r.answering, r.answers = &effects, r.answers, nil
 	}
 }
@@ -102,6 +108,7 @@ func (w *world) write() {
 		}
 	}
 	w.checkCommit(w.rm.committing.Ops)
+	w.checkPlacements(w.rm.decided)
 }
 
 func (w *world) commit() {
@@ -153,6 +160,11 @@ func (w *world) crashRM() {
 	}
 	w.startRM()
 	w.checkJobsSurvive()
+	for id, terms := range w.truth.terms {
+		if terms.held && w.rm.Summary(id).GetHold() != nil {
+			w.truth.seen[holdOutlivedRM]++
+		}
+	}
 }
 
 func (w *world) deliverReport(n *node) bool {

@@ -1,6 +1,7 @@
 // Package simulation drives the real deciding code of the RM (rmlite/cluster, with its scheduler and blacklist) and of
-// the agent (agent/roster, with its launcher) through seeded faults, and checks promises 1 to 4 as it goes. The network, the
-// store, the clocks and the sandboxes are models. One seed always gives the same run.
+// the agent (agent/roster, with its launcher) through seeded faults, and checks promises 1 to 4 as it goes, and
+// that no room or device is given twice or kept. The network, the store, the clocks, the sandboxes and YARN's masters are
+// models. One seed always gives the same run.
 package simulation
 
 import (
@@ -11,17 +12,19 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/rung/rung/health/report"
 )
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the first seed")
-	seeds     = flag.Uint64("seeds", 300, "how many seeds to run")
+	seeds     = flag.Uint64("seeds", usualSeeds, "how many seeds to run")
 	steps     = flag.Int("steps", 600, "how many steps to take before the faults stop")
 	crash     = flag.Int("crash", 0, "also kill the RM at this point; each commit has one before its write and one after")
 	narrate   = flag.Bool("narrate", false, "print each step")
 )
 
-const calmRounds = 2000
+const usualSeeds, calmRounds = 200, 2000
 
 // plan is all that decides a run.
 type plan struct {
@@ -76,7 +79,7 @@ func (w *world) logMessage(way string, message fmt.Stringer) {
 func (w *world) step() {
 	n := w.nodes[w.rng.IntN(len(w.nodes))]
 	w.pass(time.Duration(w.rng.IntN(20)) * time.Millisecond)
-	switch roll := w.rng.IntN(100); {
+	switch roll := w.rng.IntN(106); {
 	case roll < 14:
 		w.flush()
 	case roll < 28:
@@ -93,15 +96,17 @@ func (w *world) step() {
 		w.keepLinked(n)
 	case roll < 92:
 		w.round()
-	case roll < 97:
+	case roll < 98:
 		w.actAsUser(n)
+	case roll < 102:
+		w.actAsMasters(n)
 	default:
 		w.fault(n)
 	}
 }
 
 func (w *world) fault(n *node) {
-	switch roll := w.rng.IntN(15); {
+	switch roll := w.rng.IntN(19); {
 	case roll < 3:
 		if w.rm.committing != nil && w.chance(50) {
 			w.write()
@@ -120,6 +125,13 @@ func (w *world) fault(n *node) {
 		w.log(fmt.Sprint("the clock of ", n.name, " is off by ", n.skew))
 	case roll == 7:
 		w.setHealth(n, !n.unhealthy)
+	case roll == 15 || roll == 16:
+		w.spoilDisk(n)
+	case roll == 17 && len(n.gpus) > 0:
+		w.log("a GPU of " + n.name + " fails")
+		w.breakGPU(n, n.gpus[w.rng.IntN(len(n.gpus))])
+	case roll >= 17:
+		w.restartAgent(n)
 	case w.gentle:
 	case roll == 8:
 		w.reboot(n)
@@ -146,6 +158,7 @@ func (w *world) round() {
 		w.keepLinked(n)
 		for w.deliverReport(n) {
 		}
+		w.actAsMasters(n)
 	}
 	w.commit()
 	w.flush()
@@ -154,15 +167,18 @@ func (w *world) round() {
 		for w.deliverOrders(n) {
 		}
 		w.launch(n)
+		w.checkTimeLimits(n)
 	}
 }
 
-// settle stops the faults, and lets all work end.
-func (w *world) settle() {
+// finishAllWork stops the faults, and lets all work end.
+func (w *world) finishAllWork() {
 	w.calm = true
 	for _, n := range w.nodes {
 		w.partition(n, false)
 		w.setHealth(n, false)
+		w.breakGPU(n, nil)
+		n.disks = slices.Repeat([]report.Disk{soundDisk}, len(n.disks))
 	}
 	for range calmRounds {
 		w.tidyUp()
@@ -171,6 +187,7 @@ func (w *world) settle() {
 			w.endSome(n)
 		}
 		if w.idle() {
+			w.wait(3) // for the last offers and their answers
 			w.checkEnd()
 			return
 		}
@@ -193,7 +210,7 @@ func run(p plan) (w *world, failure error) {
 	for range p.steps {
 		w.step()
 	}
-	w.settle()
+	w.finishAllWork()
 	return w, nil
 }
 
@@ -207,7 +224,7 @@ func mustRun(t *testing.T, p plan) *world {
 }
 
 func TestPromisesHoldThroughFaults(t *testing.T) {
-	starts, seen := 0, map[string]int{}
+	starts, seen := 0, [hardCases]int{}
 	for seed := *firstSeed; seed < *firstSeed+*seeds; seed++ {
 		w := mustRun(t, plan{seed, *steps, *crash})
 		starts += len(w.truth.attempts)
@@ -215,10 +232,11 @@ func TestPromisesHoldThroughFaults(t *testing.T) {
 			seen[what] += count
 		}
 	}
-	t.Logf("%d seeds started %d attempts: %v", *seeds, starts, seen)
-	for _, what := range hardCases {
-		if *seeds >= 300 && seen[what] == 0 {
-			t.Errorf("there were no %s, so the faults are too mild", what)
+	t.Logf("%d seeds started %d attempts", *seeds, starts)
+	for what, count := range seen {
+		t.Logf("%8d %s", count, hardCaseNames[what])
+		if *seeds >= usualSeeds && count == 0 {
+			t.Errorf("there were no %s, so the faults are too mild", hardCaseNames[what])
 		}
 	}
 }

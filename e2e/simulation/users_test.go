@@ -34,7 +34,7 @@ func (w *world) actAsUser(n *node) {
 	}
 	r := w.users.requests[len(w.users.requests)-1-w.rng.IntN(min(4, len(w.users.requests)))]
 	switch {
-	case r.job != 0 && roll >= 35 && w.chance(30):
+	case r.job != 0 && roll >= 35 && w.chance(45):
 		w.changeJob(r, n)
 	case r.job == 0 || roll < 50:
 		w.submit(r)
@@ -71,7 +71,7 @@ func (w *world) newStage(name string) *api.StageSpec {
 	case 2:
 		stage.MaxRunning = 2
 	}
-	stage.Mounts = w.someMounts()
+	stage.Mounts, stage.Size, stage.JobDirBytes = w.someMounts(), w.someGPUs(stage), w.someJobDir()
 	if w.chance(20) {
 		stage.NoRerun, stage.Retries = true, 0
 	}
@@ -85,7 +85,10 @@ func (w *world) someMounts() []*api.Mount {
 	return []*api.Mount{{Path: sharedMount, Writable: w.chance(80)}}
 }
 
-func (w *world) newRequest() {
+func (w *world) newSpec() *api.JobSpec {
+	if w.chance(25) {
+		return w.newApplication()
+	}
 	spec := &api.JobSpec{}
 	for i := range 1 + w.rng.IntN(2) {
 		spec.Stages = append(spec.Stages, w.newStage(fmt.Sprint("s", i)))
@@ -99,6 +102,12 @@ func (w *world) newRequest() {
 	if w.chance(70) {
 		spec.Cleanup = &api.StageSpec{Command: []string{"true"}, Mounts: w.someMounts()}
 	}
+	return spec
+}
+
+func (w *world) newRequest() {
+	spec := w.newSpec()
+	spec.Hold = w.chance(5)
 	if requests := w.users.requests; len(requests) > 0 && requests[len(requests)-1].job != 0 && w.chance(15) {
 		spec.After = []uint64{requests[len(requests)-1].job}
 	}
@@ -198,6 +207,7 @@ func (w *world) retry(id uint64) {
 		}
 	}
 	ended := w.endedStates(parts.Job.WaitsFor)
+	delete(w.truth.terms, id)
 	err := w.rm.Retry(parts, "retry", ended, w.now)
 	w.log(fmt.Sprint("retry ", id, ": ", err))
 	if errors.Is(err, cluster.ErrStale) {
@@ -224,7 +234,7 @@ func (w *world) tidyUp() {
 		}
 	}
 	for _, job := range w.hotJobs() {
-		_ = w.rm.Release(job.Id, true, w.now) // Its work may have ended.
+		_ = w.release(job.Id) // Its work may have ended.
 		view, _ := w.rm.Job(job.Id, 0)
 		for _, stage := range view.GetStages() {
 			if stage.Name == "service" && (stage.State == api.State_STATE_RUNNING || stage.Count == 0) {

@@ -12,8 +12,11 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
+	"github.com/rung/rung/internal/testenv"
 )
 
 // fault does some harm, and returns when it is over.
@@ -24,30 +27,34 @@ type fault struct {
 
 var restarts = []fault{
 	{"kill the RM", func(s *soak, dice *rand.Rand) { restart(s.rm, dice) }},
-	{"kill an agent", func(s *soak, dice *rand.Rand) { restart(s.anyAgent(dice), dice) }},
+	{"kill an agent", func(s *soak, dice *rand.Rand) { restart(s.anyAgent(dice).Daemon, dice) }},
 	{"damage an agent's record", func(s *soak, dice *rand.Rand) {
 		agent := s.anyAgent(dice)
 		agent.Kill()
 		s.damage(agent.Dir+"/tasks/attempts", "", dice)
+		agent.damaged = append(agent.damaged, s.uptime())
 		agent.Start()
 	}},
 }
 
 var disturbances = []fault{
 	{"freeze the RM", func(s *soak, dice *rand.Rand) { freeze(s.rm, dice) }},
-	{"freeze an agent", func(s *soak, dice *rand.Rand) { freeze(s.anyAgent(dice), dice) }},
+	{"freeze an agent", func(s *soak, dice *rand.Rand) { freeze(s.anyAgent(dice).Daemon, dice) }},
 	{"cut a link", func(s *soak, dice *rand.Rand) {
-		w := s.wires[dice.IntN(len(s.wires))]
+		w := s.anyAgent(dice).wire
 		w.setCut(true)
-		pause(dice, 2*expiry)
+		pause(dice, 3*expiry)
 		w.setCut(false)
 	}},
-	{"fill the RM's disk", func(s *soak, dice *rand.Rand) { s.fill(s.rm, dice) }},
-	{"fill an agent's disk", func(s *soak, dice *rand.Rand) { s.fill(s.anyAgent(dice), dice) }},
+	{"cut the RM off", (*soak).cutOffRM},
+	{"fill a work disk", (*soak).fillWorkDisk},
+	{"take a GPU away", (*soak).takeGPUAway},
+	{"fill the RM's disk", func(s *soak, dice *rand.Rand) { s.fill(s.rm.Dir, func() { pause(dice, expiry) }) }},
+	{"fill an agent's disk", func(s *soak, dice *rand.Rand) { s.fill(s.anyAgent(dice).Dir, func() { pause(dice, expiry) }) }},
 	{"damage a blob", func(s *soak, dice *rand.Rand) { s.damage(s.rm.Dir+"/state/blobs", "out-", dice) }},
 }
 
-func (s *soak) anyAgent(dice *rand.Rand) *harness.Daemon { return s.agents[dice.IntN(len(s.agents))] }
+func (s *soak) anyAgent(dice *rand.Rand) *agent { return s.agents[dice.IntN(len(s.agents))] }
 
 func restart(d *harness.Daemon, dice *rand.Rand) {
 	d.Kill()
@@ -61,9 +68,40 @@ func freeze(d *harness.Daemon, dice *rand.Rand) {
 	d.Signal(syscall.SIGCONT)
 }
 
-// fill takes every free byte of a daemon's own small disk for a while.
-func (s *soak) fill(d *harness.Daemon, dice *rand.Rand) {
-	filler, err := os.Create(d.Dir + "/filler")
+// cutOffRM cuts every link, at times for longer than the lease. It first lets earlier faults wear off.
+func (s *soak) cutOffRM(dice *rand.Rand) {
+	for _, a := range s.agents {
+		s.awaitNode(a, "to be connected", func(n *api.Node) bool { return n.Connected })
+	}
+	for _, a := range s.agents {
+		a.wire.setCut(true)
+	}
+	for _, a := range s.agents {
+		s.awaitNode(a, "to be cut off", func(n *api.Node) bool { return !n.Connected })
+	}
+	began := time.Now()
+	pause(dice, 2*expiry)
+	s.outages = append(s.outages, span{began, time.Now()})
+	for _, a := range s.agents {
+		a.wire.setCut(false)
+	}
+}
+
+// awaitNode waits until the RM shows a node in some way.
+func (s *soak) awaitNode(a *agent, what string, is func(*api.Node) bool) {
+	testenv.Eventually(s.T, a.Name+" "+what, func() bool {
+		for n, err := range s.client.Nodes(s.T.Context()) {
+			if err == nil && n.Name == a.Name {
+				return is(n)
+			}
+		}
+		return false
+	})
+}
+
+// fill takes every free byte of a small disk for a while.
+func (s *soak) fill(dir string, meanwhile func()) {
+	filler, err := os.Create(dir + "/filler")
 	if err != nil {
 		s.T.Fatal(err)
 	}
@@ -73,7 +111,7 @@ func (s *soak) fill(d *harness.Daemon, dice *rand.Rand) {
 	if !errors.Is(err, syscall.ENOSPC) {
 		s.T.Error(err)
 	}
-	pause(dice, expiry)
+	meanwhile()
 	if err := errors.Join(filler.Close(), os.Remove(filler.Name())); err != nil {
 		s.T.Fatal(err)
 	}

@@ -28,7 +28,22 @@ func (s *soak) footprint() map[string]amount {
 		"mounts":    {strings.Count(string(mounts), "\n"), 0},
 		"processes": {s.count("/proc/[0-9]*"), spare * len(s.agents)},
 	}
-	for _, d := range append(s.agents[:len(s.agents):len(s.agents)], s.rm) {
+	daemons := []*harness.Daemon{s.rm}
+	for _, a := range s.agents {
+		daemons = append(daemons, a.Daemon)
+		for i, disk := range a.disks {
+			amounts[fmt.Sprintf("the files on %s's disk %d", a.Name, i)] = amount{disk.files(), 0}
+		}
+	}
+	for n, err := range s.client.Nodes(s.T.Context()) {
+		if err != nil {
+			s.T.Fatal(err)
+		}
+		amounts[n.Name+"'s used millicores"] = amount{int(n.Used.GetMillicores()), 0}
+		amounts[n.Name+"'s missing GPUs"] = amount{len(gpuStandIns) - int(n.Room.GetGpus()-n.Used.GetGpus()), 0}
+		amounts[n.Name+"'s jobs' directories"] = amount{len(n.JobDirs), 0}
+	}
+	for _, d := range daemons {
 		metrics := s.metrics(d)
 		amounts[d.Name+"'s descriptors"] = amount{s.count(fmt.Sprintf("/proc/%d/fd/*", d.Pid())), 4 * spare}
 		amounts[d.Name+"'s goroutines"] = amount{metrics["go_goroutines"], 2 * spare}

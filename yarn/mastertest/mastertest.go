@@ -36,25 +36,38 @@ func check(t testing.TB, err error) {
 // Submit gives a manifest's application an id, and submits it with some files, as the gateway would.
 func Submit(t testing.TB, rm *client.Client, manifest *app.Manifest, files ...string) ids.Application {
 	t.Helper()
-	ticket, err := rm.NewTicket(t.Context(), &emptypb.Empty{})
+	id, request, err := Prepare(t.Context(), rm, manifest, t.TempDir(), files...)
 	check(t, err)
+	_, err = rm.JobsClient.Submit(t.Context(), request)
+	check(t, err)
+	return id
+}
+
+// Prepare does all of Submit but its last call. It writes the manifest to a directory.
+func Prepare(ctx context.Context, rm *client.Client, manifest *app.Manifest, dir string, files ...string) (ids.Application, *api.SubmitRequest, error) {
+	ticket, err := rm.NewTicket(ctx, &emptypb.Empty{})
+	if err != nil {
+		return ids.Application{}, nil, err
+	}
 	id := ids.Application{Cluster: 1, Number: int32(ticket.Job)}
 	manifest.Submission.ApplicationId = id.Proto()
 	spec, err := app.JobSpec(manifest.Submission)
-	check(t, err)
+	if err != nil {
+		return id, nil, err
+	}
 	if !spec.Attached {
 		data, err := manifest.Encode()
-		check(t, err)
-		path := filepath.Join(t.TempDir(), app.ManifestFile)
-		check(t, os.WriteFile(path, data, 0o644))
+		path := filepath.Join(dir, app.ManifestFile)
+		if err := cmp.Or(err, os.WriteFile(path, data, 0o644)); err != nil {
+			return id, nil, err
+		}
 		files = append(files, path)
 	}
 	submission := client.NewSubmission(spec)
-	check(t, submission.AddFile(files...))
-	check(t, rm.UploadFiles(t.Context(), submission))
-	_, err = rm.JobsClient.Submit(t.Context(), &api.SubmitRequest{RequestId: ticket.RequestId, Spec: spec})
-	check(t, err)
-	return id
+	if err := submission.AddFile(files...); err != nil {
+		return id, nil, err
+	}
+	return id, &api.SubmitRequest{RequestId: ticket.RequestId, Spec: spec}, rm.UploadFiles(ctx, submission)
 }
 
 // A Gateway serves unmanaged masters until the test ends.
@@ -103,13 +116,25 @@ type Master struct {
 // Register connects to a sidecar or a gateway.
 func Register(t testing.TB, id ids.Application, address string, token *hadooppb.Token) *Master {
 	t.Helper()
-	connection, err := rpc.Dial(t.Context(), address, rpc.MasterProtocol, token)
+	m, err := Connect(t.Context(), id, address, token)
 	check(t, err)
-	t.Cleanup(func() { connection.Close() })
-	m := &Master{ID: id, Token: token, Registration: &hadooppb.RegisterApplicationMasterResponse{}, Client: connection, ctx: t.Context()}
-	request := &hadooppb.RegisterApplicationMasterRequest{Host: new("master.example"), RpcPort: new(int32(7077))}
-	check(t, m.Call(m.ctx, "registerApplicationMaster", request, m.Registration))
+	t.Cleanup(func() { m.Close() })
 	return m
+}
+
+// Connect is Register for a caller that expects faults. The master's calls end with ctx, and the caller closes it.
+func Connect(ctx context.Context, id ids.Application, address string, token *hadooppb.Token) (*Master, error) {
+	connection, err := rpc.Dial(ctx, address, rpc.MasterProtocol, token)
+	if err != nil {
+		return nil, err
+	}
+	m := &Master{ID: id, Token: token, Registration: &hadooppb.RegisterApplicationMasterResponse{}, Client: connection, ctx: ctx}
+	request := &hadooppb.RegisterApplicationMasterRequest{Host: new("master.example"), RpcPort: new(int32(7077))}
+	if err := m.Call(m.ctx, "registerApplicationMaster", request, m.Registration); err != nil {
+		connection.Close()
+		return nil, err
+	}
+	return m, nil
 }
 
 // Job is the number of the application's job, as a command takes it.

@@ -25,9 +25,9 @@ type link struct {
 	id     LinkID
 	node   *node
 	orders *api.Orders
-	// uptime is the node's in its last report, and renewedFrom that from which its leases count.
+	// uptime is the node's uptime in its last report. renewedFrom is the uptime from which its leases now count.
 	uptime, renewedFrom int64
-	// spoke is when the node last did, and restrictions what it was last told of itself.
+	// spoke is when the node last sent a report, and restrictions are those that it was last sent.
 	spoke        time.Time
 	restrictions []*api.Condition
 }
@@ -66,8 +66,8 @@ func (c *Cluster) Connect(id LinkID, hello *api.Hello, rack string, now time.Tim
 	return nil
 }
 
-// checkClaim refuses a second agent that takes a node's name. A copy of an agent's directory has its instance,
-// but is another process, and the first is still speaking.
+// checkClaim refuses a second agent that takes a node's name. An agent on a copy of another's directory has the same
+// instance. It is told apart by its process, while the first agent is still heard from.
 func (c *Cluster) checkClaim(n *node, hello *api.Hello) error {
 	speaking := n.link != nil && c.now.Sub(n.heard) < 2*c.heartbeat()
 	switch other := hello.Instance != n.Hello.Instance; {
@@ -116,6 +116,8 @@ func (c *Cluster) greet(n *node, hello *api.Hello) {
 	}
 }
 
+// reconcile compares the attempts that a node says it holds with those that the RM gave it. It has the node kill those
+// that the RM no longer wants, and settles those that the node lacks.
 func (c *Cluster) reconcile(n *node, held []*api.Held, doubt string) {
 	orders, reported := c.orders(n.link), make(map[*task]bool, len(held))
 	for _, h := range held {

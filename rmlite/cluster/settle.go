@@ -210,7 +210,8 @@ func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, 
 		*counted = &record.Tries{}
 	}
 	tries := *counted
-	if tries.Streak++; result.Usage.GetWallTime().AsDuration() >= steadyAfter {
+	tries.Streak++
+	if result.Usage.GetWallTime().AsDuration() >= steadyAfter {
 		tries.Streak = 1
 	}
 	switch lost := s.lostThroughNoFault(result); {
@@ -236,7 +237,7 @@ func (s *stage) judge(counted **record.Tries, attempt *api.Attempt) (api.State, 
 	return pending, backoff(tries)
 }
 
-// mayHaveRun is true of every attempt of a silent node, since nothing tells whether it had begun.
+// mayHaveRun reports whether the command may have started. A lost attempt counts, since its node cannot be asked.
 func mayHaveRun(attempt *api.Attempt) bool {
 	return attempt.StartedAt != nil || attempt.Result.Cause == api.Cause_CAUSE_LOST
 }
@@ -268,7 +269,7 @@ func backoff(tries *record.Tries) time.Duration {
 	return min(maxBackoff, time.Second/4<<min(tries.Streak-2, 10))
 }
 
-// blame gives the blacklist a result that the RM did not ask for.
+// blame tells the blacklist how an attempt ended. It is not called for one that the RM itself stopped.
 func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	s := t.stage
 	evidence := blacklist.Result{

@@ -16,8 +16,8 @@ import (
 	"github.com/rung/rung/rmlite/store"
 )
 
-// stage is a stage of an unfinished job. Tasks that were never assigned are only the range from Next to the count,
-// and finished ones are only in the store, so its size is that of the work in flight.
+// stage is a stage of an unfinished job. It holds only the tasks that have been assigned and are not finished.
+// Those never assigned are the indexes from Next up to the count, and finished ones are in the store.
 type stage struct {
 	*record.Stage
 	job   *job

@@ -34,9 +34,9 @@ type master struct {
 // room is an allocation that a master has been told of.
 type room struct {
 	*api.Allocation
-	// commands are those that the master has sent. settled says that it will send no more.
-	commands       []string
-	settled, ended bool
+	// commands are those that the master has sent. final says that it will send no more.
+	commands     []string
+	final, ended bool
 	// epoch is that of the RM which gave it, and ran the attempt that started in it.
 	epoch uint64
 	ran   *attempt
@@ -161,7 +161,7 @@ func (w *world) takeRoom(m *master, allocation *api.Allocation) {
 
 func (m *master) nextToLaunch() *room {
 	for _, index := range slices.Sorted(maps.Keys(m.rooms)) {
-		if r := m.rooms[index]; !r.settled && !r.ended {
+		if r := m.rooms[index]; !r.final && !r.ended {
 			return r
 		}
 	}
@@ -171,14 +171,14 @@ func (m *master) nextToLaunch() *room {
 // useRoom launches a container or gives its room back. After a lost reply it does either again.
 func (w *world) useRoom(m *master, r *room) {
 	if w.chance(15) {
-		r.settled, m.stops = true, append(m.stops, r.Index)
+		r.final, m.stops = true, append(m.stops, r.Index)
 		return
 	}
 	command := fmt.Sprint(m.id.Key(), "/", r.Index, "/", len(r.commands))
 	r.commands = append(r.commands, command)
 	err := w.rm.Launch(&api.LaunchRequest{Job: m.id.Job, Stage: m.stage, Index: r.Index, Command: []string{command}}, w.now)
 	w.log(fmt.Sprint("launch ", command, ": ", err))
-	w.answer(m, func() { r.settled = err == nil })
+	w.answer(m, func() { r.final = err == nil })
 }
 
 // containersOf names the stage that a master has added.

@@ -25,14 +25,14 @@ import (
 func TestABadConfigurationNamesItsFault(t *testing.T) {
 	plain, secure := []string{"http://127.0.0.1:1"}, []string{"https://127.0.0.1:1"}
 	for words, config := range map[string]EtcdConfig{
-		"no endpoints":      {},
-		"not a URL":         {Endpoints: []string{"127.0.0.1:1"}},
-		"me:xxxxx@":         {Endpoints: []string{"http://me:secret@127.0.0.1:1"}},
-		"mix":               {Endpoints: append(plain, secure...)},
-		"write https://":    {Endpoints: plain, CAFile: "ca.pem"},
-		"absent.pem":        {Endpoints: secure, CAFile: "absent.pem"},
-		"both or neither":   {Endpoints: plain, Username: "me"},
-		"password_file: op": {Endpoints: plain, Username: "me", PasswordFile: "absent"},
+		"no endpoints":          {},
+		"not a URL":             {Endpoints: []string{"127.0.0.1:1"}},
+		"me:xxxxx@":             {Endpoints: []string{"http://me:secret@127.0.0.1:1"}},
+		"mix":                   {Endpoints: append(plain, secure...)},
+		"write https://":        {Endpoints: plain, CAFile: "ca.pem"},
+		"absent.pem":            {Endpoints: secure, CAFile: "absent.pem"},
+		"both or neither":       {Endpoints: plain, Username: "me"},
+		"password_file: absent": {Endpoints: plain, Username: "me", PasswordFile: "absent"},
 	} {
 		_, err := JoinEtcd(t.Context(), config, Member{}, false)
 		wantMention(t, err, words)

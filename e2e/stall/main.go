@@ -3,7 +3,7 @@
 package main
 
 import (
-	"cmp"
+	"bytes"
 	"flag"
 	"fmt"
 	"log"
@@ -12,7 +12,6 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -48,17 +47,17 @@ func main() {
 	}
 }
 
-// stall stops parents before their children, and continues them after, so that no shell sees its job stop.
+// stall stops a process only once its parent has stopped, and continues it first, so that no shell sees its job stop.
 // A process that a test has stopped stays stopped.
 func stall(length time.Duration) {
 	var stopped []int
-	for before := -1; len(stopped) > before; { // Some have forked meanwhile.
-		before = len(stopped)
-		for _, pid := range oldestFirst() {
-			if state, _ := stat(pid); state != "T" && !slices.Contains(stopped, pid) && unix.Kill(pid, unix.SIGSTOP) == nil {
+	for active := activeParents(); len(active) > 0; active = activeParents() {
+		for pid, parent := range active {
+			if _, parentRuns := active[parent]; !parentRuns && unix.Kill(pid, unix.SIGSTOP) == nil && !slices.Contains(stopped, pid) {
 				stopped = append(stopped, pid)
 			}
 		}
+		time.Sleep(time.Millisecond)
 	}
 	log.Printf("stopped %d processes for %s", len(stopped), length.Round(time.Millisecond))
 	time.Sleep(length)
@@ -67,29 +66,25 @@ func stall(length time.Duration) {
 	}
 }
 
-// oldestFirst lists the other processes of the namespace.
-func oldestFirst() (pids []int) {
+// activeParents gives the parent of each other process that runs, or that sleeps and could wake.
+func activeParents() map[int]int {
 	entries, err := os.ReadDir("/proc")
 	if err != nil {
 		log.Fatal(err)
 	}
-	started := map[int]int{}
+	parents := map[int]int{}
 	for _, entry := range entries {
-		if pid, err := strconv.Atoi(entry.Name()); err == nil && pid > 1 {
-			_, started[pid] = stat(pid)
-			pids = append(pids, pid)
+		pid, err := strconv.Atoi(entry.Name())
+		if err != nil || pid == 1 {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat") // It may have just ended.
+		var state string
+		var parent int
+		_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent)
+		if state == "R" || state == "S" {
+			parents[pid] = parent
 		}
 	}
-	slices.SortFunc(pids, func(a, b int) int { return cmp.Or(started[a]-started[b], a-b) })
-	return pids
-}
-
-// stat returns a process's state and when it started, or zeros if it has gone.
-func stat(pid int) (state string, started int) {
-	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if fields := strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:])); len(fields) > 19 {
-		state = fields[0]
-		started, _ = strconv.Atoi(fields[19])
-	}
-	return state, started
+	return parents
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -82,11 +83,21 @@ type Page struct {
 	browser, ctx context.Context
 }
 
+// program prefers, for tests, the build of Chromium that has no interface of its own and so takes far less CPU.
+// Benchmarks time the browser that people use.
+func program(t testing.TB) string {
+	_, timed := t.(*testing.B)
+	if shell, err := exec.LookPath("chromium-headless-shell"); err == nil && !timed {
+		return shell
+	}
+	return testenv.Need(t, "chromium")
+}
+
 // New starts a browser.
 func New(t testing.TB) *Page {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testenv.Need(t, "chromium")), chromedp.DisableGPU, chromedp.StartTimeout(testenv.Patience),
+		chromedp.ExecPath(program(t)), chromedp.DisableGPU, chromedp.StartTimeout(testenv.Patience),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 		// These save CPU. The browser would draw its own toolbar as web pages, start a process for each page, and emulate a GPU.
 		chromedp.Flag("disable-features", "Translate,BlinkGenPropertyTrees,WebUIOmniboxPopup,WebUIOmniboxAimPopup,WebUIOmniboxFullPopup,"+

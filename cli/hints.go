@@ -42,7 +42,7 @@ func hintCommand(stage *api.StageSpec, files []*api.File, lines bool) string {
 	if lines && !ownProgram && !strings.Contains(text, client.ItemVariable) {
 		return `a task gets its line in $RUNG_ITEM, not as an argument; write, with these quotes: -- sh -c 'COMMAND "$RUNG_ITEM"'`
 	}
-	return ""
+	return hintActiveEnvironment(stage)
 }
 
 // hintSandbox explains an error that a command would not have met outside its sandbox.

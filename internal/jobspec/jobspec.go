@@ -274,7 +274,7 @@ func programName(stage *api.StageSpec) string {
 	}
 	program := command[0]
 	if len(command) >= 3 && command[1] == "-c" && strings.HasSuffix(program, "sh") {
-		first, _, _ := strings.Cut(strings.TrimSpace(command[2]), " ")
+		first, _, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(command[2]), "exec "), " ")
 		if !strings.Contains(first, "=") && isProgram(path.Base(first)) {
 			program = first
 		}

@@ -48,7 +48,7 @@ func TestDefaultsAreFilledInOnce(t *testing.T) {
 }
 
 func TestADefaultNameShowsNoArgumentOrVariable(t *testing.T) {
-	for script, want := range map[string]string{"./bin/sim.py --key s3cret": "sim.py", "KEY=a/s3cret sim": "sh", "(cd x; y)": "sh"} {
+	for script, want := range map[string]string{"./bin/sim.py --key s3cret": "sim.py", "KEY=a/s3cret sim": "sh", "(cd x; y)": "sh", "exec sim": "sim"} {
 		job := &api.JobSpec{Stages: []*api.StageSpec{{Command: []string{"/bin/sh", "-c", script}}}}
 		if err := jobspec.Normalize(job); err != nil || job.Name != want {
 			t.Errorf("%q is named %q (%v), want %q", script, job.Name, err, want)

@@ -133,7 +133,7 @@ func whyUnmounted(wanted needs, nodes []*node) error {
 	paths := strings.Join(wanted.mounts, ",")
 	broken := slices.DeleteFunc(nodes, func(n *node) bool { return wanted.brokenMount(n) == "" })
 	if len(broken) == 0 {
-		return fmt.Errorf("mounts %q; no node that it may use allows that, so ask an admin to add it to the agents' mounts", paths)
+		return fmt.Errorf("mounts %q; no node that it may use allows that, so ask an admin to add it to the agents' mounts (on a trial cluster: rungd dev --mount PATH:rw)", paths)
 	}
 	where := broken[0].Name
 	if len(broken) > 1 {

@@ -36,12 +36,8 @@ func (s *Scheduler) reviewMasters() {
 	if !s.now.Before(s.reviewMastersAt) {
 		s.reviewMastersAt = s.now.Add(reviewEvery)
 		s.endClearings()
-		blocked := s.blocked()
-		stoppable := s.stoppable(blocked)
-		for _, d := range blocked[:min(len(blocked), lookahead)] {
-			if s.unblock(d, stoppable) {
-				break
-			}
+		if way := s.bestWayOut(s.blocked()); way != nil {
+			s.unblock(way)
 		}
 	}
 	s.wake = earlier(s.wake, s.reviewMastersAt)
@@ -103,7 +99,23 @@ func (s *Scheduler) stoppable(blocked []*Demand) []*Slot {
 			fixed = append(fixed, d)
 		}
 	}
-	return s.mastersOf(append(s.deadlocked(fixed), movable...))
+	return s.mastersOf(append(s.deadlocked(s.idle(fixed)), movable...))
+}
+
+// idle returns the demands whose jobs run nothing but their masters. Any other master may end when its tasks do.
+func (s *Scheduler) idle(demands []*Demand) []*Demand {
+	if len(demands) == 0 {
+		return nil
+	}
+	busy := map[uint64]bool{}
+	for _, n := range s.nodes {
+		for _, slot := range n.slots {
+			if ask := &slot.Demand.ask; !ask.Master {
+				busy[ask.Job] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(demands, func(d *Demand) bool { return busy[d.ask.Job] })
 }
 
 // deadlocked returns the demands that would not fit even if all ended but their own masters, and all nodes that are not
@@ -131,8 +143,29 @@ func (s *Scheduler) mastersOf(demands []*Demand) (masters []*Slot) {
 	return slices.Compact(masters)
 }
 
-// unblock preempts as few masters as let the demand start. If all would not be enough, it preempts none.
-func (s *Scheduler) unblock(d *Demand, stoppable []*Slot) bool {
+// A wayOut is the masters to stop so that a demand can start, and the room that it then has.
+type wayOut struct {
+	clearing
+	stops []*Slot
+	fails int // how many of those may not run again
+}
+
+// bestWayOut returns the way that fails the fewest jobs, and of those the oldest job's. It is nil if there is none.
+func (s *Scheduler) bestWayOut(blocked []*Demand) (best *wayOut) {
+	stoppable := s.stoppable(blocked)
+	for _, d := range blocked[:min(len(blocked), lookahead)] {
+		if way := s.wayOutFor(d, stoppable); way != nil && (best == nil || way.fails < best.fails) {
+			best = way
+		}
+		if best != nil && best.fails == 0 {
+			break
+		}
+	}
+	return best
+}
+
+// wayOutFor stops as few masters as let the demand start. It is nil if all would not be enough.
+func (s *Scheduler) wayOutFor(d *Demand, stoppable []*Slot) *wayOut {
 	if own := s.masterOf[d.ask.Job]; !own.Demand.ask.Preemptible {
 		stoppable = without(slices.Clone(stoppable), own)
 	}
@@ -145,20 +178,31 @@ func (s *Scheduler) unblock(d *Demand, stoppable []*Slot) bool {
 		masters.add(master, -1)
 	}
 	if fit() == nil {
-		return false
+		return nil
 	}
+	way := &wayOut{}
 	for _, master := range stoppable {
 		masters.add(master, 1)
-		if fit() == nil {
-			masters.add(master, -1)
-			s.preempt(master, ForMastersTasks)
+		if fit() != nil {
+			continue
+		}
+		masters.add(master, -1)
+		way.stops = append(way.stops, master)
+		if !master.Demand.ask.Preemptible {
+			way.fails++
 		}
 	}
-	k := clearing{d, fit()}
-	for _, n := range k.nodes {
+	way.clearing = clearing{d, fit()}
+	return way
+}
+
+func (s *Scheduler) unblock(way *wayOut) {
+	for _, master := range way.stops {
+		s.preempt(master, ForMastersTasks)
+	}
+	for _, n := range way.nodes {
 		n.clearings++
 	}
-	s.clearings = append(s.clearings, k)
-	s.applyRations(d.user)
-	return true
+	s.clearings = append(s.clearings, way.clearing)
+	s.applyRations(way.demand.user)
 }

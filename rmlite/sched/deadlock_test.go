@@ -123,6 +123,26 @@ func TestAMasterThatMayNotRunAgainIsSparedWhileItsWaitCanEnd(t *testing.T) {
 	want(t, "stopped", w.preemptions, 0)
 }
 
+func TestAMasterThatMayNotRunAgainIsSparedWhileOneOfThemHasTasksRunning(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 1, cores(6))
+	older, newer := w.family(master("ann", 1), work("ann", 4.5), 1), w.family(master("bob", 1), work("bob", 4.5), 1)
+	small := work("bob", 0.5)
+	small.Job = newer.master.ask.Job
+	w.submit(small, 1, 3*time.Minute)
+	want(t, "masters left while it runs", w.raise(2*time.Minute, older, newer), 2)
+	want(t, "stopped while it runs", w.preemptions, 0)
+	want(t, "masters left after it", w.raise(2*time.Minute, older, newer), 0)
+}
+
+// The oldest one's task needs both of the others to go. The second's needs only the third to, and then it ends.
+func TestADeadlockFailsAsFewJobsAsItCan(t *testing.T) {
+	w := newWorld(t, DefaultConfig(), 1, cores(6))
+	first, second := w.family(master("ann", 1), work("ann", 5), 1), w.family(master("bob", 1), work("bob", 4), 1)
+	third := w.family(master("cy", 1), work("cy", 4), 1)
+	want(t, "masters left", w.raise(5*time.Minute, first, second, third), 0)
+	want(t, "tasks done", [3]int{first.tasks.done, second.tasks.done, third.tasks.done}, [3]int{1, 1, 0})
+}
+
 func TestAStageThatCannotFitBesideItsOwnMasterIsKnown(t *testing.T) {
 	w := newWorld(t, withQueues(QueueConfig{Name: DefaultQueue}, QueueConfig{Name: "tiny", Cap: capAt(cores(4))}), 2, cores(4))
 	pinned, pinnedMaster := work("ann", 4), master("ann", 1)

@@ -80,23 +80,24 @@ func (n *node) openTo(c *class) bool {
 		(c.lane == lane.Cleanup || c.front > r.class.front || c.front == r.class.front && c.gang > 0 && c.head().servedAt.Before(r.since))
 }
 
-// outranks reports whether c would still go before next if it had the room that is already reserved for it.
+// outranks reports whether c would still go before next if the room that is already reserved for it had passed from
+// next's user or queue to its own. Until the tasks in that room end, it still counts in the share of whoever runs them.
 func (s *Scheduler) outranks(c, next *class) bool {
 	switch {
 	case c.lane == lane.Cleanup || next.lane == lane.Cleanup || c.front != next.front:
 		return c.before(next)
 	case c.queue != next.queue:
 		own, others := rivals(c.queue, next.queue)
-		return s.rankWith(own, own.reserved).before(others.rank)
+		return s.rankWith(own, own.reserved).before(s.rankWith(others, own.reserved.Times(-1)))
 	case c.sameUser(next):
 		return c.before(next) || s.overdue(c, next)
 	case !c.before(next):
 		return false
 	}
-	u := c.head().user
-	at := u.rank
-	at.share = s.shareWith(&u.account, c.load.Times(c.reservedFor/len(c.lines)))
-	return at.before(next.lines[0].rank)
+	own, other, reserved := c.head().user, next.head().user, c.load.Times(c.reservedFor/len(c.lines))
+	at, others := own.rank, other.rank
+	at.share, others.share = s.shareWith(&own.account, reserved), s.shareWith(&other.account, reserved.Times(-1))
+	return at.before(others)
 }
 
 // overdue reports whether c is a larger task that is only behind its own user's older stream of small ones, and has

@@ -101,7 +101,7 @@ func TestReservedRoomCountsInAShareSoOneUserCannotReserveEveryNode(t *testing.T)
 		bob := w.submit(ask, 99, forever)
 		w.run(3 * time.Minute)
 		atMost(t, "the nodes that bob lacks of half", 6-w.running(bob), 0)
-		atMost(t, "the nodes of bob in queue "+queue, w.running(bob), 10)
+		atMost(t, "the nodes of bob in queue "+queue, w.running(bob), 7)
 		w.run(2 * patience)
 		want(t, "his nodes once ann has taken her share back", w.running(bob), 6)
 	}

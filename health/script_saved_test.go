@@ -11,9 +11,11 @@ import (
 
 func TestAScriptAsItWasSavedRunsOrFailsWithTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"echo ERROR no first line\n":   "says: ERROR no first line",
-		"#!/bin/sh\r\necho fine\r\n":   "dos2unix",
-		"\uFEFF#!/bin/sh\necho fine\n": "byte order mark",
+		"echo ERROR no first line\n":     "says: ERROR no first line",
+		"#!/bin/sh\r\necho fine\r\n":     "dos2unix",
+		"#!/bin/sed 1d;#\r\nERROR ran\n": "says: ERROR ran",
+		"#!/usr/bin/env sh\r\n":          "dos2unix",
+		"\uFEFF#!/bin/sh\necho fine\n":   "byte order mark",
 	} {
 		path := filepath.Join(t.TempDir(), "secret")
 		if err := os.WriteFile(path, []byte(text), 0o755); err != nil {

@@ -19,7 +19,7 @@ func Command(ctx context.Context, words []string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, words[0], words[1:]...)
 	if filepath.IsAbs(words[0]) {
-		cmd.Err = shebang.Check(words[0])
+		cmd.Err = whyUnstartable(words[0])
 	}
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
@@ -34,4 +34,13 @@ func Run(cmd *exec.Cmd) error {
 		return err
 	}
 	return nil
+}
+
+// whyUnstartable names what would keep the kernel from finding a script's interpreter. A CR after an option does not,
+// and "#!/usr/bin/perl -w" works with one.
+func whyUnstartable(path string) error {
+	if words := shebang.Interpreter(path); len(words) == 2 && filepath.Base(words[0]) != "env" {
+		return nil
+	}
+	return shebang.Check(path)
 }

@@ -15,30 +15,31 @@ import (
 	"github.com/rung/rung/rmlite/sched"
 )
 
-// A master says what room it wants, and each place that the scheduler finds becomes a new task of an on-demand stage.
-// The task has an attempt and holds its room like any other, but its node hears of it only when the master launches
-// it. It is never tried again: the master hears of its end, and decides.
+// A master asks for room, and each allocation becomes a new task of an on-demand stage. The task has an attempt and
+// holds its room like any other, but it is sent to its node only when the master launches it. The RM never retries it.
+// It reports the task's end to the master, which decides what to do.
 
 const (
 	// maxOpenTasks bounds the tasks of one stage that hold room, or whose ends the master has not seen.
 	maxOpenTasks = 100_000
-	// newsAtOnce bounds the allocations in one reply, the ends, and the lost nodes.
+	// newsAtOnce is the most allocations, ended tasks and lost nodes that one reply lists, of each.
 	newsAtOnce = 2000
 )
 
-// onDemandState is what an on-demand stage has beyond its records. Only its master can say again what it wants.
+// onDemandState is the part of an on-demand stage that is not stored. After a restart, the master's next request
+// restores the wants.
 type onDemandState struct {
 	wants  map[string]*want
 	wantOf map[*sched.Demand]*want
 	avoid  map[string]bool
 	// unseen are the tasks whose ends the master has not seen, by index.
 	unseen map[uint32]*task
-	// expiry is the lowest index that may still wait for its command.
+	// expiry is the index at which expireUnlaunched resumes. No task below it still waits for its command.
 	expiry uint32
 }
 
 type want struct {
-	// shape has no count.
+	// shape is the master's request with Count cleared, so that it can be compared with the next one.
 	shape  *api.Want
 	demand *sched.Demand
 }
@@ -99,7 +100,7 @@ func (c *Cluster) Allocate(request *api.AllocateRequest, now time.Time) (*api.Al
 		s.onDemand.avoid[node] = true
 	}
 	reply := &api.AllocateReply{Refused: c.setWants(s, request)}
-	// Masters ask at long intervals, so room that came only after the reply would lie idle for one of them.
+	// Place tasks before replying. Room that was allocated just after the reply would idle until the master's next poll.
 	c.endDelays()
 	c.place()
 	c.addNews(reply, s, request.Known)
@@ -127,7 +128,7 @@ func (s *stage) tasksFrom(from uint32) (tasks []*task) {
 	return tasks
 }
 
-// setWants tells the scheduler what is wanted beyond the allocations that are on their way to the master.
+// setWants passes the master's wants to the scheduler, less the allocations that the master has not yet been told of.
 func (c *Cluster) setWants(s *stage, request *api.AllocateRequest) (refused map[string]string) {
 	onTheirWay, listed := map[string]int{}, map[string]bool{}
 	for _, t := range s.tasksFrom(request.Known) {
@@ -257,7 +258,7 @@ func (c *Cluster) Launch(request *api.LaunchRequest, now time.Time) error {
 	return nil
 }
 
-// takeBack ends an attempt of which no node has heard. It does so once the step in hand is over, as if a node had answered.
+// takeBack ends an attempt that was never sent to its node. It does so after the current event, as a node's report would.
 func (c *Cluster) takeBack(t *task, cause api.Cause, reason string) {
 	c.soon(func() {
 		if t.Unlaunched && t.attempt() != nil {
@@ -282,7 +283,7 @@ func (c *Cluster) dropMastersRoom(j *job) {
 	}
 }
 
-// expireUnlaunched takes back room that has waited too long for its command, and comes again while the stage lasts.
+// expireUnlaunched takes back room that has waited too long for its command. It repeats until the stage ends.
 func (c *Cluster) expireUnlaunched(s *stage) {
 	for state := s.onDemand; state.expiry < s.Next; state.expiry++ {
 		t := s.tasks[state.expiry]

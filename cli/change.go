@@ -119,6 +119,9 @@ The files are those that were submitted, unless --file sends new ones. New limit
 			if err != nil {
 				return err
 			}
+			if err := checkApplicationCanRerun(ctx, c, id); err != nil {
+				return err
+			}
 			request.Job, request.DiskBytes = id, int64(disk)
 			if size != (resource.Room{}) {
 				request.Size = api.NewRoom(size)

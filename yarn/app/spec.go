@@ -75,12 +75,20 @@ func masterStage(submission *hadooppb.ApplicationSubmissionContext) (*api.StageS
 	if submission.GetAttemptFailuresValidityInterval() > 0 {
 		stage.Retries = jobspec.MaxRetries // Only recent failures count, and the sidecar counts them.
 	}
-	for _, timeout := range submission.GetApplicationTimeouts() {
-		if seconds := min(timeout.GetTimeout(), int64(jobspec.MaxTimeLimit/time.Second)); seconds > 0 {
-			stage.TimeLimit = durationpb.New(time.Duration(seconds) * time.Second)
-		}
+	if lifetime := Lifetime(submission); lifetime > 0 {
+		stage.TimeLimit = durationpb.New(lifetime)
 	}
 	return stage, nil
+}
+
+// Lifetime is how long the application may run, or 0 if it has no limit.
+func Lifetime(submission *hadooppb.ApplicationSubmissionContext) time.Duration {
+	for _, timeout := range submission.GetApplicationTimeouts() {
+		if seconds := min(timeout.GetTimeout(), int64(jobspec.MaxTimeLimit/time.Second)); seconds > 0 {
+			return time.Duration(seconds) * time.Second
+		}
+	}
+	return 0
 }
 
 // MaxAttempts is how often a master may fail before its application does.

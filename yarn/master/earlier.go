@@ -10,6 +10,8 @@ import (
 	"github.com/rung/rung/yarn/hadooppb"
 )
 
+const lifetimeOver = "the application reached the end of its lifetime"
+
 // endIfOver ends the application, instead of starting its master again, if the earlier attempts call for that.
 // The RM only counts retries. It knows nothing of YARN's final status, lifetime or validity interval.
 func (a *attempt) endIfOver(ctx context.Context, job *api.Job) (over bool, code int, err error) {
@@ -42,7 +44,7 @@ func limitReached(submission *hadooppb.ApplicationSubmissionContext, attempts []
 		switch status := app.ExitStatus(attempt.Result); {
 		case attempt.Result == nil, status == app.ExitAborted, status == app.ExitPreempted:
 		case attempt.Result.Cause == api.Cause_CAUSE_TIME_LIMIT:
-			return &api.CancelRequest{Reason: "the application reached the end of its lifetime"}
+			return &api.CancelRequest{Reason: lifetimeOver}
 		default:
 			failures = append(failures, attempt.Result.EndedAt.AsTime())
 		}

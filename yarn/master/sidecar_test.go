@@ -133,6 +133,9 @@ func TestMasterThatFinishesAsFailedGetsNoOtherAttempt(t *testing.T) {
 		if !strings.HasSuffix(job.Reason, "division by zero") || last.Number > 1 && last.Result.StdoutBytes > 0 {
 			t.Errorf("after %q, the job's reason is %q and its last attempt %v", end, job.Reason, last)
 		}
+		if retry := c.Rung("retry", m.Job()); retry.Code != 1 || !strings.Contains(retry.Stderr, "has reported its final status") {
+			t.Errorf("after %q, a retry gives %+v", end, retry)
+		}
 	}
 }
 
@@ -193,6 +196,20 @@ func TestRetriedJobIsAnotherAttempt(t *testing.T) {
 	c.Must("retry", first.Job())
 	second, _ := takeOver(t, c, id, 2)
 	startIdle(t, c, second, granted(t, second, 1)[0])
+}
+
+func TestLifetimeEndsAnApplicationWithAnUnmanagedMaster(t *testing.T) {
+	t.Parallel()
+	c := harness.Dev(t)
+	manifest := &app.Manifest{Submission: &hadooppb.ApplicationSubmissionContext{
+		UnmanagedAm: new(true), ApplicationTimeouts: []*hadooppb.ApplicationTimeoutMap{{Timeout: proto.Int64(1)}},
+	}}
+	gateway := mastertest.NewGateway(t, c.Client())
+	id := mastertest.Submit(t, c.Client(), manifest)
+	check(t, gateway.ServeUnmanaged(t.Context(), c.Client(), manifest))
+	if job := c.Wait(jobOf(id), "cancelled"); !strings.Contains(job.Reason, "lifetime") {
+		t.Errorf("the job's reason is %q", job.Reason)
+	}
 }
 
 func TestLifetimeEndsTheApplication(t *testing.T) {

@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
@@ -37,6 +38,14 @@ func (h *Host) ServeUnmanaged(ctx context.Context, rm *client.Client, manifest *
 	go func() {
 		defer stop(nil)
 		defer a.close()
+		// The RM limits the time of tasks, and this master has none.
+		if lifetime := app.Lifetime(manifest.Submission); lifetime > 0 {
+			defer time.AfterFunc(lifetime, func() {
+				if _, err := rm.Cancel(ctx, &api.CancelRequest{Job: a.job(), Reason: lifetimeOver}); err != nil {
+					stop(err)
+				}
+			}).Stop()
+		}
 		// The RM cancels an attached job that its owner has stopped watching.
 		for _, err := range rm.Watch(serving, a.job()) {
 			if err != nil {

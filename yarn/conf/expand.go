@@ -1,11 +1,12 @@
 package conf
 
 import (
-	"regexp"
 	"strings"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
-var variable = regexp.MustCompile(`\$\{[^}$ ]+\}`)
+var variable = lazy.Regexp(`\$\{[^}$ ]+\}`)
 
 // Expand is Get, with the space around the value cut, and with each ${name} that is a property replaced by its value.
 // A property that is not set is empty.
@@ -13,7 +14,7 @@ func (ps Properties) Expand(name string) string {
 	const mostVariables, mostBytes = 20, 64 << 10 // The first is Hadoop's own limit.
 	value, _ := ps.Get(name)
 	for range mostVariables {
-		reference := variable.FindString(value)
+		reference := variable().FindString(value)
 		if reference == "" || len(value) > mostBytes {
 			break
 		}

@@ -7,12 +7,12 @@ import (
 	"io/fs"
 	"net"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/colinmarc/hdfs/v2"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/yarn/conf"
 	"github.com/rung/rung/yarn/hadooppb"
 )
@@ -30,11 +30,11 @@ type Service struct {
 }
 
 // A URL is not parsed as one of the web, since ?, # and % are ordinary in a path or a glob.
-var urlParts = regexp.MustCompile(`(?s)^(?i:hdfs):(?://([^/]*))?(/.*)?$`)
+var urlParts = lazy.Regexp(`(?s)^(?i:hdfs):(?://([^/]*))?(/.*)?$`)
 
 // SplitURL takes hdfs://AUTHORITY/PATH apart. The authority is empty for the default file system.
 func SplitURL(text string) (authority, path string, ok bool) {
-	parts := urlParts.FindStringSubmatch(text)
+	parts := urlParts().FindStringSubmatch(text)
 	if parts == nil {
 		return "", "", false
 	}

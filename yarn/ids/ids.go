@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/yarn/hadooppb"
 )
 
@@ -77,14 +78,14 @@ func ContainerOf(m *hadooppb.ContainerId) Container {
 }
 
 var (
-	applicationForm = regexp.MustCompile(`^application_(\d+)_(\d+)$`)
-	attemptForm     = regexp.MustCompile(`^appattempt_(\d+)_(\d+)_(\d+)$`)
-	containerForm   = regexp.MustCompile(`^container_(?:e(\d+)_)?(\d+)_(\d+)_(\d+)_(\d+)$`)
+	applicationForm = lazy.Regexp(`^application_(\d+)_(\d+)$`)
+	attemptForm     = lazy.Regexp(`^appattempt_(\d+)_(\d+)_(\d+)$`)
+	containerForm   = lazy.Regexp(`^container_(?:e(\d+)_)?(\d+)_(\d+)_(\d+)_(\d+)$`)
 )
 
 // ParseApplication is the reverse of Application.String.
 func ParseApplication(s string) (Application, error) {
-	n, ok := numbers(applicationForm, s, 63, 31)
+	n, ok := numbers(applicationForm(), s, 63, 31)
 	if !ok {
 		return Application{}, fmt.Errorf("%.100q is not an application's id, such as application_1700000000000_0001", s)
 	}
@@ -93,7 +94,7 @@ func ParseApplication(s string) (Application, error) {
 
 // ParseAttempt is the reverse of Attempt.String.
 func ParseAttempt(s string) (Attempt, error) {
-	n, ok := numbers(attemptForm, s, 63, 31, 31)
+	n, ok := numbers(attemptForm(), s, 63, 31, 31)
 	if !ok {
 		return Attempt{}, fmt.Errorf("%.100q is not an attempt's id, such as appattempt_1700000000000_0001_000001", s)
 	}
@@ -102,7 +103,7 @@ func ParseAttempt(s string) (Attempt, error) {
 
 // ParseContainer is the reverse of Container.String.
 func ParseContainer(s string) (Container, error) {
-	n, ok := numbers(containerForm, s, 63-epochShift, 63, 31, 31, epochShift)
+	n, ok := numbers(containerForm(), s, 63-epochShift, 63, 31, 31, epochShift)
 	if !ok {
 		return Container{}, fmt.Errorf("%.100q is not a container's id, such as container_1700000000000_0001_01_000001", s)
 	}

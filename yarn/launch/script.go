@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/yarn/hadooppb"
 )
 
@@ -27,8 +27,8 @@ type Node struct {
 const MaxVariables = 10000
 
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_]\w*$`)
-	reference    = regexp.MustCompile(`\$\{?#?([A-Za-z_]\w*)`)
+	variableName = lazy.Regexp(`^[A-Za-z_]\w*$`)
+	reference    = lazy.Regexp(`\$\{?#?([A-Za-z_]\w*)`)
 	literal      = strings.NewReplacer(`\`, `\\`, `"`, `\"`, `$`, `\$`, "`", "\\`")
 )
 
@@ -59,7 +59,7 @@ func Script(launch *hadooppb.ContainerLaunchContext, node Node) (string, error) 
 	script.WriteString("#!/bin/bash\n")
 	for _, variables := range []map[string]string{node.Defaults, node.Fixed, own} {
 		for _, name := range inOrderOfDependence(variables) {
-			if !variableName.MatchString(name) {
+			if !variableName().MatchString(name) {
 				return "", fmt.Errorf("the container's variable %.100q has a name that bash cannot set; use letters, digits and _", name)
 			}
 			fmt.Fprintf(&script, "export %s=\"%s\"\n", name, variables[name])
@@ -86,7 +86,7 @@ func inOrderOfDependence(variables map[string]string) (order []string) {
 			return
 		}
 		seen[name] = true
-		for _, match := range reference.FindAllStringSubmatch(value, -1) {
+		for _, match := range reference().FindAllStringSubmatch(value, -1) {
 			visit(match[1])
 		}
 		order = append(order, name)

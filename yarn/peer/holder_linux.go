@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"regexp"
 	"slices"
 	"strconv"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
 var (
 	// sandboxGroup matches the cgroups in which package isolation keeps every process of a sandbox.
-	sandboxGroup = regexp.MustCompile(`(?m)/rung-[0-9a-f]{16}/(init|work|reserve)(/|$)`)
-	effectiveUID = regexp.MustCompile(`(?m)^Uid:\t\d+\t(\d+)`)
+	sandboxGroup = lazy.Regexp(`(?m)/rung-[0-9a-f]{16}/(init|work|reserve)(/|$)`)
+	effectiveUID = lazy.Regexp(`(?m)^Uid:\t\d+\t(\d+)`)
 )
 
 // heldInSandbox looks at every process of the socket's owner. A socket that none of them is seen to hold is an error,
@@ -29,7 +30,7 @@ func heldInSandbox(s socket) (bool, error) {
 			continue
 		}
 		groups, holds := groupsOfHolder("/proc/"+entry.Name(), s)
-		if holds && sandboxGroup.Match(groups) {
+		if holds && sandboxGroup().Match(groups) {
 			return true, nil
 		}
 		found = found || holds
@@ -50,7 +51,7 @@ func groupsOfHolder(dir string, s socket) (groups []byte, holds bool) {
 	}
 	defer process.Close()
 	status, _ := process.ReadFile("status")
-	if uid := effectiveUID.FindSubmatch(status); uid == nil || string(uid[1]) != fmt.Sprint(s.uid) {
+	if uid := effectiveUID().FindSubmatch(status); uid == nil || string(uid[1]) != fmt.Sprint(s.uid) {
 		return nil, false
 	}
 	descriptors, _ := fs.ReadDir(process.FS(), "fd")

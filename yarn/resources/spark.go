@@ -4,8 +4,8 @@ import (
 	"errors"
 	"io/fs"
 	"path"
-	"regexp"
 
+	"github.com/rung/rung/internal/lazy"
 	"github.com/rung/rung/yarn/app"
 	"github.com/rung/rung/yarn/hadooppb"
 )
@@ -13,12 +13,12 @@ import (
 const sparkConfLink = "__spark_conf__"
 
 var (
-	confArchive = regexp.MustCompile(`(?m)^(spark\.yarn\.cache\.confArchive=).*$`)
-	rmSetting   = regexp.MustCompile(`(?m)^spark\.hadoop\.yarn\.resourcemanager\.(address|scheduler\.address|ha\.enabled)=.*\n`)
-	clusterMode = regexp.MustCompile(`(?m)^spark\.submit\.deployMode=cluster$`)
-	authSetting = regexp.MustCompile(`(?m)^spark\.authenticate=`)
+	confArchive = lazy.Regexp(`(?m)^(spark\.yarn\.cache\.confArchive=).*$`)
+	rmSetting   = lazy.Regexp(`(?m)^spark\.hadoop\.yarn\.resourcemanager\.(address|scheduler\.address|ha\.enabled)=.*\n`)
+	clusterMode = lazy.Regexp(`(?m)^spark\.submit\.deployMode=cluster$`)
+	authSetting = lazy.Regexp(`(?m)^spark\.authenticate=`)
 	// The sidecar makes these final, and Hadoop warns of another value whenever it reads its configuration.
-	overruled = regexp.MustCompile(`(?s)<property>\s*<name>(yarn\.resourcemanager\.(address|scheduler\.address|ha\.enabled)|` +
+	overruled = lazy.Regexp(`(?s)<property>\s*<name>(yarn\.resourcemanager\.(address|scheduler\.address|ha\.enabled)|` +
 		`net\.topology\.node\.switch\.mapping\.impl)</name>.*?</property>`)
 )
 
@@ -35,19 +35,19 @@ func (s *Sender) adaptSparkConf(from source, at string, table map[string]string)
 	}
 	table[app.ResourceKey(ownCopy)] = at
 	relocate := func(text []byte) []byte {
-		return confArchive.ReplaceAll(rmSetting.ReplaceAll(text, nil), []byte("${1}file:"+ownCopy.Resource.GetFile()))
+		return confArchive().ReplaceAll(rmSetting().ReplaceAll(text, nil), []byte("${1}file:"+ownCopy.Resource.GetFile()))
 	}
 	return errors.Join(
 		s.edit(path.Join(at, "__spark_conf__.properties"), func(text []byte) []byte { return authenticate(relocate(text)) }),
 		s.edit(path.Join(at, "__spark_dist_cache__.properties"), relocate), // Spark 2 has none.
-		s.edit(path.Join(at, "__spark_hadoop_conf__.xml"), func(text []byte) []byte { return overruled.ReplaceAll(text, nil) }),
+		s.edit(path.Join(at, "__spark_hadoop_conf__.xml"), func(text []byte) []byte { return overruled().ReplaceAll(text, nil) }),
 	)
 }
 
 // authenticate turns spark.authenticate on unless the user has set it, for a client whose defaults Rung did not write.
 // In client mode the driver is already running, so it is too late.
 func authenticate(properties []byte) []byte {
-	if !clusterMode.Match(properties) || authSetting.Match(properties) {
+	if !clusterMode().Match(properties) || authSetting().Match(properties) {
 		return properties
 	}
 	return append(properties, "\nspark.authenticate=true\n"...)

@@ -12,10 +12,11 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/rung/rung/internal/lazy"
 )
 
 const (
@@ -70,9 +71,9 @@ func Serve(ctx context.Context, listener net.Listener, dirs Dirs) error {
 }
 
 var (
-	jobPattern = regexp.MustCompile(`^job_\d+_(\d+)$`)
+	jobPattern = lazy.Regexp(`^job_\d+_(\d+)$`)
 	// Tez's attempts have other parts than MapReduce's.
-	attemptPattern = regexp.MustCompile(`^attempt_\w+$`)
+	attemptPattern = lazy.Regexp(`^attempt_\w+$`)
 )
 
 type request struct {
@@ -85,7 +86,7 @@ type request struct {
 
 func parse(r *http.Request) (request, error) {
 	query, bad := r.URL.Query(), errors.New("a request needs one job, one reduce, and map attempts with commas between")
-	match := jobPattern.FindStringSubmatch(query.Get("job"))
+	match := jobPattern().FindStringSubmatch(query.Get("job"))
 	reducer, err := strconv.ParseUint(query.Get("reduce"), 10, 31)
 	if match == nil || err != nil {
 		return request{}, bad
@@ -98,7 +99,7 @@ func parse(r *http.Request) (request, error) {
 		return request{}, bad
 	}
 	for _, attempt := range q.attempts {
-		if !attemptPattern.MatchString(attempt) {
+		if !attemptPattern().MatchString(attempt) {
 			return request{}, bad
 		}
 	}

@@ -42,6 +42,7 @@ func (a *Agent) keepLinked(ctx context.Context) {
 			rm, began := a.rms.all[i], time.Now()
 			bound, release := route.Bind(ctx, i)
 			err := a.link(bound, rm, func() {
+				a.monitor.CheckNow(linkCheck)
 				if len(said) > 0 {
 					a.log.Info("linked to the RM", "rm", rm.address)
 					clear(said)

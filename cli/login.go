@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -36,10 +37,14 @@ TOKEN may be a file, or - for standard input. Without it, $` + credential.TokenV
 				return err
 			}
 			login, err := credential.Join(command.Context(), path, credential.Request{Token: token, Addresses: a.tcpAddr(), Patience: loginPatience})
-			if err == nil {
-				a.note(fmt.Sprintf("logged in to %s as %s %s", login.Addresses, login.Role(), login.Name()))
+			if err != nil {
+				return err
 			}
-			return err
+			a.note(fmt.Sprintf("logged in to %s as %s %s", login.Addresses, login.Role(), login.Name()))
+			if addr := os.Getenv("RUNG_ADDR"); addr != "" && !rmconn.AnyTCP(addr) {
+				a.note("RUNG_ADDR names a socket, where your account counts and no login does; unset it to use this login")
+			}
+			return nil
 		},
 	}
 }

@@ -128,12 +128,16 @@ type joinedAgent struct {
 }
 
 func openAgent(ctx context.Context, dir string, config agent.Config, joined *credential.Credential) (*agent.Agent, error) {
-	return agent.Open(agent.Options{Dir: dir, Config: config, TLS: joined.TLS(), LearnedRMs: func(addresses []string) {
+	a, err := agent.Open(agent.Options{Dir: dir, Config: config, TLS: joined.TLS(), LearnedRMs: func(addresses []string) {
 		// Only a node with a credential reaches an RM by TCP, and so learns any.
 		if err := joined.Learn(ctx, addresses); err != nil {
 			slog.Warn("cannot save the RMs' addresses, so a restart will forget the new ones", "reason", err)
 		}
 	}})
+	if err == nil {
+		go announce(ctx, a.Welcomed(), "the node is in the cluster", "node", config.Name)
+	}
+	return a, err
 }
 
 func keepingRenewed(a *agent.Agent, joined *credential.Credential, addresses string) daemon.Daemon[agent.Config] {

@@ -49,6 +49,7 @@ func rmCommand() *cobra.Command {
 			if err != nil {
 				return nil, nil, err
 			}
+			go announce(cmd.Context(), rm.Ready(), "the RM is ready", "try", "rung"+addrFlag(rm.Socket())+" nodes")
 			return rm, rm.Ready(), nil
 		})
 	}

@@ -71,6 +71,8 @@ type cluster struct {
 	free    []int // a node's number for each free slot
 	busy    []int // by node
 	running calendar
+	// full says that no free slot was on a node with room, which stays so until the next step. It only saves time.
+	full bool
 }
 
 func simulate(t *trace, newRule func(*trace, *score) rule) score {
@@ -117,6 +119,7 @@ func (c *cluster) admit(now time.Duration) {
 
 func (c *cluster) place(now time.Duration) {
 	const patience = 50 // jobs that find no slot before the rest wait for the next step
+	c.full = false
 	for misses := min(patience, len(c.queue)); misses > 0 && len(c.queue) > 0 && len(c.free) > 0; {
 		j := c.queue[0]
 		c.queue = c.queue[1:]
@@ -140,13 +143,25 @@ func (c *cluster) findSlot(j *job) int {
 		failedOn = nil
 	}
 	first := c.dice.IntN(len(c.free))
+	if c.full {
+		return -1
+	}
+	anyRoom := false
 	for i := range len(c.free) {
-		slot := (first + i) % len(c.free)
+		slot := first + i
+		if slot >= len(c.free) {
+			slot -= len(c.free)
+		}
 		node := c.free[slot]
-		if c.busy[node] < c.rule.room(node) && !slices.Contains(failedOn, node) && c.rule.allows(j.id, c.trace.jobs[j.id].user, node) {
+		if c.busy[node] >= c.rule.room(node) {
+			continue
+		}
+		anyRoom = true
+		if !slices.Contains(failedOn, node) && c.rule.allows(j.id, c.trace.jobs[j.id].user, node) {
 			return slot
 		}
 	}
+	c.full = !anyRoom
 	return -1
 }
 

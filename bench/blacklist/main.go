@@ -1,6 +1,6 @@
 // Command blacklist runs Rung's real blacklist and Hadoop's rule over the same simulated traces.
 //
-//	go run ./bench/blacklist            # the report's seeds; exits 1 if a target is missed
+//	go run ./bench/blacklist            # the report's 30 seeds; exits 1 if a target is missed
 //	go run ./bench/blacklist -tune      # the only seeds to look at while changing the blacklist
 //
 // The targets: Rung wastes at most a fifth as many attempts on bad nodes, and bars no healthy node.
@@ -11,14 +11,17 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"text/tabwriter"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 )
 
 const week = 7 * 24 * time.Hour
 
-const firstTuningSeed, firstReportSeed = 1, 3001
+const firstTuningSeed, firstReportSeed = 1, 270101
 
 // size is a cluster, and how long and how often it is simulated.
 type size struct {
@@ -27,13 +30,15 @@ type size struct {
 	seeds  int
 }
 
-var sizes = []size{{3, week, 10}, {100, week, 5}, {4500, 6 * time.Hour, 1}}
+// One trace of 4,500 nodes has more bad ones than thirty of 100.
+var sizes = []size{{3, week, 30}, {100, week, 30}, {4500, 6 * time.Hour, 3}}
 
 func main() {
 	tune := flag.Bool("tune", false, "use the tuning seeds")
 	only := flag.Int("nodes", 0, "simulate only the cluster of this size: 3, 100 or 4500")
 	length := flag.Duration("length", 0, "the length of each trace, in place of a week (6h on 4,500 nodes)")
 	seed := flag.Uint64("seed", firstReportSeed, "the first seed, to check a result on others")
+	seeds := flag.Int("seeds", 0, "how many seeds, in place of 30 (3 on 4,500 nodes)")
 	named := flag.String("trace", "", "simulate only the trace with this name")
 	flag.Parse()
 	debug.SetGCPercent(400)
@@ -49,7 +54,7 @@ func main() {
 		if *only != 0 && *only != size.nodes {
 			continue
 		}
-		size.length = cmp.Or(*length, size.length)
+		size.length, size.seeds = cmp.Or(*length, size.length), cmp.Or(*seeds, size.seeds)
 		for _, s := range scenarios {
 			if *named != "" && *named != s.name {
 				continue
@@ -88,10 +93,20 @@ type comparison struct{ rung, hadoop total }
 
 func compare(s scenario, size size, firstSeed uint64) comparison {
 	var c comparison
-	for seed := range uint64(size.seeds) {
-		t := newTrace(s, size.nodes, size.length, firstSeed+seed)
-		c.rung.add(simulate(&t, newRung))
-		c.hadoop.add(simulate(&t, newHadoop))
+	scores := make([][2]score, size.seeds)
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	for i := range scores {
+		group.Go(func() error {
+			t := newTrace(s, size.nodes, size.length, firstSeed+uint64(i))
+			scores[i] = [2]score{simulate(&t, newRung), simulate(&t, newHadoop)}
+			return nil
+		})
+	}
+	_ = group.Wait() // No simulation fails.
+	for _, pair := range scores {
+		c.rung.add(pair[0])
+		c.hadoop.add(pair[1])
 	}
 	return c
 }

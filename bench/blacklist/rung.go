@@ -15,6 +15,7 @@ type rung struct {
 	trace     *trace
 	score     *score
 	list      *blacklist.List
+	names     []string // of the nodes and the users, by number
 	numbers   map[string]int
 	verdicts  []blacklist.Verdict
 	throttled map[int]bool
@@ -25,16 +26,18 @@ func newRung(t *trace, s *score) rule {
 		trace: t, score: s, list: blacklist.New(blacklist.DefaultConfig()),
 		numbers: map[string]int{}, verdicts: make([]blacklist.Verdict, len(t.nodes)), throttled: map[int]bool{},
 	}
+	for i := range len(t.nodes) + 3 {
+		r.names = append(r.names, strconv.Itoa(i))
+	}
 	for node := range t.nodes {
-		r.list.AddNode(strconv.Itoa(node))
-		r.numbers[strconv.Itoa(node)] = node
+		r.list.AddNode(r.names[node])
+		r.numbers[r.names[node]] = node
 	}
 	return r
 }
 
 func (r *rung) record(a attempt, user int, now time.Duration) {
-	result := blacklist.Result{Job: uint64(a.job), Index: a.index, User: strconv.Itoa(user), Node: strconv.Itoa(a.node), Ran: a.ran}
-	result.Retry, result.Retrying = len(a.failedOn) > 0, a.failed && len(a.failedOn)+1 < maxAttempts
+	result := blacklist.Result{Job: jobID(a.job), User: r.names[user], Node: r.names[a.node], Ran: a.ran, Retry: len(a.failedOn) > 0}
 	if a.reported {
 		result.Kind = blacklist.NodeFault
 	} else if a.failed {
@@ -44,13 +47,13 @@ func (r *rung) record(a attempt, user int, now time.Duration) {
 	r.follow(now)
 }
 
-func (r *rung) jobEnded(job int, _ bool, now time.Duration) {
-	r.list.JobEnded(uint64(job), epoch.Add(now))
-	r.follow(now)
-}
+func (r *rung) jobEnded(job int, _ bool, _ time.Duration) { r.list.JobEnded(jobID(job)) }
+
+// jobID numbers jobs from 1, as the RM does.
+func jobID(job int) uint64 { return uint64(job) + 1 }
 
 func (r *rung) restarted(node int, now time.Duration) {
-	r.list.Restarted(strconv.Itoa(node), epoch.Add(now))
+	r.list.Restarted(r.names[node], epoch.Add(now))
 }
 
 func (r *rung) tick(now time.Duration) {
@@ -65,17 +68,17 @@ func (r *rung) tick(now time.Duration) {
 
 func (r *rung) follow(now time.Duration) {
 	for _, name := range r.list.Changed() {
-		node, verdict := r.numbers[name], r.list.Verdict(name, epoch.Add(now))
-		if verdict.Standing == blacklist.Barred {
+		node, verdict := r.numbers[name], r.list.Verdict(name)
+		if verdict.State == blacklist.Barred {
 			r.score.barred(r.trace, node, now)
 		}
-		for _, job := range verdict.Jobs {
-			if !slices.Contains(r.verdicts[node].Jobs, job) {
-				r.score.barredForJob(r.trace, int(job), node, now)
+		for _, held := range verdict.Held {
+			if held.Job != 0 && !slices.Contains(r.verdicts[node].Held, held) {
+				r.score.barredForJob(r.trace, int(held.Job-1), node, now)
 			}
 		}
 		delete(r.throttled, node)
-		if verdict.Standing == blacklist.Throttled || verdict.HeldUser != "" {
+		if verdict.State == blacklist.Throttled || len(verdict.Held) > 0 {
 			r.throttled[node] = true
 		}
 		r.verdicts[node] = verdict
@@ -93,6 +96,5 @@ func (r *rung) room(node int) int {
 }
 
 func (r *rung) allows(job, user, node int) bool {
-	verdict := &r.verdicts[node]
-	return (verdict.HeldUser == "" || verdict.HeldUser != strconv.Itoa(user)) && !slices.Contains(verdict.Jobs, uint64(job))
+	return !r.verdicts[node].Excludes(r.names[user], jobID(job))
 }

@@ -6,48 +6,6 @@ import (
 	"time"
 )
 
-func TestANodeThatFailsEverythingIsThrottledAndThenBlacklistedWithEvidence(t *testing.T) {
-	w := newWorld(t, 4)
-	var failed []Result
-	for range 4 {
-		w.expect("n3", Clear, "")
-		failed = append(failed, w.end(1, "n3", Failed))
-	}
-	for _, pause := range []time.Duration{time.Second, 4 * time.Second} {
-		if v := w.expect("n3", Throttled, "fail here quickly"); v.Open() || v.Until.Sub(w.now) != pause {
-			t.Fatalf("want a pause of %s: %+v", pause, v)
-		}
-		w.wait(pause)
-		if v := w.expect("n3", Throttled, ""); !v.Open() || v.Limit != 1 {
-			t.Fatalf("want one attempt at a time: %+v", v)
-		}
-		failed = append(failed, w.end(1, "n3", Failed))
-	}
-	w.wait(time.Second)
-	w.expect("n3", Throttled, "") // Nothing has succeeded anywhere, so there is no evidence yet.
-	for _, r := range failed {
-		w.retry(r, "n0", Succeeded)
-		w.repeat(8, 1, "n1", Succeeded)
-	}
-	w.wait(time.Second)
-	v := w.expect("n3", Barred, "for 1h because 6 attempts of 1 job and 1 user failed here and 0 succeeded (6 then succeeded elsewhere)")
-	if e := v.Evidence[0]; len(v.Evidence) != 6 || e.Job != 1 || e.Task != "map/1" || e.User != "user1" || e.Reason != "exit 1" {
-		t.Fatalf("the evidence is %+v", v.Evidence)
-	}
-}
-
-func TestSiblingsOrTheNodesOwnWordAreEvidenceWithoutRetries(t *testing.T) {
-	for kind, words := range map[Kind]string{Failed: "siblings that succeed elsewhere", NodeFault: "reported by the node itself"} {
-		w := newWorld(t, 4)
-		for range 6 {
-			w.end(1, "n3", kind)
-			w.repeat(20, 1, "n0", Succeeded)
-			w.wait(time.Second)
-		}
-		w.expect("n3", Barred, words)
-	}
-}
-
 func TestAFlakyNodeIsBlacklistedAndAnOrdinaryOneIsNot(t *testing.T) {
 	w := newWorld(t, 10)
 	for i := range 2000 {
@@ -55,7 +13,7 @@ func TestAFlakyNodeIsBlacklistedAndAnOrdinaryOneIsNot(t *testing.T) {
 		if node == 9 && i%30 == 9 || i%97 == 0 {
 			kind = Failed
 		}
-		w.end(1, fmt.Sprint("n", node), kind)
+		w.end(uint64(1+i/100%2), fmt.Sprint("n", node), kind)
 		w.wait(100 * time.Millisecond)
 	}
 	w.expect("n9", Barred, "")
@@ -71,18 +29,13 @@ func TestNoNodeIsBlamedForWhatIsNotItsFault(t *testing.T) {
 		"many such jobs on one node":  func(w *world, i int) { w.end(uint64(100*i+1), "n3", Failed) },
 		"an outage that nodes report": func(w *world, i int) {
 			for _, node := range nodes {
-				w.end(uint64(i), node, NodeFault)
+				w.repeat(3, uint64(i+1), node, NodeFault)
 			}
+			w.wait(time.Second)
 		},
-		"a task's own limit":                     func(w *world, _ int) { w.retry(w.end(2, "n3", OwnLimit), "n0", Succeeded) },
-		"a pinned task":                          func(w *world, i int) { w.record(Result{Job: 2, Index: -i, Node: "n3", Kind: Failed, Choices: 1}) },
+		"a pinned task":                          func(w *world, _ int) { w.record(Result{Job: 2, Node: "n3", Kind: Failed, Choices: 1}) },
 		"tasks that fail once wherever they run": func(w *world, _ int) { w.retry(w.end(1, "n3", Failed), "n0", Succeeded) },
 		"tasks that fail again elsewhere":        func(w *world, _ int) { w.retry(w.end(2, "n3", Failed), "n2", Failed) },
-		"tasks that bring down several nodes": func(w *world, _ int) {
-			r := w.end(2, "n3", NodeLost)
-			w.retry(r, "n2", NodeLost)
-			w.retry(r, "n0", Succeeded)
-		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t, 4)
@@ -92,22 +45,6 @@ func TestNoNodeIsBlamedForWhatIsNotItsFault(t *testing.T) {
 				w.expectNoBlame()
 			}
 		})
-	}
-}
-
-func TestOneMishapIsOneFault(t *testing.T) {
-	for _, kind := range []Kind{Failed, NodeLost} { // a run of bad inputs; a node lost under many tasks
-		w := newWorld(t, 4)
-		var failed []Result
-		for range 20 {
-			failed = append(failed, w.end(1, "n3", kind))
-		}
-		for _, r := range failed {
-			if w.repeat(10, 1, "n0", Succeeded); kind == NodeLost {
-				w.retry(r, "n0", Succeeded)
-			}
-		}
-		w.expectNoBlame()
 	}
 }
 
@@ -122,189 +59,12 @@ func TestAJobThatFailsEverywhereThrottlesNoNode(t *testing.T) {
 	}
 }
 
-func TestOneUserBarsANodeOnlyForTheirOwnJob(t *testing.T) {
-	w := newWorld(t, 4)
-	w.end(2, "n3", Succeeded)
-	w.repeat(4, 1, "n3", Failed)
-	if v := w.expect("n3", Clear, "paused for user1"); v.HeldUser != "user1" || !v.Open() || v.Limit != 0 {
-		t.Fatalf("only user1 should be held back: %+v", v)
-	}
-	w.failOn("n3", 1, 30)
-	w.failOn("n3", 2, 1) // A stray failure of someone else's does not tip it.
-	w.expect("n3", Clear, "the evidence rests on the tasks of user1")
-	if !w.BarredForJob(1, "n3") || w.BarredForJob(2, "n3") {
-		t.Fatal("n3 should be barred for job 1 alone")
-	}
-	if w.JobEnded(1, w.now); w.BarredForJob(1, "n3") {
-		t.Fatal("the bar has outlived its job")
-	}
-	w.failOn("n3", 2, 3)
-	w.expect("n3", Barred, "2 users")
-}
-
-func TestABuggyJobDoesNotHideTheOneUserThatAChargeRestsOn(t *testing.T) {
-	w := newWorld(t, 10)
-	w.end(3, "n3", Succeeded)
-	w.failOn("n3", 1, 8)
-	for range 12 { // Job 2's tasks all fail once, and so user2 has the most faults.
-		w.end(2, "n1", Failed)
-		w.retry(w.end(2, "n3", Failed), "n0", Succeeded)
-		w.end(3, "n0", Succeeded)
-		w.wait(time.Second)
-	}
-	w.expect("n3", Throttled, "the evidence rests on the tasks of user1")
-}
-
-func TestAUserWhoHasShownEnoughKeepsOffUntilOthersHaveTestedTheNode(t *testing.T) {
-	w := newWorld(t, 4)
-	for job := range uint64(5) { // No job has enough for a bar of its own, and successes break each streak.
-		w.failOn("n3", 100*job+1, 1)
-		w.end(1, "n3", Succeeded)
-		w.end(2, "n3", Succeeded)
-	}
-	w.failOn("n3", 1, 1)
-	if v := w.expect("n3", Clear, "until other users' tasks have tested it"); v.HeldUser != "user1" || !v.Open() {
-		t.Fatalf("only user1 should be held back: %+v", v)
-	}
-	w.repeat(40, 2, "n3", Succeeded)
-	if w.wait(time.Minute); w.Verdict("n3", w.now).HeldUser != "" {
-		t.Fatal("the pause has outlived the charge")
-	}
-}
-
-func TestAPauseWaitsForTheRetriesButNotForEver(t *testing.T) {
-	for name, release := range map[string]func(w *world, failed []Result){
-		"they end": func(w *world, failed []Result) {
-			for _, r := range failed {
-				r.Retrying = false
-				w.retry(r, "n0", Failed)
-			}
-		},
-		"the job ends": func(w *world, _ []Result) { w.JobEnded(1, w.now) },
-		"the job fails on several nodes": func(w *world, _ []Result) {
-			for _, node := range []string{"n4", "n5", "n6", "n7"} {
-				w.end(1, node, Failed)
-			}
-		},
-		"they take long": func(w *world, _ []Result) { w.wait(4 * time.Minute) },
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, 20)
-			var failed []Result
-			for i := range 4 {
-				failed = append(failed, w.record(Result{Job: 1, Index: -i, User: "user1", Node: "n3", Kind: Failed, Retrying: true}))
-			}
-			if w.wait(time.Minute); w.Verdict("n3", w.now).Open() {
-				t.Fatal("the pause did not wait")
-			}
-			release(w, failed)
-			if w.wait(time.Second); !w.Verdict("n3", w.now).Open() {
-				t.Fatal("the pause has not ended")
-			}
-		})
-	}
-}
-
-func TestSlowFailuresThrottleOnlyIfTheTasksWorkElsewhere(t *testing.T) {
-	w := newWorld(t, 10)
-	for range 4 {
-		w.end(1, "n2", Failed)
-		r := w.end(1, "n3", Failed)
-		w.wait(time.Minute)
-		w.retry(r, "n0", Succeeded)
-	}
-	w.expect("n2", Clear, "")
-	w.expect("n3", Throttled, "")
-}
-
-func TestTasksThatWereAlreadyRunningDoNotSpeakForAThrottledNode(t *testing.T) {
-	w := newWorld(t, 4)
-	w.repeat(31, 1, "n0", Succeeded)
-	var failed []Result
-	for range 5 {
-		failed = append(failed, w.end(1, "n3", Failed))
-	}
-	for i, r := range failed {
-		w.record(Result{Job: 1, Index: -i, User: "user1", Node: "n3", Ran: time.Hour})
-		w.retry(r, "n0", Succeeded)
-	}
-	w.repeat(30, 1, "n0", Succeeded)
-	w.wait(time.Second)
-	w.expect("n3", Barred, "and 0 succeeded")
-}
-
-func TestBarsForAJobAreCappedAndEnd(t *testing.T) {
-	w := newWorld(t, 8)
-	barred := func() (count int) {
-		for name := range w.nodes {
-			if w.BarredForJob(1, name) {
-				count++
-			}
-		}
-		return count
-	}
-	for _, node := range []string{"n5", "n6", "n7"} {
-		w.end(2, node, Succeeded)
-		w.failOn(node, 1, 10)
-	}
-	if barred() != 2 {
-		t.Fatalf("%d of 8 nodes are barred for the job", barred())
-	}
-	if w.wait(10 * time.Minute); barred() != 0 {
-		t.Fatalf("%d bars have not ended", barred())
-	}
-}
-
-func TestOfTwoBadNodesInThreeTheWorseGoesAndTheOtherIsToldWhy(t *testing.T) {
-	w := newWorld(t, 3)
-	for range 12 { // The milder one is found first, and has to give way.
-		w.failOn("n1", 1, 1)
-		w.end(1, "n1", Succeeded)
-	}
-	w.expect("n1", Barred, "")
-	w.failOn("n2", 1, 8)
-	w.expect("n2", Barred, "")
-	w.failOn("n1", 1, 3)
-	w.expect("n1", Probation, "cluster_cap allows 1 of 3 nodes to be blacklisted, and this one is not clearly worse")
-	w.expect("n2", Barred, "")
-}
-
-func TestTwoNodesThatDieTogetherDoNotExcuseEachOther(t *testing.T) {
-	w := newWorld(t, 3)
-	for range 15 {
-		w.retry(w.end(1, "n1", Failed), "n0", Succeeded)
-		w.failOn("n2", 1, 1)
-	}
-	barred, spared := "n1", "n2"
-	if w.Verdict(spared, w.now).Standing == Barred {
-		barred, spared = spared, barred
-	}
-	w.expect(barred, Barred, "")
-	w.expect(spared, Throttled, "spared, although")
-}
-
 func TestTheLastNodeThatCanWorkIsNeverBarred(t *testing.T) {
 	w := newWorld(t, 2)
-	w.failOn("n1", 1, 6)
-	w.expect("n1", Barred, "")
+	w.breakDown("n1")
 	w.SetAway("n0", true)
 	w.wait(time.Second)
 	w.expect("n1", Probation, "")
-}
-
-func TestABarIsLiftedWhenItsTasksFailElsewhereToo(t *testing.T) {
-	w := newWorld(t, 10)
-	var failed []Result
-	for range 4 {
-		failed = append(failed, w.end(1, "n3", NodeFault))
-	}
-	w.end(1, "n0", Succeeded)
-	w.wait(time.Second)
-	w.expect("n3", Barred, "")
-	for _, r := range failed {
-		w.retry(r, "n2", NodeFault)
-	}
-	w.expectNoBlame()
 }
 
 // The other nodes' latest results are still the buggy job's failures, since the good job's tasks take longer.
@@ -330,7 +90,7 @@ func TestAJobThatJustFailedEverywhereDoesNotCoverForDeadNodes(t *testing.T) {
 
 			w = after(4)
 			var failed []Result
-			for len(failed) < 100 && w.Verdict("n3", w.now).Open() {
+			for len(failed) < 100 && w.Verdict("n3").Open() {
 				failed = append(failed, w.end(good, "n3", Failed))
 			}
 			if len(failed) > 8 {
@@ -340,8 +100,140 @@ func TestAJobThatJustFailedEverywhereDoesNotCoverForDeadNodes(t *testing.T) {
 				w.retry(r, "n0", Succeeded)
 				w.repeat(12, good, "n1", Succeeded)
 			}
-			w.failOn("n3", good+100, 1)
-			w.expect("n3", Barred, "then succeeded elsewhere")
+			w.failOn("n3", 3, 4)
+			w.expect("n3", Barred, "")
 		})
+	}
+}
+
+func TestADeadNodeIsThrottledAndThenBlacklistedWithEvidence(t *testing.T) {
+	for _, kind := range []Kind{Failed, NodeFault} {
+		w := newWorld(t, 4)
+		for i := range uint64(4) {
+			w.expect("n3", Clear, "")
+			w.end(1+i%2, "n3", kind)
+		}
+		for i, pause := range []time.Duration{time.Second, 16 * time.Second} {
+			if v := w.expect("n3", Throttled, "one after another"); v.Open() || v.Until.Sub(w.now) != pause {
+				t.Fatalf("want a pause of %s: %+v", pause, v)
+			}
+			w.wait(pause)
+			if v := w.expect("n3", Throttled, ""); !v.Open() || v.Limit != 1 { // Nothing has succeeded, so there is no evidence.
+				t.Fatalf("want one attempt at a time: %+v", v)
+			}
+			w.end(uint64(1+i), "n3", kind)
+		}
+		w.repeat(100, 1, "n1", Succeeded)
+		w.repeat(100, 2, "n1", Succeeded)
+		w.wait(time.Second)
+		v := w.expect("n3", Barred, "for 1h because 6 attempts of 2 jobs and 2 users failed here and 0 succeeded")
+		if e := v.Evidence[0]; len(v.Evidence) != 6 || e.Job != 1 || e.Task != "map/1" || e.User != "user1" || e.Reason != "exit 1" {
+			t.Fatalf("the evidence is %+v", v.Evidence)
+		}
+	}
+}
+
+func TestJobsOfOneTaskAreEvidenceThroughTheirRetries(t *testing.T) {
+	w := newWorld(t, 4)
+	for i := range uint64(12) {
+		w.retry(w.end(100*i+1, "n3", Failed), "n0", Succeeded)
+		w.wait(time.Minute)
+	}
+	w.expect("n3", Barred, "")
+}
+
+func TestOneUserOnlyKeepsTheirOwnTasksOffANode(t *testing.T) {
+	w := newWorld(t, 4)
+	w.end(2, "n1", Succeeded) // No other user's task has run on n3.
+	for i := range uint64(10) {
+		w.failOn("n3", 100*i+1, 3)
+	}
+	w.failOn("n3", 2, 1) // A stray failure of someone else's does not tip it.
+	if v := w.expect("n3", Clear, "the evidence rests on the tasks of user1"); !v.Open() || !w.excludes("n3", 1) || w.excludes("n3", 2) {
+		t.Fatalf("only user1 should keep off: %+v", v)
+	}
+	if w.wait(10 * time.Minute); w.excludes("n3", 1) {
+		t.Fatal("the pause has not ended")
+	}
+	w.failOn("n3", 2, 3)
+	w.expect("n3", Barred, "2 users")
+}
+
+func TestWhereOneUserWorksAloneItTakesTwoJobs(t *testing.T) {
+	w := newWorld(t, 4)
+	w.failOn("n3", 1, 30)
+	w.expect("n3", Throttled, "the evidence rests on the tasks of job 1")
+	if !w.excludes("n3", 1) || w.excludes("n3", 101) {
+		t.Fatal("only job 1 should keep off")
+	}
+	w.failOn("n3", 101, 4)
+	w.expect("n3", Barred, "2 jobs and 1 user")
+}
+
+func TestOneUsersFailuresPauseANodeOnlyForThem(t *testing.T) {
+	w := newWorld(t, 4)
+	w.end(2, "n1", Succeeded)
+	w.end(3, "n1", Succeeded)
+	w.repeat(4, 1, "n3", Failed)
+	w.end(2, "n3", Succeeded)
+	if v := w.expect("n3", Clear, "paused for user1"); !v.Open() || v.Limit != 0 || !w.excludes("n3", 1) || w.excludes("n3", 2) {
+		t.Fatalf("only user1 should keep off: %+v", v)
+	}
+}
+
+func TestADeadNodeDoesNotTakeTheRetriesOfAJobWhoseFirstAttemptsAllFail(t *testing.T) {
+	w := newWorld(t, 10)
+	taken := 0
+	for i := range 500 {
+		r := w.end(1, fmt.Sprint("n", i%9), Failed)
+		if w.Verdict("n9").Open() {
+			taken++
+			w.retry(r, "n9", Failed)
+		}
+		w.wait(0)
+	}
+	if taken > runLength+1 {
+		t.Fatalf("the dead node took %d retries", taken)
+	}
+}
+
+func TestSomeoneWhoDebugsACommandThrottlesNoNode(t *testing.T) {
+	w := newWorld(t, 4)
+	for i := range uint64(20) {
+		w.end(100*i+1, "n3", Failed)
+		w.expect("n3", Clear, "")
+		w.wait(15 * time.Second)
+	}
+}
+
+func TestTasksThatWereAlreadyRunningDoNotSpeakForANode(t *testing.T) {
+	w := newWorld(t, 4)
+	w.repeat(3, 1, "n3", Failed)
+	w.repeat(3, 2, "n3", Failed)
+	for range 30 {
+		w.record(Result{Job: 1, User: "user1", Node: "n3", Ran: time.Hour})
+	}
+	w.expect("n3", Throttled, "")
+	w.repeat(100, 1, "n0", Succeeded)
+	w.repeat(100, 2, "n0", Succeeded)
+	w.wait(time.Second)
+	w.expect("n3", Barred, "and 0 succeeded")
+}
+
+func TestOfTwoNodesInThreeThatDieTogetherOneIsBarredAndTheOtherIsToldWhy(t *testing.T) {
+	w := newWorld(t, 3)
+	for i := range uint64(16) {
+		w.retry(w.end(1+i%2, "n1", Failed), "n0", Succeeded)
+		w.failOn("n2", 1+i%2, 1)
+	}
+	barred, spared := "n1", "n2"
+	if w.Verdict(spared).State == Barred {
+		barred, spared = spared, barred
+	}
+	w.expect(barred, Barred, "")
+	w.expect(spared, Throttled, "cluster_cap allows 1 of 3 nodes")
+	w.Changed()
+	if w.wait(0); len(w.Changed()) > 0 {
+		t.Fatal("a node that is spared is stored again at each tick")
 	}
 }

@@ -10,9 +10,9 @@ import (
 func (w *world) failConfined(nodes, choices int) (failed int) {
 	for range 30 {
 		for i := range 4 * nodes {
-			if name := fmt.Sprint("n", i%nodes); w.Verdict(name, w.now).Open() {
+			if name := fmt.Sprint("n", i%nodes); w.Verdict(name).Open() {
 				failed++
-				w.record(Result{Job: 1, Index: failed, User: "user1", Node: name, Kind: Failed, Choices: choices})
+				w.record(Result{Job: 1, User: "user1", Node: name, Kind: Failed, Choices: choices})
 			}
 		}
 		w.wait(time.Second)
@@ -25,7 +25,7 @@ func TestABuggyJobThatSuitsFewNodesPausesNoneOfThemForLong(t *testing.T) {
 		w := newWorld(t, 100)
 		w.failConfined(suited, min(suited, ManyChoices))
 		for name := range w.nodes {
-			if v := w.Verdict(name, w.now); !v.Open() {
+			if v := w.Verdict(name); !v.Open() {
 				t.Errorf("of %d nodes, %s is %s", suited, name, v.Reason)
 				break
 			}

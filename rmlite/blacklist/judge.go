@@ -3,216 +3,162 @@ package blacklist
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
 	"time"
 )
 
 const (
-	// failingLife is how long an idle node's last failure speaks for an outage.
-	failingLife = time.Minute
-	// A failure no longer matters after this many successes, or half lives.
-	staleSuccesses, staleHalfLives = 300, 6
-	// clearlyWorse is how much more of its attempts a node must fail to take a barred node's place.
-	clearlyWorse = 0.25
+	// memory is how long a failure, an earlier bar or another user's success is remembered.
+	memory = 24 * time.Hour
+	// holdLength is how long a lone witness's tasks keep off a node.
+	holdLength = 10 * time.Minute
+	// barGrowth multiplies the length of each further bar.
+	barGrowth = 24
+	// probationOdds against chance bar a node on probation again.
+	probationOdds = 10
+	// witnessPower is the power of the odds that the failures must reach without any one witness's.
+	witnessPower = 0.7
 )
 
-// sentence is a node's latest bar.
-type sentence struct {
-	bars         int // how many it has had, less those forgiven
+// bar is a node's latest bar.
+type bar struct {
+	count        int // how many it has had, less those forgiven
 	since, until time.Time
-	rate         float64
 	grounds      string
 	evidence     []Evidence
-	successes    int // of the node, when its probation began
-	// While the node is barred: the faults that did it and the score that they needed.
-	proof  []*failure
-	needed float64
+	successes    int // on probation
 }
 
-// accusation is a charge that is enough to bar a node, if a cap allows.
-type accusation struct {
-	charge
-	node *node
-	job  uint64 // for a bar for one job
+// charge is the stretch of a node's record, up to the present, that speaks most against it.
+type charge struct {
+	faults    []*failure
+	successes int
+	score     float64 // the natural logarithm of the odds against chance
+}
+
+// Witness is a user, or one job where no other user is active. No witness can bar a node alone.
+type Witness struct {
+	User string
+	Job  uint64
+}
+
+func (w Witness) ran(user string, job uint64) bool {
+	return w.User != "" && w.User == user || w.Job != 0 && w.Job == job
+}
+
+// weigh is Page's cumulative sum test, over the failures that are not this witness's.
+func (n *node) weigh(without Witness) charge {
+	var best, sum charge
+	for i, f := range slices.Backward(n.failures) {
+		sum.faults, sum.successes = n.failures[i:], sum.successes+f.successes
+		sum.score += float64(f.successes) * successWeight
+		if !without.ran(f.User, f.Job) {
+			sum.score += f.weight()
+		}
+		if sum.score > best.score {
+			best = sum
+		}
+	}
+	return best
 }
 
 // Tick weighs new evidence, and ends the pauses and bars that are due. Call it about once a second.
 func (l *List) Tick(now time.Time) {
-	l.sweep(now)
-	var forAll, forJobs []accusation
+	var accused []*node
+	l.throttled = 0
+	needed := math.Log(l.config.Odds * float64(max(1, l.present)))
 	for n := range l.watched {
 		l.age(n, now)
-	}
-	for n := range l.watched {
-		if len(n.failures) > 0 && l.outage(n) {
-			l.excuse(n)
+		if enough, spared := l.judge(n, needed, now); enough {
+			accused = append(accused, n)
+		} else {
+			l.spare(n, spared)
 		}
-		if now.Before(n.judgeAt) || n.standing == Barred {
-			continue
+		if n.throttle.pause > 0 {
+			l.throttled++
 		}
-		if l.judge(n, now) {
-			forAll = append(forAll, accusation{charge: n.charge, node: n})
-		}
-		forJobs = append(forJobs, l.judgeForJobs(n, now)...)
-		if n.blameless() {
+		if n.state == Clear && len(n.failures)+len(n.held)+len(n.throttle.run)+n.bar.count == 0 {
 			delete(l.watched, n)
 		}
 	}
-	l.barWithinCap(worstFirst(forAll), now)
-	for _, a := range worstFirst(forJobs) {
-		l.barForJob(a.node, a.job, now)
-	}
+	l.barWithinCap(accused, now)
 }
 
-func (n *node) blameless() bool {
-	return len(n.failures)+len(n.jobBars)+len(n.throttle.streak)+n.sentence.bars == 0 &&
-		n.standing == Clear && n.failingAt.IsZero() && n.throttle.phase == free
-}
-
-// age does what the passing of time alone does to n.
+// age does what the passing of time does to n.
 func (l *List) age(n *node, now time.Time) {
-	l.ageThrottle(n, now)
-	if !n.failingAt.IsZero() && now.Sub(n.failingAt) > failingLife {
-		l.alter(n, func() { n.failingAt = time.Time{} })
+	for len(n.failures) > 0 && now.Sub(n.failures[0].At) > memory {
+		n.failures = n.failures[1:]
 	}
-	for id, until := range n.jobBars {
-		if !now.Before(until) {
-			l.liftJobBar(n, id)
+	n.update()
+	l.ageThrottle(n, now)
+	if before := len(n.held); before > 0 {
+		maps.DeleteFunc(n.held, func(_ Witness, until time.Time) bool { return !now.Before(until) })
+		if len(n.held) < before {
+			l.touch(n)
 		}
 	}
-	s := &n.sentence
 	switch {
-	case n.standing == Barred && !now.Before(s.until):
+	case n.state == Barred && !now.Before(n.bar.until):
 		l.startProbation(n, now)
-	case n.standing == Barred && s.proof != nil && !now.Before(n.judgeAt):
-		l.review(n, now)
-	case n.standing == Clear && s.bars > 0 && now.Sub(s.until) >= l.config.Forgive:
-		s.bars, s.until = s.bars-1, now
+	case n.state == Clear && n.bar.count > 0 && now.Sub(n.bar.until) >= memory:
+		n.bar.count, n.bar.until = n.bar.count-1, now
 		l.touch(n)
 	}
 }
 
-// excuse lets n off its latest failures, which turn out to be the start of an outage.
-func (l *List) excuse(n *node) {
-	for _, f := range slices.Backward(n.failures) {
-		if !f.started.After(l.workedAt) {
-			break
-		}
-		f.excused = true
+// judge brings n's charge up to date. It reports whether that is enough to bar n, or why n is spared although it is.
+func (l *List) judge(n *node, needed float64, now time.Time) (enough bool, spared string) {
+	found := n.weigh(Witness{})
+	if n.state == Probation { // The odds are low, so its successes from before the charge count too.
+		needed = min(needed, math.Log(probationOdds)-float64(max(0, n.bar.successes-found.successes))*successWeight)
 	}
-	l.confirmOutage(n)
-	if !l.triedAlongside(n) && l.sharesStreak(n) {
-		l.unthrottle(n)
+	if found.score < needed/3 {
+		found = charge{} // Most nodes have a stray failure, which is not worth a write to the store.
 	}
-}
-
-// confirmOutage makes an excuse final, however well the stage does elsewhere once the outage is over.
-func (l *List) confirmOutage(n *node) {
-	for _, f := range n.failures {
-		if f.excused && f.job != nil && !f.stage.own.inOutage {
-			f.stage.own.inOutage = l.outageSince(n, f.started)
-		}
-	}
-}
-
-// needed returns the least score and number of faults that bar a node of this standing.
-func (l *List) needed(standing Standing) (score float64, faults int) {
-	if standing == Probation {
-		return math.Log(l.config.ProbationOdds), 1
-	}
-	return math.Log(l.config.Odds * float64(max(1, l.census.present))), l.config.Faults
-}
-
-// judge brings n's charge up to date, and reports whether it is enough to bar n for everyone.
-func (l *List) judge(n *node, now time.Time) bool {
-	l.dropStale(n, now)
-	faults := l.faultsAmong(n.failures, every)
-	successesSince := nodeSuccessesSince
-	if n.standing == Probation { // The odds are low, so a few successes from before a fault speak for the node too.
-		successesSince = func(f *failure) int { return min(nodeSuccessesSince(f)+2, n.successes-n.sentence.successes) }
-	}
-	found := l.weigh(faults, successesSince, now)
-	score, count := l.needed(n.standing)
-	if found.score < score/3 {
-		found = charge{} // Most nodes have a stray fault, which is not worth a write to the store.
-	}
+	found.faults = slices.Clone(found.faults)
 	if !slices.Equal(found.faults, n.charge.faults) {
 		l.touch(n)
 	}
-	n.charge = found
-	user, rest := l.mainUser(found.faults, faults, successesSince, now)
-	vouchedAt := l.vouchedAt(n, user, now)
-	l.hold(n, user, !vouchedAt.IsZero() && l.testedEnough(found, user, now))
-	if found.score < score || len(found.faults) < count {
-		l.spare(n, "")
-		return false
+	n.charge, enough = found, found.score >= needed
+	if n.state == Probation {
+		return enough, ""
 	}
-	if vouchedAt.IsZero() {
-		return true
+	if witness, alone := l.loneWitness(n, now); alone && enough {
+		return false, fmt.Sprintf("the evidence rests on the tasks of %s", witness)
 	}
-	// The others must bear this user out, with more than the stray failures that every node has.
-	if vouchedAt.Before(found.faults[0].started) { // Nothing of theirs has worked since the trouble began.
-		count--
-	}
-	if rest.score >= score/2 && len(rest.faults) >= count {
-		return true
-	}
-	l.spare(n, fmt.Sprintf("the evidence rests on the tasks of %s, and other users' tasks succeed here", user))
-	return false
+	return enough, ""
 }
 
-// mainUser returns the user without whom the faults weigh least, and what they then weigh. Counting would
-// not do: the many weightless faults of a buggy job would hide the user that the charge rests on.
-func (l *List) mainUser(charged, faults []*failure, successesSince func(*failure) int, now time.Time) (user string, rest charge) {
-	var tried []string
-	for _, f := range charged {
-		if slices.Contains(tried, f.User) {
+// loneWitness finds a witness without whom n's charge is weak. One who has shown enough is kept off n for a while.
+func (l *List) loneWitness(n *node, now time.Time) (Witness, bool) {
+	for _, f := range slices.Backward(n.charge.faults) {
+		witness := Witness{Job: f.Job}
+		if l.shared(now) {
+			witness = Witness{User: f.User}
+		}
+		part, rest := witnessPower*math.Log(l.config.Odds), n.weigh(witness).score
+		if rest >= part {
 			continue
 		}
-		without := l.weigh(l.faultsAmong(faults, func(other *failure) bool { return other.User != f.User }), successesSince, now)
-		if len(tried) == 0 || without.score < rest.score {
-			user, rest = f.User, without
+		if until := f.At.Add(holdLength); until.After(now) && n.charge.score-rest >= part {
+			l.hold(n, witness, until)
 		}
-		tried = append(tried, f.User)
+		return witness, true
 	}
-	return user, rest
+	return Witness{}, false
 }
 
-// testedEnough reports whether a user has lately done all that one user can towards a bar.
-func (l *List) testedEnough(c charge, user string, now time.Time) bool {
-	own := l.faultsAmong(c.faults, func(f *failure) bool { return f.User == user })
-	return c.score >= math.Log(l.config.Odds) && len(own) >= l.config.Faults && now.Sub(own[len(own)-1].At) < l.config.JobBar
-}
-
-func (l *List) hold(n *node, user string, held bool) {
-	if !held {
-		user = ""
-	}
-	if n.held != user {
-		n.held = user
+// hold keeps a witness's tasks off n, so that others' tasks can test it.
+func (l *List) hold(n *node, w Witness, until time.Time) {
+	if until.After(n.held[w]) {
+		if n.held == nil {
+			n.held = map[Witness]time.Time{}
+		}
+		n.held[w] = until
 		l.touch(n)
 	}
-}
-
-// dropStale forgets the failures that no longer matter, and sets when to judge n again. Evidence about a
-// failure arrives ever more slowly as it ages.
-func (l *List) dropStale(n *node, now time.Time) {
-	stale := 0
-	for _, f := range n.failures {
-		if nodeSuccessesSince(f) < staleSuccesses && now.Sub(f.At)/staleHalfLives < l.config.HalfLife {
-			break
-		}
-		stale++
-	}
-	n.dropFailures(stale)
-	if len(n.failures) > 0 {
-		n.judgeAgain(n.failures[len(n.failures)-1].At, now)
-	}
-}
-
-func (n *node) judgeAgain(latest, now time.Time) {
-	n.judgeAt = now.Add(min(now.Sub(latest)/8, time.Minute))
 }
 
 func (l *List) spare(n *node, why string) {
@@ -222,109 +168,41 @@ func (l *List) spare(n *node, why string) {
 	}
 }
 
-func worstFirst(accused []accusation) []accusation {
-	slices.SortFunc(accused, func(a, b accusation) int {
-		return cmp.Or(cmp.Compare(b.rate(), a.rate()), cmp.Compare(b.score, a.score),
-			cmp.Compare(a.node.name, b.node.name), cmp.Compare(a.job, b.job))
-	})
-	return accused
-}
-
-func (l *List) barWithinCap(accused []accusation, now time.Time) {
-	most := int(l.config.ClusterCap * float64(l.census.present))
-	var mildest []*node
-	if l.census.barred+len(accused) > most {
-		mildest = l.barredMildestFirst()
-	}
-	for ; l.census.barred > most; mildest = mildest[1:] { // The cluster or the cap has shrunk.
-		l.startProbation(mildest[0], now)
-	}
-	for _, a := range accused {
-		if !a.node.away && l.census.barred == most {
-			if len(mildest) == 0 || a.rate() < mildest[0].sentence.rate+clearlyWorse {
-				l.spare(a.node, l.capReason(most))
-				continue
-			}
-			l.startProbation(mildest[0], now)
-			mildest = mildest[1:]
-		}
-		l.bar(a.node, now)
-	}
-}
-
-func (l *List) capReason(most int) string {
-	reason := fmt.Sprintf("cluster_cap allows %d of %d nodes to be blacklisted", most, l.census.present)
-	if most > 0 {
-		reason += ", and this one is not clearly worse than those that are"
-	}
-	return reason
-}
-
-func (l *List) barredMildestFirst() []*node {
-	var barred []*node
-	for n := range l.watched {
-		if n.standing == Barred && !n.away {
-			barred = append(barred, n)
+func (l *List) barWithinCap(accused []*node, now time.Time) {
+	most := int(l.config.ClusterCap * float64(l.present))
+	if l.barred > most { // The cluster or the cap has shrunk.
+		barred := slices.DeleteFunc(slices.Collect(maps.Keys(l.watched)), func(n *node) bool { return n.state != Barred || n.away })
+		slices.SortFunc(barred, func(a, b *node) int { return cmp.Or(a.bar.until.Compare(b.bar.until), cmp.Compare(a.name, b.name)) })
+		for _, n := range barred[:l.barred-most] {
+			l.startProbation(n, now)
 		}
 	}
-	slices.SortFunc(barred, func(a, b *node) int {
-		return cmp.Or(cmp.Compare(a.sentence.rate, b.sentence.rate), cmp.Compare(a.name, b.name))
+	slices.SortFunc(accused, func(a, b *node) int {
+		return cmp.Or(cmp.Compare(b.charge.score, a.charge.score), cmp.Compare(a.name, b.name))
 	})
-	return barred
+	for _, n := range accused {
+		if n.away || l.barred < most {
+			l.startBar(n, now)
+		} else {
+			l.spare(n, fmt.Sprintf("cluster_cap allows %d of %d nodes to be blacklisted", most, l.present))
+		}
+	}
 }
 
-func (l *List) bar(n *node, now time.Time) {
-	length := float64(l.config.FirstBar) * math.Pow(l.config.BarGrowth, float64(n.sentence.bars))
-	needed, _ := l.needed(n.standing)
-	grounds, evidence := n.charge.String(), evidenceOf(n.charge.faults)
-	if n.standing == Probation {
+func (l *List) startBar(n *node, now time.Time) {
+	length := min(float64(l.config.FirstBar)*math.Pow(barGrowth, float64(n.bar.count)), float64(l.config.LongestBar))
+	grounds, evidence := n.charge.String(), slices.Concat(n.bar.evidence, evidenceOf(n.charge.faults))
+	if n.state == Probation {
 		grounds = "it failed its probation: " + grounds
-		evidence = slices.Concat(n.sentence.evidence, evidence)
 	}
-	n.sentence = sentence{
-		bars: n.sentence.bars + 1, since: now, until: now.Add(time.Duration(min(length, float64(l.config.LongestBar)))),
-		rate: n.charge.rate(), grounds: grounds, evidence: evidence[max(0, len(evidence)-keptFailures):],
-		proof: n.charge.faults, needed: needed,
-	}
-	for _, f := range n.failures {
-		for _, s := range [...]sample{f.stage, f.user, f.cluster, f.reported} {
-			s.explain()
-		}
-	}
-	n.charge, n.spared, n.held, n.throttle = charge{}, "", "", throttle{}
-	l.alter(n, func() { n.standing = Barred })
-	l.touch(n)
+	l.reset(n, Barred, bar{
+		count: n.bar.count + 1, since: now, until: now.Add(time.Duration(length)),
+		grounds: grounds, evidence: evidence[max(0, len(evidence)-keptFailures):],
+	})
 }
 
-// review lifts a bar whose proof has fallen apart, because the same tasks went on to fail elsewhere.
-func (l *List) review(n *node, now time.Time) {
-	s := &n.sentence
-	n.judgeAgain(s.since, now)
-	if l.weigh(l.faultsAmong(s.proof, every), func(*failure) int { return 0 }, s.since).score >= s.needed/2 {
-		return
-	}
-	if s.bars--; s.bars > 0 {
-		l.startProbation(n, now)
-		return
-	}
-	*s = sentence{}
-	l.alter(n, func() { n.standing = Clear })
-	l.touch(n)
-}
-
-// startProbation ends a bar. Its faults stay in the sentence, and the probation is judged on new ones.
+// startProbation ends a bar. The probation is judged on new results only.
 func (l *List) startProbation(n *node, now time.Time) {
-	n.dropFailures(len(n.failures))
-	n.sentence.until, n.sentence.proof, n.sentence.successes = now, nil, n.successes
-	n.passes, n.throttle = 0, throttle{}
-	l.alter(n, func() { n.standing, n.failingAt = Probation, time.Time{} })
-	l.touch(n)
-}
-
-// pass counts a success on probation.
-func (l *List) pass(n *node, now time.Time) {
-	if n.passes++; n.passes >= l.config.ProbationSuccesses {
-		n.standing, n.sentence = Clear, sentence{bars: n.sentence.bars, until: now}
-	}
-	l.touch(n)
+	n.bar.until = now
+	l.reset(n, Probation, n.bar)
 }

@@ -14,7 +14,7 @@ import (
 func withBarredNode(t *testing.T) *world {
 	t.Helper()
 	w := newWorld(t, 4)
-	w.failOn("n3", 1, 5)
+	w.breakDown("n3")
 	w.expect("n3", Barred, "for 1h")
 	return w
 }
@@ -22,7 +22,7 @@ func withBarredNode(t *testing.T) *world {
 func TestEachFailedProbationBringsALongerBarAndAPassedOneClears(t *testing.T) {
 	w := withBarredNode(t)
 	for _, length := range []string{"24h", "168h", "168h", "168h"} {
-		w.wait(w.Verdict("n3", w.now).Until.Sub(w.now))
+		w.wait(w.Verdict("n3").Until.Sub(w.now))
 		w.expect("n3", Probation, "1 task at a time")
 		w.failOn("n3", 1, 1)
 		w.expect("n3", Barred, "for "+length+" because it failed its probation")
@@ -46,37 +46,25 @@ func TestEachFailedProbationBringsALongerBarAndAPassedOneClears(t *testing.T) {
 
 func TestARestartStartsProbationAndKeepsTheEvidenceButAPardonDoesNot(t *testing.T) {
 	w := withBarredNode(t)
-	before := w.Verdict("n3", w.now).Evidence
+	before := w.Verdict("n3").Evidence
 	w.Restarted("n3", w.now)
 	if v := w.expect("n3", Probation, ""); !slices.Equal(v.Evidence, before) {
 		t.Fatalf("the evidence is now %+v", v.Evidence)
 	}
 	w.failOn("n3", 1, 1)
 	w.expect("n3", Barred, "for 24h")
-	w.Pardon("n3", w.now)
+	w.Pardon("n3")
 	w.expectNoBlame()
-	w.failOn("n3", 1, 5)
+	w.breakDown("n3")
 	w.expect("n3", Barred, "for 1h")
 }
 
-func TestANodeOnProbationDoesNotSwallowAJobThatFailsEverywhere(t *testing.T) {
-	w := withBarredNode(t)
-	w.Restarted("n3", w.now)
-	for i := range 12 {
-		w.end(2, fmt.Sprint("n", i%4), Failed)
-	}
-	w.wait(time.Second)
-	if w.expect("n3", Probation, "").Open() {
-		t.Fatal("it takes more")
-	}
-}
-
-func TestOldFaultsDecay(t *testing.T) {
+func TestOldFailuresAreForgotten(t *testing.T) {
 	w := newWorld(t, 4)
-	for range 20 {
-		w.failOn("n3", 1, 1)
+	for job := range uint64(20) {
+		w.failOn("n3", job+1, 1)
 		w.expectNoBlame()
-		w.wait(6 * time.Hour)
+		w.wait(12 * time.Hour)
 	}
 }
 
@@ -91,7 +79,7 @@ func TestObserveOnlyExplainsAndOffForgets(t *testing.T) {
 	config.Mode = Off
 	w.Configure(config)
 	w.failOn("n3", 1, 10)
-	if v := w.Verdict("n3", w.now); !reflect.DeepEqual(v, Verdict{}) {
+	if v := w.Verdict("n3"); !reflect.DeepEqual(v, Verdict{}) {
 		t.Fatalf("got %+v", v)
 	}
 }
@@ -101,6 +89,7 @@ func TestBarsAndFaultsSurviveARestartOfTheRM(t *testing.T) {
 	w.end(3, "n1", Succeeded)
 	w.failOn("n1", 2, 8)
 	w.failOn("n2", 1, 3)
+	w.failOn("n2", 3, 1)
 	next := newWorld(t, 4)
 	next.now, next.index = w.now, w.index
 	for name := range w.nodes {
@@ -109,13 +98,13 @@ func TestBarsAndFaultsSurviveARestartOfTheRM(t *testing.T) {
 		}
 	}
 	next.wait(time.Second)
-	if got, want := next.Verdict("n3", w.now), w.Verdict("n3", w.now); !reflect.DeepEqual(got, want) {
+	if got, want := next.Verdict("n3"), w.Verdict("n3"); !reflect.DeepEqual(got, want) {
 		t.Fatalf("got %+v, want %+v", got, want)
 	}
-	if next.expect("n1", Clear, "spared"); !next.BarredForJob(2, "n1") {
-		t.Fatal("the bar for job 2 was lost")
+	if next.expect("n1", Clear, "spared"); !next.excludes("n1", 2) {
+		t.Fatal("the pause for user2 was lost")
 	}
-	next.failOn("n2", 1, 2)
+	next.failOn("n2", 4, 3)
 	next.expect("n2", Barred, "")
 	for data, want := range map[string]string{`{"version":2}`: "has format 2", `{"vers`: "is damaged", `{"version":1,"standing":9}`: "is damaged"} {
 		if err := next.Load("n3", []byte(data)); !strings.Contains(fmt.Sprint(err), want) {
@@ -123,6 +112,30 @@ func TestBarsAndFaultsSurviveARestartOfTheRM(t *testing.T) {
 		}
 		next.expect("n3", Barred, "")
 	}
+}
+
+func TestTheFirstReleasesRecordOpensWhole(t *testing.T) {
+	w := newWorld(t, 4)
+	fault := `{"job":7,"task":"map/1","user":"user7","reason":"exit 1","at":"2020-01-01T00:00:00Z","kind":3,"echo":1,"chance":0.01}`
+	for name, data := range map[string]string{
+		"n2": `{"version":1,"faults":[` + strings.Repeat(fault+",", 2) + fault + `],"job_bars":{"7":"2020-01-01T00:10:00Z"},
+			"vouchers":[{"user":"user1","at":"2020-01-01T00:00:00Z"},{"user":"user2","at":"2019-12-31T23:00:00Z"}]}`,
+		"n3": `{"version":1,"standing":3,"bars":2,"since":"2020-01-01T00:00:00Z","until":"2020-01-02T00:00:00Z","rate":1,
+			"grounds":"it failed","evidence":[` + fault + `]}`,
+	} {
+		if err := w.Load(name, []byte(data)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	w.wait(time.Second)
+	if v := w.expect("n3", Barred, "for 24h because it failed"); len(v.Evidence) != 1 || v.Evidence[0].Task != "map/1" {
+		t.Fatalf("the evidence is %+v", v.Evidence)
+	}
+	if v := w.expect("n2", Clear, "paused for job 7"); len(v.Evidence) != 3 || !w.shared(w.now) {
+		t.Fatalf("faults or users are missing: %+v", v)
+	}
+	w.failOn("n2", 1, 4)
+	w.expect("n2", Barred, "7 attempts")
 }
 
 func TestABadSettingIsNamed(t *testing.T) {
@@ -141,11 +154,14 @@ func TestMemoryIsBoundedUnderAFloodOfFailures(t *testing.T) {
 	for i := range 20_000 {
 		w.end(1, fmt.Sprint("n", i%4), Failed)
 	}
-	if tasks := len(w.jobs[1].tasks); tasks > 4*keptFailures {
-		t.Fatalf("%d tasks are remembered", tasks)
+	for name, n := range w.nodes {
+		if len(n.failures) > keptFailures {
+			t.Fatalf("%d failures of %s are remembered", len(n.failures), name)
+		}
 	}
-	if w.wait(48 * time.Hour); len(w.jobs)+len(w.users)+len(w.watched) != 0 {
-		t.Fatalf("%d jobs, %d users and %d nodes are still watched", len(w.jobs), len(w.users), len(w.watched))
+	w.JobEnded(1)
+	if w.wait(48 * time.Hour); len(w.jobs)+len(w.watched) != 0 {
+		t.Fatalf("%d jobs and %d nodes are still watched", len(w.jobs), len(w.watched))
 	}
 }
 
@@ -153,17 +169,17 @@ func TestMemoryIsBoundedUnderAFloodOfFailures(t *testing.T) {
 func step(t *rapid.T, worlds ...*world) {
 	node := fmt.Sprint("n", rapid.IntRange(1, 4).Draw(t, "node"))
 	job, count := rapid.Uint64Range(1, 3).Draw(t, "job"), rapid.IntRange(1, 8).Draw(t, "count")
-	kind := Kind(rapid.IntRange(0, int(OwnLimit)).Draw(t, "kind"))
+	kind := Kind(rapid.IntRange(0, int(NodeFault)).Draw(t, "kind"))
 	action := rapid.SampledFrom([]func(*world){
 		func(w *world) { w.failOn(node, job, count) },
 		func(w *world) { w.repeat(count, job, node, kind) },
-		func(w *world) { w.record(Result{Job: job, Index: -count, Node: node, Kind: kind, Retrying: true}) },
+		func(w *world) { w.record(Result{Job: job, Node: node, Kind: kind}) },
 		func(w *world) { w.retry(w.end(job, node, kind), "n1", kind) },
 		func(w *world) { w.wait(time.Second << (2 * count)) },
 		func(w *world) { w.SetAway(node, count > 4) },
 		func(w *world) { w.Restarted(node, w.now) },
-		func(w *world) { w.JobEnded(job, w.now) },
-		func(w *world) { w.Pardon(node, w.now) },
+		func(w *world) { w.JobEnded(job) },
+		func(w *world) { w.Pardon(node) },
 		func(w *world) { _ = w.Load(node, w.Save(node)) },
 	}).Draw(t, "action")
 	for _, w := range worlds {
@@ -178,30 +194,21 @@ func TestUnderAnyHistoryTheCapHoldsChangesAreReportedAndTwoListsAgree(t *testing
 		for range 40 {
 			step(rt, w, twin)
 			for _, name := range w.Changed() {
-				known[name] = w.Verdict(name, w.now)
+				known[name] = w.Verdict(name)
 			}
-			var recount census
-			failing := 0
+			var recount List
 			for name, n := range w.nodes {
-				v, k := w.Verdict(name, w.now), known[name]
-				if v.Standing != k.Standing || v.Limit != k.Limit || v.Paused != k.Paused || v.HeldUser != k.HeldUser || !slices.Equal(v.Jobs, k.Jobs) {
+				v, k := w.Verdict(name), known[name]
+				if v.State != k.State || v.Limit != k.Limit || v.Paused != k.Paused || !slices.Equal(v.Held, k.Held) {
 					rt.Fatalf("%s changed unreported from %+v to %+v", name, k, v)
 				}
-				if other := twin.Verdict(name, w.now); !reflect.DeepEqual(v, other) {
+				if other := twin.Verdict(name); !reflect.DeepEqual(v, other) {
 					rt.Fatalf("the same history gave %+v and %+v", v, other)
 				}
-				if !n.away {
-					recount.add(n, 1)
-					if n.standing != Barred && !n.failingAt.IsZero() {
-						failing++
-					}
-				}
+				recount.count(n, 1)
 			}
-			if len(w.failingTimes) != failing || !slices.IsSortedFunc(w.failingTimes, time.Time.Compare) {
-				rt.Fatalf("%d nodes are failing, and their times are %v", failing, w.failingTimes)
-			}
-			if recount != w.census || 2*recount.barred > recount.present {
-				rt.Fatalf("the census is %+v, and a recount gives %+v", w.census, recount)
+			if recount.present != w.present || recount.barred != w.barred || 2*w.barred > w.present {
+				rt.Fatalf("%d of %d nodes are barred, and a recount gives %d of %d", w.barred, w.present, recount.barred, recount.present)
 			}
 		}
 	})
@@ -215,7 +222,7 @@ func BenchmarkRecord(b *testing.B) {
 		l.AddNode(names[i])
 	}
 	for i := 0; b.Loop(); i++ {
-		r := Result{Job: uint64(i % 4999), Index: i, User: names[i%4999], Node: names[i%5000]}
+		r := Result{Job: uint64(i % 4999), User: names[i%4999], Node: names[i%5000]}
 		if i%47 == 0 {
 			r.Kind = Failed
 		}

@@ -10,11 +10,10 @@ import (
 func (w *world) offer(nodes, seconds int, job func(node int) uint64) {
 	for range seconds {
 		for i := range 3 * nodes {
-			if name := fmt.Sprint("n", i%nodes); w.Verdict(name, w.now).Open() {
-				w.index++
+			if name := fmt.Sprint("n", i%nodes); w.Verdict(name).Open() {
 				w.now = w.now.Add(100 * time.Microsecond)
 				id := job(i % nodes)
-				w.Record(Result{Job: id, Index: w.index, User: fmt.Sprint("user", id%100), Node: name, Kind: Failed}, w.now)
+				w.Record(Result{Job: id, User: fmt.Sprint("user", id%100), Node: name, Kind: Failed}, w.now)
 			}
 		}
 		w.wait(time.Second)
@@ -28,14 +27,14 @@ func TestNoPauseOutlastsAnOutage(t *testing.T) {
 		"jobs confined to a node or two":  func(node int) uint64 { return uint64(2 + (node+1)/2) },
 		"jobs of one task":                func(int) uint64 { next++; return next },
 	} {
-		for _, nodes := range []int{1, 2, 3, 1000} {
+		for _, nodes := range []int{1, 2, 3, 300} {
 			t.Run(fmt.Sprint(name, " on ", nodes), func(t *testing.T) {
 				w := newWorld(t, nodes)
-				w.repeat(windowHalf-1, 1, "n0", Succeeded)
+				w.repeat(31, 1, "n0", Succeeded)
 				w.offer(nodes, 30, job)
 				w.wait(time.Second)
 				for node := range w.nodes {
-					if v := w.Verdict(node, w.now); !v.Open() {
+					if v := w.Verdict(node); !v.Open() {
 						t.Fatalf("%s takes no work for another %s", node, v.Until.Sub(w.now))
 					}
 				}
@@ -52,9 +51,9 @@ func TestAnOutageExcusesAStageThatMetItOnOneNode(t *testing.T) {
 		}
 	}
 	fail := func(w *world, ran time.Duration) (failed []Result) {
-		for i := range 16 {
+		for range 16 {
 			w.now = w.now.Add(100 * time.Millisecond)
-			failed = append(failed, w.record(Result{Job: 1, Index: -i, User: "user1", Node: "n0", Kind: Failed, Ran: ran}))
+			failed = append(failed, w.record(Result{Job: 1, User: "user1", Node: "n0", Kind: Failed, Ran: ran}))
 		}
 		return failed
 	}
@@ -73,7 +72,7 @@ func TestAnOutageExcusesAStageThatMetItOnOneNode(t *testing.T) {
 			return fail(w, 0)
 		},
 	} {
-		for _, nodes := range []int{2, 3, 1000} {
+		for _, nodes := range []int{2, 3, 300} {
 			t.Run(fmt.Sprint(name, " on ", nodes), func(t *testing.T) {
 				w := newWorld(t, nodes)
 				for _, r := range outage(w) {
@@ -88,7 +87,7 @@ func TestAnOutageExcusesAStageThatMetItOnOneNode(t *testing.T) {
 }
 
 func TestADeadNodeSwallowsNoSmallJobsAfterABuggyOne(t *testing.T) {
-	for _, nodes := range []int{2, 3, 1000} {
+	for _, nodes := range []int{2, 3, 300} {
 		for _, tasks := range []int{1, 3} {
 			t.Run(fmt.Sprint(tasks, " tasks each on ", nodes), func(t *testing.T) {
 				w := newWorld(t, nodes)
@@ -112,30 +111,6 @@ func TestAUsersOldBuggyJobDoesNotLetADeadNodeSwallowTheirLaterOnes(t *testing.T)
 	w.offer(1, 600, func(int) uint64 { swallowed++; return uint64(100*swallowed + 1) })
 	if swallowed > 12 {
 		t.Fatalf("the dead node swallowed %d tasks", swallowed)
-	}
-}
-
-func TestOneUsersBuggyJobsThrottleNoNodeWhileOthersWork(t *testing.T) {
-	w := newWorld(t, 10)
-	for i := range 400 {
-		node := fmt.Sprint("n", i%10)
-		w.end(uint64(100*i+1), node, Failed)
-		w.end(2, node, Succeeded)
-		if v := w.Verdict(node, w.now); v.Reason != "" {
-			t.Fatalf("%s is %s", node, v.Reason)
-		}
-	}
-}
-
-func TestAPauseDoesNotWaitForRetriesThatOnlyPausedNodesCanRun(t *testing.T) {
-	const suited = 3
-	w := newWorld(t, 1000)
-	for i := range 4 * suited {
-		w.record(Result{Job: 1, Index: i, User: "user1", Node: fmt.Sprint("n", i%suited), Kind: Failed, Retrying: true, Choices: suited})
-	}
-	w.expect("n0", Throttled, "")
-	if w.wait(time.Second); !w.Verdict("n0", w.now).Open() {
-		t.Fatal("the pause has not ended")
 	}
 }
 

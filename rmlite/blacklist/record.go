@@ -1,22 +1,19 @@
 package blacklist
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
 )
 
-// Kind is how an attempt ended. A cancelled or preempted attempt is not recorded.
+// Kind is how an attempt ended.
 type Kind int
 
-// The kinds of result.
+// The kinds of result. An attempt that ended in any other way says nothing of its node, and is not recorded.
 const (
 	Succeeded Kind = iota
 	Failed         // the command failed
 	NodeFault      // the node reported its own fault
-	NodeLost       // the node fell silent under the attempt
-	OwnLimit       // the task passed its own limit of memory, time or disk, which never counts
 )
 
 // ManyChoices is as far as the nodes that suit a task need to be counted.
@@ -26,7 +23,6 @@ const ManyChoices = 256
 type Result struct {
 	Job   uint64
 	Stage int
-	Index int
 	Task  string // for people, as in "map/3"
 	User  string
 	Node  string
@@ -35,257 +31,155 @@ type Result struct {
 	Retry bool
 	// Choices is how many nodes suit the task, this one included. Zero stands for ManyChoices. With one, a failure never counts.
 	Choices int
-	// Retrying says that the task will be tried again on another node.
-	Retrying bool
-	Reason   string
-	Ran      time.Duration
+	Reason  string
+	Ran     time.Duration
 }
 
 const (
 	keptFailures = 32  // for each node
-	keptEchoes   = 7   // of each burst
 	reasonBytes  = 200 // of each failure's reason
-	idleLife     = 24 * time.Hour
-	// burstSpan is how close together failures must be to have one cause, such as a run of bad inputs.
-	burstSpan = 900 * time.Millisecond
+	// cleanRun successes in a row clear a node's record, and end its probation.
+	cleanRun = 20
 )
 
-type job struct {
-	stages map[int]*peers
-	tasks  map[taskID]*task   // only those with a kept failure
-	visits map[*node]*visit   // likewise
-	barred map[*node]struct{} // the nodes barred for it
-	seen   time.Time
-}
-
-type taskID struct{ stage, index int }
-
-type task struct {
-	id          taskID
-	kept        int   // failures that refer to it
-	first       *node // where it first failed
-	spread      bool  // it has failed on another node too
-	retrying    bool
-	lostOn      *node
-	deadly      bool // more than one node was lost under it
-	succeededOn *node
-	failedOn    []*node // to judge again when it ends elsewhere
-}
-
-// visit counts one job's successes on one node.
-type visit struct{ kept, successes int }
-
-type user struct {
-	peers
-	seen time.Time
+// failure is an attempt that failed and has not been excused.
+type failure struct {
+	Evidence
+	estimate
+	started   time.Time
+	successes int // of the node, that started after this failure and before the next
+	excused   bool
 }
 
 // Record takes in the end of an attempt. It may pause the node at once; bars wait for Tick.
 func (l *List) Record(r Result, now time.Time) {
 	n := l.nodes[r.Node]
-	if n == nil || l.config.Mode == Off || r.Kind == OwnLimit || r.Choices == 1 && r.Kind != Succeeded {
+	if n == nil || l.config.Mode == Off {
 		return
 	}
-	j, u := l.job(r.Job), l.users[r.User]
-	if u == nil {
-		u = &user{}
-		l.users[r.User] = u
+	s := l.stage(r)
+	w := &s.first
+	if r.Kind == NodeFault { // That is compared with how often other nodes report faults, whatever they run.
+		w = &l.reported
+	} else if r.Retry {
+		w = &s.retries
 	}
-	j.seen, u.seen = now, now
-	stage := j.stages[r.Stage]
-	if stage == nil {
-		stage = &peers{}
-		j.stages[r.Stage] = stage
+	if r.Kind == Succeeded {
+		l.succeeded(n, w, r, now)
+	} else if others := l.others(r.Choices); others > 0 && n.state != Barred {
+		l.failed(n, estimate{node: n, work: w, retries: &s.retries, retried: s.retries.succeeded, others: others}, r, now)
 	}
-	if r.Kind != Succeeded {
-		l.failed(n, j, stage, &u.peers, r, now)
+}
+
+// JobEnded frees what was held for a job. The failures of its tasks stay on the nodes' records.
+func (l *List) JobEnded(id uint64) { delete(l.jobs, id) }
+
+func (l *List) stage(r Result) *stage {
+	stages := l.jobs[r.Job]
+	if stages == nil {
+		stages = map[int]*stage{}
+		l.jobs[r.Job] = stages
+	}
+	if stages[r.Stage] == nil {
+		stages[r.Stage] = &stage{}
+	}
+	return stages[r.Stage]
+}
+
+// others is how many other nodes could have run a task with so many choices.
+func (l *List) others(choices int) int {
+	if choices > 0 && choices < ManyChoices {
+		return choices - 1
+	}
+	return l.present - l.barred - 1
+}
+
+func (l *List) succeeded(n *node, w *work, r Result, now time.Time) {
+	w.addSuccess()
+	l.reported.addSuccess()
+	l.noteUser(lastSuccess{r.User, now})
+	if len(n.failures) == 0 && n.state != Probation {
 		return
 	}
-	l.faults.succeeded(n)
-	// A retry is not like a first attempt: some tasks always fail once, and retries go to other nodes.
-	if !r.Retry && j.tasks[taskID{r.Stage, r.Index}] == nil {
-		for _, group := range [...]*peers{stage, &u.peers, &l.cluster} {
-			group.succeeded(n)
+	// A success goes by its start: a long task may end well on a node that can no longer start one.
+	started := now.Add(-r.Ran)
+	var follows *failure
+	for _, f := range n.failures {
+		if f.work == w || f.work == &l.reported {
+			f.apart.succeeded++
+		}
+		if f.retries == w {
+			f.retried++
+		}
+		if !f.started.After(started) {
+			follows = f
 		}
 	}
-	if started := now.Add(-r.Ran); started.After(l.workedAt) {
-		l.workedAt = started
+	if follows != nil {
+		follows.successes++
 	}
-	l.succeeded(n, j, r, now)
-}
-
-// JobEnded lifts the bars for a job and frees what was held for it. The faults that it found stay.
-func (l *List) JobEnded(id uint64, _ time.Time) {
-	j := l.jobs[id]
-	if j == nil {
-		return
-	}
-	for n := range j.barred {
-		l.liftJobBar(n, id)
-	}
-	*j = job{} // Kept failures still point to it.
-	delete(l.jobs, id)
-}
-
-func (l *List) job(id uint64) *job {
-	j := l.jobs[id]
-	if j == nil {
-		j = &job{stages: map[int]*peers{}}
-		l.jobs[id] = j
-	}
-	return j
-}
-
-func (l *List) succeeded(n *node, j *job, r Result, now time.Time) {
-	// What a throttled node was already running says nothing of whether it can start a task.
-	if !l.predates(&n.throttle, r, now) {
-		n.successes++
-	}
-	n.vouch(voucher{r.User, now.Add(-r.Ran)})
-	l.alter(n, func() { n.failingAt = time.Time{} })
-	if v := j.visits[n]; v != nil {
-		v.successes++
-	}
-	if t := j.tasks[taskID{r.Stage, r.Index}]; t != nil {
-		t.succeededOn = n
-		t.reopen()
-	}
-	l.relax(n, r, now)
-	if n.standing == Probation {
-		l.pass(n, now)
-	}
-}
-
-// vouch goes by when an attempt started: one that was already running says nothing of a node that can start none.
-func (n *node) vouch(v voucher) {
-	switch latest, other := &n.vouchers[0], &n.vouchers[1]; {
-	case v.at.After(latest.at):
-		if latest.user != v.user {
-			*other = *latest
-		}
-		*latest = v
-	case v.user != latest.user && v.at.After(other.at):
-		*other = v
-	}
-}
-
-func (l *List) failed(n *node, j *job, stage, sameUser *peers, r Result, now time.Time) {
-	f := &failure{
-		Evidence: Evidence{r.Job, r.Task, r.User, shorten(r.Reason), now},
-		choices:  cmp.Or(r.Choices, ManyChoices),
-		kind:     r.Kind, node: n, burstAt: now, started: now.Add(-r.Ran), job: j, stageIndex: r.Stage, successes: n.successes, excused: l.outage(n),
-	}
-	if len(n.failures) > 0 {
-		f.follow(n.failures[len(n.failures)-1])
-	}
-	f.stage, f.user, f.cluster = stage.failed(f), sameUser.failed(f), l.cluster.failed(f)
-	if r.Kind == NodeFault {
-		f.reported = l.faults.failed(f)
-	}
-	j.keep(f, taskID{r.Stage, r.Index})
-	f.task.retrying = r.Retrying
-	l.alter(n, func() { n.failingAt = now })
-	l.watched[n] = struct{}{}
-	l.tighten(n, f, r.Ran)
-	if n.standing == Probation && n.passes > 0 {
-		n.passes = 0
+	l.relax(n, r.User, started)
+	if n.state == Probation {
+		n.bar.successes++
 		l.touch(n)
 	}
-	if f.echo > keptEchoes {
-		f.release()
+	if follows == nil && len(n.failures) > 0 {
 		return
 	}
-	n.failures, n.judgeAt = append(n.failures, f), time.Time{}
-	n.dropFailures(len(n.failures) - keptFailures)
-	if f.excused {
-		l.confirmOutage(n)
+	if n.passes++; n.passes >= cleanRun {
+		n.failures = nil
+		if n.state == Probation {
+			n.state, n.bar = Clear, bar{count: n.bar.count, until: now}
+		}
 	}
 }
 
-// follow marks f as an echo if it belongs to the same burst as the failure before it.
-func (f *failure) follow(before *failure) {
-	sameStage := f.job == before.job && f.stageIndex == before.stageIndex
-	oneCause := f.kind == before.kind && (sameStage || f.kind == NodeLost)
-	if oneCause && f.successes == before.successes && f.At.Sub(before.burstAt) < burstSpan {
-		f.echo, f.burstAt = before.echo+1, before.burstAt
+func (l *List) failed(n *node, e estimate, r Result, now time.Time) {
+	w := e.work
+	// A node that is already suspected is no measure for the others.
+	counted := n.state == Clear && !n.throttle.covers(r.User)
+	if counted {
+		w.addFailure(n)
 	}
-}
-
-// keep ties f to its task and to the job's visit to its node, until release.
-func (j *job) keep(f *failure, id taskID) {
-	if j.tasks == nil {
-		j.tasks, j.visits = map[taskID]*task{}, map[*node]*visit{}
+	f := &failure{Evidence: Evidence{r.Job, r.Task, r.User, shorten(r.Reason), now}, estimate: e, started: now.Add(-r.Ran)}
+	f.apart = counts{w.failedBefore, w.succeeded}
+	for _, earlier := range n.failures {
+		if earlier.work != w {
+			continue
+		}
+		f.repeats++
+		if earlier.apart.succeeded == w.succeeded {
+			f.apart.failed = max(f.apart.failed, earlier.apart.failed)
+		}
+		if counted {
+			earlier.apart.failed++
+		}
 	}
-	if j.tasks[id] == nil {
-		j.tasks[id] = &task{id: id, first: f.node}
+	if counted {
+		f.apart.failed++
 	}
-	if j.visits[f.node] == nil {
-		j.visits[f.node] = &visit{}
-	}
-	f.task, f.visit = j.tasks[id], j.visits[f.node]
-	f.task.kept++
-	f.visit.kept++
-	f.jobSuccesses = f.visit.successes
-	f.task.failed(f)
-}
-
-func (f *failure) release() {
-	if f.job == nil {
-		return // It was loaded.
-	}
-	if f.task.kept--; f.task.kept == 0 {
-		delete(f.job.tasks, f.task.id)
-	}
-	if f.visit.kept--; f.visit.kept == 0 {
-		delete(f.job.visits, f.node)
-	}
-}
-
-func (t *task) failed(f *failure) {
-	t.spread = t.spread || f.node != t.first
-	if f.kind == NodeLost {
-		t.deadly = t.deadly || t.lostOn != nil && t.lostOn != f.node
-		t.lostOn = f.node
-	}
-	t.reopen()
-	const remembered = 4 // Any others are judged again in their own time.
-	if len(t.failedOn) < remembered {
-		t.failedOn = append(t.failedOn, f.node)
-	}
-}
-
-// reopen has the nodes that t failed on judged at the next tick.
-func (t *task) reopen() {
-	for _, n := range t.failedOn {
-		n.judgeAt = time.Time{}
-	}
-}
-
-// dropFailures forgets the oldest count failures.
-func (n *node) dropFailures(count int) {
-	count = max(count, 0)
-	for _, f := range n.failures[:count] {
-		f.release()
-	}
-	n.failures = slices.Delete(n.failures, 0, count)
-}
-
-// sweep forgets idle users, and jobs whose last result came after their end.
-func (l *List) sweep(now time.Time) {
-	if now.Before(l.sweepAt) {
+	if f.update() {
 		return
 	}
-	l.sweepAt = now.Add(time.Hour)
-	for name, u := range l.users {
-		if now.Sub(u.seen) > idleLife {
-			delete(l.users, name)
+	n.failures, n.passes = append(n.failures, f), 0
+	slices.SortStableFunc(n.failures, func(a, b *failure) int { return a.started.Compare(b.started) })
+	n.failures = n.failures[max(0, len(n.failures)-keptFailures):]
+	l.watched[n] = struct{}{}
+	n.update()
+	l.tighten(n, f)
+}
+
+// update brings the estimates up to date, and drops the failures that they excuse.
+func (n *node) update() {
+	kept := n.failures[:0]
+	for _, f := range n.failures {
+		if f.excused = f.update(); !f.excused {
+			kept = append(kept, f)
+		} else if len(kept) > 0 {
+			kept[len(kept)-1].successes += f.successes
 		}
 	}
-	for id, j := range l.jobs {
-		if now.Sub(j.seen) > idleLife && len(j.barred) == 0 {
-			l.JobEnded(id, now)
-		}
-	}
+	n.failures = kept
 }
 
 func shorten(reason string) string {

@@ -13,47 +13,47 @@ const formatVersion = 1
 // saved is a node's stored form. A throttle is not in it: a few failures bring that back.
 type saved struct {
 	Version  int                  `json:"version"`
-	Standing Standing             `json:"standing,omitzero"`
+	State    State                `json:"standing,omitzero"`
 	Bars     int                  `json:"bars,omitzero"`
 	Since    time.Time            `json:"since,omitzero"`
 	Until    time.Time            `json:"until,omitzero"`
-	Rate     float64              `json:"rate,omitzero"`
 	Grounds  string               `json:"grounds,omitzero"`
 	Evidence []Evidence           `json:"evidence,omitempty"`
 	Passes   int                  `json:"passes,omitzero"`
 	Faults   []savedFault         `json:"faults,omitempty"`
-	JobBars  map[uint64]time.Time `json:"job_bars,omitempty"`
-	Vouchers []savedVoucher       `json:"vouchers,omitempty"`
+	Jobs     map[uint64]time.Time `json:"job_bars,omitempty"`
+	Users    map[string]time.Time `json:"user_bars,omitempty"`
+	Active   []lastSuccess        `json:"vouchers,omitempty"`
 }
 
 type savedFault struct {
 	Evidence
-	Kind           Kind    `json:"kind"`
-	Echo           int     `json:"echo,omitzero"`
 	Chance         float64 `json:"chance"`
 	SuccessesSince int     `json:"successes_since,omitzero"`
-}
-
-type savedVoucher struct {
-	User string    `json:"user"`
-	At   time.Time `json:"at"`
 }
 
 // Save returns what should outlive the RM for a node, or nil if there is nothing.
 func (l *List) Save(name string) []byte {
 	n := l.nodes[name]
-	if n == nil || n.standing == Clear && n.sentence.bars+len(n.charge.faults)+len(n.jobBars) == 0 {
+	if n == nil || n.state == Clear && n.bar.count+len(n.charge.faults)+len(n.held) == 0 {
 		return nil
 	}
 	s := saved{
-		Version: formatVersion, Standing: n.standing, Bars: n.sentence.bars, Since: n.sentence.since, Until: n.sentence.until,
-		Rate: n.sentence.rate, Grounds: n.sentence.grounds, Evidence: n.sentence.evidence, Passes: n.passes, JobBars: n.jobBars,
+		Version: formatVersion, State: n.state, Bars: n.bar.count, Since: n.bar.since, Until: n.bar.until,
+		Grounds: n.bar.grounds, Evidence: n.bar.evidence, Passes: n.passes, Active: l.users[:],
+		Faults: make([]savedFault, len(n.charge.faults)), Jobs: map[uint64]time.Time{}, Users: map[string]time.Time{},
 	}
-	for _, f := range n.charge.faults {
-		s.Faults = append(s.Faults, savedFault{f.Evidence, f.kind, f.echo, f.chance(), nodeSuccessesSince(f)})
+	successes := 0
+	for i, f := range slices.Backward(n.charge.faults) {
+		successes += f.successes
+		s.Faults[i] = savedFault{f.Evidence, f.chance, successes}
 	}
-	for _, v := range n.vouchers {
-		s.Vouchers = append(s.Vouchers, savedVoucher{v.user, v.at})
+	for w, until := range n.held {
+		if w.User != "" {
+			s.Users[w.User] = until
+		} else {
+			s.Jobs[w.Job] = until
+		}
 	}
 	data, err := json.Marshal(s)
 	if err != nil {
@@ -74,23 +74,24 @@ func (l *List) Load(name string, data []byte) error {
 		return fmt.Errorf("the blacklist's record of node %s %w", name, err)
 	}
 	n := l.nodes[name]
-	l.clear(n)
-	l.alter(n, func() { n.standing = s.Standing })
-	n.passes = s.Passes
-	n.sentence = sentence{bars: s.Bars, since: s.Since, until: s.Until, rate: s.Rate, grounds: s.Grounds, evidence: s.Evidence}
-	n.sentence.successes = n.successes - s.Passes
-	for _, f := range s.Faults {
-		n.failures = append(n.failures, &failure{
-			Evidence: f.Evidence, kind: f.Kind, node: n, echo: f.Echo, savedChance: f.Chance,
-			successes: n.successes - f.SuccessesSince,
-		})
+	l.reset(n, s.State, bar{count: s.Bars, since: s.Since, until: s.Until, grounds: s.Grounds, evidence: s.Evidence, successes: s.Passes})
+	n.passes, n.failures = s.Passes, make([]*failure, len(s.Faults))
+	later := 0
+	for i, f := range slices.Backward(s.Faults) {
+		n.failures[i] = &failure{Evidence: f.Evidence, estimate: estimate{chance: f.Chance}, started: f.At, successes: max(0, f.SuccessesSince-later)}
+		later = f.SuccessesSince
 	}
 	n.charge.faults = slices.Clone(n.failures)
-	for i, v := range s.Vouchers {
-		n.vouchers[i] = voucher{v.User, v.At}
+	for _, success := range slices.Backward(s.Active) {
+		if success.At.After(l.users[0].At) {
+			l.noteUser(success)
+		}
 	}
-	for id, until := range s.JobBars {
-		l.addJobBar(n, id, until)
+	for job, until := range s.Jobs {
+		l.hold(n, Witness{Job: job}, until)
+	}
+	for user, until := range s.Users {
+		l.hold(n, Witness{User: user}, until)
 	}
 	return nil
 }
@@ -105,7 +106,7 @@ func decode(data []byte) (saved, error) {
 		return s, fmt.Errorf("is damaged: %w", err)
 	}
 	badChance := slices.ContainsFunc(s.Faults, func(f savedFault) bool { return f.Chance < leastChance || f.Chance > 1 })
-	if s.Version < 1 || badChance || len(s.Vouchers) > 2 || !slices.Contains([]Standing{Clear, Probation, Barred}, s.Standing) {
+	if s.Version < 1 || badChance || !slices.Contains([]State{Clear, Probation, Barred}, s.State) {
 		return s, errors.New("is damaged: a value is out of range")
 	}
 	return s, nil

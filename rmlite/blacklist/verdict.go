@@ -1,6 +1,7 @@
 package blacklist
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -11,20 +12,16 @@ import (
 	"github.com/rung/rung/internal/plural"
 )
 
-// Standing is how far a node is trusted with work.
-type Standing int
+// State is how far a node is trusted with work. Its numbers are stored.
+type State int
 
-// The standings.
+// The states.
 const (
-	Clear     Standing = iota
-	Throttled          // it is failing quickly, and is not yet blamed
+	Clear     State = iota
+	Throttled       // it fails one attempt after another, and is not yet blamed
 	Probation
 	Barred
 )
-
-var standingNames = [...]string{"clear", "throttled", "probation", "blacklisted"}
-
-func (s Standing) String() string { return standingNames[s] }
 
 // Evidence is one failed attempt behind a verdict.
 type Evidence struct {
@@ -38,58 +35,55 @@ type Evidence struct {
 // Verdict says what work a node may take, and why. All that the scheduler needs from it changes only
 // when Changed names the node.
 type Verdict struct {
-	Standing Standing
+	State State
 	// Limit is the most attempts that the node may hold at once, or 0 for no limit.
 	Limit int
 	// Paused says that the node takes no new work for the moment.
 	Paused bool
-	// HeldUser, if set, is a user whose tasks keep off the node for the moment.
-	HeldUser string
-	// Jobs are those that the node is barred for, in order.
-	Jobs   []uint64
+	// Held are those whose tasks keep off the node for the moment.
+	Held   []Witness
 	Reason string
-	// Until is when the bar or the throttle ends. A probation ends by successes, not at a time.
+	// Until is when the bar or the pause ends. A probation ends by successes, not at a time.
 	Until    time.Time
 	Evidence []Evidence
 }
 
 // Open reports whether the node takes any new work.
-func (v Verdict) Open() bool { return v.Standing != Barred && !v.Paused }
+func (v Verdict) Open() bool { return v.State != Barred && !v.Paused }
+
+// Excludes reports whether the tasks of this user's job must keep off a node that is open to others.
+func (v Verdict) Excludes(user string, job uint64) bool {
+	return slices.ContainsFunc(v.Held, func(w Witness) bool { return w.ran(user, job) })
+}
 
 // Verdict returns the verdict on a node as of the latest Record or Tick. An unknown node is clear.
-func (l *List) Verdict(name string, _ time.Time) Verdict {
+func (l *List) Verdict(name string) Verdict {
 	n := l.nodes[name]
 	if n == nil {
 		return Verdict{}
 	}
-	v := Verdict{Standing: n.standing, Evidence: slices.Concat(n.sentence.evidence, evidenceOf(n.charge.faults))}
-	switch n.standing {
+	v := Verdict{State: n.state, Evidence: slices.Concat(n.bar.evidence, evidenceOf(n.charge.faults))}
+	switch n.state {
 	case Barred:
-		v.Until = n.sentence.until
-		v.say(fmt.Sprintf("barred for %s because %s; probation follows, or starts when its agent restarts",
-			brief(v.Until.Sub(n.sentence.since)), n.sentence.grounds))
+		v.Until = n.bar.until
+		v.say("barred for %s because %s; probation follows, or starts when its agent restarts", brief(v.Until.Sub(n.bar.since)), n.bar.grounds)
 	case Probation:
-		v.Limit = l.config.ProbationTasks + n.passes
-		v.say(fmt.Sprintf("on probation, %s at a time until %d more succeed in a row; it was blacklisted because %s",
-			plural.Count(v.Limit, "task"), max(1, l.config.ProbationSuccesses-n.passes), n.sentence.grounds))
+		v.Limit = 1 + n.passes
+		v.say("on probation, %s at a time until %d more succeed in a row; it was blacklisted because %s",
+			plural.Count(v.Limit, "task"), max(1, cleanRun-n.passes), n.bar.grounds)
 	default:
 	}
 	if n.spared != "" {
-		v.say(fmt.Sprintf("spared, although %s: %s", n.charge, n.spared))
+		v.say("spared, although %s: %s", n.charge, n.spared)
+	}
+	v.Held = slices.SortedFunc(maps.Keys(n.held), func(a, b Witness) int {
+		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Job, b.Job))
+	})
+	for _, w := range v.Held {
+		v.Until = n.held[w]
+		v.say("paused for %s, whose tasks fail here and succeed elsewhere, while others' tasks test it", w)
 	}
 	v.addThrottle(&n.throttle)
-	if n.held != "" && v.HeldUser == "" {
-		v.HeldUser = n.held
-		v.say(fmt.Sprintf("paused for %s, whose tasks fail here and succeed elsewhere, until other users' tasks have tested it", n.held))
-	}
-	if len(n.jobBars) > 0 {
-		v.Jobs = slices.Sorted(maps.Keys(n.jobBars))
-		v.say(fmt.Sprintf("barred for %s whose tasks fail here and succeed elsewhere: %s",
-			plural.Count(len(v.Jobs), "job"), strings.Trim(fmt.Sprint(v.Jobs), "[]")))
-	}
-	if len(v.Evidence) == 0 && len(v.Jobs) > 0 {
-		v.Evidence = evidenceOf(l.faultsAmong(n.failures, func(f *failure) bool { return slices.Contains(v.Jobs, f.Job) }))
-	}
 	if l.config.Mode == Observe && v.Reason != "" {
 		return Verdict{Reason: "the blacklist only observes; otherwise it would be " + v.Reason, Evidence: v.Evidence}
 	}
@@ -97,54 +91,39 @@ func (l *List) Verdict(name string, _ time.Time) Verdict {
 }
 
 func (v *Verdict) addThrottle(t *throttle) {
-	if t.phase == free || len(t.streak) == 0 {
+	if t.pause == 0 || t.user != "" && !t.paused {
 		return
 	}
 	v.Until = t.until
 	if len(v.Evidence) == 0 {
-		v.Evidence = evidenceOf(t.streak)
+		v.Evidence = evidenceOf(t.run)
 	}
-	if t.held != "" {
-		v.HeldUser = t.held
-		v.say(fmt.Sprintf("paused for %s, whose tasks fail here one after another while other users' succeed", t.held))
+	if t.user != "" {
+		v.Held = append(v.Held, Witness{User: t.user})
+		v.say("paused for %s, whose tasks fail here one after another", t.user)
 		return
 	}
-	v.Standing, v.Limit, v.Paused = max(v.Standing, Throttled), 1, t.phase == paused
-	v.say("throttled because tasks fail here quickly, one after another; it tries one at a time, with pauses, until one succeeds")
+	v.State, v.Limit, v.Paused = max(v.State, Throttled), 1, t.paused
+	v.say("throttled because tasks fail here one after another; it tries one at a time, with pauses, until one succeeds")
 }
 
-func (v *Verdict) say(clause string) {
+func (v *Verdict) say(format string, args ...any) {
 	if v.Reason != "" {
 		v.Reason += "; also "
 	}
-	v.Reason += clause
+	v.Reason += fmt.Sprintf(format, args...)
 }
+
+func (w Witness) String() string { return cmp.Or(w.User, fmt.Sprint("job ", w.Job)) }
 
 func (c charge) String() string {
 	jobs, users := map[uint64]bool{}, map[string]bool{}
-	var reported, redeemed, others int
 	for _, f := range c.faults {
 		jobs[f.Job], users[f.User] = true, true
-		switch {
-		case f.kind == NodeFault:
-			reported++
-		case f.job != nil && f.redeemed():
-			redeemed++
-		default:
-			others++
-		}
 	}
-	var parts []string
-	for i, count := range [...]int{reported, redeemed, others} {
-		if count > 0 {
-			parts = append(parts, fmt.Sprint(count, " ", [...]string{
-				"reported by the node itself", "then succeeded elsewhere", "with siblings that succeed elsewhere",
-			}[i]))
-		}
-	}
-	return fmt.Sprintf("%s of %s and %s failed here and %d succeeded (%s), at odds of 10^%.0f to 1 against chance",
+	return fmt.Sprintf("%s of %s and %s failed here and %d succeeded, while the same work succeeds elsewhere, at odds of 10^%.0f to 1 against chance",
 		plural.Count(len(c.faults), "attempt"), plural.Count(len(jobs), "job"), plural.Count(len(users), "user"),
-		c.successes, strings.Join(parts, ", "), math.Floor(c.score/math.Ln10))
+		c.successes, math.Floor(c.score/math.Ln10))
 }
 
 func evidenceOf(failures []*failure) []Evidence {

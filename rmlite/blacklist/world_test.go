@@ -27,7 +27,7 @@ func newWorld(t *testing.T, nodes int) *world {
 func (w *world) end(job uint64, node string, kind Kind) Result {
 	w.index++
 	return w.record(Result{
-		Job: job, Index: w.index, Task: fmt.Sprint("map/", w.index), User: fmt.Sprint("user", job%100),
+		Job: job, Task: fmt.Sprint("map/", w.index), User: fmt.Sprint("user", job%100),
 		Node: node, Kind: kind, Reason: "exit 1", Ran: 10 * time.Millisecond,
 	})
 }
@@ -63,11 +63,23 @@ func (w *world) failOn(node string, job uint64, count int) {
 	}
 }
 
-func (w *world) expect(node string, standing Standing, words string) Verdict {
+// breakDown has two users' tasks fail on the node until it is barred.
+func (w *world) breakDown(node string) {
 	w.Helper()
-	v := w.Verdict(node, w.now)
-	if v.Standing != standing || !strings.Contains(v.Reason, words) {
-		w.Fatalf("%s is %s (%s), want %s and %q", node, v.Standing, v.Reason, standing, words)
+	w.failOn(node, 1, 4)
+	w.failOn(node, 2, 4)
+	w.expect(node, Barred, "")
+}
+
+func (w *world) excludes(node string, job uint64) bool {
+	return w.Verdict(node).Excludes(fmt.Sprint("user", job%100), job)
+}
+
+func (w *world) expect(node string, state State, words string) Verdict {
+	w.Helper()
+	v := w.Verdict(node)
+	if v.State != state || !strings.Contains(v.Reason, words) {
+		w.Fatalf("%s is in state %d (%s), want %d and %q", node, v.State, v.Reason, state, words)
 	}
 	return v
 }
@@ -76,7 +88,7 @@ func (w *world) expectNoBlame() {
 	w.Helper()
 	w.wait(time.Second)
 	for name := range w.nodes {
-		if v := w.Verdict(name, w.now); v.Standing > Throttled || len(v.Jobs) > 0 {
+		if v := w.Verdict(name); v.State > Throttled {
 			w.Fatalf("%s is blamed: %s", name, v.Reason)
 		}
 	}

@@ -2,6 +2,8 @@ package e2e
 
 import (
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -13,7 +15,7 @@ import (
 func TestOneBadNodeIsBarredAndOneBuggyJobBarsNone(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	// A node that is throttled from the start gives one fault for each pause, and the default's fourth ends after 85 s.
+	// A node that is throttled from the start gives one failure for each pause, and the default's third lasts minutes.
 	c.StartRM("blacklist: {longest_pause: 1s}")
 	nodes := []string{"n1", "n2", "n3", "bad"}
 	for _, name := range nodes {
@@ -68,4 +70,13 @@ func TestABuggyJobThatSuitsOneNodeDoesNotThrottleIt(t *testing.T) {
 	if node := c.Node("gpu"); node.State != "ready" || node.Reason != "" {
 		t.Errorf("the node is %+v", node)
 	}
+}
+
+func TestARetiredBlacklistSettingIsNamedAndIgnored(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	file := c.WriteFile("rm.yaml", "blacklist:\n  mode: observe\n  job_cap: 0.25\n")
+	result := c.Run(exec.Command(filepath.Join(c.Bin, "rungd"), "check-config", file))
+	mustHold(t, "the result", result.Stdout, "is good")
+	mustHold(t, "the notice", result.Stderr, "rm.yaml:3", "job_cap", "no longer means anything")
 }

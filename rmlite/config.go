@@ -2,6 +2,7 @@ package rmlite
 
 import (
 	"cmp"
+	"log/slog"
 	"net"
 	"strconv"
 	"strings"
@@ -91,6 +92,9 @@ func LoadConfig(path string) (Config, error) {
 	source, err := yamlfile.Load(path, &config)
 	if err != nil {
 		return config, err
+	}
+	for _, notice := range source.Notices {
+		slog.Warn(notice)
 	}
 	for queue := range config.Scheduling.AllQueues() {
 		if key := "scheduling." + queue.Key + ".users"; source.Has(key) && queue.Users == nil {

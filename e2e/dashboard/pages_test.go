@@ -126,7 +126,9 @@ func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
 	page.Expect("h1", "ready")
 
 	c.StartAgent("faulty", "env: {CODE: '9'}", "--cpu", "16")
-	c.Submit("--name", "render", "--count", "400", "--retries", "5", "--memory", "64MiB", "--", "sh", "-c", "sleep 0.2; exit ${CODE:-0}")
+	for range 4 { // No one job blacklists a node.
+		c.Submit("--name", "render", "--count", "100", "--retries", "5", "--memory", "64MiB", "--", "sh", "-c", "sleep 0.2; exit ${CODE:-0}")
+	}
 	page.Shortcut("1")
 	page.Expect(".notice", "blacklisted")
 	page.Shortcut("t")
@@ -135,7 +137,7 @@ func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
 	page.Click(".tile.blacklisted")
 	page.Expect("main > .card:last-child", "exited with code 9")
 	page.Shot("node-blacklisted")
-	c.Rung("cancel", "--wait", "1")
+	c.Rung("cancel", "--wait", "1", "2", "3", "4")
 	page.Click("#pardon")
 	page.Click(confirm)
 	page.Expect("main", "no evidence")

@@ -78,9 +78,9 @@ func FuzzJobRecords(f *testing.F) {
 
 func FuzzBlacklistRecord(f *testing.F) {
 	now := time.Unix(1e9, 0)
-	fail := func(list *blacklist.List, index int) {
-		list.Record(blacklist.Result{Job: 1, Index: index, User: "ann", Node: "good", Kind: blacklist.Succeeded}, now)
-		list.Record(blacklist.Result{Job: 1, Index: index + 1, User: "ann", Node: "bad", Kind: blacklist.NodeFault}, now)
+	fail := func(list *blacklist.List) {
+		list.Record(blacklist.Result{Job: 1, User: "ann", Node: "good", Kind: blacklist.Succeeded}, now)
+		list.Record(blacklist.Result{Job: 1, User: "ann", Node: "bad", Kind: blacklist.NodeFault}, now)
 	}
 	newList := func() *blacklist.List {
 		list := blacklist.New(blacklist.DefaultConfig())
@@ -89,8 +89,9 @@ func FuzzBlacklistRecord(f *testing.F) {
 		return list
 	}
 	list := newList()
-	for i := range 8 {
-		fail(list, 2*i)
+	for range 8 {
+		fail(list)
+		list.Tick(now)
 		f.Add(list.Save("bad"))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
@@ -98,9 +99,9 @@ func FuzzBlacklistRecord(f *testing.F) {
 		if list.Load("bad", data) != nil {
 			return
 		}
-		fail(list, 100)
+		fail(list)
 		list.Tick(now.Add(2 * time.Hour))
-		list.Verdict("bad", now.Add(2*time.Hour))
+		list.Verdict("bad")
 		must(t, newList().Load("bad", list.Save("bad")))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strconv"
 
 	"go.yaml.in/yaml/v4"
@@ -144,6 +145,11 @@ func (f *filler) fillKeys(node *yaml.Node, into reflect.Value, path string) erro
 	}
 	fields := fieldsOf(into)
 	for _, pair := range pairs {
+		if isRetired(into, pair.key.Value) {
+			notice := fmt.Errorf("%s no longer means anything and is ignored; remove it", quote(pair.key.Value))
+			f.source.Notices = append(f.source.Notices, f.fault(pair.key, path, notice).Error())
+			continue
+		}
 		field, err := lookUp(fields, pair.key.Value)
 		if err != nil {
 			return f.fault(pair.key, path, err)
@@ -154,6 +160,12 @@ func (f *filler) fillKeys(node *yaml.Node, into reflect.Value, path string) erro
 		}
 	}
 	return nil
+}
+
+// isRetired reports whether a struct lists the key among those that an earlier release had.
+func isRetired(into reflect.Value, key string) bool {
+	settings, ok := reflect.TypeAssert[interface{ RetiredKeys() []string }](into)
+	return ok && slices.ContainsFunc(settings.RetiredKeys(), func(retired string) bool { return normalize(retired) == normalize(key) })
 }
 
 func (f *filler) fillMap(pairs []pair, into reflect.Value, path string) error {

@@ -10,6 +10,9 @@ import (
 // A path joins keys, spelled as in their tags, and list indexes with dots: "stages.0.cpu".
 // A nil Source stands for settings that came from no file.
 type Source struct {
+	// Notices name the retired keys that the file has.
+	Notices []string
+
 	name   string
 	lines  map[string]int
 	quoted map[string]bool

@@ -19,7 +19,7 @@ func (c *Cluster) named(name string) (*node, error) {
 func (c *Cluster) Pardon(name string, now time.Time) error {
 	_, err := c.named(name)
 	if err == nil {
-		c.blacklist.Pardon(name, now)
+		c.blacklist.Pardon(name)
 	}
 	return err
 }

@@ -117,11 +117,11 @@ func (c *Cluster) restrictions(n *node) (all []*api.Condition) {
 			})
 		}
 	}
-	if code := verdictCodes[n.verdict.Standing]; code != "" {
+	if code := verdictCodes[n.verdict.State]; code != "" {
 		verdict := &api.Condition{
 			Code: code, Severity: warning, Text: n.verdict.Reason, Advice: fmt.Sprintf("`rung pardon %s` clears the evidence.", n.name),
 		}
-		if n.verdict.Standing == blacklist.Barred {
+		if n.verdict.State == blacklist.Barred {
 			verdict.Severity = fault
 		}
 		all = append(all, verdict)
@@ -129,7 +129,7 @@ func (c *Cluster) restrictions(n *node) (all []*api.Condition) {
 	return all
 }
 
-var verdictCodes = map[blacklist.Standing]string{
+var verdictCodes = map[blacklist.State]string{
 	blacklist.Barred: api.ConditionBlacklisted, blacklist.Probation: api.ConditionProbation, blacklist.Throttled: api.ConditionThrottled,
 }
 

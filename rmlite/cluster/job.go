@@ -233,7 +233,7 @@ func (c *Cluster) forget(j *job) {
 	for _, d := range j.awaits {
 		c.dependents.remove(j, d)
 	}
-	c.blacklist.JobEnded(j.id, c.now)
+	c.blacklist.JobEnded(j.id)
 	owner := c.users[j.Summary.User]
 	owner.names[j.Summary.Name]--
 	if owner.names[j.Summary.Name] == 0 {

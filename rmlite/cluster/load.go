@@ -30,7 +30,7 @@ func Load(config Config, epoch uint64, fresh *record.Identity, scan Scanner, now
 		l.write(record.Put(record.IdentityKey, fresh))
 	}
 	for _, name := range sortedKeys(l.nodes) {
-		l.nodes[name].verdict = l.blacklist.Verdict(name, now)
+		l.nodes[name].verdict = l.blacklist.Verdict(name)
 		l.publish(l.nodes[name])
 	}
 	var held []*task

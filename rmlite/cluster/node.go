@@ -70,7 +70,7 @@ func (n *node) heldTasks() []*task {
 
 func (c *Cluster) accepts(n *node) sched.Accepts {
 	switch {
-	case n.link == nil, n.verdict.Standing == blacklist.Barred, n.Offer.GetNoCleanups(), c.forcedEmpty(n):
+	case n.link == nil, n.verdict.State == blacklist.Barred, n.Offer.GetNoCleanups(), c.forcedEmpty(n):
 		return sched.AcceptsNothing
 	case c.drainOf(n) != nil, n.Offer.GetUnhealthy() != "", n.verdict.Paused:
 		return sched.AcceptsCleanup
@@ -89,7 +89,7 @@ func (c *Cluster) describe(n *node) sched.Node {
 		Name: n.name, Rack: n.rack, Address: n.Hello.Address, Labels: n.Offer.GetLabels(),
 		Mounts: n.Offer.GetMounts(), FailingMounts: n.Offer.GetFailingMounts(),
 		Room: n.Offer.GetRoom().Value(), Reserve: n.Offer.GetReserve().Value(), Accepts: c.accepts(n), Limit: n.verdict.Limit,
-		Lost: n.Lost, Away: c.isAway(n) || n.verdict.Standing == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
+		Lost: n.Lost, Away: c.isAway(n) || n.verdict.State == blacklist.Barred, Features: n.Hello.Features, ClosesAt: n.closesAt(c.now),
 	}
 }
 
@@ -131,9 +131,9 @@ func (c *Cluster) applyVerdicts() {
 		if n == nil {
 			continue
 		}
-		was := n.verdict.Standing == blacklist.Barred
-		n.verdict = c.blacklist.Verdict(name, c.now)
-		if is := n.verdict.Standing == blacklist.Barred; is != was && !n.Lost {
+		was := n.verdict.State == blacklist.Barred
+		n.verdict = c.blacklist.Verdict(name)
+		if is := n.verdict.State == blacklist.Barred; is != was && !n.Lost {
 			change := &record.Alert{Subject: name, State: "ready", Text: fmt.Sprintf("node %s is no longer blacklisted", name)}
 			if is {
 				change.State, change.Text = "blacklisted", fmt.Sprintf("node %s is blacklisted: %s; see `rung why %[1]s`", name, n.verdict.Reason)

@@ -45,11 +45,11 @@ func (c *Cluster) nodeState(n *node) api.NodeState {
 		return api.NodeState_NODE_STATE_DRAINING
 	case n.Offer.GetUnhealthy() != "":
 		return api.NodeState_NODE_STATE_UNHEALTHY
-	case n.verdict.Standing == blacklist.Barred:
+	case n.verdict.State == blacklist.Barred:
 		return api.NodeState_NODE_STATE_BLACKLISTED
 	case n.link == nil:
 		return api.NodeState_NODE_STATE_UNHEALTHY
-	case n.verdict.Standing == blacklist.Probation:
+	case n.verdict.State == blacklist.Probation:
 		return api.NodeState_NODE_STATE_PROBATION
 	default:
 		return api.NodeState_NODE_STATE_READY
@@ -62,7 +62,7 @@ func (c *Cluster) Node(name string, now time.Time) (*api.NodeDetail, error) {
 	if err != nil {
 		return nil, err
 	}
-	verdict := c.blacklist.Verdict(name, now)
+	verdict := c.blacklist.Verdict(name)
 	detail := &api.NodeDetail{Node: c.nodeView(n), Checks: n.Checks, Verdict: verdict.Reason, Drain: c.drainOf(n), Reserve: n.Offer.GetReserve()}
 	detail.AwaitsJobDirs, detail.Tasks = c.awaitsJobDirs(n), n.nodeTasks()
 	detail.LastHeard = n.lastHeard()

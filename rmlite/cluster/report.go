@@ -100,7 +100,7 @@ func (c *Cluster) greet(n *node, hello *api.Hello) {
 		n.Lost = false
 		c.save(n)
 		back := &record.Alert{Subject: n.name, State: "ready", Text: fmt.Sprintf("node %s is back", n.name)}
-		if n.verdict.Standing == blacklist.Barred {
+		if n.verdict.State == blacklist.Barred {
 			back.State, back.Text = "blacklisted", fmt.Sprintf("node %s is back, and is blacklisted; see `rung why %[1]s`", n.name)
 		}
 		c.alert(back)

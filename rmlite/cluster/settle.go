@@ -273,7 +273,7 @@ func backoff(tries *record.Tries) time.Duration {
 func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 	s := t.stage
 	evidence := blacklist.Result{
-		Job: s.job.id, Stage: int(s.Summary.Number), Index: int(t.Summary.Index), Task: taskName(s.spec.Name, t.Summary.Index),
+		Job: s.job.id, Stage: int(s.Summary.Number), Task: taskName(s.spec.Name, t.Summary.Index),
 		User: s.job.Summary.User, Node: attempt.Node, Reason: result.Reason, Ran: result.Usage.GetWallTime().AsDuration(),
 		Retry: attempt.Number > 1,
 	}
@@ -284,14 +284,11 @@ func (c *Cluster) blame(t *task, attempt *api.Attempt, result *api.Result) {
 		evidence.Kind = blacklist.Failed
 	case cause == api.Cause_CAUSE_NODE_FAULT:
 		evidence.Kind = blacklist.NodeFault
-	case cause == api.Cause_CAUSE_LOST && attempt.StartedAt != nil:
-		evidence.Kind = blacklist.NodeLost
 	default:
-		evidence.Kind = blacklist.OwnLimit
+		return // It passed a limit of its own, or was lost.
 	}
 	if !result.Succeeded() && s.demand != nil {
 		evidence.Choices = c.sched.Choices(s.demand, attempt.Node, blacklist.ManyChoices)
-		evidence.Retrying = t.Tries.GetFailures() < s.spec.Retries && c.sched.CanAvoid(s.demand, []string{attempt.Node})
 	}
 	c.blacklist.Record(evidence, c.now)
 }

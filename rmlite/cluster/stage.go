@@ -173,7 +173,7 @@ func (c *Cluster) ask(s *stage, spec *api.StageSpec) sched.Ask {
 	ask.Features = api.FeaturesNeeded(j.spec, spec)
 	ask.Barred = func(name string) bool {
 		n := c.nodes[name]
-		return n.verdict.HeldUser == ask.User || n.unstored[s] > 0 || (len(n.verdict.Jobs) > 0 && c.blacklist.BarredForJob(j.id, name))
+		return n.verdict.Excludes(ask.User, j.id) || n.unstored[s] > 0
 	}
 	return ask
 }

@@ -97,7 +97,7 @@ func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
 	disk := testenv.SmallDisk(t, 64*resource.MiB)
-	c.StartRM("")
+	c.StartRM("blacklist: {longest_pause: 1s}")
 	c.StartAgent("full", "log_dir: "+disk)
 	fleet, err := simnode.Start(simnode.Config{Addr: c.Addr, Nodes: 3})
 	if err != nil {
@@ -126,9 +126,10 @@ func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
 	page.Expect("h1", "ready")
 
 	c.StartAgent("faulty", "env: {CODE: '9'}", "--cpu", "16")
-	for range 4 { // No one job blacklists a node.
-		c.Submit("--name", "render", "--count", "100", "--retries", "5", "--memory", "64MiB", "--", "sh", "-c", "sleep 0.2; exit ${CODE:-0}")
-	}
+	testenv.Eventually(t, "the faulty node to be blacklisted, which takes more than one job", func() bool {
+		c.Rung("wait", c.Submit("--name", "render", "--count", "100", "--retries", "5", "--memory", "64MiB", "--", "sh", "-c", "sleep 0.2; exit ${CODE:-0}"))
+		return c.Node("faulty").State == "blacklisted"
+	})
 	page.Shortcut("1")
 	page.Expect(".notice", "blacklisted")
 	page.Shortcut("t")
@@ -137,7 +138,6 @@ func TestAnAdminSeesWhatIsWrongAndDrainsResumesAndPardons(t *testing.T) {
 	page.Click(".tile.blacklisted")
 	page.Expect("main > .card:last-child", "exited with code 9")
 	page.Shot("node-blacklisted")
-	c.Rung("cancel", "--wait", "1", "2", "3", "4")
 	page.Click("#pardon")
 	page.Click(confirm)
 	page.Expect("main", "no evidence")

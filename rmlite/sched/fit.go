@@ -172,7 +172,7 @@ func (s *Scheduler) hasPlace(c *class) bool {
 // with the other classes of its size.
 func (s *Scheduler) firstVacancy(c *class) int {
 	v := c.vacancy
-	if c.timeLimit > 0 || c.isPromised() { // It may be let into room that is reserved for others.
+	if c.timeLimit > 0 || c.isPromised() || c.front != 0 { // It may be let into room that is reserved for others.
 		for v.free < len(s.log) && (s.log[v.free] == nil || !c.size.Fits(s.log[v.free].free())) {
 			v.free++
 		}

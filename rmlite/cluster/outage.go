@@ -139,11 +139,12 @@ func (c *Cluster) gangNeedsNode(t *task) bool {
 // awaits reports whether it is too early to give up a task's attempt.
 func (c *Cluster) awaits(t *task) bool { return !t.node.Lost || c.silence(t.node) <= c.patience(t) }
 
-// keepsWhileAlone reports whether an attempt stays its node's because the RM hears no node. One that was told to stop
-// does not, or its job could never be cancelled. The silence of a cluster's only node says nothing about the RM, so
-// there a task that may not run again does fail.
+// keepsWhileAlone reports whether an attempt stays its node's because the RM hears no node, or the first has only just
+// returned. One that was told to stop stays only in the second case, or its job could never be cancelled. The silence of
+// a cluster's only node says nothing about the RM, so there a task that may not run again does fail.
 func (c *Cluster) keepsWhileAlone(t *task) bool {
-	return c.recently(c.hearing.allSilent) && t.Stopping == "" && (len(c.nodes) > 1 || !t.stage.spec.NoRerun)
+	nodesReturn := c.hearing.allSilent.Before(c.now)
+	return c.recently(c.hearing.allSilent) && (t.Stopping == "" || nodesReturn) && (len(c.nodes) > 1 || !t.stage.spec.NoRerun)
 }
 
 // giveUp ends the attempt of a lost node. A gang starts again as a whole, and the master of an on-demand task is told

@@ -133,7 +133,7 @@ func (w *world) checkDecisions(ops []store.Op) map[task]*record.Task {
 			job = op.Key[:len(record.HotJob(0))]
 		}
 		tasks[task{record.LastNumber(job), uint32(record.LastNumber(op.Key) >> 32), saved.Summary.Index}] = saved
-		if saved.Stopping != "" || saved.Summary.State == api.State_STATE_CANCELLED {
+		if saved.Stopping != "" {
 			w.truth.stops++
 		}
 		for i, recorded := range saved.Summary.Attempts {
@@ -151,11 +151,14 @@ func (w *world) checkDecisions(ops []store.Op) map[task]*record.Task {
 
 // checkPatience holds that a running attempt which says `rerun: false` is given up only after the lease.
 func (w *world) checkPatience(recorded *api.Attempt) {
-	a := w.truth.attempts[recorded.Id.Key()]
-	if a == nil || !a.running || !a.assignment.Stage.NoRerun || recorded.Result.GetCause() != api.Cause_CAUSE_LOST || w.truth.givenUp[a] {
+	if recorded.Result.GetCause() != api.Cause_CAUSE_LOST || w.truth.givenUp[recorded.Id.Serial] {
 		return
 	}
-	w.truth.givenUp[a] = true
+	w.truth.givenUp[recorded.Id.Serial] = true
+	a := w.truth.attempts[recorded.Id.Key()]
+	if a == nil || !a.running || !a.assignment.Stage.NoRerun {
+		return
+	}
 	if w.truth.seen[givenUpForGood]++; w.elapsed-a.node.heardAt <= lease {
 		broken("attempt " + a.id.Key() + " says rerun: false, and was given up within the lease")
 	}
@@ -164,7 +167,9 @@ func (w *world) checkPatience(recorded *api.Attempt) {
 // checkKill holds that a node which returns keeps every attempt whose task has not moved on. A gang starts again as
 // a whole, max_running may have given the attempt's place to another task, and a master has heard of its container's end.
 func (w *world) checkKill(a *attempt) {
-	if stage := a.assignment.Stage; !w.truth.passedOver[a.id.Serial] && !stage.Gang && stage.MaxRunning == 0 && !stage.OnDemand {
+	stage := a.assignment.Stage
+	limited := stage.MaxRunning > 0 || w.truth.limited[a.id.Job]
+	if !w.truth.passedOver[a.id.Serial] && !stage.Gang && !limited && !stage.OnDemand {
 		broken("attempt " + a.id.Key() + " was killed though nothing had replaced it")
 	}
 }

@@ -33,8 +33,10 @@ type truth struct {
 	committed map[task]bool
 	// passedOver has the serials of attempts that the RM replaced or stopped, or whose task it ended.
 	passedOver map[uint64]bool
-	givenUp    map[*attempt]bool
-	// stops counts the records that asked for a stop, or cancelled a task.
+	givenUp    map[uint64]bool
+	// limited has the jobs whose max_running was ever updated.
+	limited map[uint64]bool
+	// stops counts the records that asked for a stop.
 	stops int
 	// open has the stored tasks whose attempts have no result, and lastSerial is the highest that any has had.
 	open       map[task]*record.Task
@@ -48,7 +50,7 @@ func newTruth() truth {
 	return truth{
 		assigned: map[uint64]bool{}, attempts: map[string]*attempt{}, byJob: map[uint64][]*attempt{},
 		starts: map[task]int{}, committed: map[task]bool{},
-		passedOver: map[uint64]bool{}, givenUp: map[*attempt]bool{},
+		passedOver: map[uint64]bool{}, givenUp: map[uint64]bool{}, limited: map[uint64]bool{},
 		open: map[task]*record.Task{}, terms: map[uint64]*terms{}, masters: map[containersOf]*master{},
 	}
 }

@@ -92,9 +92,10 @@ func shareAny[T comparable](some, others []T) bool {
 }
 
 // checkHeldRoomIsFree holds that the RM, which alone knows of the room that masters hold, sends nothing into it. What
-// it had sent ahead before it gave that room is not counted. Nor are runs in which a lost node may bring back more work.
+// it had sent ahead before it gave that room is not counted, and neither is a cleanup that misses the reserve. Runs that
+// lose nodes are left out, since one that returns may bring back more work.
 func (w *world) checkHeldRoomIsFree(a *attempt) {
-	if !w.gentle || a.inReserve {
+	if !w.gentle || isCleanup(a) {
 		return
 	}
 	var taken resource.Millicores
@@ -109,7 +110,7 @@ func (w *world) checkHeldRoomIsFree(a *attempt) {
 	}
 	for _, other := range a.node.held {
 		sentAhead := other.id.Serial < heldSince && other.master == nil && !other.assignment.Stage.OnDemand
-		if (other.running || other.hasTurn) && !other.inReserve && !sentAhead {
+		if (other.running || other.hasTurn) && !isCleanup(other) && !sentAhead {
 			taken += other.size().CPU
 		}
 	}

@@ -48,7 +48,7 @@ func (w *world) release(job uint64) error {
 func (w *world) update(request *api.UpdateRequest, byAdmin bool) error {
 	terms := w.termsOf(request.Job)
 	if request.MaxRunning != nil {
-		terms.maxRunning = 0
+		terms.maxRunning, w.truth.limited[request.Job] = 0, true
 	}
 	if request.TimeLimit != nil {
 		terms.timeLimit = nil

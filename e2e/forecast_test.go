@@ -12,16 +12,19 @@ import (
 // A wait of 0 stands for none.
 func (f *farm) wantForecast(job string, place int, wait time.Duration) {
 	f.T.Helper()
-	testenv.Eventually(f.T, "the forecast of job "+job, func() bool {
-		var why struct {
-			Place int
-			Start time.Time `json:"expected_start"`
-		}
-		if err := json.Unmarshal([]byte(f.Must("why", "--json", job)), &why); err != nil {
-			f.T.Fatal(err)
-		}
-		return why.Place == place && why.Start.IsZero() == (wait == 0) && (wait == 0 || (time.Until(why.Start)-wait).Abs() < 5*time.Minute)
-	})
+	testenv.Eventually(f.T, "the forecast of job "+job, func() bool { return f.forecasts(job, place, wait) })
+}
+
+func (f *farm) forecasts(job string, place int, wait time.Duration) bool {
+	f.T.Helper()
+	var why struct {
+		Place int
+		Start time.Time `json:"expected_start"`
+	}
+	if err := json.Unmarshal([]byte(f.Must("why", "--json", job)), &why); err != nil {
+		f.T.Fatal(err)
+	}
+	return why.Place == place && why.Start.IsZero() == (wait == 0) && (wait == 0 || (time.Until(why.Start)-wait).Abs() < 5*time.Minute)
 }
 
 func TestWhyGivesThePlaceInLineAndAnEstimateOrSaysThatItCannot(t *testing.T) {
@@ -49,7 +52,16 @@ func TestAStagesFinishedTasksGiveAnEstimate(t *testing.T) {
 	array := f.Submit("--count", "7200", "--cpu", "4", "--", "sleep", "0.5")
 	next := hold(f.Cluster, 1, "--cpu", "4")
 	f.nthStart(2)
-	f.wantForecast(next, 2, time.Hour)
+	rm := f.Client()
+	// That is an hour, or more if the host is slow.
+	testenv.Eventually(t, "the forecast to follow the tasks' mean time", func() bool {
+		job, err := rm.Job(t.Context(), 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		mean := job.Usage.GetWallTime().AsDuration() / time.Duration(job.Tasks.Succeeded)
+		return mean >= time.Second/2 && f.forecasts(next, 2, 7200*mean)
+	})
 	shows(f.Cluster, "its next task is first in line", "why", array)
 }
 

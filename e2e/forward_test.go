@@ -53,7 +53,9 @@ func exchange(address, request string) (string, error) {
 func TestForwardReachesATasksOwnServerAndNoOther(t *testing.T) {
 	t.Parallel()
 	busybox := testenv.Need(t, "busybox")
-	c := harness.Dev(t)
+	c := harness.New(t)
+	c.StartRM(harness.OwnPorts())
+	c.StartAgent("node1", "")
 	text := strings.Repeat(rand.Text(), 100_000)
 	job := c.Submit("--ports", "1", "--file", c.WriteFile("big", text), "--", "sh", "-c", "exec "+busybox+" httpd -f -p 127.0.0.1:$RUNG_PORT")
 	forward, address := startForward(t, c, job)

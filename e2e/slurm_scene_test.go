@@ -20,7 +20,7 @@ type slurmSite struct {
 // newSlurmSite starts nodes of two cores.
 func newSlurmSite(t *testing.T, nodes ...string) *slurmSite {
 	c := harness.New(t)
-	c.StartRM("")
+	c.StartRM(harness.OwnPorts())
 	s := &slurmSite{c, c.NewLedger()}
 	for _, name := range nodes {
 		c.StartAgent(name, s.shared.Config()+"address: 127.0.0.1\nlabels: {name: is-"+name+"}\n", "--cpu", "2", "--memory", "4GiB")
@@ -52,8 +52,8 @@ func (s *slurmSite) sh(line string) string {
 
 func (s *slurmSite) want(line, want string) {
 	s.T.Helper()
-	if got := s.sh(line); got != want {
-		s.T.Errorf("%s printed\n%s\nwant\n%s", line, got, want)
+	if got := s.try(line); got.Stdout != want || got.Code != 0 {
+		s.T.Errorf("%s exited with %d and printed\n%s\nwant\n%s\n%s", line, got.Code, got.Stdout, want, got.Stderr)
 	}
 }
 

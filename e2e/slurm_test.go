@@ -161,7 +161,7 @@ func TestSrunAloneIsAJobOfItsOwn(t *testing.T) {
 func TestASlurmJobGetsEveryMountThatItsUserIsAllowed(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	c.StartRM("")
+	c.StartRM(harness.OwnPorts())
 	s, scratch, reference, closed, personal := &slurmSite{c, c.NewLedger()}, c.NewLedger(), c.NewLedger(), c.NewLedger(), c.NewLedger()
 	c.StartAgent("n1", fmt.Sprintf(`mounts: [{path: %s, users: "*", writable: true}, {path: %s, users: "*", writable: true},
   {path: %s, users: "*"}, {path: %s, users: [someone-else], writable: true}, {path: %s, users: "*", writable: true, as_user: true}]`,
@@ -192,7 +192,7 @@ func TestABatchJobSubmitsTheNextAsItsUser(t *testing.T) {
 func TestAStepsTasksEachGetTheirOwnGPU(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
-	c.StartRM("")
+	c.StartRM(harness.OwnPorts())
 	s := &slurmSite{c, c.NewLedger()}
 	c.StartAgent("n1", s.shared.Config()+newStandIns(c, t, 3).config()+"labels: {gpu: a100}\n", "--cpu", "2", "--memory", "4GiB")
 	s.want("sinfo -ho '%G %f'", "gpu:3 a100\n")

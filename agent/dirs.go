@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// dirs is where an agent keeps things. docs/reference/settings.md describes each.
+// dirs is where an agent keeps things. docs/how/agent.md describes each.
 type dirs struct {
 	top, identity, diskList, tasks, logs, files, images, inputs, shared string
 }

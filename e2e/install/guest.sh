@@ -8,7 +8,7 @@ tmp=$(mktemp -d)
 trap 'rm -rf "$tmp"' EXIT
 VERSION=v0.1.0 packaging/build.sh "$tmp/old" deb tar
 VERSION=v0.2.0 packaging/build.sh "$tmp/new" deb
-cp docs/guides/{install,operations}.md "$tmp"
+cp docs/guides/{install,access,maintenance,backup,monitoring}.md "$tmp"
 
 flags=()
 [[ ${CGROUP:-} != 1 ]] || flags=(-1)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs inside the guest: an admin's life with the packages, under real systemd.
-# Every block of commands in install.md and operations.md is run as it is written.
+# Every sh block of the guides that guest.sh copies in is run as it is written.
 set -Eeuo pipefail
 export DEBIAN_FRONTEND=noninteractive SYSTEMD_PAGER=
 [[ -e /guest/boots ]] || { echo "this installs packages and reboots; run make test-install" >&2; exit 1; }
@@ -78,7 +78,9 @@ install_on_one_host() {
 	manual install "One host" 2
 	rung get 1 /tmp/counts
 	grep -q ' the$' /tmp/counts/reduce/*/counts
-	manual operations "Is it well?"
+	manual monitoring Look
+	rung health
+	curl -fsS http://127.0.0.1:{8042,8043}/healthz
 }
 
 check_accounts() {
@@ -105,11 +107,11 @@ disturb_a_running_task() {
 	echo "$cgroup"
 
 	step "reload and restart"
-	manual operations "Changing settings"
+	manual maintenance "Change settings"
 	echo 'nonsense: 1' >>/etc/rung/rm.yaml
 	same "a reload of a bad file" "$(systemctl reload rung-rm 2>/dev/null || echo refused)" refused
 	sed -i '$d' /etc/rung/rm.yaml
-	manual operations "Changing settings" 2
+	manual maintenance "Change settings" 2
 	survives "a restart"
 
 	step "kill -9"
@@ -138,7 +140,7 @@ disturb_a_running_task() {
 	step "an upgrade, while short tasks keep starting"
 	local stream
 	stream=$(rung submit --count 100000 --max-running 1 --memory 64MiB -- sleep 1)
-	(cd ../new && manual operations Upgrading)
+	(cd ../new && manual maintenance Upgrade)
 	survives "an upgrade"
 	same "the agent's version" "$(rung nodes | grep -c v0.2.0 || true)" 1
 	same "the RM's program" "$(readlink "/proc/$(show MainPID rung-rm)/exe")" /usr/bin/rungd
@@ -167,20 +169,20 @@ was_lost_and_ran_again() {
 stop_tasks() {
 	step "one command stops a node's tasks"
 	start_job 0
-	manual operations "Stopping a node's tasks"
+	manual maintenance "Stop a node's tasks"
 	same "the state of the units" "$(states)" "active inactive inactive"
 	same "what is left" "$(leftovers rung-task; find /sys/fs/cgroup -path '*rung-tasks.service/*' -type d; find /var/lib/rung/agent -path '*/sandboxes/*')" ""
-	manual operations "Stopping a node's tasks" 2
+	manual maintenance "Stop a node's tasks" 2
 	was_lost_and_ran_again lost
 }
 
 back_up_and_restore() {
 	step "maintenance, backup and restore"
-	manual operations Maintenance
+	rung drain node1 --deadline 30m --wait
 	node_is draining
-	manual operations Maintenance 2
-	manual operations "Backup and restore"
-	manual operations "Backup and restore" 2
+	rung resume node1
+	rung backup /mnt/rung.backup
+	manual backup Restore
 	rung get 1 /tmp/restored
 	diff -r /tmp/counts /tmp/restored
 	timeout 200 rung run -- true
@@ -199,11 +201,11 @@ run_the_timer() {
 
 rejoin_over_tls() {
 	step "retiring the node"
-	manual operations "Retiring a node"
+	manual maintenance "Retire a node"
 	sed -i 's/^node_expiry: 10m/node_expiry: 1s/' /etc/rung/rm.yaml
 	systemctl reload rung-rm
 	eventually node_is lost
-	manual operations "Retiring a node" 2
+	manual maintenance "Retire a node" 2
 	sed -i 's/^node_expiry: 1s/node_expiry: 10m/' /etc/rung/rm.yaml
 
 	step "an upgrade starts nothing that was stopped"
@@ -218,8 +220,8 @@ rejoin_over_tls() {
 	cd ../new
 	manual install "More hosts"
 	manual install "More hosts" 2
-	manual install People
-	RUNG_LOGIN=/root/alice.json manual install People 2
+	manual access People
+	RUNG_LOGIN=/root/alice.json manual access People 2
 	ss -Htnp state established dport 8040 | grep "pid=$(show MainPID rung-agent),"
 }
 

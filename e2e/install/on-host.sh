@@ -41,7 +41,7 @@ rpm -qpl "$rpm" >"$tmp/rpm.list"
 tar -tzf "$tmp"/*.tar.gz >"$tmp/tar.list"
 for file in bin/rung{,d,-init} lib/systemd/system/rung-{rm,agent,tasks,yarn}.service lib/{sysusers,tmpfiles}.d/rung.conf \
 	etc/rung/{rm,agent}.yaml man1/rung{,-run}.1.gz man8/rungd{,-agent}.8.gz completions/rung{,d} _rung rung.fish \
-	rung.rules.yml manual/install.md nightly/nightly-report.timer third-party-licenses.gz; do
+	rung.rules.yml manual/{guides/install,reference/settings,tutorials/admin,how/security}.md nightly/nightly-report.timer third-party-licenses.gz; do
 	for format in deb rpm tar; do
 		grep -q "/$file\$" "$tmp/$format.list" || { echo "the $format lacks $file" >&2; false; }
 	done

@@ -1,4 +1,4 @@
-// Package install holds the packaged configuration, and the manual's table of the RM's settings, to the code.
+// Package install holds the packaged configuration, and the manual's reference of settings, to the code.
 // The scripts beside it test the packages themselves.
 package install
 
@@ -63,41 +63,79 @@ type row struct {
 	reloads     bool
 }
 
-func (r row) set(t *testing.T, value string) rmlite.Config {
-	return load(t, rmlite.LoadConfig, strings.ReplaceAll(r.path, ".", ": {")+": "+value+strings.Repeat("}", strings.Count(r.path, ".")))
+// yaml is a file that gives the setting a value.
+func (r row) yaml(value string) string {
+	return strings.ReplaceAll(r.path, ".", ": {") + ": " + value + strings.Repeat("}", strings.Count(r.path, "."))
 }
 
-func documentedSettings(t *testing.T) (rows []row) {
-	_, table, _ := strings.Cut(read(t, "docs/guides/operations.md"), "## Settings of the RM")
-	for _, cells := range regexp.MustCompile("(?m)^\\| `([a-z_.]+)` \\| (?:`([^`]*)` \\|)?.*\\| (yes|no) \\|$").FindAllStringSubmatch(table, -1) {
-		rows = append(rows, row{cells[1], cells[2], cells[3] == "yes"})
+func (r row) inList() bool { return strings.Contains(r.path, "[]") }
+
+var settingRow = regexp.MustCompile("(?m)^\\| `([a-z_.\\[\\]]+)` \\| (?:`([^`]*)` \\|)?.*$")
+
+// documented returns the rows under a daemon's heading, and those that both daemons share.
+func documented(t *testing.T, heading string) (rows []row) {
+	for _, heading := range []string{heading, "Health"} {
+		_, section, _ := strings.Cut(read(t, "docs/reference/settings.md"), "\n## "+heading+"\n")
+		section, _, _ = strings.Cut(section, "\n## ")
+		for _, cells := range settingRow.FindAllStringSubmatch(section, -1) {
+			path := cells[1]
+			if strings.HasPrefix(path, "queues[]") {
+				path = "scheduling." + path
+			}
+			rows = append(rows, row{path, cells[2], !strings.Contains(cells[0], "Needs a restart")})
+		}
 	}
 	return rows
 }
 
-func TestTheManualGivesEverySettingOfTheRMWithItsDefault(t *testing.T) {
-	var documented, actual []string
-	for _, r := range documentedSettings(t) {
-		documented = append(documented, r.path)
-		if !reflect.DeepEqual(r.set(t, r.value), rmlite.DefaultConfig()) {
-			t.Errorf("the default of %s is not %q", r.path, r.value)
+// isSection tells a group of settings from a single value, which may be a struct that decodes itself.
+func isSection(kind reflect.Type) bool {
+	_, decodes := reflect.PointerTo(kind).MethodByName("UnmarshalYAML")
+	if kind.Kind() != reflect.Struct || decodes {
+		return false
+	}
+	return kind.NumField() > 0 && kind.Field(0).Tag.Get("yaml") != ""
+}
+
+// settings lists the paths of a section's settings, with those in the entries of its lists.
+func settings(prefix string, section reflect.Type) (paths []string) {
+	for field := range section.Fields() {
+		path := prefix + field.Tag.Get("yaml")
+		switch kind := field.Type; {
+		case field.Anonymous:
+			paths = append(paths, settings(prefix, kind)...)
+		case isSection(kind):
+			paths = append(paths, settings(path+".", kind)...)
+		case kind.Kind() == reflect.Slice && isSection(kind.Elem()) && kind.Elem() != section:
+			paths = append(append(paths, path), settings(path+"[].", kind.Elem())...)
+		default:
+			paths = append(paths, path)
 		}
 	}
-	for field := range reflect.TypeFor[rmlite.Config]().Fields() {
-		name := field.Tag.Get("yaml")
-		if name != "ports" && name != "limits" { // Other sections have pages of their own.
-			actual = append(actual, name)
+	return paths
+}
+
+func checkReference[C any](t *testing.T, heading string, loader func(string) (C, error), defaults C) {
+	missing := settings("", reflect.TypeFor[C]())
+	for _, r := range documented(t, heading) {
+		i := slices.Index(missing, r.path)
+		if i < 0 {
+			t.Errorf("%s has no setting %s, or docs/reference/settings.md gives it twice", heading, r.path)
 			continue
 		}
-		for part := range field.Type.Fields() {
-			actual = append(actual, name+"."+part.Tag.Get("yaml"))
+		missing = slices.Delete(missing, i, i+1)
+		if r.value != "" && !r.inList() && !reflect.DeepEqual(load(t, loader, r.yaml(r.value)), defaults) {
+			t.Errorf("the default of %s is not %s", r.path, r.value)
 		}
 	}
-	slices.Sort(documented)
-	slices.Sort(actual)
-	if !slices.Equal(documented, actual) {
-		t.Errorf("docs/guides/operations.md has\n%v, and the RM has\n%v", documented, actual)
+	if len(missing) > 0 {
+		t.Errorf("docs/reference/settings.md has no row under %q for %v", heading, missing)
 	}
+}
+
+func TestTheManualGivesEverySettingWithItsDefault(t *testing.T) {
+	checkReference(t, "The RM", rmlite.LoadConfig, rmlite.DefaultConfig())
+	checkReference(t, "The agent", agentfile.Load, agentfile.Default())
 }
 
 // restartNotices counts the RM's warnings that a setting needs a restart.
@@ -121,12 +159,16 @@ func TestTheManualSaysWhichSettingsOfTheRMReload(t *testing.T) {
 
 	changes := map[string]string{
 		"name": "other", "socket": "/other.sock", "listen": "127.0.0.1:1", "advertise": "rm:1\nlisten: 127.0.0.1:0", "blobs": "/other",
-		"etcd": "{prefix: /other/}", "failover": "manual", "certificate_lifetime": "1h", "node_expiry": "1h",
-		"ports.first": "2000", "ports.last": "60000", "history": "{max_age: 2h}",
+		"etcd.prefix": "/other/", "failover": "manual", "certificate_lifetime": "1h", "node_expiry": "1h",
+		"ports.first": "2000", "ports.last": "60000", "history.max_age": "2h", "scheduling.backlog": "1", "blacklist.mode": "observe",
 		"limits.queued_jobs": "1", "limits.calls_per_second": "1", "limits.stored_bytes": "1GiB",
 	}
-	for _, r := range documentedSettings(t) {
-		config := r.set(t, changes[r.path])
+	for _, r := range documented(t, "The RM") {
+		// The RM takes or leaves etcd's settings together, so one of them stands for all.
+		if r.inList() || strings.HasPrefix(r.path, "etcd.") && changes[r.path] == "" {
+			continue
+		}
+		config := load(t, rmlite.LoadConfig, r.yaml(changes[r.path]))
 		if config.Health = base.Health; config.Listen == "" {
 			config.Listen = base.Listen
 		}

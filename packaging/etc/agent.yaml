@@ -1,6 +1,6 @@
 # The Rung agent. With nothing set here it serves the cluster that this host
 # joined with `rungd join`, or else the RM on this host.
-# Every setting is in agent.md, under /usr/share/doc/rung/manual.
+# Every setting is in /usr/share/doc/rung/manual/reference/settings.md.
 # After a change: systemctl reload rung-agent, or restart where it says so.
 # Neither disturbs a task.
 

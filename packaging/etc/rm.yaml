@@ -1,5 +1,5 @@
 # The Rung resource manager. It works with nothing set here.
-# Every setting is in operations.md, under /usr/share/doc/rung/manual.
+# Every setting is in /usr/share/doc/rung/manual/reference/settings.md.
 # After a change: systemctl reload rung-rm, or restart where it says so.
 
 # Serve other hosts, with mutual TLS. Needs a restart.
@@ -26,7 +26,7 @@
 #  stored_bytes: 1TiB
 
 # Several RMs share an etcd and a blob store. Needs a restart.
-# They also need the same key in /var/lib/rung/rm/state/secret.key: see security.md.
+# They also need the same key in /var/lib/rung/rm/state/secret.key: see how/security.md in the manual.
 # Credentials for S3 go in rm.env, beside this file.
 #etcd:
 #  endpoints: [https://etcd1.example.org:2379, https://etcd2.example.org:2379]

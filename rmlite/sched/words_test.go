@@ -3,14 +3,9 @@ package sched
 import (
 	"fmt"
 	"math"
-	"os"
-	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
-
-	"go.yaml.in/yaml/v4"
 
 	"github.com/rung/rung/internal/resource"
 )
@@ -107,23 +102,4 @@ func TestAWaitIsExplainedInNumbers(t *testing.T) {
 	says(t, explain(work("ann", 1), 5), "of 3 nodes: 1 too small beside the application masters there, 1 short of CPU and memory, 1 not taking work")
 	says(t, explain(work("ann", 1), 1), `user "ann" holds 16.7% of the cluster and queue "default" holds 41.7%; `+
 		"ahead of it in the queue: 1 user holding no more, with past use counted; ahead of it from the same user: 5 tasks of older")
-}
-
-// shortTime finds the zeros that Go prints after whole hours or minutes.
-var shortTime = regexp.MustCompile(`(h)0m0s$|(m)0s$`)
-
-func TestTheManualGivesEveryDefaultAndAValidExample(t *testing.T) {
-	page, err := os.ReadFile("../../docs/how/scheduling.md")
-	want(t, "reading the page", err, nil)
-	for field, value := range reflect.ValueOf(DefaultConfig()).Fields() {
-		if row := fmt.Sprintf("| `%s` | `%v` |", field.Tag.Get("yaml"), shortTime.ReplaceAllString(fmt.Sprint(value), "$1$2")); value.Kind() != reflect.Slice && value.Kind() != reflect.Struct {
-			want(t, row, strings.Contains(string(page), row), true)
-		}
-	}
-	_, example, _ := strings.Cut(string(page), "```yaml")
-	example, _, _ = strings.Cut(example, "```")
-	file := struct{ Scheduling Config }{DefaultConfig()}
-	want(t, "decoding", yaml.Unmarshal([]byte(example), &file), nil)
-	want(t, "validating", file.Scheduling.Validate(), nil)
-	want(t, "guarantee", file.Scheduling.Queues[1].Guarantee, resource.Room{CPU: 400 * resource.Core, Memory: resource.TiB})
 }

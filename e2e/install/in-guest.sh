@@ -181,6 +181,7 @@ back_up_and_restore() {
 	rung drain node1 --deadline 30m --wait
 	node_is draining
 	rung resume node1
+	mkdir -p /mnt
 	rung backup /mnt/rung.backup
 	manual backup Restore
 	rung get 1 /tmp/restored

@@ -102,6 +102,7 @@ func settings(prefix string, section reflect.Type) (paths []string) {
 	for field := range section.Fields() {
 		path := prefix + field.Tag.Get("yaml")
 		switch kind := field.Type; {
+		case !field.IsExported():
 		case field.Anonymous:
 			paths = append(paths, settings(prefix, kind)...)
 		case isSection(kind):

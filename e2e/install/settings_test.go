@@ -45,6 +45,9 @@ func checkPackagedFile[C any](t *testing.T, name string, loader func(string) (C,
 	if !reflect.DeepEqual(load(t, loader, text), defaults) {
 		t.Errorf("%s changes a default", name)
 	}
+	for _, page := range regexp.MustCompile(`\S+\.md\b`).FindAllString(text, -1) {
+		read(t, "docs/"+strings.TrimPrefix(page, "/usr/share/doc/rung/manual/"))
+	}
 	// Prose has one space after its #, and a setting has none or its indent.
 	uncommented := regexp.MustCompile(`(?m)^#(\w|  )`).ReplaceAllString(text, "$1")
 	if reflect.DeepEqual(load(t, loader, uncommented), defaults) {

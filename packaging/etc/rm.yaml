@@ -26,7 +26,8 @@
 #  stored_bytes: 1TiB
 
 # Several RMs share an etcd and a blob store. Needs a restart.
-# They also need the same key in /var/lib/rung/rm/state/secret.key: see how/security.md in the manual.
+# They also need the same key in /var/lib/rung/rm/state/secret.key.
+# See /usr/share/doc/rung/manual/guides/failover.md.
 # Credentials for S3 go in rm.env, beside this file.
 #etcd:
 #  endpoints: [https://etcd1.example.org:2379, https://etcd2.example.org:2379]

@@ -30,17 +30,20 @@ type size struct {
 	seeds  int
 }
 
-// One trace of 4,500 nodes has more bad ones than thirty of 100.
-var sizes = []size{{3, week, 30}, {100, week, 30}, {4500, 6 * time.Hour, 3}}
+var sizes = []size{{nodes: 3, length: week}, {nodes: 100, length: week}, {nodes: 4500, length: 6 * time.Hour}}
 
 func main() {
 	tune := flag.Bool("tune", false, "use the tuning seeds")
 	only := flag.Int("nodes", 0, "simulate only the cluster of this size: 3, 100 or 4500")
 	length := flag.Duration("length", 0, "the length of each trace, in place of a week (6h on 4,500 nodes)")
 	seed := flag.Uint64("seed", firstReportSeed, "the first seed, to check a result on others")
-	seeds := flag.Int("seeds", 0, "how many seeds, in place of 30 (3 on 4,500 nodes)")
+	seeds := flag.Int("seeds", 30, "how many seeds")
 	named := flag.String("trace", "", "simulate only the trace with this name")
 	flag.Parse()
+	if *seeds < 1 {
+		fmt.Fprintln(os.Stderr, "-seeds must be at least 1")
+		os.Exit(2)
+	}
 	debug.SetGCPercent(400)
 	firstSeed := *seed
 	if *tune {
@@ -54,7 +57,7 @@ func main() {
 		if *only != 0 && *only != size.nodes {
 			continue
 		}
-		size.length, size.seeds = cmp.Or(*length, size.length), cmp.Or(*seeds, size.seeds)
+		size.length, size.seeds = cmp.Or(*length, size.length), *seeds
 		for _, s := range scenarios {
 			if *named != "" && *named != s.name {
 				continue

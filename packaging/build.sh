@@ -67,6 +67,8 @@ stage_help() {
 	put packaging/rung-init.8 share/man/man8/rung-init.8
 	gzip -9n "$usr"/share/man/man?/*
 	cp -r docs "$usr/share/doc/rung/manual"
+	# The manual links to its upgrade steps.
+	sed 's,](docs/,](manual/,g' CHANGELOG.md | put /dev/stdin share/doc/rung/CHANGELOG.md
 	# Not under doc, which minimal systems leave out: the first job that people run is here.
 	tar -c --exclude='*_test.go' --exclude=demo.sh examples | tar -x --no-same-permissions -C "$usr/share/rung"
 }

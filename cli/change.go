@@ -15,6 +15,7 @@ import (
 	"github.com/rung/rung/internal/plural"
 	"github.com/rung/rung/internal/resource"
 	"github.com/rung/rung/internal/rmconn"
+	yarnapp "github.com/rung/rung/yarn/app"
 )
 
 func (a *app) cancelCommand() *cobra.Command {
@@ -119,7 +120,11 @@ The files are those that were submitted, unless --file sends new ones. New limit
 			if err != nil {
 				return err
 			}
-			if err := checkApplicationCanRerun(ctx, c, id); err != nil {
+			ended, err := c.Job(ctx, id)
+			if err != nil {
+				return err
+			}
+			if err := yarnapp.CheckRetry(ended); err != nil {
 				return err
 			}
 			request.Job, request.DiskBytes = id, int64(disk)

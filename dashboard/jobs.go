@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rung/rung/api"
+	yarnapp "github.com/rung/rung/yarn/app"
 )
 
 // blueprint returns the job that a form's fields are written over: an empty one, or a copy of another.
@@ -59,7 +60,14 @@ func (s *Server) retry(ctx context.Context, f form) (struct{}, error) {
 	if f.refusal != nil {
 		return struct{}{}, f.refusal
 	}
-	_, err := s.client.Retry(ctx, request)
+	job, err := s.client.Job(ctx, f.Job)
+	if err != nil {
+		return struct{}{}, err
+	}
+	if err := yarnapp.CheckRetry(job); err != nil {
+		return struct{}{}, err
+	}
+	_, err = s.client.Retry(ctx, request)
 	return struct{}{}, err
 }
 

@@ -19,6 +19,7 @@ func TestAJobsPage(t *testing.T) {
 		"shows every way of failing":                  showsEveryWayOfFailing,
 		"holds, changes, releases and foresees a job": holdsChangesReleasesAndForesees,
 		"shows a YARN application":                    showsAYARNApplication,
+		"refuses to retry a finished application":     refusesToRetryAFinishedApplication,
 	})
 }
 
@@ -139,4 +140,18 @@ func showsAYARNApplication(t *testing.T, s scene) {
 	annotate(job)
 	s.Expect(card("YARN application"), "application_1700000000_", "MAPREDUCE", "40%")
 	s.Shot("job-yarn")
+}
+
+func refusesToRetryAFinishedApplication(t *testing.T, s scene) {
+	job, err := s.Client().Start(t.Context(), &api.JobSpec{
+		Annotations: map[string]string{"yarn.final_status": "FAILED"}, Stages: []*api.StageSpec{{Command: []string{"false"}}},
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Wait(fmt.Sprint(job), "failed")
+	s.visit(fmt.Sprint("/jobs/", job))
+	s.Click("#retry")
+	s.Click(confirm)
+	s.Expect("dialog output", "has reported its final status")
 }

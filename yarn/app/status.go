@@ -119,6 +119,15 @@ func ReportOf(job *api.Job) Report {
 	return report
 }
 
+// CheckRetry refuses an application whose master has reported that it did not succeed. A master that has reported
+// is never started again, so the retry would end at once in the same way.
+func CheckRetry(job *api.Job) error {
+	if report := ReportOf(job); report.Finished && report.Final != hadooppb.FinalApplicationStatus_APP_SUCCEEDED {
+		return fmt.Errorf("job %d is a YARN application whose master has reported its final status, so it cannot be retried; submit it again", job.Id)
+	}
+	return nil
+}
+
 func masterWaits(job *api.Job) bool {
 	tasks := job.GetTasks() // A job in a listing has no stages, only the counts of all its tasks.
 	if stages := job.GetStages(); len(stages) > 0 {

@@ -13,15 +13,23 @@ import (
 
 type position struct{ line, column int }
 
-// findMarks finds each "! " and each ":", of which the parser leaves no trace.
+// findMarks finds each "! " and each ":", of which the parser leaves no trace. A colon is marked where the
+// text before it ends, since spaces may lie between a key and its colon.
 func findMarks(text string) map[position]rune {
 	marks, at := map[position]rune{}, position{1, 0}
+	textEnd := position{1, 1}
 	for i, r := range text {
 		at.column++
-		if r == '\n' || r == '\r' && !strings.HasPrefix(text[i:], "\r\n") {
+		switch {
+		case r == '\n' || r == '\r' && !strings.HasPrefix(text[i:], "\r\n"):
 			at = position{at.line + 1, 0}
-		} else if r == ':' || strings.HasPrefix(text[i:], "! ") {
+		case r == ':':
+			marks[textEnd] = r
+		case strings.HasPrefix(text[i:], "! "):
 			marks[at] = r
+		}
+		if !strings.ContainsRune(" \t\r\n", r) {
+			textEnd = position{at.line, at.column + 1}
 		}
 	}
 	return marks

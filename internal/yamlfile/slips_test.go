@@ -17,6 +17,7 @@ func TestGoodYAMLThatMeansSomethingElseIsRefused(t *testing.T) {
 		"env: {disk:ssd}":                 `f:1: env: "disk:ssd" has no value`,
 		"env: {gpu=a100 }":                `f:1: env: "gpu=a100" has no value`,
 		"\nenv: {NO_PROXY: a,b}":          `f:2: env: "b" has no value`,
+		"env: {A , B : }":                 `f:1: env: "A" has no value`,
 		"env: {A: “b”}":                   `f:1: env.A: "“b”" is in curly quotes`,
 		"hosts: [‘a’]":                    `f:1: hosts.0: "‘a’" is in curly quotes`,
 		"env:\r  A: b\r  B: ! grep x y\r": `f:3: env.B: YAML drops`,
@@ -34,6 +35,7 @@ func TestWhatOnlyLooksLikeASlipIsRead(t *testing.T) {
 		`env: {A: "a,b", B: "“c”"}`:          `[] map["A":"a,b" "B":"“c”"]`,
 		"env: {é: , B: }":                    `[] map["B":"" "é":""]`,
 		"# c\r\nenv: {\r\n  A:\r\n }\r\n":    `[] map["A":""]`,
+		"env: {A : , B\t: , C  :}":           `[] map["A":"" "B":"" "C":""]`,
 		"# c\renv: {A: }\r":                  `[] map["A":""]`,
 		"env:\n  A:\n  B: say “so”, then go": `[] map["A":"" "B":"say “so”, then go"]`,
 	} {

@@ -5,7 +5,7 @@ import "math"
 const (
 	// enoughSuccesses elsewhere make a failure's estimate final.
 	enoughSuccesses = 100
-	// doubt is the part of a failure that is assumed of any work, so that a few successes prove little.
+	// doubt is added to the count of any work's failures, so that a few successes do not make it look flawless.
 	doubt = 0.1
 	// leastChance keeps any one failure from weighing too much.
 	leastChance = 0.01
@@ -45,11 +45,14 @@ type estimate struct {
 
 	work    *work // nil once the chance is final
 	node    *node
-	others  int    // how many other nodes suit the work
-	repeats int    // the node's earlier failures of the same work
-	apart   counts // the work's results from this node, or up to its last success before the failure
-	retries *work  // of the same stage
-	retried int    // their successes from this node, or from before the failure
+	others  int   // how many other nodes suit the work
+	repeats int   // the node's earlier failures of the same work
+	retries *work // of the same stage
+
+	// Only recent results on other nodes show how the work fares now. These are the counts to subtract for that:
+	// this node's own results, and all results up to the last success before the failure.
+	apart   counts // from work
+	retried int    // from the successes of retries
 }
 
 // update takes in the latest results, and reports whether they excuse the failure: the work now fails

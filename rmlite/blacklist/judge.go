@@ -18,7 +18,8 @@ const (
 	barGrowth = 24
 	// probationOdds against chance bar a node on probation again.
 	probationOdds = 10
-	// witnessPower is the power of the odds that the failures must reach without any one witness's.
+	// witnessPower keeps one witness from barring a node: without that witness's failures, the rest must still
+	// reach Config.Odds raised to this power.
 	witnessPower = 0.7
 )
 
@@ -108,18 +109,19 @@ func (l *List) age(n *node, now time.Time) {
 	}
 }
 
-// judge brings n's charge up to date. It reports whether that is enough to bar n, or why n is spared although it is.
+// judge brings n's charge up to date, and reports whether to bar n. If the charge is high enough but rests on one
+// witness, it says so in spared.
 func (l *List) judge(n *node, needed float64, now time.Time) (enough bool, spared string) {
 	found := n.weigh(Witness{})
-	if n.state == Probation { // The odds are low, so its successes from before the charge count too.
+	if n.state == Probation { // Low odds bar it again, so each success from before the charge raises them.
 		needed = min(needed, math.Log(probationOdds)-float64(max(0, n.bar.successes-found.successes))*successWeight)
 	}
 	if found.score < needed/3 {
 		found = charge{} // Most nodes have a stray failure, which is not worth a write to the store.
 	}
 	found.faults = slices.Clone(found.faults)
-	if !slices.Equal(found.faults, n.charge.faults) {
-		l.touch(n)
+	if !slices.Equal(found.faults, n.charge.faults) || math.Round(found.score) != math.Round(n.charge.score) {
+		l.touch(n) // The stored charge must follow later successes too, or a restart would lose them.
 	}
 	n.charge, enough = found, found.score >= needed
 	if n.state == Probation {
@@ -131,7 +133,8 @@ func (l *List) judge(n *node, needed float64, now time.Time) (enough bool, spare
 	return enough, ""
 }
 
-// loneWitness finds a witness without whom n's charge is weak. One who has shown enough is kept off n for a while.
+// loneWitness finds a witness without whose failures n's charge is weak. If those failures are strong evidence by
+// themselves, it also keeps the witness's tasks off n for a while.
 func (l *List) loneWitness(n *node, now time.Time) (Witness, bool) {
 	for _, f := range slices.Backward(n.charge.faults) {
 		witness := Witness{Job: f.Job}

@@ -138,6 +138,115 @@ func TestTheFirstReleasesRecordOpensWhole(t *testing.T) {
 	w.expect("n2", Barred, "7 attempts")
 }
 
+func TestASharedClusterIsStillSharedAfterARestart(t *testing.T) {
+	const first, second = `{"user":"a","at":"2020-01-01T00:00:00Z"}`, `{"user":"b","at":"2020-01-01T00:00:00Z"}`
+	const earlier = `{"user":"b","at":"2019-12-31T23:00:00Z"}`
+	for _, c := range []struct {
+		records []string
+		shared  bool
+	}{
+		{[]string{first + "," + second}, true},
+		{[]string{first, earlier}, true},
+		{[]string{earlier, first}, true},
+		{[]string{second, earlier}, false},
+	} {
+		w := newWorld(t, 4)
+		for i, users := range c.records {
+			if err := w.Load(fmt.Sprint("n", i), []byte(`{"version":1,"vouchers":[`+users+`]}`)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if w.shared(w.now) != c.shared {
+			t.Errorf("%v gave the users %v", c.records, w.users)
+		}
+	}
+}
+
+// restart returns the list of a new RM. As in the RM, a node is stored only when Changed names it.
+func (w *world) restart(stored map[string][]byte) *world {
+	w.store(stored)
+	next := newWorld(w.T, len(w.nodes))
+	next.now, next.index = w.now, w.index
+	next.Configure(w.config)
+	for name, data := range stored {
+		if err := next.Load(name, data); err != nil {
+			w.Fatal(err)
+		}
+	}
+	next.wait(time.Second)
+	return next
+}
+
+func (w *world) store(stored map[string][]byte) {
+	for _, name := range w.Changed() {
+		stored[name] = w.Save(name)
+	}
+}
+
+func TestARestartOfTheRMFailsNoProbation(t *testing.T) {
+	w := withBarredNode(t)
+	w.wait(time.Hour)
+	w.repeat(10, 1, "n3", Succeeded)
+	w.failOn("n3", 3, 1)
+	w.expect("n3", Probation, "")
+	w.restart(map[string][]byte{}).expect("n3", Probation, "")
+}
+
+func TestSuccessesAfterFailuresSurviveARestartOfTheRM(t *testing.T) {
+	w, stored := newWorld(t, 4), map[string][]byte{}
+	for job := range uint64(3) {
+		w.failOn("n3", job+1, 1)
+	}
+	w.store(stored)
+	w.repeat(10, 1, "n3", Succeeded)
+	w.wait(time.Second)
+	for _, each := range []*world{w.restart(stored), w} {
+		each.failOn("n3", 4, 1)
+		each.failOn("n3", 5, 1)
+		each.expectNoBlame()
+	}
+}
+
+func TestAnRMThatStartsWithTheBlacklistOffForgetsToo(t *testing.T) {
+	w, stored := withBarredNode(t), map[string][]byte{}
+	w.config.Mode = Off
+	w = w.restart(stored)
+	w.config.Mode = Enforce
+	w.restart(stored).expectNoBlame()
+}
+
+func TestAVerdictEndsWithItsLastPart(t *testing.T) {
+	w := newWorld(t, 4)
+	for data, want := range map[string]time.Duration{
+		`{"version":1,"standing":3,"until":"2020-01-01T01:00:00Z","job_bars":{"7":"2020-01-01T00:10:00Z"}}`: time.Hour,
+		`{"version":1,"job_bars":{"7":"2020-01-01T00:10:00Z","8":"2020-01-01T00:05:00Z"}}`:                  10 * time.Minute,
+	} {
+		if err := w.Load("n3", []byte(data)); err != nil {
+			t.Fatal(err)
+		}
+		if got := w.Verdict("n3").Until.Sub(w.now); got != want {
+			t.Errorf("%s is said to end in %s", data, got)
+		}
+	}
+}
+
+func TestAThrottleHasNoEndBetweenItsPauses(t *testing.T) {
+	w := newWorld(t, 4)
+	w.repeat(runLength, 1, "n3", Failed)
+	w.wait(2 * time.Second)
+	if v := w.expect("n3", Throttled, ""); !v.Until.IsZero() {
+		t.Fatalf("at %s it is said to end at %s", w.now, v.Until)
+	}
+}
+
+func TestARemovedNodeIsNotKept(t *testing.T) {
+	w := newWorld(t, 4)
+	w.end(1, "n3", NodeFault)
+	if w.RemoveNode("n3"); len(w.reported.failedOn)+len(w.watched) != 0 {
+		t.Fatal("something still refers to it")
+	}
+}
+
 func TestABadSettingIsNamed(t *testing.T) {
 	config := DefaultConfig()
 	if err := config.Validate(); err != nil {

@@ -80,6 +80,7 @@ func (l *List) RemoveNode(name string) {
 		delete(l.nodes, name)
 		delete(l.watched, n)
 		delete(l.changed, name)
+		delete(l.reported.failedOn, n)
 	}
 }
 

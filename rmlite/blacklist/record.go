@@ -123,7 +123,7 @@ func (l *List) succeeded(n *node, w *work, r Result, now time.Time) {
 		n.bar.successes++
 		l.touch(n)
 	}
-	if follows == nil && len(n.failures) > 0 {
+	if follows == nil && len(n.failures) > 0 { // It started before the failures did.
 		return
 	}
 	if n.passes++; n.passes >= cleanRun {
@@ -136,19 +136,20 @@ func (l *List) succeeded(n *node, w *work, r Result, now time.Time) {
 
 func (l *List) failed(n *node, e estimate, r Result, now time.Time) {
 	w := e.work
-	// A node that is already suspected is no measure for the others.
+	// Failures on a node that is already suspected must not excuse those on other nodes.
 	counted := n.state == Clear && !n.throttle.covers(r.User)
 	if counted {
 		w.addFailure(n)
 	}
 	f := &failure{Evidence: Evidence{r.Job, r.Task, r.User, shorten(r.Reason), now}, estimate: e, started: now.Add(-r.Ran)}
+	// Leave this node's failures of the work out of each other's estimates.
 	f.apart = counts{w.failedBefore, w.succeeded}
 	for _, earlier := range n.failures {
 		if earlier.work != w {
 			continue
 		}
 		f.repeats++
-		if earlier.apart.succeeded == w.succeeded {
+		if earlier.apart.succeeded == w.succeeded { // It has not succeeded elsewhere since.
 			f.apart.failed = max(f.apart.failed, earlier.apart.failed)
 		}
 		if counted {

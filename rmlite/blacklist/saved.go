@@ -11,19 +11,21 @@ import (
 const formatVersion = 1
 
 // saved is a node's stored form. A throttle is not in it: a few failures bring that back.
+// The keys are the first release's, so some differ from the fields' names.
 type saved struct {
-	Version  int                  `json:"version"`
-	State    State                `json:"standing,omitzero"`
-	Bars     int                  `json:"bars,omitzero"`
-	Since    time.Time            `json:"since,omitzero"`
-	Until    time.Time            `json:"until,omitzero"`
-	Grounds  string               `json:"grounds,omitzero"`
-	Evidence []Evidence           `json:"evidence,omitempty"`
-	Passes   int                  `json:"passes,omitzero"`
-	Faults   []savedFault         `json:"faults,omitempty"`
-	Jobs     map[uint64]time.Time `json:"job_bars,omitempty"`
-	Users    map[string]time.Time `json:"user_bars,omitempty"`
-	Active   []lastSuccess        `json:"vouchers,omitempty"`
+	Version   int                  `json:"version"`
+	State     State                `json:"standing,omitzero"`
+	Bars      int                  `json:"bars,omitzero"`
+	Since     time.Time            `json:"since,omitzero"`
+	Until     time.Time            `json:"until,omitzero"`
+	Grounds   string               `json:"grounds,omitzero"`
+	Evidence  []Evidence           `json:"evidence,omitempty"`
+	Passes    int                  `json:"passes,omitzero"`
+	Successes int                  `json:"probation_successes,omitzero"` // the first release stored only Passes
+	Faults    []savedFault         `json:"faults,omitempty"`
+	Jobs      map[uint64]time.Time `json:"job_bars,omitempty"`
+	Users     map[string]time.Time `json:"user_bars,omitempty"`
+	Active    []lastSuccess        `json:"vouchers,omitempty"`
 }
 
 type savedFault struct {
@@ -40,7 +42,7 @@ func (l *List) Save(name string) []byte {
 	}
 	s := saved{
 		Version: formatVersion, State: n.state, Bars: n.bar.count, Since: n.bar.since, Until: n.bar.until,
-		Grounds: n.bar.grounds, Evidence: n.bar.evidence, Passes: n.passes, Active: l.users[:],
+		Grounds: n.bar.grounds, Evidence: n.bar.evidence, Passes: n.passes, Successes: n.bar.successes, Active: l.users[:],
 		Faults: make([]savedFault, len(n.charge.faults)), Jobs: map[uint64]time.Time{}, Users: map[string]time.Time{},
 	}
 	successes := 0
@@ -66,15 +68,21 @@ func (l *List) Save(name string) []byte {
 // Add every node before the next Tick, which holds the bars to the cap.
 func (l *List) Load(name string, data []byte) error {
 	l.AddNode(name)
-	if len(data) == 0 || l.config.Mode == Off {
+	if len(data) == 0 {
+		return nil
+	}
+	n := l.nodes[name]
+	if l.config.Mode == Off {
+		l.touch(n) // so that the stored record is erased
 		return nil
 	}
 	s, err := decode(data)
 	if err != nil {
 		return fmt.Errorf("the blacklist's record of node %s %w", name, err)
 	}
-	n := l.nodes[name]
-	l.reset(n, s.State, bar{count: s.Bars, since: s.Since, until: s.Until, grounds: s.Grounds, evidence: s.Evidence, successes: s.Passes})
+	l.reset(n, s.State, bar{
+		count: s.Bars, since: s.Since, until: s.Until, grounds: s.Grounds, evidence: s.Evidence, successes: max(s.Successes, s.Passes),
+	})
 	n.passes, n.failures = s.Passes, make([]*failure, len(s.Faults))
 	later := 0
 	for i, f := range slices.Backward(s.Faults) {
@@ -82,10 +90,11 @@ func (l *List) Load(name string, data []byte) error {
 		later = f.SuccessesSince
 	}
 	n.charge.faults = slices.Clone(n.failures)
-	for _, success := range slices.Backward(s.Active) {
-		if success.At.After(l.users[0].At) {
-			l.noteUser(success)
-		}
+	active := slices.Concat(s.Active, l.users[:]) // Each node's record was saved at a time of its own.
+	slices.SortStableFunc(active, func(a, b lastSuccess) int { return a.At.Compare(b.At) })
+	l.users = [2]lastSuccess{}
+	for _, success := range active {
+		l.noteUser(success)
 	}
 	for job, until := range s.Jobs {
 		l.hold(n, Witness{Job: job}, until)

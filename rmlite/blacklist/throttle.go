@@ -10,7 +10,7 @@ const (
 	runLength = 4
 	// pauseGrowth multiplies the length of each further pause.
 	pauseGrowth = 16
-	// quiet is how long a node must go without a failure, after any pause, for its run to end, unless there is evidence against it.
+	// quiet is how long a node must go without a failure or a pause for its run to end. A charge keeps the run going.
 	quiet = 10 * time.Second
 )
 
@@ -47,14 +47,14 @@ func (l *List) tighten(n *node, f *failure) {
 	}
 	user := l.userBehind(n, f.At)
 	if user != t.user {
-		t.pause = 0 // What one user ran up is not for the others to wait out.
+		t.pause = 0 // The pause is now for other tasks, so its length starts again.
 	} else if t.paused {
 		return // The attempt was on its way before the pause began.
 	}
 	switch {
 	case 2*(l.throttled-1) > f.others: // Most nodes are throttled, so it is an outage.
 		t.pause = l.config.FirstPause
-	case n.state == Probation: // Another try would show nothing before this one has been weighed.
+	case n.state == Probation: // This one failure may bar it, once the work has run elsewhere.
 		t.pause = l.config.LongestPause
 	default:
 		t.pause = min(max(pauseGrowth*t.pause, l.config.FirstPause), l.config.LongestPause)

@@ -43,7 +43,7 @@ type Verdict struct {
 	// Held are those whose tasks keep off the node for the moment.
 	Held   []Witness
 	Reason string
-	// Until is when the bar or the pause ends. A probation ends by successes, not at a time.
+	// Until is when the bar or the last pause ends. A probation ends by successes, not at a time.
 	Until    time.Time
 	Evidence []Evidence
 }
@@ -80,7 +80,7 @@ func (l *List) Verdict(name string) Verdict {
 		return cmp.Or(cmp.Compare(a.User, b.User), cmp.Compare(a.Job, b.Job))
 	})
 	for _, w := range v.Held {
-		v.Until = n.held[w]
+		v.lastsUntil(n.held[w])
 		v.say("paused for %s, whose tasks fail here and succeed elsewhere, while others' tasks test it", w)
 	}
 	v.addThrottle(&n.throttle)
@@ -94,7 +94,9 @@ func (v *Verdict) addThrottle(t *throttle) {
 	if t.pause == 0 || t.user != "" && !t.paused {
 		return
 	}
-	v.Until = t.until
+	if t.paused { // Between pauses, until is in the past.
+		v.lastsUntil(t.until)
+	}
 	if len(v.Evidence) == 0 {
 		v.Evidence = evidenceOf(t.run)
 	}
@@ -104,7 +106,13 @@ func (v *Verdict) addThrottle(t *throttle) {
 		return
 	}
 	v.State, v.Limit, v.Paused = max(v.State, Throttled), 1, t.paused
-	v.say("throttled because tasks fail here one after another; it tries one at a time, with pauses, until one succeeds")
+	v.say("limited to one task at a time, with pauses, because tasks fail here one after another; a success ends that")
+}
+
+func (v *Verdict) lastsUntil(end time.Time) {
+	if end.After(v.Until) {
+		v.Until = end
+	}
 }
 
 func (v *Verdict) say(format string, args ...any) {

@@ -118,13 +118,13 @@ func (c *Cluster) restrictions(n *node) (all []*api.Condition) {
 		}
 	}
 	if code := verdictCodes[n.verdict.State]; code != "" {
-		verdict := &api.Condition{
+		condition := &api.Condition{
 			Code: code, Severity: warning, Text: n.verdict.Reason, Advice: fmt.Sprintf("`rung pardon %s` clears the evidence.", n.name),
 		}
 		if n.verdict.State == blacklist.Barred {
-			verdict.Severity = fault
+			condition.Severity = fault
 		}
-		all = append(all, verdict)
+		all = append(all, condition)
 	}
 	return all
 }

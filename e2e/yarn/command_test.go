@@ -4,6 +4,7 @@ package yarn
 
 import (
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -26,12 +27,16 @@ func TestShortTheCommandsExitCodeAndSignalsPassThrough(t *testing.T) {
 	if code := ada.start("rung", "yarn", "--", "no-such-program").wait(); code != 127 {
 		t.Errorf("a missing program gave %d", code)
 	}
-	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
+	// Under nohup the command would inherit an ignored SIGHUP. It inherits the default for one that is caught here.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	for _, sent := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 		p := ada.yarn("sh", "-c", `trap 'exit 42' TERM INT HUP; echo ready; while :; do sleep 0.05; done`)
 		p.awaitLine()
-		check(t, p.cmd.Process.Signal(signal))
+		check(t, p.cmd.Process.Signal(sent))
 		if code := p.wait(); code != 42 {
-			t.Errorf("after %s it gave %d", signal, code)
+			t.Errorf("after %s it gave %d", sent, code)
 		}
 	}
 	if left, _ := filepath.Glob(ada.home + "/rung-yarn-*"); len(left) > 0 {

@@ -159,7 +159,11 @@ The files are those that were submitted, unless --file sends new ones. New limit
 				a.note(fmt.Sprintf("so is what its end had cancelled: %s", plural.Count(job.Revived, "job")))
 			}
 			if wait {
-				return a.wait(ctx, c, job.Id, false)
+				if err := a.wait(ctx, c, job.Id, false); err != nil {
+					return err
+				}
+				a.note(fmt.Sprintf("job %d succeeded", job.Id))
+				return nil
 			}
 			if a.json {
 				return writeJSON(a.out, jobToJSON(job))

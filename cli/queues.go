@@ -76,7 +76,8 @@ func (a *app) queuesCommand() *cobra.Command {
 		Use:   "queues",
 		Short: "List the queues, with their shares and largest users",
 		Long: `List the queues, each before those beneath it. SHARE is the part of the cluster that is held now, and PAST its
-average over the recent past. WAIT is the longest that a task has been waiting.`,
+average over the recent past. WAIT is the longest that a task has been waiting. TERMS are the queue's other
+settings, such as its time limits and its nodes.`,
 		Example: "  rung queues",
 		Args:    takes(0, 0),
 		RunE: a.online(func(ctx context.Context, c *client.Client, _ []string) error {

@@ -44,6 +44,7 @@ func TestUsersWhoseNamesRunTogetherAreRefused(t *testing.T) {
 		{"rm.yaml", `admins: ["%wheel"]`, "@staff"},
 		{"rm.yaml", "admins: [ann,\u00a0bob]", "is not one user"},
 		{"rm.yaml", `admins: ["ann smith", 'CORP\bob', carl@example.org]`, ""},
+		{"site.yaml", "admins: [ann,\u00a0bob]", "suits neither daemon"},
 		{"agent.yaml", mount + "ann;bob", "is not one user"},
 		{"agent.yaml", mount + "“*”", "curly quotes"},
 		{"agent.yaml", mount + `"ann smith"`, ""},

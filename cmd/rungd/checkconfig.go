@@ -34,7 +34,8 @@ func checkConfigCommand() *cobra.Command {
 			case agentErr.Error() == rmErr.Error():
 				err = agentErr
 			default:
-				err = fmt.Errorf("for an agent: %w\nfor an RM: %w", agentErr, rmErr)
+				err = fmt.Errorf("%s suits neither daemon; put rm or agent before it to check it for one\nfor an RM: %w\nfor an agent: %w",
+					file, rmErr, agentErr)
 			}
 			if err == nil && agentErr == nil {
 				err = checkGroupsOfNode(cmd.Context(), file, agentConfig, dir)

@@ -22,7 +22,7 @@ type Config struct {
 	Resources resource.Counts `yaml:"resources"`
 	// HalfLife is how fast past use is forgotten. With 0 it does not count.
 	HalfLife time.Duration `yaml:"half_life"`
-	// PreemptUsersAfter is how long a user waits below half their share before they take room from others.
+	// PreemptUsersAfter is how long a user waits below their share before they take room from others.
 	PreemptUsersAfter Wait `yaml:"preempt_users_after"`
 	// PreemptAfter is how long a queue waits below its guarantee before it takes room back.
 	PreemptAfter time.Duration `yaml:"preempt_after"`

@@ -93,6 +93,24 @@ func forEach[T uint64 | string](a *app, targets []T, act func(T) error) (failure
 	return failure
 }
 
+// resendSecrets adds the named secrets to a retry of the job with this spec, and the registry logins if asked.
+func resendSecrets(request *api.RetryRequest, spec *api.JobSpec, logins bool, secrets []string) error {
+	if logins {
+		again := client.NewSubmission(spec)
+		if err := again.AddRegistryLogins(); err != nil {
+			return err
+		}
+		request.RegistryLogins = again.Spec.RegistryLogins
+	}
+	for _, name := range secrets {
+		if err := client.AddSecret(spec, name); err != nil {
+			return err
+		}
+	}
+	request.SecretEnv = spec.SecretEnv
+	return nil
+}
+
 func (a *app) retryCommand() *cobra.Command {
 	var (
 		request = &api.RetryRequest{}
@@ -131,19 +149,9 @@ The files are those that were submitted, unless --file sends new ones. New limit
 			if size != (resource.Room{}) {
 				request.Size = api.NewRoom(size)
 			}
-			if logins {
-				again := client.NewSubmission(spec)
-				if err := again.AddRegistryLogins(); err != nil {
-					return err
-				}
-				request.RegistryLogins = again.Spec.RegistryLogins
+			if err := resendSecrets(request, spec, logins, secrets); err != nil {
+				return err
 			}
-			for _, name := range secrets {
-				if err := client.AddSecret(spec, name); err != nil {
-					return err
-				}
-			}
-			request.SecretEnv = spec.SecretEnv
 			job, err := c.Rerun(ctx, request, files...)
 			if err != nil {
 				return err

@@ -18,6 +18,7 @@ import (
 	"github.com/rung/rung/client"
 	"github.com/rung/rung/client/page"
 	"github.com/rung/rung/dashboard"
+	yarnapp "github.com/rung/rung/yarn/app"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -42,7 +43,7 @@ browser in, once. Press Enter for another.`,
 			}
 			a.note(fmt.Sprintf("the dashboard acts as %s until Ctrl-C. The link works once, within %.0f minutes; press Enter for another.",
 				overview.User, dashboard.LinkLife.Minutes()))
-			pages := dashboard.New(c, overview.User)
+			pages := dashboard.New(c, overview.User, yarnapp.CheckRetry)
 			go a.offerLinks(pages, listener.Addr())
 			return (&http.Server{Handler: pages, ReadTimeout: 10 * time.Second, IdleTimeout: time.Minute, MaxHeaderBytes: 64 << 10}).Serve(listener)
 		}),

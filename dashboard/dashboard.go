@@ -12,6 +12,7 @@ import (
 	"path"
 	"time"
 
+	"github.com/rung/rung/api"
 	"github.com/rung/rung/client"
 	"github.com/rung/rung/client/page"
 )
@@ -36,14 +37,16 @@ type Server struct {
 	links     tickets[struct{}]
 	downloads tickets[download]
 	// doors lead to the pages of masters, by their jobs.
-	doors   tickets[uint64]
-	masters *page.Proxy
-	mux     http.ServeMux
+	doors      tickets[uint64]
+	masters    *page.Proxy
+	mux        http.ServeMux
+	checkRetry func(*api.Job) error
 }
 
 // New returns a dashboard that acts through c, which the RM takes for user.
-func New(c *client.Client, user string) *Server {
-	s := &Server{client: c, key: rand.Text(), masters: page.NewProxy(c, user)}
+// checkRetry refuses the jobs that the RM would reopen, but that their framework cannot run again.
+func New(c *client.Client, user string, checkRetry func(*api.Job) error) *Server {
+	s := &Server{client: c, key: rand.Text(), masters: page.NewProxy(c, user), checkRetry: checkRetry}
 	s.mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, web, "web/index.html") })
 	s.mux.HandleFunc("GET /static/{file}", func(w http.ResponseWriter, r *http.Request) {
 		http.ServeFileFS(w, r, web, path.Join("web", path.Base(r.PathValue("file"))))

@@ -10,7 +10,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/rung/rung/api"
-	yarnapp "github.com/rung/rung/yarn/app"
 )
 
 // blueprint returns the job that a form's fields are written over: an empty one, or a copy of another.
@@ -64,7 +63,7 @@ func (s *Server) retry(ctx context.Context, f form) (struct{}, error) {
 	if err != nil {
 		return struct{}{}, err
 	}
-	if err := yarnapp.CheckRetry(job); err != nil {
+	if err := s.checkRetry(job); err != nil {
 		return struct{}{}, err
 	}
 	_, err = s.client.Retry(ctx, request)

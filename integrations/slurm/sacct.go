@@ -192,9 +192,10 @@ func (c *command) sacct(ctx context.Context, args []string) error {
 	for _, setting := range settings {
 		name := cmp.Or(map[string]string{"accounts": "account", "uid": "user", "fields": "format"}[setting.name], setting.name)
 		given[name] = cmp.Or(setting.value, "yes")
-		if name == "format" {
+		switch name {
+		case "format":
 			format += "," + setting.value
-		} else if name == "brief" {
+		case "brief":
 			format += ",jobid,state,exitcode"
 		}
 		err = cmp.Or(err, s.set(name, setting.value))

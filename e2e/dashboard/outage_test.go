@@ -55,15 +55,22 @@ func TestAPageFollowsAFailover(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)
 	ledger := c.NewLedger()
-	c.StartRMs(2, testenv.Etcd(t, 1), "")
+	wires := c.StartRMs(2, testenv.Etcd(t, 1), "")
 	leader, epoch := c.Leader(0)
 	c.StartAgent("n1", ledger.Config())
 	job := c.Submit("--mount", ledger.Mount(), "--", "sh", "-c", "echo before; "+harness.Gate("go")+"; echo after; exec sleep 600")
 	ui, page := open(c)
 	page.Open(ui.Origin + "/jobs/" + job)
 	page.Expect(".log", "before")
+	// A failover can be over between two of the page's updates, so the standby is kept from etcd until the page has seen it.
+	for _, wire := range wires {
+		wire.Cut()
+	}
 	leader.Kill()
 	page.Expect(banner)
+	for _, wire := range wires {
+		wire.Mend()
+	}
 	c.Leader(epoch)
 	ledger.Open("go")
 	page.Await(`document.querySelector(".log").textContent === "before\nafter\n"`)

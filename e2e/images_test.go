@@ -93,6 +93,7 @@ func TestATaskWritesAnywhereInItsImageAndNobodyElseSeesIt(t *testing.T) {
 
 func TestAnImageIsWritableWhereTheAgentsDirectoryIsItselfAnOverlay(t *testing.T) {
 	t.Parallel()
+	ref := imagetest.NewRegistry(t).Push(t, "app", imagetest.Busybox(t))
 	c := harness.New(t)
 	c.StartRM("")
 	agent, layers := c.NewAgent("node1", ""), testenv.SmallDisk(t, 256<<20)
@@ -105,7 +106,6 @@ func TestAnImageIsWritableWhereTheAgentsDirectoryIsItselfAnOverlay(t *testing.T)
 		t.Fatal(err)
 	}
 	agent.Start()
-	ref := imagetest.NewRegistry(t).Push(t, "app", imagetest.Busybox(t))
 	wantOutput(c, "busybox\nmore\n", "run", "--image", ref, "--", "sh", "-c", "echo more >>/etc/image-name; cat /etc/image-name")
 	agent.Stop()
 	c.Run(exec.Command(filepath.Join(c.Bin, "rungd"), "stop-tasks", "--dir", agent.Dir))

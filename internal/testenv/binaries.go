@@ -21,6 +21,13 @@ var built = struct {
 	names map[string]bool
 }{names: map[string]bool{}}
 
+// shown is where this process has mounted the binaries.
+var shown struct {
+	sync.Once
+	dir string
+	err error
+}
+
 // Root returns the top of the source tree, for tests that read its examples
 // or docs.
 func Root(t testing.TB) string {
@@ -37,7 +44,27 @@ func Root(t testing.TB) string {
 // Binaries returns a directory that holds the named programs from cmd/, or
 // with no names rung, rungd and rung-init. It is $RUNG_TEST_BIN if that is
 // set. Otherwise they are built, once, into bin/test.
+//
+// Under Main the result is a mount of that directory, which every account can
+// reach. The source tree may be in a private home.
 func Binaries(t testing.TB, names ...string) string {
+	t.Helper()
+	dir := upToDate(t, names)
+	if os.Getenv(roleVar) != roleTests {
+		return dir
+	}
+	shown.Do(func() {
+		if shown.dir, shown.err = makeShortDir(); shown.err == nil {
+			shown.err = unix.Mount(dir, shown.dir, "", unix.MS_BIND, "")
+		}
+	})
+	if shown.err != nil {
+		t.Fatalf("mounting the binaries: %v", shown.err)
+	}
+	return shown.dir
+}
+
+func upToDate(t testing.TB, names []string) string {
 	t.Helper()
 	if dir := os.Getenv("RUNG_TEST_BIN"); dir != "" {
 		return dir

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"testing"
 	"time"
 
@@ -13,13 +12,10 @@ import (
 // A wait of 0 stands for none.
 func (f *farm) wantForecast(job string, place int, wait time.Duration) {
 	f.T.Helper()
-	testenv.Eventually(f.T, "the forecast of job "+job, func() bool {
-		at, start := f.forecast(job)
-		return at == place && start.IsZero() == (wait == 0) && (wait == 0 || (time.Until(start)-wait).Abs() < 5*time.Minute)
-	})
+	testenv.Eventually(f.T, "the forecast of job "+job, func() bool { return f.forecasts(job, place, wait) })
 }
 
-func (f *farm) forecast(job string) (place int, start time.Time) {
+func (f *farm) forecasts(job string, place int, wait time.Duration) bool {
 	f.T.Helper()
 	var why struct {
 		Place int
@@ -28,7 +24,7 @@ func (f *farm) forecast(job string) (place int, start time.Time) {
 	if err := json.Unmarshal([]byte(f.Must("why", "--json", job)), &why); err != nil {
 		f.T.Fatal(err)
 	}
-	return why.Place, why.Start
+	return why.Place == place && why.Start.IsZero() == (wait == 0) && (wait == 0 || (time.Until(why.Start)-wait).Abs() < 5*time.Minute)
 }
 
 func TestWhyGivesThePlaceInLineAndAnEstimateOrSaysThatItCannot(t *testing.T) {
@@ -52,23 +48,19 @@ func TestWhyGivesThePlaceInLineAndAnEstimateOrSaysThatItCannot(t *testing.T) {
 }
 
 func TestAStagesFinishedTasksGiveAnEstimate(t *testing.T) {
-	const count, sleep = 1000, time.Second / 2
-	f, began := newFarm(t, 1, scheduledBy("")), time.Now()
-	array := f.Submit("--count", fmt.Sprint(count), "--cpu", "4", "--", "sleep", fmt.Sprint(sleep.Seconds()))
+	f := newFarm(t, 1, scheduledBy(""))
+	array := f.Submit("--count", "7200", "--cpu", "4", "--", "sleep", "0.5")
 	next := hold(f.Cluster, 1, "--cpu", "4")
 	f.nthStart(2)
 	rm := f.Client()
-	// A task takes at least its sleep. On a busy host the times vary, and the forecast follows the latest.
-	testenv.Eventually(t, "the forecast to follow the tasks' times", func() bool {
+	// That is an hour, or more if the host is slow.
+	testenv.Eventually(t, "the forecast to follow the tasks' mean time", func() bool {
 		job, err := rm.Job(t.Context(), 1)
 		if err != nil {
 			t.Fatal(err)
 		}
-		done := time.Duration(job.Tasks.Succeeded)
-		pace := time.Since(began) / done
-		place, start := f.forecast(next)
-		each := time.Until(start) / (count - done)
-		return place == 2 && each > sleep*9/10 && each < 2*pace
+		mean := job.Usage.GetWallTime().AsDuration() / time.Duration(job.Tasks.Succeeded)
+		return mean >= time.Second/2 && f.forecasts(next, 2, 7200*mean)
 	})
 	shows(f.Cluster, "its next task is first in line", "why", array)
 }

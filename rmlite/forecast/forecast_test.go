@@ -58,3 +58,21 @@ func TestAnEstimateIsGivenOnlyWhereTheTrialsAgree(t *testing.T) {
 		}
 	}
 }
+
+func TestAStagesFinishedTasksSayHowLongTheRestWillTake(t *testing.T) {
+	const count, usual = 7200, time.Second / 2
+	s := sched.New(sched.DefaultConfig())
+	s.SetNode(sched.Node{Name: "n", Room: resource.Room{CPU: resource.Core}})
+	array := wholeNode(1, "ann")
+	array.TimeLimit = 0
+	open := []*sched.Demand{s.Open(array, noon), s.Open(wholeNode(2, "ann"), noon)}
+	s.Offer(open[0], 0, count, noon)
+	s.Offer(open[1], 0, 1, noon)
+	s.Schedule(noon, 10)
+	stages := map[forecast.StageID]forecast.Stage{{Job: 1}: {Usual: usual}}
+	got := forecast.Run(forecast.Scene{Now: noon, Scheduler: s.Snapshot(open, noon), Stages: stages}, func() float64 { return 0 })[2]
+	// The trials draw each task's time from within a tenth of the usual, and the middle trial counts.
+	if wait := got.At.Sub(noon); got.Place != 2 || (wait-count*usual).Abs() > count*usual/100 {
+		t.Errorf("got %+v, want place 2 and a wait of %v", got, count*usual)
+	}
+}

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	// A forecast takes at most forecastTime, and is followed by a rest that is forecastRest times as long as it took.
+	// A forecast takes at most forecastTime of CPU, and is followed by a rest that is forecastRest times what it took.
 	// So however many users ask, forecasts take a twentieth of one core at most.
 	forecastTime = time.Second
 	forecastRest = 19
@@ -68,19 +68,18 @@ func (j *Jobs) refreshForecasts() error {
 	)
 	f.made = time.Now()
 	if err := j.Loop.Do(func(c *cluster.Cluster, now time.Time) error {
-		began := time.Now()
-		scene, ok = c.Scene(now)
-		took = time.Since(began)
+		took = cpuTime(func(func() time.Duration) { scene, ok = c.Scene(now) })
 		return nil
 	}); err != nil {
 		return err
 	}
-	began := time.Now()
 	f.starts, f.tooMany = nil, !ok
 	if ok {
-		f.starts = forecast.Run(scene, func() float64 { return float64(time.Since(began)) / float64(forecastTime) })
+		took += cpuTime(func(used func() time.Duration) {
+			f.starts = forecast.Run(scene, func() float64 { return float64(used()) / float64(forecastTime) })
+		})
 	}
-	f.restEnds = time.Now().Add(forecastRest * (took + time.Since(began)))
+	f.restEnds = time.Now().Add(forecastRest * took)
 	return nil
 }
 

@@ -47,8 +47,6 @@ func TestAMountIsOpenToAGroupThatOnlyTheRMsHostKnows(t *testing.T) {
 	people.Save()
 	rm.Signal(syscall.SIGHUP)
 	testenv.Eventually(t, "the RM to reload", func() bool { return strings.Contains(rm.Log(), "reloaded") })
-	// A reload looks accounts up in the background. A submission waits for its user's.
-	ann.Must("submit", "--", "true")
 	c.Must("resume", "node1")
 	if job := c.Wait(waiting, "failed"); !strings.Contains(job.Reason, "ann may not mount") {
 		t.Errorf("the job failed with %q", job.Reason)

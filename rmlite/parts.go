@@ -82,7 +82,7 @@ func (rm *RM) runParts(p *parts) error {
 	chores.Go(p.Nodes.KeepSamples)
 	chores.Go(p.Nodes.RefreshRacks)
 	chores.Go(func() { p.keeper.Run(ctx) })
-	chores.Go(func() { p.Jobs.KeepAccounts(rm.reloaded) })
+	chores.Go(p.Jobs.KeepAccounts)
 	if alive := rm.aliveRMs(); alive != nil {
 		p.Links.TellRMs(alive)
 	}

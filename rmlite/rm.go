@@ -59,8 +59,6 @@ type RM struct {
 	alive atomic.Pointer[[]string]
 	// ready is closed once the RM leads, or knows that it is a standby.
 	ready chan struct{}
-	// reloaded tells the leader to look its users up again.
-	reloaded chan struct{}
 }
 
 // Open takes over a directory and opens the RM's socket. The caller must go on to Run.
@@ -78,7 +76,7 @@ func Open(ctx context.Context, dir string, config Config, log *slog.Logger) (*RM
 	}
 	rm := &RM{
 		dir: filepath.Join(dir, "state"), name: cmp.Or(config.Name, host), socket: cmp.Or(config.Socket, filepath.Join(dir, "rm.sock")),
-		log: log, ready: make(chan struct{}), reloaded: make(chan struct{}, 1),
+		log: log, ready: make(chan struct{}),
 	}
 	rm.config.Store(&config)
 	rm.authority = &issuer.Authority{Peek: rm.peek, MayFound: rm.mayFound}
@@ -231,13 +229,10 @@ func (rm *RM) Reload(config Config) error {
 	rm.config.Store(&config)
 	rm.useKeys(keys)
 	rm.people.Forget()
-	select {
-	case rm.reloaded <- struct{}{}:
-	default:
-	}
 	if p := rm.role.Load().parts; p != nil {
 		p.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.Configure(rm.clusterConfig()) })
 		p.Nodes.RefreshRacks()
+		p.Jobs.RefreshAccountsNow()
 	}
 	return nil
 }

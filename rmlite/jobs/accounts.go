@@ -22,12 +22,11 @@ func (j *Jobs) withAccount(ctx context.Context, user string, step admission) adm
 	}
 }
 
-// KeepAccounts refreshes the accounts until the term ends: each minute, and whenever now says so.
-func (j *Jobs) KeepAccounts(now <-chan struct{}) {
+// KeepAccounts refreshes the accounts each minute, until the term ends.
+func (j *Jobs) KeepAccounts() {
 	for {
 		j.refreshAccounts()
 		select {
-		case <-now:
 		case <-time.After(people.Fresh):
 		case <-j.Loop.Context().Done():
 			return
@@ -35,8 +34,24 @@ func (j *Jobs) KeepAccounts(now <-chan struct{}) {
 	}
 }
 
+// RefreshAccountsNow returns once the accounts are refreshed. If the name service is slow, it stops waiting for that.
+func (j *Jobs) RefreshAccountsNow() {
+	const patience = 10 * time.Second
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		j.refreshAccounts()
+	}()
+	select {
+	case <-done:
+	case <-time.After(patience):
+	}
+}
+
 // refreshAccounts looks up again the users who have unfinished jobs, so that their next tasks have their present groups.
 func (j *Jobs) refreshAccounts() {
+	j.refreshing.Lock()
+	defer j.refreshing.Unlock()
 	var users []string
 	if err := j.Loop.Do(func(c *cluster.Cluster, _ time.Time) error {
 		users = c.Users()

@@ -45,6 +45,8 @@ type Jobs struct {
 	usage sync.RWMutex
 	// merged is the end of the days whose usage is known to be merged.
 	merged time.Time
+	// refreshing keeps an earlier refresh of the accounts from overwriting a later one.
+	refreshing sync.Mutex
 
 	forecasts forecasts
 }

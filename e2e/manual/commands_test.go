@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -27,8 +28,8 @@ func TestPagesPrintWhatTheyShow(t *testing.T) {
 		t.Run(strings.TrimSuffix(strings.TrimPrefix(p.name, "docs/"), ".md"), func(t *testing.T) {
 			t.Parallel()
 			testenv.NeedNamespaces(t)
-			for _, program := range p.needs {
-				testenv.Need(t, program)
+			for _, what := range p.needs {
+				need(t, what)
 			}
 			scratch := testenv.ShortDir(t)
 			p.run(t, scratch)
@@ -36,6 +37,16 @@ func TestPagesPrintWhatTheyShow(t *testing.T) {
 				p.check(t, scratch, i)
 			}
 		})
+	}
+}
+
+// need ends the test unless the host has a program, or a file that matches an absolute pattern.
+func need(t *testing.T, what string) {
+	t.Helper()
+	if !filepath.IsAbs(what) {
+		testenv.Need(t, what)
+	} else if found, _ := filepath.Glob(what); len(found) == 0 { // A bad pattern matches nothing.
+		testenv.Missing(t, what+" is missing; .ci/run or `make frameworks` installs it")
 	}
 }
 
@@ -60,6 +71,10 @@ func (p page) script() string {
 
 func (p page) run(t *testing.T, scratch string) {
 	t.Helper()
+	var registry *httptest.Server
+	if len(p.images) > 0 {
+		registry = newRegistry(t, scratch, p.images)
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), 3*testenv.Patience)
 	defer cancel()
 	bash := exec.CommandContext(ctx, "bash", "-c", p.script())
@@ -73,7 +88,16 @@ func (p page) run(t *testing.T, scratch string) {
 	bash.Cancel = func() error { return syscall.Kill(-bash.Process.Pid, syscall.SIGTERM) }
 	bash.WaitDelay = testenv.Patience
 	var printed []byte
-	testenv.InNewNetwork(t, func() { printed, _ = bash.CombinedOutput() }) // Each step's status is checked later.
+	var err error
+	testenv.InNewNetwork(t, func() {
+		if registry != nil {
+			err = serveHTTPS(registry)
+		}
+		if err == nil {
+			printed, _ = bash.CombinedOutput() // Each step's status is checked later.
+		}
+	})
+	must(t, err)
 	if len(printed) > 0 {
 		t.Logf("bash printed:\n%s", printed)
 	}

@@ -15,10 +15,15 @@
 //
 // A block with title="NAME" after its language is written to the file NAME. Other blocks are not run.
 //
-// Two comments, which the reader does not see, speak to the test:
+// These comments, which the reader does not see, speak to the test:
 //
-//	<!-- needs: PROGRAM... -->
+//	<!-- needs: PROGRAM... -->     a program, or an absolute path, which may hold "*"
+//	<!-- images: REFERENCE... -->  a registry on the page's loopback serves these, under their registries' names
+//	<!-- tag: frameworks -->       the rest of the page runs only under that build tag
 //	<!-- test: COMMAND -->
+//
+// Every image is a small Python, with a stand-in for the package humanize. The repository team/app wants the password
+// "secret".
 //
 // COMMAND must succeed, and its output is not compared. It can use $SOURCE, which is the source tree, and these:
 //

@@ -18,8 +18,15 @@ type page struct {
 	// prose is the lines outside fenced blocks.
 	prose []string
 	needs []string
-	steps []step
+	// images is what its registry holds.
+	images []string
+	steps  []step
+	// skipping is set from a build tag that this run lacks to the end of the page.
+	skipping bool
 }
+
+// tags holds the build tags of this run.
+var tags = map[string]bool{}
 
 // step is a command of a page.
 type step struct {
@@ -31,7 +38,7 @@ type step struct {
 }
 
 var (
-	directive = regexp.MustCompile(`^<!-- (needs|test): (.*) -->$`)
+	directive = regexp.MustCompile(`^<!-- (needs|images|tag|test): (.*) -->$`)
 	title     = regexp.MustCompile(` title="([^"]+)"`)
 )
 
@@ -70,6 +77,9 @@ func parse(name, text string) page {
 		for i++; i < len(lines) && strings.TrimSpace(lines[i]) != "```"; i++ {
 			body = append(body, strings.TrimPrefix(lines[i], indent))
 		}
+		if p.skipping {
+			continue
+		}
 		if file := title.FindStringSubmatch(info); file != nil {
 			p.addFile(first, file[1], body)
 		} else if info == "console" {
@@ -83,6 +93,11 @@ func (p *page) addProse(line int, text string) {
 	switch found := directive.FindStringSubmatch(strings.TrimSpace(text)); {
 	case found == nil:
 		p.prose = append(p.prose, text)
+	case p.skipping:
+	case found[1] == "tag":
+		p.skipping = !tags[found[2]]
+	case found[1] == "images":
+		p.images = append(p.images, strings.Fields(found[2])...)
 	case found[1] == "needs":
 		p.needs = append(p.needs, strings.Fields(found[2])...)
 	default:

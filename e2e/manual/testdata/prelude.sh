@@ -16,6 +16,14 @@ done
 chmod 1777 /tmp /var/tmp
 rm -rf /etc/rung
 mkdir -p /etc/rung /var/lib/rung "$HOME"
+if [[ -d $SCRATCH/certs.d ]]; then # The page has a registry.
+	rm -rf /etc/docker
+	mkdir /etc/docker
+	cp -r "$SCRATCH/certs.d" /etc/docker
+	hosts=$(cat /etc/hosts)
+	rm /etc/hosts # It may be a link that leads out of /etc.
+	printf '%s\n127.0.0.1 %s\n' "$hosts" "$(ls /etc/docker/certs.d | xargs)" >/etc/hosts
+fi
 cd "$HOME"
 set +e
 

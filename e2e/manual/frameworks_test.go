@@ -1,0 +1,5 @@
+//go:build frameworks
+
+package manual
+
+func init() { tags["frameworks"] = true }

@@ -92,10 +92,10 @@ frameworks: build
 
 FRAMEWORKS = RUNG_TEST_BIN='$(CURDIR)/bin' go test -tags=frameworks -count=1 -timeout=60m
 
-# Installs Spark, Open MPI, Dask, R and Snakemake, and runs each on two agents. Then runs all of their guide.
+# Installs Spark, Open MPI, Dask, R and Snakemake, and runs each on two agents. Then runs their guide, and Jupyter's.
 test-frameworks: frameworks
 	$(FRAMEWORKS) -v -run='$(RUN)' ./e2e/frameworks
-	$(FRAMEWORKS) -v -run='$(or $(RUN),Pages)/guides/frameworks' ./e2e/manual
+	$(FRAMEWORKS) -v -run='$(or $(RUN),Pages)/guides/(frameworks|notebook)' ./e2e/manual
 
 # A table of each one's time to its first result, beside its local mode. ROUNDS=1 is quicker.
 bench-frameworks: frameworks

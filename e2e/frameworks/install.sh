@@ -14,6 +14,11 @@ if [[ ! -x /opt/rung-test/openmpi5/bin/mpirun ]]; then
 	umask 022
 	micromamba create -q -y -p /opt/rung-test/openmpi5 -c conda-forge openmpi=5
 fi
+# For the guide to notebooks.
+if [[ ! -x /opt/rung-test/jupyter/bin/jupyter-lab ]]; then
+	umask 022
+	micromamba create -q -y -p /opt/rung-test/jupyter -c conda-forge python=3.12 jupyterlab
+fi
 # These call Slurm's commands.
 if [[ ! -x /opt/rung-test/slurm-tools/bin/Rscript ]]; then
 	umask 022

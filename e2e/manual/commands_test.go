@@ -80,7 +80,7 @@ func (p page) run(t *testing.T, scratch string) {
 	bash := exec.CommandContext(ctx, "bash", "-c", p.script())
 	bash.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "HOME=/home/me", "USER=root", "LANG=C.UTF-8", "TZ=UTC",
-		"SCRATCH=" + scratch, "SOURCE=" + testenv.Root(t), "BIN=" + testenv.Binaries(t),
+		"SCRATCH=" + scratch, "SOURCE=" + testenv.Root(t), "PAGE=" + p.name, "BIN=" + testenv.Binaries(t),
 		fmt.Sprint("PATIENCE=", testenv.Patience.Seconds()),
 	}
 	bash.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID | syscall.CLONE_NEWNS, Setsid: true}

@@ -13,7 +13,7 @@
 //   - "..." stands for any text, and on a line of its own for any lines.
 //   - A duration, a size, a percentage, a date or a time of day stands for any other. Other numbers must be equal.
 //
-// A block with title="NAME" after its language is written to the file NAME. Other blocks are not run.
+// A block with title="NAME" after its language is written to the file NAME. Other blocks run only through "block".
 //
 // These comments, which the reader does not see, speak to the test:
 //
@@ -28,5 +28,6 @@
 // COMMAND must succeed, and its output is not compared. It can use $SOURCE, which is the source tree, and these:
 //
 //	dev FLAGS...     starts "rungd dev", with 4 CPU and 8GiB unless FLAGS say otherwise, and waits for it
+//	block N          prints the page's Nth block marked "sh", which is for commands whose output the page cannot show
 //	await 'COMMAND'  runs COMMAND until it succeeds
 package manual

@@ -18,6 +18,7 @@ done
 ln -sf "$prefix"/spark-2.4.6/jars/netty-3.*.jar "$debian"/{jersey1-{core,server,servlet,json,guice,client},jsr311-api,jettison,commons-daemon}.jar "$common"
 ln -sf "$debian"/{ant,log4j-api,log4j-core}.jar "$hive/lib"
 install "$here/testdata/hadoop/hadoop" "$hadoop/bin"
+ln -sf hadoop "$hadoop/bin/mapred" # `mapred job` runs the class that `hadoop job` does.
 install "$here/testdata/hadoop/hive" "$hive/bin"
 
 # build JAR SOURCE... replaces the jar in one step, since tests may be running.

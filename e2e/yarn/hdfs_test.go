@@ -56,6 +56,8 @@ type hadoopSettings struct {
 	pair, standby bool
 	// noShuffle leaves YARN off on the nodes.
 	noShuffle bool
+	// noHadoop leaves Java and Hadoop out of the nodes' variables.
+	noHadoop bool
 }
 
 func newHadoopSite(t testing.TB, with hadoopSettings) *hadoopSite {
@@ -63,7 +65,9 @@ func newHadoopSite(t testing.TB, with hadoopSettings) *hadoopSite {
 	if _, err := os.Stat(programs); err != nil {
 		testenv.Missing(t, programs+" is missing; e2e/yarn/install.sh installs it")
 	}
-	with.agent += hadoopNode
+	if !with.noHadoop {
+		with.agent += hadoopNode
+	}
 	if !with.noShuffle {
 		with.agent += "yarn: {enabled: true}\n"
 	}

@@ -8,18 +8,23 @@ import (
 	"testing"
 )
 
+// configureHive writes the folder hive-conf, and returns the variable that leads Hive to it.
+func (u *user) configureHive(warehouse string) string {
+	u.write("hive-conf/hive-site.xml", string(properties(
+		"javax.jdo.option.ConnectionURL=jdbc:derby:memory:metastore;create=true", "datanucleus.schema.autoCreateAll=true",
+		"hive.metastore.schema.verification=false", "hive.async.log.enabled=false", "hive.exec.counters.pull.interval=200",
+		"hive.metastore.warehouse.dir="+warehouse,
+		// Hive's own release has one jar with all that its tasks need, which it sends. Spark's copy of that jar is bare.
+		"mapreduce.application.classpath="+hiveHome+"/lib/*",
+	).Encode()))
+	return "HADOOP_CLASSPATH=" + u.home + "/hive-conf"
+}
+
 func TestHiveGivesTheRowsOfItsLocalMode(t *testing.T) {
 	s := newHadoopSite(t, hadoopSettings{})
 	ada := s.user("ada")
 	ada.putTables()
-	ada.write("hive-conf/hive-site.xml", string(properties(
-		"javax.jdo.option.ConnectionURL=jdbc:derby:memory:metastore;create=true", "datanucleus.schema.autoCreateAll=true",
-		"hive.metastore.schema.verification=false", "hive.async.log.enabled=false", "hive.exec.counters.pull.interval=200",
-		"hive.metastore.warehouse.dir=${user.dir}/warehouse",
-		// Hive's own release has one jar with all that its tasks need, which it sends. Spark's copy of that jar is bare.
-		"mapreduce.application.classpath="+hiveHome+"/lib/*",
-	).Encode()))
-	settings, script := "HADOOP_CLASSPATH="+ada.home+"/hive-conf", ada.copyIn("sales.sql")
+	settings, script := ada.configureHive(ada.home+"/warehouse"), ada.copyIn("sales.sql")
 
 	local := ada.start(slices.Concat(hadoop27, []string{
 		settings, "HADOOP_HOME=" + hadoopHome, "HADOOP_CONF_DIR=" + ada.home + "/hive-conf", "HADOOP_OPTS=-Dhadoop.tmp.dir=" + ada.home + "/tmp",

@@ -22,6 +22,8 @@ type user struct {
 	*site
 	name, home string
 	uid        int
+	// groups are those that the user has beside their own.
+	groups []uint32
 }
 
 // user makes "ada" or "bob".
@@ -53,7 +55,7 @@ func (u *user) command(words ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "sh", append([]string{"-c", `umask 077; exec env "$@"`, "-"}, words...)...)
 	cmd.Dir = u.home
 	cmd.Env = []string{"HOME=" + u.home, "USER=" + u.name, "PATH=" + u.Bin + ":/usr/bin:/bin", "TMPDIR=" + u.home, "LANG=C.UTF-8"}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.uid), Gid: uint32(u.uid)}, Setpgid: true}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: uint32(u.uid), Gid: uint32(u.uid), Groups: u.groups}, Setpgid: true}
 	return cmd
 }
 

@@ -53,6 +53,20 @@ func TestAMountIsOpenToAGroupThatOnlyTheRMsHostKnows(t *testing.T) {
 	}
 }
 
+func TestAReloadWaitsForTheNameServiceAndSaysIfItHangs(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t)
+	people := c.NewPeople()
+	ann := people.Add("ann", 5001, labGroup)
+	rm := people.StartRM("")
+	ann.Must("submit", "--", "true")
+	people.Hang()
+	rm.Signal(syscall.SIGHUP)
+	testenv.Eventually(t, "the RM to reload", func() bool { return strings.Contains(rm.Log(), "reloaded") })
+	before, _, _ := strings.Cut(rm.Log(), "reloaded")
+	says(t, before, "keep their old groups", "has not answered")
+}
+
 func TestAnAdminGroupsMembersAreAdminsWhileTheyAreInIt(t *testing.T) {
 	t.Parallel()
 	c := harness.New(t)

@@ -231,8 +231,10 @@ func (rm *RM) Reload(config Config) error {
 	rm.people.Forget()
 	if p := rm.role.Load().parts; p != nil {
 		p.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.Configure(rm.clusterConfig()) })
+		if err := p.Jobs.RefreshAccountsNow(); err != nil {
+			rm.log.Warn("some users keep their old groups for now", "error", err)
+		}
 		p.Nodes.RefreshRacks()
-		p.Jobs.RefreshAccountsNow()
 	}
 	return nil
 }

@@ -1,12 +1,15 @@
 package harness
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/rung/rung/internal/testenv"
 )
@@ -74,6 +77,21 @@ func (p *People) Save() {
 		ofHost, err := os.ReadFile("/etc/" + name)
 		p.cluster.check(err)
 		p.cluster.check(os.WriteFile(filepath.Join(p.cluster.Dir, name), append([]byte(text), ofHost...), 0o644))
+	}
+}
+
+// Hang makes every lookup of an account wait, until the test ends or the kernel's lease-break-time has passed.
+func (p *People) Hang() {
+	t := p.cluster.T
+	passwd, err := os.Open(filepath.Join(p.cluster.Dir, "passwd"))
+	p.cluster.check(err)
+	t.Cleanup(func() { _ = passwd.Close() }) // It was not written.
+	testenv.Eventually(t, "the lookups in progress to end", func() bool {
+		_, err = unix.FcntlInt(passwd.Fd(), unix.F_SETLEASE, unix.F_WRLCK)
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	if err != nil {
+		testenv.Missing(t, "needs a file system with leases: "+err.Error())
 	}
 }
 

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/rung/rung/rmlite/cluster"
@@ -25,7 +26,7 @@ func (j *Jobs) withAccount(ctx context.Context, user string, step admission) adm
 // KeepAccounts refreshes the accounts each minute, until the term ends.
 func (j *Jobs) KeepAccounts() {
 	for {
-		j.refreshAccounts()
+		_ = j.refreshAccounts() // The next round tries again.
 		select {
 		case <-time.After(people.Fresh):
 		case <-j.Loop.Context().Done():
@@ -34,22 +35,23 @@ func (j *Jobs) KeepAccounts() {
 	}
 }
 
-// RefreshAccountsNow returns once the accounts are refreshed. If the name service is slow, it stops waiting for that.
-func (j *Jobs) RefreshAccountsNow() {
+// RefreshAccountsNow returns once the accounts are refreshed, or says why some are not. If the name service is slow,
+// the refresh goes on without its caller.
+func (j *Jobs) RefreshAccountsNow() error {
 	const patience = 10 * time.Second
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		j.refreshAccounts()
-	}()
+	done := make(chan error, 1)
+	go func() { done <- j.refreshAccounts() }()
 	select {
-	case <-done:
+	case err := <-done:
+		return err
 	case <-time.After(patience):
+		return fmt.Errorf("the name service has not answered about every user within %s", patience)
 	}
 }
 
 // refreshAccounts looks up again the users who have unfinished jobs, so that their next tasks have their present groups.
-func (j *Jobs) refreshAccounts() {
+// After a failure, the last that was known of the user stands.
+func (j *Jobs) refreshAccounts() (failure error) {
 	j.refreshing.Lock()
 	defer j.refreshing.Unlock()
 	var users []string
@@ -57,15 +59,16 @@ func (j *Jobs) refreshAccounts() {
 		users = c.Users()
 		return nil
 	}); err != nil {
-		return // The term is over.
+		return err
 	}
 	ctx := j.Loop.Context()
 	for _, user := range users {
-		// After a failure, the last that was known of the user stands.
-		if account, err := j.People.Account(ctx, user); err == nil {
+		account, err := j.People.Account(ctx, user)
+		if err == nil {
 			j.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.SetAccount(user, account) })
-		} else if ctx.Err() != nil {
-			return
+		} else if failure = err; ctx.Err() != nil {
+			break
 		}
 	}
+	return failure
 }

@@ -24,7 +24,7 @@ func (f *farm) forecasts(job string, place int, wait time.Duration) bool {
 	if err := json.Unmarshal([]byte(f.Must("why", "--json", job)), &why); err != nil {
 		f.T.Fatal(err)
 	}
-	return why.Place == place && why.Start.IsZero() == (wait == 0) && (wait == 0 || (time.Until(why.Start)-wait).Abs() < 5*time.Minute)
+	return why.Place == place && why.Start.IsZero() == (wait == 0) && (wait == 0 || (time.Until(why.Start)-wait).Abs() < min(5*time.Minute, wait/12))
 }
 
 func TestWhyGivesThePlaceInLineAndAnEstimateOrSaysThatItCannot(t *testing.T) {
@@ -49,18 +49,18 @@ func TestWhyGivesThePlaceInLineAndAnEstimateOrSaysThatItCannot(t *testing.T) {
 
 func TestAStagesFinishedTasksGiveAnEstimate(t *testing.T) {
 	f := newFarm(t, 1, scheduledBy(""))
-	array := f.Submit("--count", "7200", "--cpu", "4", "--", "sleep", "0.5")
+	array := f.Submit("--count", "1200", "--cpu", "4", "--", "sleep", "0.5")
 	next := hold(f.Cluster, 1, "--cpu", "4")
 	f.nthStart(2)
 	rm := f.Client()
-	// That is an hour, or more if the host is slow.
+	// That is ten minutes, or more if the host is slow.
 	testenv.Eventually(t, "the forecast to follow the tasks' mean time", func() bool {
 		job, err := rm.Job(t.Context(), 1)
 		if err != nil {
 			t.Fatal(err)
 		}
 		mean := job.Usage.GetWallTime().AsDuration() / time.Duration(job.Tasks.Succeeded)
-		return mean >= time.Second/2 && f.forecasts(next, 2, 7200*mean)
+		return mean >= time.Second/2 && f.forecasts(next, 2, time.Duration(job.Tasks.Pending)*mean)
 	})
 	shows(f.Cluster, "its next task is first in line", "why", array)
 }

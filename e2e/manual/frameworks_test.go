@@ -2,4 +2,4 @@
 
 package manual
 
-func init() { tags["frameworks"] = true }
+func init() { delete(absentTags, "frameworks") }

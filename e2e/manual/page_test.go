@@ -25,8 +25,8 @@ type page struct {
 	skipping bool
 }
 
-// tags holds the build tags of this run.
-var tags = map[string]bool{}
+// absentTags holds the build tags that this run lacks. What follows a mistyped one is run.
+var absentTags = map[string]bool{"frameworks": true}
 
 // step is a command of a page.
 type step struct {
@@ -95,7 +95,7 @@ func (p *page) addProse(line int, text string) {
 		p.prose = append(p.prose, text)
 	case p.skipping:
 	case found[1] == "tag":
-		p.skipping = !tags[found[2]]
+		p.skipping = absentTags[found[2]]
 	case found[1] == "images":
 		p.images = append(p.images, strings.Fields(found[2])...)
 	case found[1] == "needs":

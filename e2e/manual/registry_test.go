@@ -7,7 +7,6 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
-	"fmt"
 	"net"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -73,12 +72,22 @@ func serveHTTPS(server *httptest.Server) error {
 
 var library = regexp.MustCompile(`/\S+`)
 
+// listModules prints the file of the module os, and then those of the others that Python needs in order to start.
+const listModules = `import encodings.ascii, linecache, os, site, sys
+others = {getattr(module, "__file__", None) for module in list(sys.modules.values())} - {None, os.__file__}
+print(os.__file__, *sorted(others))`
+
 // pythonImage holds just enough of the host's Python to start, under /usr/local as in Docker's image, and humanize.
 func pythonImage(t *testing.T) v1.Image {
 	t.Helper()
 	python, err := filepath.EvalSymlinks(testenv.Need(t, "/usr/bin/python3"))
 	must(t, err)
-	from, to := "/usr/lib/"+filepath.Base(python), "usr/local/lib/"+filepath.Base(python)
+	listed, err := exec.CommandContext(t.Context(), python, "-I", "-S", "-c", listModules).Output()
+	must(t, err)
+	// Python looks for its modules at the same place relative to its prefix, which is in lib or lib64.
+	modules := strings.Fields(string(listed))
+	moved := func(path string) string { return "usr/local" + strings.TrimPrefix(path, "/usr") }
+	to := moved(filepath.Dir(modules[0]))
 	entries := []imagetest.Entry{imagetest.Special(tar.TypeDir, to+"/lib-dynload", "")}
 	add := func(source, path string) {
 		data, err := os.ReadFile(source)
@@ -87,8 +96,8 @@ func pythonImage(t *testing.T) v1.Image {
 	}
 	add(python, "usr/local/bin/python")
 	add("testdata/humanize/humanize.py", to+"/humanize.py")
-	for module := range strings.FieldsSeq("os encodings/__init__ encodings/aliases encodings/ascii encodings/utf_8") {
-		add(fmt.Sprintf("%s/%s.py", from, module), fmt.Sprintf("%s/%s.py", to, module))
+	for _, module := range modules {
+		add(module, moved(module))
 	}
 	libraries, err := exec.CommandContext(t.Context(), "ldd", python).Output()
 	must(t, err)

@@ -78,7 +78,8 @@ func TestAUserWithTooManyCallsOpenIsRefusedAndOthersAreServed(t *testing.T) {
 	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	open := func() {
-		if _, err := api.NewJobsClient(conn).Upload(ctx); err != nil {
+		// While the RM takes in the earlier calls, a new connection's first handshake may time out.
+		if _, err := api.NewJobsClient(conn).Upload(ctx, grpc.WaitForReady(true)); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -29,6 +30,8 @@ type flakyRM struct {
 	requests []string
 	log      []byte
 	closed   bool
+	// leadsAgain is when it stops refusing watches.
+	leadsAgain time.Time
 }
 
 var errCut = status.Error(codes.Unavailable, "no RM leads")
@@ -59,6 +62,17 @@ func (rm *flakyRM) Submit(_ context.Context, request *api.SubmitRequest) (*api.S
 		return nil, errCut
 	}
 	return &api.SubmitReply{Job: 7}, nil
+}
+
+func (*flakyRM) GetJob(_ context.Context, job *api.JobRef) (*api.Job, error) {
+	return &api.Job{Id: job.Job, State: api.State_STATE_RUNNING}, nil
+}
+
+func (rm *flakyRM) WatchJob(request *api.WatchRequest, stream api.Jobs_WatchJobServer) error {
+	if time.Now().Before(rm.leadsAgain) {
+		return errCut
+	}
+	return stream.Send(&api.Job{Id: request.Job, State: api.State_STATE_SUCCEEDED})
 }
 
 // sendFrom begins a little before the offset, as a node that has not seen the last acknowledgement might.
@@ -133,6 +147,14 @@ func TestAnRMThatWasNeverReachedIsNotWaitedFor(t *testing.T) {
 	_, err = c.Wait(t.Context(), 1)
 	if status.Code(err) != codes.Unavailable || !strings.HasPrefix(err.Error(), "cannot reach the RM at "+socket+": no such file or directory; ") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestAWaitOutlastsALongOutageThatFollowsItsStart(t *testing.T) {
+	t.Parallel()
+	rm := &flakyRM{leadsAgain: time.Now().Add(shortPatience + 2*time.Second)}
+	if job, err := serve(t, rm).Wait(t.Context(), 7); job.GetState() != api.State_STATE_SUCCEEDED {
+		t.Errorf("got %v, %v", job, err)
 	}
 }
 

@@ -155,10 +155,13 @@ func (s *server) run(ctx context.Context, parts *Parts, who caller, rule rule, r
 		return handle(serving, cmp.Or(parts, &Parts{}), who)
 	}
 	defer context.AfterFunc(parts.Loop.Context(), cancel)()
-	if err = handle(serving, parts, who); err != nil {
-		return cmp.Or(parts.Loop.Err(), err)
+	if err = handle(serving, parts, who); err == nil || parts.Loop.Err() == nil {
+		return err
 	}
-	return nil
+	if request == nil {
+		_ = grpc.SetTrailer(ctx, metadata.Pairs(api.TermEndedKey, "true")) // It fails only for a call that has ended.
+	}
+	return parts.Loop.Err()
 }
 
 func refusal(who caller, rule rule) error {

@@ -16,16 +16,16 @@ func wholeNode(job uint64, user string) sched.Ask {
 	return sched.Ask{Job: job, User: user, Queue: sched.DefaultQueue, Lane: lane.Work, Size: resource.Room{CPU: resource.Core}, TimeLimit: time.Hour}
 }
 
-// secondInLine is the start of ann's job on one node, on which another of hers has just begun.
-func secondInLine(recent forecast.Recent, spent float64) forecast.Start {
+// secondInLine is the start of ann's job 2 on one node, on which the first of an array of hers has just begun.
+func secondInLine(array sched.Ask, count int, scene forecast.Scene, spent float64) forecast.Start {
 	s := sched.New(sched.DefaultConfig())
 	s.SetNode(sched.Node{Name: "n", Room: resource.Room{CPU: resource.Core}})
-	open := []*sched.Demand{s.Open(wholeNode(1, "ann"), noon), s.Open(wholeNode(2, "ann"), noon)}
-	for _, d := range open {
-		s.Offer(d, 0, 1, noon)
-	}
+	open := []*sched.Demand{s.Open(array, noon), s.Open(wholeNode(2, "ann"), noon)}
+	s.Offer(open[0], 0, count, noon)
+	s.Offer(open[1], 0, 1, noon)
 	s.Schedule(noon, 10)
-	return forecast.Run(forecast.Scene{Now: noon, Scheduler: s.Snapshot(open, noon), Recent: recent}, func() float64 { return spent })[2]
+	scene.Now, scene.Scheduler = noon, s.Snapshot(open, noon)
+	return forecast.Run(scene, func() float64 { return spent })[2]
 }
 
 func endedAfter(times ...time.Duration) (recent forecast.Recent) {
@@ -53,7 +53,7 @@ func TestAnEstimateIsGivenOnlyWhereTheTrialsAgree(t *testing.T) {
 		}},
 		"there is no time": {spent: 1, want: forecast.Start{Doubt: forecast.TooFarAhead}},
 	} {
-		if got := secondInLine(test.recent, test.spent); got != test.want {
+		if got := secondInLine(wholeNode(1, "ann"), 1, forecast.Scene{Recent: test.recent}, test.spent); got != test.want {
 			t.Errorf("%s: got %+v, want %+v", name, got, test.want)
 		}
 	}
@@ -61,16 +61,10 @@ func TestAnEstimateIsGivenOnlyWhereTheTrialsAgree(t *testing.T) {
 
 func TestAStagesFinishedTasksSayHowLongTheRestWillTake(t *testing.T) {
 	const count, usual = 7200, time.Second / 2
-	s := sched.New(sched.DefaultConfig())
-	s.SetNode(sched.Node{Name: "n", Room: resource.Room{CPU: resource.Core}})
 	array := wholeNode(1, "ann")
 	array.TimeLimit = 0
-	open := []*sched.Demand{s.Open(array, noon), s.Open(wholeNode(2, "ann"), noon)}
-	s.Offer(open[0], 0, count, noon)
-	s.Offer(open[1], 0, 1, noon)
-	s.Schedule(noon, 10)
 	stages := map[forecast.StageID]forecast.Stage{{Job: 1}: {Usual: usual}}
-	got := forecast.Run(forecast.Scene{Now: noon, Scheduler: s.Snapshot(open, noon), Stages: stages}, func() float64 { return 0 })[2]
+	got := secondInLine(array, count, forecast.Scene{Stages: stages}, 0)
 	// The trials draw each task's time from within a tenth of the usual, and the middle trial counts.
 	if wait := got.At.Sub(noon); got.Place != 2 || (wait-count*usual).Abs() > count*usual/100 {
 		t.Errorf("got %+v, want place 2 and a wait of %v", got, count*usual)

@@ -64,10 +64,13 @@ func (j *Jobs) refreshAccounts() (failure error) {
 	ctx := j.Loop.Context()
 	for _, user := range users {
 		account, err := j.People.Account(ctx, user)
-		if err == nil {
+		switch {
+		case err == nil:
 			j.Loop.Post(func(c *cluster.Cluster, _ time.Time) { c.SetAccount(user, account) })
-		} else if failure = err; ctx.Err() != nil {
-			break
+		case ctx.Err() != nil:
+			return err
+		default:
+			failure = err
 		}
 	}
 	return failure

@@ -71,6 +71,9 @@ func (p page) script() string {
 
 func (p page) run(t *testing.T, scratch string) {
 	t.Helper()
+	for i, block := range p.blocks {
+		must(t, os.WriteFile(filepath.Join(scratch, fmt.Sprint(i+1, ".block")), []byte(block), 0o644))
+	}
 	var registry *httptest.Server
 	if len(p.images) > 0 {
 		registry = newRegistry(t, scratch, p.images)

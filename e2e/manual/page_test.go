@@ -21,6 +21,8 @@ type page struct {
 	// images is what its registry holds.
 	images []string
 	steps  []step
+	// blocks is the text of its blocks that are marked "sh".
+	blocks []string
 	// skipping is set from a build tag that this run lacks to the end of the page.
 	skipping bool
 }
@@ -77,12 +79,13 @@ func parse(name, text string) page {
 		for i++; i < len(lines) && strings.TrimSpace(lines[i]) != "```"; i++ {
 			body = append(body, strings.TrimPrefix(lines[i], indent))
 		}
-		if p.skipping {
-			continue
-		}
-		if file := title.FindStringSubmatch(info); file != nil {
+		switch file := title.FindStringSubmatch(info); {
+		case info == "sh":
+			p.blocks = append(p.blocks, strings.Join(body, "\n")+"\n")
+		case p.skipping:
+		case file != nil:
 			p.addFile(first, file[1], body)
-		} else if info == "console" {
+		case info == "console":
 			p.addConsole(first, body)
 		}
 	}

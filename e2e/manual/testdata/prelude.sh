@@ -41,9 +41,8 @@ dev() {
 	await 'grep -q "is ready" "$SCRATCH/dev.log"' || { cat "$SCRATCH/dev.log"; false; }
 }
 
-block() {
-	awk -v n="$1" '/^```/ { inside = $0 == "```sh" && ++seen == n; next } inside { print; found = 1 } END { if (!found) print "false" }' "$SOURCE/$PAGE"
-}
+# A block that the page lacks is a command that fails.
+block() { cat "$SCRATCH/$1.block" || echo false; }
 
 # The end of the namespace kills every process, but only Rung removes the cgroups that it made.
 finish() {

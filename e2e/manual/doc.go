@@ -27,7 +27,9 @@
 //
 // COMMAND must succeed, and its output is not compared. It can use $SOURCE, which is the source tree, and these:
 //
-//	dev FLAGS...     starts "rungd dev", with 4 CPU and 8GiB unless FLAGS say otherwise, and waits for it
-//	block N          prints the page's Nth block marked "sh", which is for commands whose output the page cannot show
-//	await 'COMMAND'  runs COMMAND until it succeeds
+//	dev FLAGS...         starts "rungd dev", with 4 CPU and 8GiB unless FLAGS say otherwise, and waits for it
+//	terminal 'COMMANDS'  does the same through the page's own commands, of which the last is "sudo rungd dev"
+//	in_source_tree       makes "bin/" and "make build" work in this folder
+//	block N              prints the page's Nth block marked "sh", which is for commands whose output the page cannot show
+//	await 'COMMAND'      runs COMMAND until it succeeds
 package manual

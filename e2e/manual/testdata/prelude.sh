@@ -35,10 +35,22 @@ await() {
 	done
 }
 
-dev() {
+# terminal COMMANDS runs commands that end in "sudo rungd dev" beside the page, and waits for the cluster.
+terminal() {
 	: >"$SCRATCH/dev.log"
-	rungd dev --cpu 4 --memory 8GiB "$@" >>"$SCRATCH/dev.log" 2>&1 &
+	(
+		sudo() { exec "$@"; }
+		eval "$1"
+	) >>"$SCRATCH/dev.log" 2>&1 &
 	await 'grep -q "is ready" "$SCRATCH/dev.log"' || { cat "$SCRATCH/dev.log"; false; }
+}
+
+dev() { terminal "sudo rungd dev --cpu 4 --memory 8GiB ${*@Q}"; }
+
+# The programs are built already, so make need only know the target.
+in_source_tree() {
+	ln -s /run/manual/bin bin
+	make() { command make --dry-run -C "$SOURCE" "$@" >/dev/null || exit; }
 }
 
 # A block that the page lacks is a command that fails.

@@ -97,8 +97,6 @@ func (c *Client) retry(ctx context.Context, patience time.Duration, call func(he
 			return c.unavailable(err)
 		case rmconn.Broken(err), time.Since(began) > shortPatience && !rmconn.Unreachable(err):
 			heard() // An RM had the call, though it may have had nothing to say.
-		case rmconn.Deposed(err):
-			c.reached.Store(true) // The outage is not over, since each new leader may fail as soon.
 		}
 		if since.IsZero() {
 			since = time.Now()

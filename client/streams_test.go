@@ -15,7 +15,6 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"github.com/rung/rung/api"
@@ -31,8 +30,7 @@ type flakyRM struct {
 	requests []string
 	log      []byte
 	closed   bool
-	// Its term ends under the first watch, and it refuses the others until leadsAgain.
-	stepDown   sync.Once
+	// leadsAgain is when it stops refusing watches.
 	leadsAgain time.Time
 }
 
@@ -66,8 +64,11 @@ func (rm *flakyRM) Submit(_ context.Context, request *api.SubmitRequest) (*api.S
 	return &api.SubmitReply{Job: 7}, nil
 }
 
+func (*flakyRM) GetJob(_ context.Context, job *api.JobRef) (*api.Job, error) {
+	return &api.Job{Id: job.Job, State: api.State_STATE_RUNNING}, nil
+}
+
 func (rm *flakyRM) WatchJob(request *api.WatchRequest, stream api.Jobs_WatchJobServer) error {
-	rm.stepDown.Do(func() { stream.SetTrailer(metadata.Pairs(api.TermEndedKey, "true")) })
 	if time.Now().Before(rm.leadsAgain) {
 		return errCut
 	}

@@ -12,6 +12,13 @@ import (
 
 // Wait returns a job once it has ended, cleanup and all. A job that failed is no error.
 func (c *Client) Wait(ctx context.Context, job uint64) (ended *api.Job, err error) {
+	// The watch is silent until the end. Only a client that has had an answer waits out a long outage,
+	// and knows of the other RMs.
+	if !c.reached.Load() {
+		if _, err := c.Job(ctx, job); err != nil {
+			return nil, err
+		}
+	}
 	err = c.watch(ctx, &api.WatchRequest{Job: job, EndOnly: true}, func(now *api.Job) bool {
 		ended = now
 		return true

@@ -16,7 +16,6 @@ import (
 	"github.com/rung/rung/api"
 	"github.com/rung/rung/e2e/harness"
 	"github.com/rung/rung/internal/credential"
-	"github.com/rung/rung/internal/rmconn"
 	"github.com/rung/rung/internal/testenv"
 )
 
@@ -265,39 +264,5 @@ func TestANodeLearnsOfAnRMThatStartsAfterItJoined(t *testing.T) {
 	w.release()
 	if attempts := c.Wait(job, "succeeded").Tasks[0].Attempts; len(attempts) != 1 {
 		t.Errorf("the attempts were %+v", attempts)
-	}
-}
-
-func TestAStreamThatALeaderServedIsToldFromOneThatAStandbyRefused(t *testing.T) {
-	t.Parallel()
-	c := harness.New(t)
-	c.StartRMs(2, testenv.Etcd(t, 1), "failover: manual")
-	testenv.Eventually(t, "rm1 to take the lead", func() bool { return c.Rung("failover", "rm1").Code == 0 })
-	c.Submit("--", "true") // With no node, it waits.
-	conn, err := rmconn.Dial(c.Daemon("rm1").Socket(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer conn.Close()
-	watch := func() api.Jobs_WatchJobClient {
-		stream, err := api.NewJobsClient(conn).WatchJob(t.Context(), &api.WatchRequest{Job: 1})
-		if err != nil {
-			t.Fatal(err)
-		}
-		return stream
-	}
-	served := watch()
-	if _, err = served.Recv(); err != nil {
-		t.Fatal(err)
-	}
-	c.Must("failover", "rm2")
-	for err == nil {
-		_, err = served.Recv()
-	}
-	if !rmconn.Deposed(err) {
-		t.Errorf("the leader's stream ended with %v", err)
-	}
-	if _, err := watch().Recv(); !rmconn.Unavailable(err) || rmconn.Deposed(err) {
-		t.Errorf("the standby's stream ended with %v", err)
 	}
 }

@@ -10,8 +10,6 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
-
-	"github.com/rung/rung/api"
 )
 
 // gRPC gives one code, and only words, for an RM that refuses a call, one that cannot be reached, and a connection
@@ -20,7 +18,6 @@ import (
 var (
 	errUnreachable = errors.New("no connection could be made")
 	errBroken      = errors.New("the connection broke")
-	errTermEnded   = errors.New("the leader's term ended")
 )
 
 // Unreachable reports whether a call failed because no connection could be made, so that no RM saw it.
@@ -29,9 +26,6 @@ func Unreachable(err error) bool { return errors.Is(err, errUnreachable) }
 
 // Broken reports whether a call reached an RM, and the connection broke before that ended it.
 func Broken(err error) bool { return errors.Is(err, errBroken) }
-
-// Deposed reports whether a call ended because its RM lost the lead, and not because a standby refused it.
-func Deposed(err error) bool { return errors.Is(err, errTermEnded) || errors.Is(err, ErrReplaced) }
 
 // A failure is gRPC's error, with its causes.
 type failure struct {
@@ -69,16 +63,10 @@ func (e *endpoint) unsent(err error) error {
 
 // sent classifies the error of a call that got one. An RM that refuses a call sends a trailer with the refusal.
 func sent(err error, trailer metadata.MD) error {
-	switch {
-	case !Unavailable(err):
-		return err
-	case len(trailer) == 0:
+	if Unavailable(err) && len(trailer) == 0 {
 		return failure{err, errBroken}
-	case len(trailer.Get(api.TermEndedKey)) > 0:
-		return failure{err, errTermEnded}
-	default:
-		return err
 	}
+	return err
 }
 
 // noting tells an endpoint how each handshake ends.

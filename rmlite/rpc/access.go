@@ -155,13 +155,10 @@ func (s *server) run(ctx context.Context, parts *Parts, who caller, rule rule, r
 		return handle(serving, cmp.Or(parts, &Parts{}), who)
 	}
 	defer context.AfterFunc(parts.Loop.Context(), cancel)()
-	if err = handle(serving, parts, who); err == nil || parts.Loop.Err() == nil {
-		return err
+	if err = handle(serving, parts, who); err != nil {
+		return cmp.Or(parts.Loop.Err(), err)
 	}
-	if request == nil {
-		_ = grpc.SetTrailer(ctx, metadata.Pairs(api.TermEndedKey, "true")) // It fails only for a call that has ended.
-	}
-	return parts.Loop.Err()
+	return nil
 }
 
 func refusal(who caller, rule rule) error {
